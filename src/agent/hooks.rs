@@ -1,0 +1,189 @@
+//! The code that a swapped slot points to. It keeps every argument, and can pass them all on.
+
+use crate::wire::{ARGS, Class, MAX_HOOKS};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+pub struct Hook {
+    pub name: &'static str,
+    pub class: Class,
+}
+
+static HOOKS: [OnceLock<Hook>; MAX_HOOKS] = [const { OnceLock::new() }; MAX_HOOKS];
+/// The function behind each hook.
+static REAL: [AtomicUsize; MAX_HOOKS] = [const { AtomicUsize::new(0) }; MAX_HOOKS];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// While it is shut, a hook jumps straight to the driver.
+static GATE: AtomicBool = AtomicBool::new(false);
+
+const THUNK_BYTES: usize = 16;
+
+/// A call's arguments, as the entry code saved them.
+#[repr(C)]
+pub struct Frame {
+    integers: [u64; 6],
+    floats: [u64; 8],
+    saved_rbp: u64,
+    return_address: u64,
+    /// The most that any driver function takes is nine words.
+    stack: [u64; 10],
+}
+
+std::arch::global_asm!(
+    ".pushsection .text.ctxtop_hooks,\"ax\",@progbits",
+    ".balign 16",
+    ".globl ctxtop_thunks",
+    ".hidden ctxtop_thunks",
+    "ctxtop_thunks:",
+    ".cfi_startproc",
+    ".set ctxtop_index, 0",
+    ".rept {count}",
+    "endbr64",
+    // mov r11d, index
+    ".byte 0x41, 0xbb",
+    ".long ctxtop_index",
+    "jmp .Lctxtop_enter",
+    ".balign 16",
+    ".set ctxtop_index, ctxtop_index + 1",
+    ".endr",
+    ".Lctxtop_enter:",
+    "cmp byte ptr [rip + {gate}], 0",
+    "jne .Lctxtop_open",
+    "lea r10, [rip + {real}]",
+    "jmp qword ptr [r10 + 8 * r11]",
+    ".Lctxtop_open:",
+    "push rbp",
+    ".cfi_def_cfa_offset 16",
+    ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
+    "sub rsp, 112",
+    "mov [rsp], rdi",
+    "mov [rsp + 8], rsi",
+    "mov [rsp + 16], rdx",
+    "mov [rsp + 24], rcx",
+    "mov [rsp + 32], r8",
+    "mov [rsp + 40], r9",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movq qword ptr [rsp + 48 + 8 * \\n], xmm\\n",
+    ".endr",
+    "mov rdi, rsp",
+    "mov esi, r11d",
+    "call {dispatch}",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    "ret",
+    ".cfi_endproc",
+    ".balign 16",
+    ".globl ctxtop_forward",
+    ".hidden ctxtop_forward",
+    "ctxtop_forward:",
+    ".cfi_startproc",
+    "push rbp",
+    ".cfi_def_cfa_offset 16",
+    ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
+    "mov r10, rdi",
+    "mov r11, rsi",
+    ".irp n, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0",
+    "push qword ptr [r10 + 128 + 8 * \\n]",
+    ".endr",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movq xmm\\n, qword ptr [r10 + 48 + 8 * \\n]",
+    ".endr",
+    "mov rdi, [r10]",
+    "mov rsi, [r10 + 8]",
+    "mov rdx, [r10 + 16]",
+    "mov rcx, [r10 + 24]",
+    "mov r8, [r10 + 32]",
+    "mov r9, [r10 + 40]",
+    "call r11",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    "ret",
+    ".cfi_endproc",
+    ".popsection",
+    count = const MAX_HOOKS,
+    gate = sym GATE,
+    real = sym REAL,
+    dispatch = sym crate::calls::dispatch,
+);
+
+unsafe extern "C" {
+    fn ctxtop_thunks();
+    fn ctxtop_forward(frame: *const Frame, real: usize) -> u32;
+}
+
+/// A hooked call in progress.
+#[derive(Clone, Copy)]
+pub struct Call {
+    /// Not a reference: the stack arguments are the caller's, and there may be fewer than ten.
+    frame: *const Frame,
+    pub index: u16,
+}
+
+impl Call {
+    /// # Safety
+    /// Both come from the entry code, and the result does not outlive that call.
+    pub unsafe fn new(frame: *const Frame, index: u16) -> Call {
+        Call { frame, index }
+    }
+
+    #[inline(always)]
+    pub fn forward(self) -> u32 {
+        let real = REAL.get(usize::from(self.index)).map_or(0, |real| real.load(Ordering::Relaxed));
+        // SAFETY: the real function gets exactly the arguments that the program gave it.
+        unsafe { ctxtop_forward(self.frame, real) }
+    }
+
+    #[inline(always)]
+    pub fn arg(self, at: usize) -> u64 {
+        // SAFETY: the frame is live, and above it lies the stack of at least one caller.
+        unsafe { if at < 6 { (*self.frame).integers[at] } else { (*self.frame).stack[(at - 6).min(9)] } }
+    }
+
+    pub fn args(self) -> [u64; ARGS] {
+        std::array::from_fn(|at| self.arg(at))
+    }
+
+    /// Where on the stack the return address is. With the stack above, it tells call paths apart.
+    #[inline(always)]
+    pub fn depth(self) -> usize {
+        self.frame as usize + std::mem::offset_of!(Frame, return_address)
+    }
+
+    #[inline(always)]
+    pub fn hook(self) -> Option<&'static Hook> {
+        HOOKS.get(usize::from(self.index))?.get()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.hook().map_or("", |hook| hook.name)
+    }
+}
+
+/// Takes a hook for a function, and returns the address to call instead of it.
+pub fn add(name: &'static str, real: usize) -> Option<usize> {
+    let index = COUNT.fetch_add(1, Ordering::Relaxed);
+    REAL.get(index)?.store(real, Ordering::Release);
+    HOOKS.get(index)?.set(Hook { name, class: Class::of(name) }).ok()?;
+    Some(ctxtop_thunks as *const () as usize + index * THUNK_BYTES)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    HOOKS.iter().map_while(|hook| Some(hook.get()?.name))
+}
+
+pub fn index_of(name: &str) -> Option<u16> {
+    names().position(|other| other == name).map(|index| index as u16)
+}
+
+/// The driver's own function, which no hook sees being called. 0 if there is none.
+pub fn real(name: &str) -> usize {
+    index_of(name).and_then(|index| REAL.get(usize::from(index))).map_or(0, |real| real.load(Ordering::Relaxed))
+}
+
+pub fn open_gate(open: bool) {
+    GATE.store(open, Ordering::Release);
+}

@@ -1,0 +1,164 @@
+//! The command line.
+
+use crate::diagnose::Level;
+use crate::lab::{Backend, Gauge, Lab, MemoryUse, gpu};
+use crate::monitor;
+use crate::report::Format;
+use clap::{Args, Parser, Subcommand};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+const EXAMPLES: &str = "Examples:
+  ctxtop                                 the inspector: GPUs, lessons and a sandbox
+  ctxtop play primary-basics             step through a lesson, with a GPU or without
+  ctxtop run -- python train.py          run a program, and be told who broke whose context
+  ctxtop watch -- python train.py        the same, live
+  ctxtop attach 4711 --for 5             report on a process that is already running
+  ctxtop run --trace bug.trace -- ./app  record, then `ctxtop extract bug.trace` for a short script
+  ctxtop explain 'invalid resource handle'";
+
+/// A terminal inspector for CUDA contexts: who holds them, and who broke whose
+#[derive(Parser)]
+#[command(name = "ctxtop", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub lab: LabOptions,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Open the inspector on a script or a lesson
+    Play {
+        #[arg(value_name = "SCRIPT_OR_LESSON")]
+        script: PathBuf,
+        #[command(flatten)]
+        lab: LabOptions,
+    },
+    /// Run scripts with no screen, and check their expectations
+    #[command(after_help = "Exit status: 0 if every expectation held, 1 if one did not, 2 if a script could not run.")]
+    Check {
+        #[arg(value_name = "SCRIPT_OR_LESSON", required = true)]
+        scripts: Vec<PathBuf>,
+        /// Print a transcript: each step, its driver calls and why
+        #[arg(short, long)]
+        verbose: bool,
+        #[command(flatten)]
+        lab: LabOptions,
+    },
+    /// List the lessons, in the order of the course
+    Lessons,
+    /// Run a program; the report follows on standard error
+    #[command(
+        after_help = "Exit status: the program's (128 + N for signal N); 3 if that was 0 and --fail-on is met;\n125 if ctxtop failed; 126 or 127 if the program could not be run or found.\n\nExample:\n  ctxtop run --fail-on hazard --format junit --report ctxtop.xml -- pytest"
+    )]
+    Run(Program),
+    /// Run a program, live in the inspector
+    Watch(Program),
+    /// Inspect a running process and its descendants
+    Attach {
+        pid: u32,
+        /// Show no screen: watch for this long, then report on standard output
+        #[arg(long = "for", value_name = "SECONDS", value_parser = seconds)]
+        duration: Option<Duration>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Open a saved trace in the inspector
+    Replay { trace: PathBuf },
+    /// Print a saved trace's report
+    Report {
+        #[arg(value_name = "TRACE")]
+        file: PathBuf,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Print the smallest script that shows a trace's first finding
+    Extract {
+        trace: PathBuf,
+        /// Take the Nth finding of the report instead
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        finding: usize,
+        /// Print the script with the fix applied
+        #[arg(long)]
+        fixed: bool,
+    },
+    /// Say what a kind of fault or a CUDA error means
+    Explain {
+        #[arg(value_name = "KIND_OR_ERROR")]
+        words: Vec<String>,
+    },
+    /// Print shell lines that make later programs watchable
+    #[command(after_help = "Example:\n  eval \"$(ctxtop env)\"; jupyter lab")]
+    Env {
+        #[arg(long, value_enum, default_value = "sh")]
+        shell: super::env::Shell,
+    },
+    /// Check what works on this machine, and give remedies
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+    #[command(name = gpu::WORKER_COMMAND, hide = true)]
+    Worker,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct LabOptions {
+    /// What scripts run on [default: auto]
+    #[arg(long, value_enum, ignore_case = true)]
+    backend: Option<Backend>,
+    /// The GPU that a script's GPU 0 stands for [default: 0]
+    #[arg(long, value_name = "N")]
+    device: Option<u32>,
+}
+
+impl LabOptions {
+    /// The options may come before or after the subcommand.
+    pub fn or(self, other: LabOptions) -> LabOptions {
+        LabOptions { backend: self.backend.or(other.backend), device: self.device.or(other.device) }
+    }
+
+    pub fn lab(self, measure_memory: bool) -> Lab {
+        let gauge: Gauge =
+            Arc::new(|pid, uuid| monitor::in_use(pid, uuid).map(|(process, device)| MemoryUse { process, device }));
+        Lab::new(self.backend.unwrap_or(Backend::Auto), self.device.unwrap_or(0), measure_memory.then_some(gauge))
+    }
+}
+
+#[derive(Args)]
+pub struct Program {
+    #[command(flatten)]
+    pub options: Options,
+    /// The program and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args, Default)]
+pub struct Options {
+    /// Record a trace, which `replay`, `report` and `extract` open on any machine
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Write the report to a file instead
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// The report's format [default: text]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<Format>,
+    /// Exit with 3 if there is a finding of this level
+    #[arg(long, value_enum, ignore_case = true, value_name = "LEVEL")]
+    pub fail_on: Option<Level>,
+    /// Hide the findings that this file lists, one `KIND [OWNER [SITE]]` a line
+    #[arg(long, alias = "suppress", value_name = "FILE")]
+    pub suppressions: Option<PathBuf>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim_end_matches('s').parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| "write a number of seconds, such as 3 or 0.5".to_owned())
+}

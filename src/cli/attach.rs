@@ -1,0 +1,88 @@
+//! `ctxtop attach`.
+
+use super::args::Options;
+use super::recording::{Recording, Stream, lock};
+use crate::capture::attach::Attachment;
+use crate::capture::install;
+use crate::event::Pid;
+use crate::event::wire::Hints;
+use crate::lab::{Lab, gpu};
+use crate::ui::{Controls, Opening, Screen};
+use anyhow::Result;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+/// One file for each driver build.
+fn cache_file(driver: &Path) -> Option<PathBuf> {
+    let (file, name) = (driver.metadata().ok()?, driver.file_name()?.to_string_lossy());
+    Some(install::lasting_folder().ok()?.join(format!("{name}-{}-{}.json", file.len(), file.mtime())))
+}
+
+/// Learns a driver build's layout in a child of ours, once. Failing that, the refcount is unknown.
+fn calibrate(driver: &Path) -> Hints {
+    let cache = cache_file(driver);
+    let cached =
+        cache.as_ref().and_then(|cache| serde_json::from_slice::<gpu::Layout>(&std::fs::read(cache).ok()?).ok());
+    let found = || {
+        let layout = gpu::find_layout(driver).ok()?;
+        let _ = cache.iter().zip(serde_json::to_vec(&layout)).try_for_each(|(cache, json)| std::fs::write(cache, json));
+        Some(layout)
+    };
+    cached.or_else(found).map_or_else(Hints::default, |layout| Hints {
+        refcount_offset: Some(layout.refcount_offset),
+        handle_lookup: layout.handle_lookup,
+    })
+}
+
+pub fn open(pid: Pid) -> Result<Attachment> {
+    Attachment::open(pid, calibrate)
+}
+
+pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result<u8> {
+    let screen =
+        duration.is_none().then(|| Screen::new("Add `--for SECONDS` for a report with no screen")).transpose()?;
+    let recording = Recording::prepare(options, None)?;
+    match screen {
+        Some(screen) => on_screen(screen, Pid(pid), open(Pid(pid))?, recording),
+        None => headless(open(Pid(pid))?, duration.unwrap_or_default(), recording),
+    }
+}
+
+fn note_pause(attachment: &Attachment, recording: &mut Recording) {
+    recording.warnings.extend(
+        attachment
+            .pause
+            .map(|pause| format!("The attach held one thread under ptrace for {:.1} ms.", pause.as_secs_f64() * 1e3)),
+    );
+}
+
+pub fn on_screen(screen: Screen, pid: Pid, attachment: Attachment, mut recording: Recording) -> Result<u8> {
+    note_pause(&attachment, &mut recording);
+    let files = attachment.files.clone();
+    let capture = attachment.capture(recording.sink(screen.events()));
+    recording.sample_gpus(&capture, true);
+    let study = screen.follow(Lab::model(), Opening::Live(Controls { pid, input: None, started: false }), capture);
+    files.remove();
+    Ok(recording.finish(&study?, Stream::Stdout))
+}
+
+fn headless(attachment: Attachment, duration: Duration, mut recording: Recording) -> Result<u8> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    note_pause(&attachment, &mut recording);
+    let (files, (sink, study)) = (attachment.files.clone(), recording.headless());
+    let (capture, began) = (attachment.capture(sink), Instant::now());
+    recording.sample_gpus(&capture, false);
+    while began.elapsed() < duration && !capture.has_ended() && !interrupted.load(Ordering::Relaxed) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    capture.stop();
+    let waited = capture.wait();
+    files.remove();
+    waited.map(|()| recording.finish(&lock(&study), Stream::Stdout))
+}

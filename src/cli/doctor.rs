@@ -1,0 +1,94 @@
+//! `ctxtop doctor`.
+
+use super::print;
+use super::recording::lock;
+use crate::capture::attach::refusal;
+use crate::capture::install::{self, Temporary};
+use crate::capture::launch::Launch;
+use crate::diagnose::Study;
+use crate::event::Watch;
+use crate::lab::gpu;
+use crate::{monitor, text};
+use anyhow::{Result, bail};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+
+fn driver() -> Result<String> {
+    match gpu::probe() {
+        Ok(machine) => {
+            Ok(format!("CUDA {}, {}", machine.cuda, text::list(machine.devices.iter().map(|device| &device.name))))
+        }
+        Err(reason) => bail!(
+            "{reason}. Check `nvidia-smi`, and start a container with `--gpus all`. Lessons and traces work without a GPU"
+        ),
+    }
+}
+
+/// Watches our own worker start CUDA, which takes every step that `ctxtop run` does.
+fn stubs() -> Result<String> {
+    let (mut ours, theirs) = UnixStream::pair()?;
+    ours.write_all(&gpu::probe_request()?)?;
+    ours.shutdown(std::net::Shutdown::Write)?;
+    let mut launch = Launch::prepare(&std::env::current_exe()?.into(), &[gpu::WORKER_COMMAND.into()])?;
+    launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+    let (launched, study) = (launch.spawn()?, Arc::new(Mutex::new(Study::new(0))));
+    let (pid, fed) = (launched.pid(), study.clone());
+    let (capture, _agent) =
+        launched.capture(Box::new(move |events| events.iter().for_each(|event| lock(&fed).push(event))));
+    capture.wait()?;
+    match lock(&study).world().process(pid).map(|process| &process.watch) {
+        Some(Watch::FromStart) => Ok("their shape is known, and a trial process was watched".to_owned()),
+        Some(Watch::Unhooked(reason)) => bail!("{reason}"),
+        _ => bail!("not checked, since the driver did not start or did not load the agent. See the driver's line"),
+    }
+}
+
+fn nvml() -> Result<String> {
+    let read = monitor::count().and_then(|count| monitor::sample(0).memory.map(|_| count));
+    match read {
+        Ok(count) => Ok(format!("{} listed", text::count(count.into(), "GPU"))),
+        Err(reason) => bail!(
+            "{reason}. Memory figures will be missing; a container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+        ),
+    }
+}
+
+fn ptrace() -> Result<String> {
+    install::require_agent()?;
+    refusal::yama().map_or_else(|| Ok("Yama does not restrict `ctxtop attach`".to_owned()), |remedy| bail!(remedy))
+}
+
+fn temporary() -> Result<String> {
+    let (usual, agent) = (std::env::temp_dir(), Temporary::new()?);
+    let used = agent.folder().parent().unwrap_or(&usual).display().to_string();
+    Ok(match install::allows_code(&usual) {
+        true => format!("the agent goes in {used}, which is not mounted noexec"),
+        false => format!(
+            "{} is missing or mounted noexec, so the agent goes in {used}. TMPDIR chooses another",
+            usual.display()
+        ),
+    })
+}
+
+/// Exits with 1 if anything does not work.
+pub fn doctor() -> Result<u8> {
+    let checks: [(&str, fn() -> Result<String>); 5] =
+        [("driver", driver), ("stubs", stubs), ("NVML", nvml), ("ptrace", ptrace), ("temporary", temporary)];
+    let mut status = 0;
+    for (name, check) in checks {
+        let (verdict, text) = check().map_or_else(|error| ("no", format!("{error:#}")), |text| ("ok", text));
+        status |= u8::from(verdict == "no");
+        let first = format!("{verdict:4}{name:11}");
+        print(
+            (textwrap::fill(
+                &text::clean(&text),
+                textwrap::Options::new(100).initial_indent(&first).subsequent_indent(&" ".repeat(15)),
+            ) + "\n")
+                .as_bytes(),
+        )?;
+    }
+    Ok(status)
+}

@@ -1,0 +1,30 @@
+//! `ctxtop extract`.
+
+use super::replay::{HISTORY_BYTES, load};
+use super::{print, tell};
+use crate::diagnose::Study;
+use crate::{reduce, text};
+use anyhow::{Context, Result};
+use std::path::Path;
+
+pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
+    let mut study = Study::new(HISTORY_BYTES);
+    if let Some(warning) = load(path, &mut study, drop)? {
+        tell(&format!("ctxtop: {warning}\n"));
+    }
+    let findings = study.findings();
+    let finding = number.checked_sub(1).and_then(|at| findings.get(at));
+    let finding = finding.with_context(|| {
+        format!(
+            "there is no finding {number} to extract: the trace has {}. `ctxtop report` shows what it holds",
+            text::count(findings.len() as u64, "finding")
+        )
+    })?;
+    let extract = reduce::extract(&study.history, finding)?;
+    let script = if fixed {
+        extract.fixed.with_context(|| format!("no change of calls cures this finding on the model. {}", finding.fix))?
+    } else {
+        extract.fault
+    };
+    print(script.as_bytes()).map(|()| 0)
+}

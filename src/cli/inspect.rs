@@ -1,0 +1,27 @@
+//! `ctxtop` and `ctxtop play`.
+
+use super::args::{LabOptions, Options};
+use super::attach;
+use super::recording::Recording;
+use crate::script;
+use crate::ui::{Opening, Screen};
+use anyhow::Result;
+use std::path::Path;
+
+const WITHOUT_TERMINAL: &str = "Use `ctxtop check SCRIPT_OR_LESSON` to run a script with no screen";
+
+pub fn inspect(options: LabOptions, path: Option<&Path>) -> Result<u8> {
+    let opening = match path {
+        Some(path) => Opening::Script(script::load(path)?, path.is_file().then(|| path.to_owned())),
+        None => Opening::Home,
+    };
+    match Screen::new(WITHOUT_TERMINAL)?.inspect(options.lab(true), opening, attach::open)? {
+        Some((pid, attachment)) => attach::on_screen(
+            Screen::new(WITHOUT_TERMINAL)?,
+            pid,
+            attachment,
+            Recording::prepare(&Options::default(), None)?,
+        ),
+        None => Ok(0),
+    }
+}

@@ -1,0 +1,114 @@
+//! Arguments in, exit code out. Each subcommand has a file.
+
+mod args;
+mod attach;
+mod check;
+mod doctor;
+mod env;
+mod extract;
+mod inspect;
+mod recording;
+mod replay;
+mod run;
+mod watch;
+
+use crate::script::lessons;
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+/// A script or an argument was wrong.
+const COULD_NOT_RUN: u8 = 2;
+/// `--fail-on` was met.
+const FOUND: u8 = 3;
+/// ctxtop itself failed, in a command whose other codes are the program's.
+const OWN_FAILURE: u8 = 125;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            let watches = std::env::args_os()
+                .nth(1)
+                .is_some_and(|first| ["run", "watch", "attach", "report"].iter().any(|name| first == *name));
+            return ExitCode::from(if !error.use_stderr() {
+                0
+            } else if watches {
+                OWN_FAILURE
+            } else {
+                COULD_NOT_RUN
+            });
+        }
+    };
+    let on_error = match cli.command {
+        Some(Command::Run(_) | Command::Watch(_) | Command::Attach { .. } | Command::Report { .. }) => OWN_FAILURE,
+        _ => COULD_NOT_RUN,
+    };
+    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
+        complain(&error);
+        on_error
+    }))
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    let done = |text: &[u8]| print(text).map(|()| 0);
+    match cli.command {
+        None => inspect::inspect(cli.lab, None),
+        Some(Command::Play { script, lab }) => inspect::inspect(lab.or(cli.lab), Some(&script)),
+        Some(Command::Check { scripts, verbose, lab }) => {
+            check::check(&scripts, &lab.or(cli.lab).lab(verbose), verbose)
+        }
+        Some(Command::Lessons) => done(
+            lessons::ALL
+                .iter()
+                .map(|lesson| format!("{:22}  {}\n", lesson.name, lesson.title()))
+                .collect::<String>()
+                .as_bytes(),
+        ),
+        Some(Command::Run(program)) => run::run(&program),
+        Some(Command::Watch(program)) => watch::watch(&program),
+        Some(Command::Attach { pid, duration, options }) => attach::attach(pid, duration, &options),
+        Some(Command::Replay { trace }) => replay::replay(&trace),
+        Some(Command::Report { file, options }) => replay::report(&file, &options),
+        Some(Command::Extract { trace, finding, fixed }) => extract::extract(&trace, finding, fixed),
+        Some(Command::Explain { words }) => done(crate::report::explain::explain(&words.join(" "))?.as_bytes()),
+        Some(Command::Env { shell }) => done(&env::lines(shell)?),
+        Some(Command::Doctor) => doctor::doctor(),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ctxtop", &mut script);
+            done(&script)
+        }
+        Some(Command::Man) => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            done(&page)
+        }
+        Some(Command::Worker) => crate::lab::gpu::worker::main().map(|()| 0),
+    }
+}
+
+/// Writes to standard output. A reader that has gone, as `head` does, is no error.
+fn print(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write to standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn complain(error: &anyhow::Error) {
+    // A script's mistakes start with their place, where editors look for it.
+    let prefix = if error.is::<crate::script::Errors>() { "" } else { "ctxtop: " };
+    let message = format!("{error:#}");
+    tell(&format!("{prefix}{}\n", message.lines().map(crate::text::clean).collect::<Vec<_>>().join("\n")));
+}

@@ -1,0 +1,201 @@
+//! What `run`, `watch`, `attach` and `report` share: the trace file, the report and its exit code.
+
+use super::args::Options;
+use super::{FOUND, OWN_FAILURE, print, tell};
+use crate::capture::{Capture, Sink};
+use crate::diagnose::{Level, Study};
+use crate::event::{Event, What};
+use crate::report::{Format, Report, Suppressions, Verdict};
+use crate::{monitor, trace};
+use anyhow::{Context, Result, ensure};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A file that is opened early, so that a bad path is refused at once, and emptied late, so that a
+/// run that fails to start loses nothing.
+struct Destination {
+    path: PathBuf,
+    file: File,
+    /// We made it, and have not used it yet.
+    provisional: bool,
+}
+
+impl Destination {
+    fn open(path: &Path) -> Result<Destination> {
+        let provisional = path.symlink_metadata().is_err();
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Destination { path: path.to_owned(), file, provisional })
+    }
+
+    fn begin(mut self) -> Result<File> {
+        self.provisional = false;
+        // Standard output that is redirected to a file holds the program's own output too.
+        if self.file.metadata()?.is_file() && !self.path.starts_with("/dev") && !self.path.starts_with("/proc") {
+            self.file.set_len(0)?;
+        }
+        Ok(self.file.try_clone()?)
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if self.provisional {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()));
+    identity(a).is_some() && identity(a) == identity(b)
+}
+
+struct Tracing {
+    path: PathBuf,
+    /// A write that fails ends the trace, but not the watching.
+    writer: std::io::Result<trace::Writer<File>>,
+    flushed: Instant,
+}
+
+impl Tracing {
+    fn take(&mut self, events: &[Event]) {
+        let Ok(writer) = &mut self.writer else { return };
+        let mut written = events.iter().try_for_each(|event| writer.push(event));
+        if self.flushed.elapsed() >= FLUSH_INTERVAL {
+            written = written.and_then(|()| writer.flush());
+            self.flushed = Instant::now();
+        }
+        if let Err(error) = written {
+            self.writer = Err(error);
+        }
+    }
+}
+
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Recording {
+    trace: Option<Destination>,
+    tracing: Arc<Mutex<Option<Tracing>>>,
+    report: Option<Destination>,
+    format: Format,
+    fail_on: Option<Level>,
+    suppressions: Suppressions,
+    pub warnings: Vec<String>,
+}
+
+/// Where the report goes if no file is named.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Recording {
+    /// `input` is a file that must not be overwritten.
+    pub fn prepare(options: &Options, input: Option<&Path>) -> Result<Recording> {
+        let suppressions = options.suppressions.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default();
+        let (trace, report) = (
+            options.trace.as_deref().map(Destination::open).transpose()?,
+            options.report.as_deref().map(Destination::open).transpose()?,
+        );
+        let paths: Vec<&Path> =
+            [options.trace.as_deref(), options.report.as_deref(), options.suppressions.as_deref(), input]
+                .into_iter()
+                .flatten()
+                .collect();
+        for (at, path) in paths.iter().enumerate() {
+            ensure!(
+                !paths[..at].iter().any(|other| is_same_file(path, other)),
+                "{} is named twice, and would be overwritten. Choose another name",
+                path.display()
+            );
+        }
+        Ok(Recording {
+            trace,
+            tracing: Arc::default(),
+            report,
+            format: options.format.unwrap_or(Format::Text),
+            fail_on: options.fail_on,
+            suppressions,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Starts the trace. Events go into it, and then to `deliver`.
+    pub fn sink(&mut self, mut deliver: impl FnMut(Vec<Event>) + Send + 'static) -> Sink {
+        if let Some(destination) = self.trace.take() {
+            let path = destination.path.clone();
+            let writer = destination.begin().map_err(std::io::Error::other).and_then(trace::Writer::new);
+            *lock(&self.tracing) = Some(Tracing { path, writer, flushed: Instant::now() });
+        }
+        let tracing = self.tracing.clone();
+        Box::new(move |events| {
+            lock(&tracing).iter_mut().for_each(|tracing| tracing.take(&events));
+            deliver(events);
+        })
+    }
+
+    /// A sink for when there is no screen, and the study that it feeds.
+    pub fn headless(&mut self) -> (Sink, Arc<Mutex<Study>>) {
+        let study = Arc::new(Mutex::new(Study::new(0)));
+        let fed = study.clone();
+        let feed = move |events: Vec<Event>| {
+            let mut study = lock(&fed);
+            events.iter().for_each(|event| study.push(event));
+        };
+        (self.sink(feed), study)
+    }
+
+    /// Adds NVML's readings to the stream, if a trace or a screen will show them.
+    pub fn sample_gpus(&self, capture: &Capture, has_screen: bool) {
+        if has_screen || lock(&self.tracing).is_some() {
+            let inlet = capture.inlet();
+            monitor::watch(move |sample| sample.is_ok_and(|sample| inlet.send(What::Gpu(Box::new(sample)))));
+        }
+    }
+
+    /// Ends the trace and writes the report. Returns 0, or the code for what went wrong.
+    pub fn finish(mut self, study: &Study, stream: Stream) -> u8 {
+        let mut failures = Vec::new();
+        if let Some(Tracing { path, writer, .. }) = lock(&self.tracing).take() {
+            failures.extend(writer.and_then(trace::Writer::finish).err().map(|error| {
+                format!("the trace {} is incomplete: {error}. It opens up to that point", path.display())
+            }));
+        }
+        let report = Report::new(study, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
+        let text = report.render(self.format);
+        match self.report.take() {
+            Some(destination) => {
+                let path = destination.path.clone();
+                if let Err(error) = destination.begin().and_then(|mut file| Ok(file.write_all(text.as_bytes())?)) {
+                    tell(&text);
+                    failures
+                        .push(format!("the report is above, since {} could not be written: {error}", path.display()));
+                }
+            }
+            None if stream == Stream::Stdout => {
+                failures.extend(print(text.as_bytes()).err().map(|error| format!("{error:#}")))
+            }
+            None => tell(&text),
+        }
+        failures.iter().for_each(|failure| tell(&format!("ctxtop: {}\n", crate::text::clean(failure))));
+        match report.verdict() {
+            Verdict::Fail => FOUND,
+            Verdict::Pass if failures.is_empty() => 0,
+            Verdict::Pass | Verdict::Blind => OWN_FAILURE,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! `ctxtop run`.
+
+use super::args::Program;
+use super::recording::{Recording, Stream, lock};
+use super::tell;
+use crate::capture::launch::{Launch, Launched};
+use crate::event::{Ending, Pid};
+use crate::world::World;
+use anyhow::Result;
+use std::io::ErrorKind;
+
+/// Starts the program, or says why not and gives the code that a shell would.
+pub fn spawn(launch: Launch, program: &Program) -> Result<Launched, u8> {
+    launch.spawn().map_err(|error| {
+        let (code, remedy) = if error.kind() == ErrorKind::NotFound {
+            (127, "Check its name and PATH")
+        } else {
+            (126, "Check that it is a program, and may be executed")
+        };
+        tell(&format!(
+            "ctxtop: cannot run {}: {error}. {remedy}\n",
+            crate::text::clean(&program.command[0].to_string_lossy())
+        ));
+        code
+    })
+}
+
+/// The program's own status, or `own` if that was success.
+pub fn exit_code(world: &World, pid: Pid, own: u8) -> u8 {
+    match world.process(pid).and_then(|process| process.ending) {
+        Some(Ending::Exited(status @ 1..)) => status as u8,
+        Some(Ending::Signalled(signal)) => 128u8.wrapping_add(signal as u8),
+        Some(Ending::Unknown) => super::OWN_FAILURE,
+        _ => own,
+    }
+}
+
+pub fn run(program: &Program) -> Result<u8> {
+    let mut recording = Recording::prepare(&program.options, None)?;
+    let launched = match spawn(Launch::prepare(&program.command[0], &program.command[1..])?, program) {
+        Ok(launched) => launched,
+        Err(code) => return Ok(code),
+    };
+    launched.forward_signals()?;
+    let (pid, (sink, study)) = (launched.pid(), recording.headless());
+    let (capture, _agent) = launched.capture(sink);
+    recording.sample_gpus(&capture, false);
+    capture.wait()?;
+    let study = lock(&study);
+    Ok(exit_code(study.world(), pid, recording.finish(&study, Stream::Stderr)))
+}

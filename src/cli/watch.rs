@@ -1,0 +1,45 @@
+//! `ctxtop watch`.
+
+use super::args::Program;
+use super::recording::{Recording, Stream};
+use super::run::{exit_code, spawn};
+use super::tell;
+use crate::capture::launch::Launch;
+use crate::capture::output::Output;
+use crate::lab::Lab;
+use crate::ui::{Controls, Opening, Screen};
+use anyhow::Result;
+use std::io::IsTerminal;
+use std::process::Stdio;
+
+pub fn watch(program: &Program) -> Result<u8> {
+    let screen = Screen::new("Use `ctxtop run` for a report with no screen")?;
+    let mut recording = Recording::prepare(&program.options, None)?;
+    let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    let output = Output::create(launch.agent.folder())?;
+    launch.command.stdout(output.writer()?).stderr(output.writer()?);
+    // Python would hold its output back, since a file is no terminal.
+    if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+        launch.command.env("PYTHONUNBUFFERED", "1");
+    }
+    if std::io::stdin().is_terminal() {
+        launch.command.stdin(Stdio::piped());
+    }
+    launch.leave_terminal();
+    let mut launched = match spawn(launch, program) {
+        Ok(launched) => launched,
+        Err(code) => return Ok(code),
+    };
+    let (pid, input, output_path) = (launched.pid(), launched.child.stdin.take(), output.path.clone());
+    let (capture, mut agent) = launched.capture(recording.sink(screen.events()));
+    recording.sample_gpus(&capture, true);
+    output.follow(screen.output());
+
+    let study = screen.follow(Lab::model(), Opening::Live(Controls { pid, input, started: true }), capture)?;
+    let code = recording.finish(&study, Stream::Stderr);
+    if study.world().process(pid).is_some_and(|process| process.ending.is_none()) {
+        agent.keep();
+        tell(&format!("ctxtop: process {pid} runs on. Its output goes to {}\n", output_path.display()));
+    }
+    Ok(exit_code(study.world(), pid, code))
+}

@@ -1,0 +1,147 @@
+//! Failed calls, and which of them were only probes. They are told apart by what happens next.
+
+use super::finding::add_or_absorb;
+use super::{Finding, Level, Moment};
+use crate::event::{Author, Code, Ending, Op, ResourceKind, Role, Work};
+use crate::world::rules::Reason;
+use crate::world::{Mark, Move, Phase, Process};
+use std::collections::VecDeque;
+
+/// A recovery must come within this many of the thread's recorded calls.
+const GRACE_CALLS: u32 = 64;
+const PENDING: usize = 128;
+
+/// What, besides a successful retry, shows that the caller coped.
+#[derive(Clone, Copy, PartialEq)]
+enum Recovery {
+    RetryOnly,
+    /// It made a context current, before doing anything else.
+    Binding,
+    /// It carried on.
+    Anything,
+}
+
+struct Pending {
+    op: Op,
+    mark: Mark,
+    finding: Finding,
+    recovery: Recovery,
+    age: u32,
+}
+
+#[derive(Default)]
+pub struct Failures {
+    pending: VecDeque<Pending>,
+    certain: Vec<Finding>,
+    /// A question that failed and was the last call before exit. It counts if the process fails.
+    last_question: Option<Finding>,
+}
+
+fn is_retry(failed: &Op, op: &Op) -> bool {
+    match (failed, op) {
+        (Op::Make { kind, bytes, .. }, Op::Make { kind: again, bytes: same, .. }) => kind == again && bytes == same,
+        (Op::Retain { .. }, Op::Retain { .. }) | (Op::Create { .. }, Op::Create { .. }) => true,
+        (Op::Pop | Op::Release { .. }, _) => false,
+        _ => failed == op,
+    }
+}
+
+/// Whether a failed question shows real harm, rather than giving the answer "no".
+fn is_telling(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
+    match reason {
+        _ if moment.mark.result.is_sticky() || moment.mark.result == Code::NEVER_RETURNED => true,
+        Some(Reason::Forked(_) | Reason::ShutDown) => true,
+        // The runtime asks about the current context, and gives up if another owner destroyed it.
+        Some(Reason::DeadContext(id)) => {
+            let names_it = matches!(moment.op, Op::Use { args, .. } if args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null()));
+            let context = moment.process.contexts.get(id).filter(|context| !context.is_primary() && !names_it);
+            context.and_then(|context| context.killer()).is_some_and(|killer| killer.owner() != moment.mark.owner())
+        }
+        _ => false,
+    }
+}
+
+impl Failures {
+    pub fn failed(&mut self, moment: &Moment<'_>, reason: Option<&Reason>, finding: Finding) {
+        let Moment { process, op, mark } = *moment;
+        // NVIDIA's libraries ignore what fails in their own clean-up.
+        if mark.origin.caller.author == Author::Vendor && process.phase > Phase::Running {
+            return;
+        }
+        if op.is_ask() && !is_telling(moment, reason) {
+            if process.phase == Phase::Running {
+                self.last_question = Some(finding).filter(|finding| finding.level > Level::Note);
+            }
+            return;
+        }
+        self.last_question = None;
+        let incidental = matches!(
+            op,
+            Op::Use { work: Work::Other, .. }
+                | Op::Make { kind: ResourceKind::Module | ResourceKind::Function | ResourceKind::Library, .. }
+        );
+        let recovery = match reason {
+            Some(Reason::Forked(_) | Reason::ShutDown) => Recovery::RetryOnly,
+            _ if mark.result.is_sticky() => Recovery::RetryOnly,
+            _ if op.is_ask() => Recovery::Anything,
+            Some(Reason::EmptyStack(last))
+                if last.as_ref().is_none_or(|last| last.how == Move::Destroy || last.by.owner() == mark.owner()) =>
+            {
+                Recovery::Binding
+            }
+            None if incidental => Recovery::Anything,
+            _ => Recovery::RetryOnly,
+        };
+        self.pending.push_back(Pending { op: op.clone(), mark: mark.clone(), finding, recovery, age: 0 });
+        if self.pending.len() > PENDING {
+            self.confirm_oldest();
+        }
+    }
+
+    pub fn succeeded(&mut self, moment: &Moment<'_>) {
+        let Moment { process, op, mark } = *moment;
+        if process.phase == Phase::Running {
+            self.last_question = None;
+        }
+        let binds = matches!(op, Op::Push { .. } | Op::Create { .. })
+            || matches!(op, Op::Set { context } if !context.is_null());
+        self.pending.retain_mut(|failure| {
+            if failure.mark.tid != mark.tid {
+                return true;
+            }
+            failure.age += 1;
+            let own = failure.mark.owner() == mark.owner() && failure.age <= GRACE_CALLS;
+            let retried = failure.mark.origin.call == mark.origin.call && is_retry(&failure.op, op);
+            let coped = failure.recovery == Recovery::Anything || failure.recovery == Recovery::Binding && binds;
+            if failure.recovery == Recovery::Binding && (!own || op.is_work() && process.top(mark.tid).is_some()) {
+                failure.recovery = Recovery::RetryOnly;
+            }
+            !(own && (retried || coped))
+        });
+        while self.pending.front().is_some_and(|oldest| oldest.age > GRACE_CALLS) {
+            self.confirm_oldest();
+        }
+    }
+
+    fn confirm_oldest(&mut self) {
+        if let Some(failure) = self.pending.pop_front() {
+            add_or_absorb(&mut self.certain, failure.finding);
+        }
+    }
+
+    pub fn findings(&self, process: &Process) -> Vec<Finding> {
+        let question = self.last_question.clone().filter(|_| {
+            process.ending.is_some_and(|ending| {
+                ending.is_failure() && matches!(ending, Ending::Exited(_) | Ending::Signalled(libc::SIGABRT))
+            })
+        });
+        let inferred = Some("the process failed right after this call".to_owned());
+        let question = question.map(|finding| Finding { inferred, ..finding });
+        self.certain
+            .iter()
+            .cloned()
+            .chain(self.pending.iter().map(|failure| failure.finding.clone()))
+            .chain(question)
+            .collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! What a finding says, and when two are the same.
+
+use super::{Kind, MOST};
+use crate::event::{Name, Ordinal, Pid, Tid};
+use crate::world::{Context, ContextId, Mark};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Level {
+    #[value(skip)]
+    Note,
+    /// Anything that is broken, or one step from it
+    Hazard,
+    /// A call failed, or an owner went on after losing its resources
+    Broken,
+}
+
+impl Level {
+    pub fn word(self) -> &'static str {
+        match self {
+            Level::Note => "note",
+            Level::Hazard => "hazard",
+            Level::Broken => "broken",
+        }
+    }
+}
+
+/// What makes several findings in one process a single one.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Root {
+    /// They have the same cause.
+    Cause,
+    Thread(Tid),
+    Owner(Name),
+    Process,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub kind: &'static Kind,
+    pub level: Level,
+    /// Every process in which it was found. The calls are the first one's.
+    pub pids: Vec<Pid>,
+    pub device: Option<Ordinal>,
+    pub summary: String,
+    pub made: Option<Mark>,
+    pub cause: Option<Mark>,
+    pub failed: Option<Mark>,
+    /// Further failed calls, by owner.
+    pub more: BTreeMap<Name, u64>,
+    pub victims: Vec<Name>,
+    /// Calls of which one is the cause, where it is not known which.
+    pub suspects: Vec<Mark>,
+    pub fix: String,
+    /// What the finding was inferred from, if it was not simply seen.
+    pub inferred: Option<String>,
+    /// How often the same site caused it.
+    pub times: u64,
+    pub(super) root: Root,
+    pub(super) contexts: Vec<ContextId>,
+    /// It only leads up to other kinds, and gives way to any other finding about its contexts.
+    pub(super) precursor: bool,
+}
+
+impl Finding {
+    pub(super) fn new(kind: &'static Kind, level: Level, cause: Option<&Mark>, summary: String) -> Finding {
+        Finding {
+            kind,
+            level,
+            pids: Vec::new(),
+            device: None,
+            summary,
+            made: None,
+            cause: cause.cloned(),
+            failed: None,
+            more: BTreeMap::new(),
+            victims: Vec::new(),
+            suspects: Vec::new(),
+            fix: kind.fix.to_owned(),
+            inferred: None,
+            times: 1,
+            root: Root::Cause,
+            contexts: Vec::new(),
+            precursor: false,
+        }
+    }
+
+    pub(super) fn about(mut self, context: Option<&Context>) -> Finding {
+        self.device = self.device.or(context.and_then(|context| context.device));
+        self.contexts.extend(context.map(|context| context.id));
+        self
+    }
+
+    pub(super) fn made(self, made: Option<&Mark>) -> Finding {
+        Finding { made: made.cloned(), ..self }
+    }
+
+    pub(super) fn hurting(mut self, victims: impl IntoIterator<Item = Name>) -> Finding {
+        for victim in victims {
+            if !self.victims.contains(&victim) {
+                self.victims.push(victim);
+            }
+        }
+        self
+    }
+
+    pub(super) fn precursor(self) -> Finding {
+        Finding { precursor: true, ..self }
+    }
+
+    /// Made, cause and failed, as far as they are known.
+    pub fn calls(&self) -> impl Iterator<Item = (&'static str, &Mark)> {
+        let calls = [("made", &self.made), ("cause", &self.cause), ("failed", &self.failed)];
+        let suspects = self.suspects.iter().map(|mark| ("suspect", mark));
+        calls.into_iter().filter_map(|(role, mark)| Some((role, mark.as_ref()?))).chain(suspects)
+    }
+
+    /// The call to point at first.
+    pub fn lead(&self) -> Option<&Mark> {
+        self.cause.as_ref().or(self.failed.as_ref())
+    }
+
+    pub fn since(&self) -> u64 {
+        self.lead().map_or(0, |mark| mark.index)
+    }
+
+    /// The index of the latest event that it rests on.
+    pub fn until(&self) -> u64 {
+        self.calls().map(|(_, mark)| mark.index).max().unwrap_or(0)
+    }
+
+    pub(super) fn has_root_of(&self, other: &Finding) -> bool {
+        match &self.root {
+            Root::Cause => other.root == Root::Cause && self.since() == other.since(),
+            root => *root == other.root && self.kind == other.kind,
+        }
+    }
+
+    /// Whether it is the same fault at the same site: another turn of a loop, or another rank.
+    pub fn repeats(&self, other: &Finding) -> bool {
+        let same_site = |a: &Mark, b: &Mark| {
+            a.origin.call == b.origin.call
+                && a.owner() == b.owner()
+                && a.origin.place() == b.origin.place()
+                && a.origin.user_frames().take(3).eq(b.origin.user_frames().take(3))
+        };
+        self.kind == other.kind && self.lead().zip(other.lead()).is_some_and(|(a, b)| same_site(a, b))
+    }
+
+    /// Takes in another finding with the same root. This one's words stand.
+    pub(super) fn absorb(&mut self, other: Finding) {
+        self.level = self.level.max(other.level);
+        self.precursor &= other.precursor;
+        for (owner, count) in other.more {
+            *self.more.entry(owner).or_default() += count;
+        }
+        match (&self.failed, other.failed) {
+            (Some(_), Some(later)) => *self.more.entry(later.owner().clone()).or_default() += 1,
+            (None, Some(first)) => {
+                (self.failed, self.inferred) = (Some(first), other.inferred);
+                self.made = other.made.or(self.made.take());
+            }
+            (_, None) => {}
+        }
+        for victim in other.victims {
+            if !self.victims.contains(&victim) {
+                self.victims.push(victim);
+            }
+        }
+        for context in other.contexts {
+            if !self.contexts.contains(&context) && self.contexts.len() < MOST {
+                self.contexts.push(context);
+            }
+        }
+    }
+}
+
+/// Adds a finding, or counts it as a repeat of one that is there.
+pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, mut new: Finding) {
+    let Some(old) = findings.iter_mut().find(|old| old.repeats(&new)) else {
+        // When the list is full, the mildest makes room for a worse one.
+        if findings.len() >= MOST
+            && let Some(milder) = findings.iter().rposition(|old| old.level < new.level)
+        {
+            findings.remove(milder);
+        }
+        if findings.len() < MOST {
+            findings.push(new);
+        }
+        return;
+    };
+    if new.level > old.level {
+        std::mem::swap(old, &mut new);
+    }
+    old.times = old.times.saturating_add(new.times);
+    for pid in std::mem::take(&mut new.pids) {
+        if !old.pids.contains(&pid) && old.pids.len() < 4096 {
+            old.pids.push(pid);
+        }
+    }
+    old.absorb(new);
+}
+
+/// Adds a finding, or joins it to the one with the same root.
+pub(super) fn add_or_absorb(findings: &mut Vec<Finding>, new: Finding) {
+    match findings.iter_mut().find(|old| old.has_root_of(&new)) {
+        Some(old) => old.absorb(new),
+        None => add_or_repeat(findings, new),
+    }
+}

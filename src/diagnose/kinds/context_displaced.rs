@@ -1,0 +1,56 @@
+use super::Kind;
+use crate::diagnose::displacement::{self, Displacement};
+use crate::diagnose::finding::add_or_absorb;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::Code;
+use crate::world::rules::Reason;
+use crate::world::{Move, Process};
+
+pub static KIND: Kind = Kind {
+    name: "context-displaced",
+    meaning: "A set, a create or cudaSetDevice replaces or buries the context that an owner had made current. Its kernels and events work only in their own context, so they then fail.",
+    fix: "Push your context around each use and pop it after, instead of leaving it current. Or work in the primary context, as the frameworks do.",
+    errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
+    detector: || Box::new(ContextDisplaced(Vec::new())),
+};
+
+struct ContextDisplaced(Vec<Finding>);
+
+fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
+    let (victim, home, here) = (moment.mark.owner(), found.home.name(), found.here.name());
+    let summary = match found.how {
+        Some(Move::Set) => format!(
+            "{} replaced the current context, {home}, with {here}, and {victim} went on as if it had not.",
+            found.by.owner()
+        ),
+        Some(Move::Create | Move::Push) => format!(
+            "{} buried the current context, {home}, under {here}, and {victim} went on as if it had not.",
+            found.by.owner()
+        ),
+        Some(_) => format!("{} popped {home}, and {victim} then used it while {here} was current.", found.by.owner()),
+        None => format!("{victim} used a handle of {home} in {here}."),
+    };
+    found.finding(&KIND, level, summary)
+}
+
+impl Detector for ContextDisplaced {
+    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        Some(finding(Level::Broken, &displacement::behind_failure(moment, reason)?, moment))
+    }
+
+    fn observe(&mut self, moment: &Moment<'_>) {
+        // An owner that is moved out of the primary lands in a foreign context, which is another kind.
+        let unnoticed =
+            displacement::unnoticed(moment).filter(|found| !found.crosses_devices() && !found.home.is_primary());
+        if let Some(found) = unnoticed {
+            add_or_absorb(
+                &mut self.0,
+                finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),
+            );
+        }
+    }
+
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        self.0.clone()
+    }
+}

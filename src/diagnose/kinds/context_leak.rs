@@ -1,0 +1,95 @@
+use super::Kind;
+use crate::diagnose::{Detector, Finding, Level};
+use crate::event::{Author, Code, Handle};
+use crate::world::{Context, ContextKind, Mark, Process};
+use std::collections::{BTreeMap, HashSet};
+
+pub static KIND: Kind = Kind {
+    name: "context-leak",
+    meaning: "Contexts, or references to the primary, pile up from one site. Each context takes hundreds of MiB of device memory.",
+    fix: "Create the context once and reuse it, or destroy it when the work is done. Popping frees nothing.",
+    errors: &[Code::OUT_OF_MEMORY],
+    detector: || Box::new(ContextLeak),
+};
+
+const CONTEXTS: usize = 3;
+/// From one call path on one thread. Libraries take one for each thread and each copy of the runtime.
+const REFERENCES: u32 = 4;
+/// From one line of the user's own code, on any threads.
+const REFERENCES_ACROSS_THREADS: u32 = 16;
+
+struct ContextLeak;
+
+/// A script has no loops, so there an owner stands for one site.
+fn site(mark: &Mark) -> (&str, String) {
+    let scripted = mark.origin.caller.author == Author::Script;
+    (mark.owner(), if scripted { String::new() } else { mark.origin.place() })
+}
+
+fn contexts(process: &Process) -> Vec<Finding> {
+    let mut piles = BTreeMap::<_, Vec<(&Context, &Mark)>>::new();
+    for context in process.contexts.values().filter(|c| c.kind == ContextKind::Created && c.is_alive()) {
+        if let Some(made) = &context.made {
+            piles.entry((site(made), context.device)).or_default().push((context, made));
+        }
+    }
+    let current: HashSet<Handle> =
+        process.threads.values().filter_map(|thread| Some(thread.entries().next_back()?.handle)).collect();
+    let judge = |pile: Vec<(&Context, &Mark)>| {
+        // A pool keeps using its contexts. A leak never returns to one once the next exists.
+        let abandoned = pile
+            .windows(2)
+            .filter(|pair| pair[0].0.last_used < pair[1].1.index && !current.contains(&pair[0].0.handle));
+        let (first, made) = pile[0];
+        let summary = format!(
+            "{} keeps creating contexts here, and abandons them without destroying them: {} are alive.",
+            made.owner(),
+            pile.len()
+        );
+        let finding =
+            pile.iter().fold(Finding::new(&KIND, Level::Hazard, Some(made), summary), |finding, (context, _)| {
+                finding.about(Some(context))
+            });
+        (abandoned.count() + 1 >= CONTEXTS).then(|| finding.made(first.made.as_ref()))
+    };
+    piles.into_values().filter_map(judge).collect()
+}
+
+fn references(process: &Process) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (device, primary) in &process.primaries {
+        let mut sites = BTreeMap::<_, (&Mark, u32, u32)>::new();
+        for claim in &primary.claims {
+            let (first, most, total) = sites.entry(site(&claim.first)).or_insert((&claim.first, 0, 0));
+            if claim.count > *most {
+                (*first, *most) = (&claim.first, claim.count);
+            }
+            *total = total.saturating_add(claim.count);
+        }
+        for (first, most, total) in sites.into_values() {
+            let green = first.origin.call.contains("Green");
+            if !green
+                && (most >= REFERENCES
+                    || total >= REFERENCES_ACROSS_THREADS && first.origin.caller.author == Author::User)
+            {
+                let summary = format!(
+                    "{} keeps retaining the primary context here without releasing it: it holds {total} references.",
+                    first.owner()
+                );
+                let fix = "Retain the primary once and keep the handle, or release it after each use.".to_owned();
+                findings.push(Finding {
+                    fix,
+                    device: Some(*device),
+                    ..Finding::new(&KIND, Level::Hazard, Some(first), summary)
+                });
+            }
+        }
+    }
+    findings
+}
+
+impl Detector for ContextLeak {
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        [contexts(process), references(process)].concat()
+    }
+}

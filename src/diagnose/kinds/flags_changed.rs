@@ -1,0 +1,65 @@
+use super::Kind;
+use crate::diagnose::finding::add_or_repeat;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::{Name, Op};
+use crate::text;
+use crate::world::Process;
+use std::collections::BTreeSet;
+
+pub static KIND: Kind = Kind {
+    name: "flags-changed",
+    meaning: "One owner changes the scheduling flags of a primary context that others use. No call fails, but everyone now waits for the GPU differently, which changes latency and CPU use.",
+    fix: "Leave the flags of an active primary alone: check cuDevicePrimaryCtxGetState first, or set them once at the start of the program.",
+    errors: &[],
+    detector: || Box::new(FlagsChanged(Vec::new())),
+};
+
+const SCHEDULING: u32 = 0b111;
+
+struct FlagsChanged(Vec<Finding>);
+
+fn policy(flags: u32) -> &'static str {
+    match flags & SCHEDULING {
+        0 => "auto",
+        1 => "spin",
+        2 => "yield",
+        _ => "blocking sync",
+    }
+}
+
+fn judge(moment: &Moment<'_>) -> Option<Finding> {
+    let Moment { process, op: &Op::Flags { device, flags }, mark } = *moment else { return None };
+    let device = process.flags_target(mark.tid, device)?;
+    let (primary, context) =
+        (process.primaries.get(&device)?, process.primary_context(device).filter(|context| context.is_alive())?);
+    let old = primary.flags.filter(|old| (old ^ flags) & SCHEDULING != 0)?;
+    let users = primary.by_owner().into_keys().chain(context.holdings.0.keys().cloned());
+    let others: BTreeSet<Name> = users.filter(|owner| owner != mark.owner()).collect();
+    let summary = format!(
+        "{} changed the primary context's scheduling from {} to {} while {} used it.",
+        mark.owner(),
+        policy(old),
+        policy(flags),
+        text::list(&others)
+    );
+    let finding = Finding { device: Some(device), ..Finding::new(&KIND, Level::Hazard, Some(mark), summary) };
+    (!others.is_empty()).then(|| finding.made(context.made.as_ref()).hurting(others))
+}
+
+impl Detector for FlagsChanged {
+    fn observe(&mut self, moment: &Moment<'_>) {
+        if let Some(finding) = judge(moment) {
+            // Changing them again, or back, is part of the same meddling.
+            let same = |old: &Finding| {
+                old.device == finding.device && old.lead().map(|by| by.owner()) == Some(moment.mark.owner())
+            };
+            if !self.0.iter().any(same) {
+                add_or_repeat(&mut self.0, finding);
+            }
+        }
+    }
+
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        self.0.clone()
+    }
+}

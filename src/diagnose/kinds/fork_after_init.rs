@@ -1,0 +1,29 @@
+use super::Kind;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::Code;
+use crate::world::Phase;
+use crate::world::rules::Reason;
+
+pub static KIND: Kind = Kind {
+    name: "fork-after-init",
+    meaning: "A child that was forked after CUDA had started calls CUDA. Every such call fails. A fork alone is no fault.",
+    fix: "Start children with spawn (multiprocessing.set_start_method(\"spawn\")), or fork before anything touches CUDA.",
+    errors: &[Code::NOT_INITIALIZED],
+    detector: || Box::new(ForkAfterInit),
+};
+
+struct ForkAfterInit;
+
+impl Detector for ForkAfterInit {
+    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Some(Reason::Forked(fork)) = reason else { return None };
+        // A child that only runs its parent's exit handlers did not set out to use CUDA.
+        let level = if moment.process.phase == Phase::Running { Level::Broken } else { Level::Note };
+        let summary = format!(
+            "{} forked after CUDA had started, and {} then called CUDA in the child.",
+            fork.owner(),
+            moment.mark.owner()
+        );
+        Some(Finding::new(&KIND, level, Some(fork), summary).made(moment.process.inherited_init.as_ref()))
+    }
+}

@@ -1,0 +1,67 @@
+use super::Kind;
+use crate::diagnose::finding::Root;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::{Author, Code, Ending, Op};
+use crate::world::rules::Reason;
+use crate::world::{Phase, Process};
+
+pub static KIND: Kind = Kind {
+    name: "late-teardown",
+    meaning: "CUDA is called, or first started, after its shutdown began. Exit handlers run newest first, so an object built before CUDA started is destroyed after CUDA has stopped.",
+    fix: "Free CUDA resources before main returns, or skip the release once exit has begun. Starting CUDA before the object is built also puts them in the right order.",
+    errors: &[Code::DEINITIALIZED],
+    detector: || Box::new(LateTeardown(None)),
+};
+
+/// Holds the finding for a first start during exit.
+struct LateTeardown(Option<Finding>);
+
+impl Detector for LateTeardown {
+    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Moment { process, op, mark } = *moment;
+        let Some(Reason::ShutDown) = reason else { return None };
+        let resource = match op {
+            Op::Free { role, handle } => process.resources.find(*role, *handle),
+            _ => None,
+        };
+        // Frameworks release at exit and ignore this very error. `revise` catches those that do not.
+        let level = if mark.origin.caller.author == Author::Package { Level::Note } else { Level::Broken };
+        let finding = Finding::new(
+            &KIND,
+            level,
+            Some(mark),
+            format!("{} called CUDA during exit, after CUDA had shut down.", mark.owner()),
+        );
+        let finding = finding.about(resource.and_then(|resource| process.home_of(resource)));
+        Some(Finding {
+            root: Root::Owner(mark.owner().clone()),
+            ..finding.made(resource.map(|resource| &resource.made).or(process.init.as_ref()))
+        })
+    }
+
+    fn observe(&mut self, moment: &Moment<'_>) {
+        let Moment { process, op, mark } = *moment;
+        if *op == Op::Init && !process.started_cuda && process.phase > Phase::Running {
+            let summary = format!("{} started CUDA for the first time while the process was exiting.", mark.owner());
+            let fix = "Do not touch CUDA in an exit handler or destructor unless it was started before: check first, or start it early.".to_owned();
+            self.0 = Some(Finding {
+                fix,
+                root: Root::Owner(mark.owner().clone()),
+                ..Finding::new(&KIND, Level::Hazard, Some(mark), summary)
+            });
+        }
+    }
+
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        self.0.iter().cloned().collect()
+    }
+
+    fn revise(&self, finding: &mut Finding, process: &Process) {
+        if finding.level == Level::Note
+            && matches!(process.ending, Some(Ending::Signalled(libc::SIGABRT | libc::SIGSEGV)))
+        {
+            finding.level = Level::Broken;
+            finding.inferred = Some("the process crashed after this call".to_owned());
+        }
+    }
+}

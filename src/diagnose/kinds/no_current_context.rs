@@ -1,0 +1,46 @@
+use super::Kind;
+use crate::diagnose::finding::Root;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::{Code, Op};
+use crate::world::Move;
+use crate::world::rules::Reason;
+
+pub static KIND: Kind = Kind {
+    name: "no-current-context",
+    meaning: "A thread calls the driver with an empty context stack. Each thread has a stack of its own, and a new thread's starts empty.",
+    fix: "Make a context current on this thread first: push it around the work, or call cudaSetDevice when the thread starts.",
+    errors: &[Code::INVALID_CONTEXT],
+    detector: || Box::new(NoCurrentContext),
+};
+
+struct NoCurrentContext;
+
+impl Detector for NoCurrentContext {
+    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Moment { process, op, mark } = *moment;
+        let Some(Reason::EmptyStack(last)) = reason.filter(|_| *op != Op::Pop) else { return None };
+        let (owner, thread) = (mark.owner(), process.thread_name(mark.tid));
+        let Some(last) = last else {
+            let summary =
+                format!("{owner} called the driver on a thread ({thread}) on which no context had been made current.");
+            let elsewhere = process.threads.values().find_map(|thread| thread.top());
+            let finding = Finding::new(&KIND, Level::Broken, Some(mark), summary)
+                .about(elsewhere.and_then(|entry| process.context_of(entry)));
+            return Some(Finding {
+                root: Root::Thread(mark.tid),
+                contexts: Vec::new(),
+                ..finding.made(elsewhere.and_then(|entry| entry.placer()))
+            });
+        };
+        let deed = if last.how == Move::Destroy { "destroyed" } else { "popped" };
+        let summary = format!(
+            "{} {deed} the last context of a thread ({thread}), and {owner} then called the driver there.",
+            last.by.owner()
+        );
+        Some(
+            Finding::new(&KIND, Level::Broken, Some(&last.by), summary)
+                .about(process.context_of(&last.entry))
+                .made(last.entry.placer()),
+        )
+    }
+}

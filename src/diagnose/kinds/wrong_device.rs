@@ -1,0 +1,49 @@
+use super::Kind;
+use crate::diagnose::displacement::{self, Displacement};
+use crate::diagnose::finding::add_or_absorb;
+use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::event::Code;
+use crate::world::Process;
+use crate::world::rules::Reason;
+
+pub static KIND: Kind = Kind {
+    name: "wrong-device",
+    meaning: "An owner leaves another device current than the one that it found, or a handle is used on another device than its own.",
+    fix: "Ask for the current device at entry (cudaGetDevice), and set that one again on the way out.",
+    errors: &[Code::INVALID_HANDLE, Code::ILLEGAL_ADDRESS, Code::INVALID_DEVICE],
+    detector: || Box::new(WrongDevice(Vec::new())),
+};
+
+struct WrongDevice(Vec<Finding>);
+
+fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
+    let (victim, home, here) = (moment.mark.owner(), found.home.device.unwrap_or(0), found.here.device.unwrap_or(0));
+    let summary = match found.how {
+        Some(_) => format!("{} left GPU {here} current, while {victim} was working on GPU {home}.", found.by.owner()),
+        None => format!("{victim} used a handle of GPU {home} on GPU {here}."),
+    };
+    found.finding(&KIND, level, summary)
+}
+
+impl Detector for WrongDevice {
+    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let found = displacement::behind_failure(moment, reason).filter(Displacement::crosses_devices)?;
+        Some(finding(Level::Broken, &found, moment))
+    }
+
+    fn observe(&mut self, moment: &Moment<'_>) {
+        // When the program itself picks a device, its libraries are meant to follow.
+        let unnoticed = displacement::unnoticed(moment)
+            .filter(|found| found.crosses_devices() && *found.by.owner() != moment.process.name);
+        if let Some(found) = unnoticed {
+            add_or_absorb(
+                &mut self.0,
+                finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),
+            );
+        }
+    }
+
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        self.0.clone()
+    }
+}

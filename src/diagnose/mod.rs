@@ -1,0 +1,117 @@
+//! From events to findings. The same code judges scripts, live programs and traces.
+
+mod case;
+mod displacement;
+mod failures;
+mod finding;
+mod kinds;
+mod losses;
+
+pub use finding::{Finding, Level};
+pub use kinds::{KINDS, Kind};
+
+use crate::event::{Event, Op, Pid, Tid, What};
+use crate::world::rules::Reason;
+use crate::world::{History, Mark, Process, World};
+use case::Case;
+use std::collections::BTreeMap;
+
+/// Each list of findings or evidence holds at most this many different sites.
+const MOST: usize = 256;
+
+/// A call, with its process as it was just before.
+struct Moment<'a> {
+    process: &'a Process,
+    op: &'a Op,
+    mark: &'a Mark,
+}
+
+/// What one kind of fault looks for in one process. A kind implements the parts that it needs.
+trait Detector: Send {
+    /// The finding behind a failed call, if it is of this kind.
+    fn blame(&self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
+        None
+    }
+    /// Sees each successful call.
+    fn observe(&mut self, _moment: &Moment<'_>) {}
+    fn thread_ends(&mut self, _process: &Process, _tid: Tid) {}
+    /// What is wrong now, without any call having failed. `concluded` means that nothing will follow.
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        Vec::new()
+    }
+    /// Adjusts one of this kind's findings in the light of what happened since.
+    fn revise(&self, _finding: &mut Finding, _process: &Process) {}
+}
+
+#[derive(Default)]
+pub struct Diagnosis {
+    open: BTreeMap<Pid, Case>,
+    /// The findings of processes that have ended.
+    closed: Vec<Finding>,
+}
+
+impl Diagnosis {
+    /// Takes an event, before `world` does.
+    pub fn observe(&mut self, world: &World, event: &Event) {
+        let Some(process) = world.process(event.pid).filter(|process| process.ending.is_none()) else { return };
+        match &event.what {
+            What::Call { op, .. } => {
+                if let Some(mark) = world.mark(event) {
+                    self.open.entry(event.pid).or_default().call(&Moment { process, op, mark: &mark });
+                }
+            }
+            What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),
+            What::Ended(ending) => {
+                let mut ended = process.clone();
+                ended.ending = Some(*ending);
+                self.close(&ended);
+            }
+            What::Process { .. } => self.close(process),
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, process: &Process) {
+        for finding in self.open.remove(&process.pid).unwrap_or_default().findings(process, true) {
+            finding::add_or_repeat(&mut self.closed, finding);
+        }
+    }
+
+    /// The findings so far, worst first. With `concluded`, as if every process ended now.
+    pub fn findings(&self, world: &World, concluded: bool) -> Vec<Finding> {
+        let mut findings = self.closed.clone();
+        for (pid, case) in &self.open {
+            for finding in world.process(*pid).into_iter().flat_map(|process| case.findings(process, concluded)) {
+                finding::add_or_repeat(&mut findings, finding);
+            }
+        }
+        findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.since()));
+        findings
+    }
+}
+
+/// A stream of events with all that follows from it: the past, the present and the findings.
+pub struct Study {
+    pub history: History,
+    diagnosis: Diagnosis,
+}
+
+impl Study {
+    /// `budget` is the memory for the past, in bytes. With 0, only the present is kept.
+    pub fn new(budget: usize) -> Study {
+        Study { history: History::new(budget), diagnosis: Diagnosis::default() }
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        self.diagnosis.observe(self.history.now(), event);
+        self.history.push(event);
+    }
+
+    pub fn world(&self) -> &World {
+        self.history.now()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.diagnosis.findings(self.world(), false)
+    }
+}

@@ -1,0 +1,64 @@
+//! Driver results. They travel as plain numbers, since a newer driver has codes that we do not know.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Code(pub u32);
+
+static NAMES: LazyLock<Vec<(Code, &str)>> = LazyLock::new(|| {
+    let rows = include_str!("codes.txt").lines().filter_map(|line| line.split_once(' '));
+    rows.filter_map(|(number, name)| Some((Code(number.parse().ok()?), name))).collect()
+});
+
+impl Code {
+    pub const SUCCESS: Code = Code(0);
+    pub const INVALID_VALUE: Code = Code(1);
+    pub const OUT_OF_MEMORY: Code = Code(2);
+    pub const NOT_INITIALIZED: Code = Code(3);
+    pub const DEINITIALIZED: Code = Code(4);
+    pub const INVALID_DEVICE: Code = Code(101);
+    pub const INVALID_CONTEXT: Code = Code(201);
+    pub const INVALID_HANDLE: Code = Code(400);
+    pub const ILLEGAL_ADDRESS: Code = Code(700);
+    pub const CONTEXT_IS_DESTROYED: Code = Code(709);
+    /// Not the driver's: the process died inside the call.
+    pub const NEVER_RETURNED: Code = Code(u32::MAX);
+
+    pub fn is_ok(self) -> bool {
+        self == Code::SUCCESS
+    }
+
+    pub fn is_sticky(self) -> bool {
+        super::wire::is_sticky(self.0)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().map(|(_, name)| *name)
+    }
+
+    pub fn name(self) -> Option<&'static str> {
+        NAMES.iter().find(|(code, _)| *code == self).map(|(_, name)| *name)
+    }
+
+    /// Reads a number or a name, in any case and with or without CUDA's prefix.
+    pub fn parse(text: &str) -> Option<Code> {
+        if let Ok(number) = text.parse() {
+            return Some(Code(number));
+        }
+        let upper = text.to_ascii_uppercase();
+        let bare = upper.trim_start_matches("CUDA_").trim_start_matches("ERROR_");
+        NAMES.iter().find(|(_, name)| *name == bare).map(|(code, _)| *code)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => f.pad(name),
+            None if *self == Code::NEVER_RETURNED => f.pad("NEVER_RETURNED"),
+            None => self.0.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! From an action to the driver calls behind it.
+
+use super::runner::{Actor, Flow, Runner, undefined};
+use crate::event::{Event, Handle, Name, Op, Pid, ResourceKind, Role, What, Work};
+use crate::script::{Action, ContextName};
+use crate::world::{ContextId, Phase, why};
+use anyhow::{Result, anyhow};
+use std::collections::HashMap;
+
+/// What a script's names stand for. A name whose making failed stands for null, as in C.
+#[derive(Default)]
+pub(super) struct Bindings {
+    contexts: HashMap<Name, (Handle, Option<ContextId>)>,
+    /// With the index of the event that made it, since a real driver reuses addresses.
+    buffers: HashMap<Name, (Handle, u64)>,
+    streams: HashMap<Name, Handle>,
+    modules: HashMap<Name, Handle>,
+    kernels: HashMap<Name, Handle>,
+}
+
+fn bound(names: &HashMap<Name, Handle>, name: &Name) -> Handle {
+    names.get(name).copied().unwrap_or(Handle::NULL)
+}
+
+pub(super) fn sync() -> Op {
+    Op::Use { work: Work::Sync, args: Vec::new() }
+}
+
+impl Runner {
+    pub(super) fn act(&mut self, actor: &Actor, action: &Action) -> Flow {
+        if !matches!(action, Action::AtExit | Action::Exit | Action::Fork(_)) {
+            self.reach_cuda(actor)?;
+        }
+        let op = match action {
+            &Action::Acquire { device } => Op::Retain { device, context: Handle::NULL },
+            &Action::Release { device, legacy } => Op::Release { device, legacy },
+            &Action::Reset { device, legacy } => Op::Reset { device, legacy },
+            &Action::Flags { device, policy } => Op::Flags { device: Some(device), flags: policy as u32 },
+            Action::Destroy(name) => Op::Destroy { context: self.usable_context(actor.pid, name, "cuCtxDestroy_v2")? },
+            Action::Push(name) => Op::Push { context: self.usable_context(actor.pid, name, "cuCtxPushCurrent_v2")? },
+            Action::Set(name) => Op::Set { context: self.usable_context(actor.pid, name, "cuCtxSetCurrent")? },
+            Action::Pop => Op::Pop,
+            Action::Free(name) => Op::Free { role: Role::Memory, handle: self.buffer(actor.pid, name)? },
+            Action::DestroyStream(name) => {
+                Op::Free { role: Role::Stream, handle: bound(&self.run.names.streams, name) }
+            }
+            Action::Unload(name) => Op::Free { role: Role::Module, handle: bound(&self.run.names.modules, name) },
+            Action::Sync => sync(),
+            _ => return self.act_in_parts(actor, action),
+        };
+        self.call(actor, op).map(drop)
+    }
+
+    fn act_in_parts(&mut self, actor: &Actor, action: &Action) -> Flow {
+        match action {
+            Action::Init if self.step.calls.is_empty() => self.call(actor, Op::Init).map(drop)?,
+            Action::Init => self.say("CUDA starts, and registers its own exit handler."),
+            Action::Create { name, device } => {
+                self.run.names.contexts.insert(name.clone(), (Handle::NULL, None));
+                let handle = self.call(actor, Op::Create { device: *device, context: Handle::NULL })?;
+                let id = self.process(actor.pid).context_at(handle).map(|context| context.id);
+                self.run.names.contexts.insert(name.clone(), (handle, id));
+                self.tell(actor.pid, actor.tid, What::Label { handle, name: name.clone() });
+            }
+            Action::Alloc { name, bytes } => self.alloc(actor, name, *bytes)?,
+            Action::Touch(name) => {
+                let args = vec![(Role::Memory, self.buffer(actor.pid, name)?)];
+                self.call(actor, Op::Use { work: Work::Copy, args })?;
+                self.call(actor, sync())?;
+            }
+            Action::Stream(name) => {
+                self.run.names.streams.remove(name);
+                let stream = self.make(actor, ResourceKind::Stream, name, 0)?;
+                self.run.names.streams.insert(name.clone(), stream);
+            }
+            Action::Load(name) => {
+                self.run.names.modules.remove(name);
+                self.run.names.kernels.remove(name);
+                let (module, kernel) = self.load(actor, name)?;
+                self.run.names.modules.insert(name.clone(), module);
+                self.run.names.kernels.insert(name.clone(), kernel);
+            }
+            Action::Launch { module, stream } => {
+                let stream = stream.as_ref().map_or(Handle::NULL, |name| bound(&self.run.names.streams, name));
+                self.launch(actor, bound(&self.run.names.kernels, module), stream)?;
+            }
+            Action::Fault => {
+                self.call(actor, Op::Use { work: Work::Launch, args: Vec::new() })?;
+                self.driver.fault()?;
+                self.step.why =
+                    "The launch succeeds, because it only queues the kernel. The fault comes later, on the GPU."
+                        .to_owned();
+            }
+            Action::Bench(mode) => self.bench(actor, *mode)?,
+            Action::AtExit => self.register_exit_handler(actor),
+            Action::Exit => {
+                self.stop_all_background()?;
+                self.tell(actor.pid, actor.tid, What::ExitBegan);
+                self.say("Exit begins. Handlers run newest first, and CUDA's own is one of them.");
+            }
+            Action::Fork(thread) => {
+                self.call(actor, Op::Fork { child: Pid(0) })?;
+                let child =
+                    self.world.processes.values().filter(|p| p.parent == Some(actor.pid) && p.threads.is_empty());
+                if let Some(child) = child.map(|child| child.pid).next() {
+                    self.add_thread(thread, child);
+                }
+            }
+            _ => self.act_through_runtime(actor, action)?,
+        }
+        Ok(())
+    }
+
+    fn register_exit_handler(&mut self, actor: &Actor) {
+        if self.process(actor.pid).started_cuda {
+            self.run.exit_early.insert(actor.owner.clone());
+            self.say("CUDA has already started, so at exit this handler runs before CUDA's own.");
+        } else {
+            self.say("CUDA has not started yet, so at exit this handler runs after CUDA has shut down.");
+        }
+    }
+
+    /// Starts CUDA at first need, or shuts it down if this owner's exit handler comes after CUDA's.
+    fn reach_cuda(&mut self, actor: &Actor) -> Flow {
+        let process = self.process(actor.pid);
+        let exiting = process.phase == Phase::Exiting;
+        if !process.started_cuda && process.forked.is_none() {
+            if exiting {
+                self.run.exit_early.insert(actor.owner.clone());
+            }
+            self.call(actor, Op::Init)?;
+        } else if exiting && !self.run.exit_early.contains(&actor.owner) {
+            self.stop_all_background()?;
+            self.driver.shut_down()?;
+            self.emit(Event::about(actor.pid, 0, What::DriverShutDown));
+        }
+        Ok(())
+    }
+
+    pub(super) fn make(&mut self, actor: &Actor, kind: ResourceKind, name: &Name, bytes: u64) -> Flow<Handle> {
+        let handle = self.call(actor, Op::Make { kind, handle: Handle::NULL, bytes, within: Handle::NULL })?;
+        self.tell(actor.pid, actor.tid, What::Label { handle, name: name.clone() });
+        Ok(handle)
+    }
+
+    pub(super) fn alloc(&mut self, actor: &Actor, name: &Name, bytes: u64) -> Flow {
+        self.unbind_buffer(name);
+        let index = self.world.events;
+        let handle = self.make(actor, ResourceKind::Buffer, name, bytes)?;
+        self.run.names.buffers.insert(name.clone(), (handle, index));
+        Ok(())
+    }
+
+    pub(super) fn unbind_buffer(&mut self, name: &Name) {
+        self.run.names.buffers.remove(name);
+    }
+
+    /// Returns the module and its empty kernel.
+    pub(super) fn load(&mut self, actor: &Actor, name: &Name) -> Flow<(Handle, Handle)> {
+        let module = self.make(actor, ResourceKind::Module, name, 0)?;
+        let kernel = Op::Make { kind: ResourceKind::Function, handle: Handle::NULL, bytes: 0, within: module };
+        Ok((module, self.call(actor, kernel)?))
+    }
+
+    pub(super) fn launch(&mut self, actor: &Actor, kernel: Handle, stream: Handle) -> Flow {
+        self.call(actor, Op::Use { work: Work::Launch, args: vec![(Role::Function, kernel), (Role::Stream, stream)] })?;
+        self.call(actor, sync()).map(drop)
+    }
+
+    pub(super) fn buffer(&mut self, pid: Pid, name: &Name) -> Result<Handle> {
+        let Some(&(handle, made)) = self.run.names.buffers.get(name) else { return Ok(Handle::NULL) };
+        let process = self.process(pid);
+        let heir = process
+            .resources
+            .find(Role::Memory, handle)
+            .filter(|found| found.made.index != made && process.is_live(found));
+        if let Some(heir) = heir {
+            let reuse = format!(
+                "{name} is gone, and the driver has given its address to {}'s {}.",
+                heir.made.owner(),
+                heir.name()
+            );
+            if self.run.background.iter().any(|bench| bench.uses(heir.handle)) {
+                return Err(undefined("a write to or a free of the benchmark's memory", &reuse));
+            }
+            self.say(&reuse);
+        }
+        Ok(handle)
+    }
+
+    pub(super) fn context(&self, pid: Pid, name: &ContextName) -> Option<Handle> {
+        match name {
+            ContextName::None => Some(Handle::NULL),
+            ContextName::Created(name) => self.run.names.contexts.get(name).map(|(handle, _)| *handle),
+            ContextName::Primary(device) => {
+                let mut family = [Some(pid), self.run.root].into_iter().flatten();
+                family.find_map(|pid| self.process(pid).primaries.get(device)?.handle)
+            }
+        }
+    }
+
+    fn usable_context(&self, pid: Pid, name: &ContextName, call: &str) -> Result<Handle> {
+        let process = self.process(pid);
+        let id = match name {
+            ContextName::Created(name) if process.forked.is_none() => {
+                self.run.names.contexts.get(name).and_then(|(_, id)| *id)
+            }
+            _ => None,
+        };
+        // By name, because on a real driver the handle may already mean the newer context.
+        match id.map(|id| process.contexts.get(&id)) {
+            Some(Some(context)) if context.stale => Err(undefined(
+                call,
+                &format!("{name} {}, and a context created since may have its address.", why::fate(context)),
+            )),
+            Some(None) => Err(undefined(call, &format!("{name} was destroyed long ago."))),
+            _ => self.context(pid, name).ok_or_else(|| anyhow!("nothing has made `{name}` yet: `acquire` it first")),
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Benchmarks as a script sees them: ordinary resources in the owner's context, and a thread.
+
+use super::actions::sync;
+use super::runner::{Actor, Flow, Halt, Runner};
+use crate::event::{Handle, Name, Op, Reading, ResourceKind, Role, What};
+use crate::script::BenchMode;
+use crate::world::{ContextId, why};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+/// Each of the triad's three arrays. Far larger than any cache, unless the device is small.
+const ARRAY_BYTES: u64 = 1 << 30;
+
+/// What a worker thread needs to run a benchmark.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub module: Handle,
+    pub stream: Handle,
+    /// The triad's buffer and the size of each array in it. Without them, the job only spins.
+    pub arrays: Option<(Handle, u64)>,
+}
+
+impl Job {
+    /// Room after the arrays for the count of wrong results.
+    pub const TAIL_BYTES: u64 = 1 << 20;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// GB/s, of a result that was verified.
+    pub triad: f64,
+    /// GB/s of the driver's own device-to-device copy, in a single run.
+    pub copy: Option<f64>,
+    /// Microseconds for an empty launch and its sync.
+    pub latency: f64,
+}
+
+impl Measurement {
+    pub fn describe(&self) -> String {
+        let copy = self.copy.map_or_else(String::new, |copy| format!(", driver's copy {copy:.0} GB/s"));
+        format!("triad {:.0} GB/s (verified){copy}, launch {:.1} us", self.triad, self.latency)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BenchState {
+    Running,
+    /// Taking turns with this owner's kernels, which are in another context.
+    Waiting(Name),
+    Stopped(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct BenchView {
+    pub owner: Name,
+    pub spins: bool,
+    pub state: BenchState,
+}
+
+pub(super) struct Background {
+    actor: Actor,
+    thread: Name,
+    context: ContextId,
+    job: Job,
+    stopped: Option<String>,
+}
+
+impl Background {
+    pub fn uses(&self, buffer: Handle) -> bool {
+        self.stopped.is_none() && self.job.arrays.is_some_and(|(own, _)| own == buffer)
+    }
+}
+
+/// A failed call has been recorded, and is no reason to stop cleaning up.
+fn carry_on<T>(flow: Flow<T>) -> Result<()> {
+    match flow {
+        Err(Halt::Stopped(error)) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+impl Runner {
+    pub(super) fn bench(&mut self, actor: &Actor, mode: BenchMode) -> Flow {
+        if mode != BenchMode::Once {
+            let had_one = self.stop_background(&actor.owner)?;
+            if mode == BenchMode::Stop {
+                self.step.why = if had_one {
+                    "The benchmark stops, and frees what it had."
+                } else {
+                    "This owner had no benchmark running."
+                }
+                .to_owned();
+                return Ok(());
+            }
+        }
+        let job = self.prepare(actor, mode != BenchMode::Spin)?;
+        let context = self.process(actor.pid).current(actor.tid).expect("work has just succeeded in it");
+        let (id, handle, name) = (context.id, context.handle, context.name());
+        if mode == BenchMode::Once {
+            self.step.measurement = self.driver.measure(actor.pid, actor.tid, job)?;
+            self.dismantle(actor, job)?;
+        } else {
+            let thread = Name::from(format!("{}:bench", actor.owner));
+            let actor = Actor { tid: self.add_thread(&thread, actor.pid), ..actor.clone() };
+            self.call(&actor, Op::Set { context: handle })?;
+            self.driver.repeat(actor.pid, actor.tid, Some(job))?;
+            self.run.background.push(Background { actor, thread, context: id, job, stopped: None });
+        }
+        let same = self.busy().find(|other| other.context == id && other.actor.owner != actor.owner);
+        self.step.why = match (self.rival(actor, id), same) {
+            _ if mode == BenchMode::Spin => format!("A one-thread kernel now keeps {name} busy."),
+            (Some(rival), _) => format!(
+                "It runs in {name}, and waits for {rival}'s kernels in another context: contexts take turns on a GPU."
+            ),
+            (None, Some(other)) => format!(
+                "It runs in {name} beside {}'s kernels without waiting: streams of one context share the GPU.",
+                other.actor.owner
+            ),
+            (None, None) => format!("It runs in {name}, with no busy neighbour."),
+        };
+        if !self.is_real() {
+            self.say("The model has no timings.");
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, actor: &Actor, triad: bool) -> Flow<Job> {
+        let name = Name::from("bench");
+        let process = self.process(actor.pid);
+        let capacity = process.current(actor.tid).and_then(|context| process.devices.get(&context.device?)?.bytes);
+        let array = ARRAY_BYTES.min(capacity.unwrap_or(u64::MAX) / 24) >> 20 << 20;
+        let buffer =
+            triad.then(|| self.make(actor, ResourceKind::Buffer, &name, 3 * array + Job::TAIL_BYTES)).transpose()?;
+        let stream = self.make(actor, ResourceKind::Stream, &name, 0)?;
+        let (module, kernel) = self.load(actor, &name)?;
+        self.launch(actor, kernel, stream)?;
+        Ok(Job { module, stream, arrays: buffer.map(|buffer| (buffer, array)) })
+    }
+
+    fn dismantle(&mut self, actor: &Actor, job: Job) -> Result<()> {
+        let buffer = job.arrays.map(|(buffer, _)| (Role::Memory, buffer));
+        for (role, handle) in [(Role::Module, job.module), (Role::Stream, job.stream)].into_iter().chain(buffer) {
+            carry_on(self.call(actor, Op::Free { role, handle }))?;
+        }
+        Ok(())
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Background> {
+        self.run.background.iter().filter(|bench| bench.stopped.is_none())
+    }
+
+    /// A measuring benchmark rests between rounds, so only one that spins keeps the GPU busy.
+    fn busy(&self) -> impl Iterator<Item = &Background> {
+        self.running().filter(|bench| bench.job.arrays.is_none())
+    }
+
+    /// An owner that keeps the same device busy from another context.
+    fn rival(&self, actor: &Actor, context: ContextId) -> Option<Name> {
+        let device = |id: ContextId| self.process(actor.pid).contexts.get(&id).and_then(|context| context.device);
+        let rival = self.busy().find(|other| other.context != context && device(other.context) == device(context));
+        rival.map(|rival| rival.actor.owner.clone())
+    }
+
+    pub fn benches(&self) -> Vec<BenchView> {
+        let view = |bench: &Background| BenchView {
+            owner: bench.actor.owner.clone(),
+            spins: bench.job.arrays.is_none(),
+            state: match &bench.stopped {
+                Some(reason) => BenchState::Stopped(reason.clone()),
+                None => self.rival(&bench.actor, bench.context).map_or(BenchState::Running, BenchState::Waiting),
+            },
+        };
+        self.run.background.iter().map(view).collect()
+    }
+
+    pub fn is_measuring(&self) -> bool {
+        self.is_real() && self.running().next().is_some()
+    }
+
+    /// What each owner's benchmark has measured since the last time.
+    pub fn measurements(&mut self) -> Result<Vec<(Name, Reading<Measurement>)>> {
+        let collected = self.driver.collect()?.into_iter();
+        let owner = |tid| {
+            self.run.background.iter().find(|bench| bench.actor.tid == tid).map(|bench| bench.actor.owner.clone())
+        };
+        Ok(collected.filter_map(|(tid, reading)| Some((owner(tid)?, reading))).collect())
+    }
+
+    /// Pauses every benchmark before a call that may kill a context: no kernel may meet freed memory.
+    pub(super) fn hold_background(&mut self) -> Result<()> {
+        for bench in self.run.background.iter().filter(|bench| bench.stopped.is_none()) {
+            self.driver.repeat(bench.actor.pid, bench.actor.tid, None)?;
+        }
+        Ok(())
+    }
+
+    /// Lets the survivors go on. The others make the one safe call that shows them their loss.
+    pub(super) fn resume_background(&mut self) -> Result<()> {
+        for at in 0..self.run.background.len() {
+            let Background { actor, context, job, stopped: None, .. } = &self.run.background[at] else { continue };
+            let Some(dead) = self.process(actor.pid).contexts.get(context).filter(|context| !context.is_alive()) else {
+                self.driver.repeat(actor.pid, actor.tid, Some(*job))?;
+                continue;
+            };
+            let (actor, fate) = (actor.clone(), format!("{} {}", dead.name(), why::fate(dead)));
+            let why = std::mem::take(&mut self.step.why);
+            let reason = match self.call(&actor, sync()) {
+                Err(Halt::Stopped(error)) => return Err(error),
+                Err(Halt::Failed(code)) => format!("{code}: {fate}"),
+                Ok(_) => fate,
+            };
+            self.step.why = format!("{why} {}'s benchmark stops.", actor.owner);
+            self.run.background[at].stopped = Some(reason);
+        }
+        Ok(())
+    }
+
+    fn stop_background(&mut self, owner: &Name) -> Result<bool> {
+        let Some(at) = self.run.background.iter().position(|bench| bench.actor.owner == *owner) else {
+            return Ok(false);
+        };
+        let Background { actor, thread, job, stopped, .. } = self.run.background.remove(at);
+        self.driver.repeat(actor.pid, actor.tid, None)?;
+        if stopped.is_none() {
+            self.dismantle(&actor, job)?;
+        }
+        carry_on(self.call(&actor, Op::Pop))?;
+        self.run.threads.remove(&thread);
+        self.tell(actor.pid, actor.tid, What::ThreadEnded);
+        self.step.why.clear();
+        Ok(stopped.is_none())
+    }
+
+    pub(super) fn stop_all_background(&mut self) -> Result<()> {
+        while let Some(owner) = self.run.background.last().map(|bench| bench.actor.owner.clone()) {
+            self.stop_background(&owner)?;
+        }
+        Ok(())
+    }
+}

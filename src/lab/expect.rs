@@ -1,0 +1,89 @@
+//! `expect` lines, held against the world. On a GPU that world was read from the driver.
+
+use super::{Check, Runner};
+use crate::diagnose::Level;
+use crate::event::{Handle, Name, Pid};
+use crate::script::{ContextName, Expectation};
+use anyhow::{Result, bail};
+
+fn spell(names: impl Iterator<Item = String>, nothing: &str) -> String {
+    Some(names.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or_else(|| nothing.to_owned())
+}
+
+impl Runner {
+    pub(super) fn check(&mut self, expectation: &Expectation) -> Result<Check> {
+        let root = self.root()?;
+        let plain = |subject: &str, expected: String, actual: String| Check {
+            subject: subject.to_owned(),
+            held: expected == actual,
+            expected,
+            actual,
+        };
+        let word = |active: bool| if active { "yes" } else { "no" }.to_owned();
+        Ok(match expectation {
+            Expectation::Current { thread, context } => {
+                let expected = Some(context.clone()).filter(|context| *context != ContextName::None);
+                self.check_stack(thread, expected.as_slice(), false)?
+            }
+            Expectation::Stack { thread, contexts } => self.check_stack(thread, contexts, true)?,
+            Expectation::Active { device, active } => {
+                plain("active", word(*active), word(self.process(root).is_active(*device)))
+            }
+            Expectation::Refcount { device, count } => {
+                let primary = self.process(root).primaries.get(device);
+                if self.is_readable(root) && !primary.is_some_and(|primary| primary.measured) {
+                    bail!(
+                        "this driver's refcount could not be read, so `expect refcount` cannot be checked. Use `--backend model`"
+                    );
+                }
+                plain("refcount", count.to_string(), primary.and_then(|p| p.refcount).unwrap_or(0).to_string())
+            }
+            Expectation::Finding { kind, level } => {
+                let findings = self.findings(true);
+                let worst = findings.first().filter(|worst| worst.level > Level::Note || kind.is_some());
+                let expected = spell(kind.iter().chain(level).cloned(), "none");
+                let words = worst
+                    .into_iter()
+                    .flat_map(|worst| [Some(worst.kind.name), level.as_ref().map(|_| worst.level.word())]);
+                plain("finding", expected, spell(words.flatten().map(str::to_owned), "none"))
+            }
+        })
+    }
+
+    /// A thread's stack as a script would write it, bottom first.
+    pub fn stack_of(&self, thread: &Name) -> String {
+        let entries = self.run.threads.get(thread).map(|&(pid, tid)| (pid, &self.process(pid).threads[&tid].stack));
+        spell(
+            entries
+                .into_iter()
+                .flat_map(|(pid, stack)| stack.iter().map(move |entry| self.script_name(pid, entry.handle))),
+            "empty",
+        )
+    }
+
+    fn check_stack(&mut self, thread: &Name, expected: &[ContextName], whole: bool) -> Result<Check> {
+        let (pid, tid) = self.thread(thread)?;
+        if whole && self.is_readable(pid) && !self.process(pid).threads[&tid].measured {
+            self.read_stack(pid, tid, true)?;
+        }
+        let stack = &self.process(pid).threads[&tid].stack;
+        let actual = &stack[if whole { 0 } else { stack.len().saturating_sub(1) }..];
+        let held =
+            actual.iter().map(|entry| Some(entry.handle)).eq(expected.iter().map(|name| self.context(pid, name)));
+        let (subject, nothing) = if whole { ("stack", "empty") } else { ("current", "none") };
+        Ok(Check {
+            subject: format!("{subject} {thread}"),
+            expected: spell(expected.iter().map(ContextName::to_string), nothing),
+            actual: spell(actual.iter().map(|entry| self.script_name(pid, entry.handle)), nothing),
+            held,
+        })
+    }
+
+    fn script_name(&self, pid: Pid, handle: Handle) -> String {
+        match self.process(pid).context_at(handle) {
+            Some(context) if context.is_primary() => ContextName::Primary(context.device.unwrap_or(0)).to_string(),
+            Some(context) => context.name(),
+            None => format!("{:#x}", handle.0),
+        }
+    }
+}

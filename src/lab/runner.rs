@@ -1,0 +1,398 @@
+//! Takes a script's lines one at a time, and holds what the driver did beside what the rules said.
+
+use super::actions::Bindings;
+use super::bench::Background;
+use super::runtime::Runtimes;
+use super::{Check, Done, Driver, Gauge, Ground, MemoryChange, MemoryUse, StepResult, SubCall, function_of, made_by};
+use crate::diagnose::{Diagnosis, Finding};
+use crate::event::{
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Name, Op, Origin, Pid, Reading, Seen, Tid, Watch,
+    What,
+};
+use crate::script::{Item, Line, MAIN_THREAD, Script, Step};
+use crate::world::rules::{self, Outcome};
+use crate::world::{Phase, Process, World, why};
+use anyhow::{Result, anyhow};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// Why an action went no further.
+pub(super) enum Halt {
+    /// A call failed, which is a result like any other.
+    Failed(Code),
+    /// The script cannot go on.
+    Stopped(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Halt {
+        Halt::Stopped(error)
+    }
+}
+
+pub(super) type Flow<T = ()> = Result<T, Halt>;
+
+/// Who is making a call.
+#[derive(Clone)]
+pub(super) struct Actor {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub owner: Name,
+    pub holder: Name,
+    pub site: Arc<Frame>,
+}
+
+/// The state of one process of the script, and of its forked children.
+#[derive(Default)]
+pub(super) struct Run {
+    pub root: Option<Pid>,
+    pub threads: BTreeMap<Name, (Pid, Tid)>,
+    pub names: Bindings,
+    pub runtimes: Runtimes,
+    pub background: Vec<Background>,
+    /// Owners whose exit handlers run before CUDA's.
+    pub exit_early: BTreeSet<Name>,
+}
+
+pub struct Runner {
+    pub ground: Ground,
+    pub(super) driver: Box<dyn Driver>,
+    pub(super) world: World,
+    pub(super) run: Run,
+    pub(super) step: StepResult,
+    diagnosis: Diagnosis,
+    devices: Vec<DeviceInfo>,
+    gauge: Option<Gauge>,
+    file: Name,
+    events: Vec<Event>,
+    last_tid: u32,
+}
+
+fn blank_step() -> StepResult {
+    StepResult {
+        result: Code::SUCCESS,
+        calls: Vec::new(),
+        why: String::new(),
+        disagreements: Vec::new(),
+        hurt: Vec::new(),
+        memory: None,
+        measurement: None,
+    }
+}
+
+impl Runner {
+    pub(super) fn new(
+        script: &Script,
+        driver: Box<dyn Driver>,
+        ground: Ground,
+        devices: Vec<DeviceInfo>,
+        gauge: Option<Gauge>,
+    ) -> Runner {
+        Runner {
+            ground,
+            driver,
+            world: World::default(),
+            run: Run::default(),
+            step: blank_step(),
+            diagnosis: Diagnosis::default(),
+            devices,
+            gauge,
+            file: script.name.as_str().into(),
+            events: Vec::new(),
+            last_tid: 0,
+        }
+    }
+
+    /// Runs one line. An error means that the script cannot go on.
+    pub fn run(&mut self, line: &Line) -> Result<Done> {
+        self.events.clear();
+        Ok(match &line.item {
+            Item::Say(_) | Item::Ask(_) => Done::default(),
+            Item::Expect(expectation) => Done { step: None, check: Some(self.check(expectation)?) },
+            Item::Step(step) => self.run_step(step, line.number)?,
+            Item::Restart => {
+                let pids: BTreeSet<Pid> = std::mem::take(&mut self.run).threads.values().map(|(pid, _)| *pid).collect();
+                for pid in pids {
+                    self.emit(Event::about(pid, 0, What::Ended(Ending::Exited(0))));
+                }
+                self.root()?;
+                Done::default()
+            }
+        })
+    }
+
+    /// The events of the latest line, even if it stopped half-way.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The findings of the present process and its children. If `concluded`, as if they ended now.
+    pub fn findings(&self, concluded: bool) -> Vec<Finding> {
+        let mut findings = self.diagnosis.findings(&self.world, concluded);
+        findings.retain(|finding| self.run.threads.values().any(|(pid, _)| finding.pids.contains(pid)));
+        findings
+    }
+
+    pub(super) fn is_real(&self) -> bool {
+        matches!(self.ground, Ground::Gpu { .. })
+    }
+
+    pub(super) fn process(&self, pid: Pid) -> &Process {
+        self.world.process(pid).expect("a script's process is announced before it is used")
+    }
+
+    pub(super) fn emit(&mut self, event: Event) {
+        self.diagnosis.observe(&self.world, &event);
+        self.world.apply(&event);
+        self.events.push(event);
+    }
+
+    pub(super) fn tell(&mut self, pid: Pid, tid: Tid, what: What) {
+        self.emit(Event { time: 0, pid, tid, origin: None, what });
+    }
+
+    fn announce(&mut self, pid: Pid, parent: Option<Pid>) {
+        let watch = if self.is_real() { Watch::FromStart } else { Watch::Modelled };
+        let name = if parent.is_some() { "forked child" } else { "script" };
+        self.emit(Event::about(pid, 0, What::Process { parent, name: name.into(), watch }));
+        for (ordinal, info) in (0..).zip(self.devices.clone()) {
+            self.emit(Event::about(pid, 0, What::Device { ordinal, info: Box::new(info) }));
+        }
+    }
+
+    pub(super) fn root(&mut self) -> Result<Pid> {
+        if let Some(pid) = self.run.root {
+            return Ok(pid);
+        }
+        let pid = self.driver.start()?;
+        self.run.root = Some(pid);
+        self.announce(pid, None);
+        self.add_thread(&MAIN_THREAD.into(), pid);
+        Ok(pid)
+    }
+
+    pub(super) fn add_thread(&mut self, name: &Name, pid: Pid) -> Tid {
+        self.last_tid += 1;
+        let tid = Tid(self.last_tid);
+        self.run.threads.insert(name.clone(), (pid, tid));
+        self.tell(pid, tid, What::ThreadNamed(name.clone()));
+        tid
+    }
+
+    pub(super) fn thread(&mut self, name: &Name) -> Result<(Pid, Tid)> {
+        let root = self.root()?;
+        Ok(self.run.threads.get(name).copied().unwrap_or_else(|| (root, self.add_thread(name, root))))
+    }
+
+    fn run_step(&mut self, step: &Step, number: u32) -> Result<Done> {
+        let (pid, tid) = self.thread(&step.thread)?;
+        let source = Some(step.text().into());
+        let site = Frame { file: Some(self.file.clone()), line: Some(number), source, user: true, ..Frame::default() };
+        let actor = Actor { pid, tid, owner: step.owner.clone(), holder: step.owner.clone(), site: Arc::new(site) };
+        let before = self.read_memory(pid);
+        let result = match self.act(&actor, &step.action) {
+            Ok(()) => Code::SUCCESS,
+            Err(Halt::Failed(code)) => code,
+            Err(Halt::Stopped(error)) => {
+                self.step = blank_step();
+                return Err(error);
+            }
+        };
+        self.read_back(pid)?;
+        let memory = before.zip(self.read_memory(pid)).map(|(before, after)| Ok(change(before?, after?)));
+        let check = step.expected.map(|expected| Check {
+            subject: step.text(),
+            expected: expected.to_string(),
+            actual: result.to_string(),
+            held: expected == result,
+        });
+        let step = StepResult { result, memory, ..std::mem::replace(&mut self.step, blank_step()) };
+        Ok(Done { step: Some(step), check })
+    }
+
+    /// Summed over the script's devices.
+    fn read_memory(&self, pid: Pid) -> Option<Reading<MemoryUse>> {
+        let gauge = self.gauge.as_ref()?;
+        let mut readings = self.devices.iter().map(|device| gauge(pid, device.uuid.as_deref().unwrap_or_default()));
+        Some(readings.try_fold(MemoryUse { process: None, device: 0 }, |sum, reading| {
+            let MemoryUse { process, device } = reading?;
+            Ok(MemoryUse {
+                process: [sum.process, process].into_iter().flatten().reduce(|a, b| a + b),
+                device: sum.device + device,
+            })
+        }))
+    }
+
+    /// Makes one driver call, and returns the handle that it made.
+    pub(super) fn call(&mut self, actor: &Actor, op: Op) -> Flow<Handle> {
+        let process = self.process(actor.pid);
+        let verdict = rules::predict(process, actor.tid, &op);
+        let name = function_of(&op);
+        let (predicted, explanation) = match (verdict.outcome, &verdict.reason) {
+            (Outcome::Undefined, Some(reason)) => return Err(undefined(name, &why::failure(process, reason)).into()),
+            (Outcome::Returns(code), Some(reason)) => (Some(code), why::failure(process, reason)),
+            (outcome, _) => {
+                ((outcome != Outcome::Unknown).then_some(Code::SUCCESS), why::effect(process, actor.tid, &op))
+            }
+        };
+        let displaced = process
+            .top(actor.tid)
+            .filter(|top| matches!(op, Op::Set { context } if context != top.handle) || op == Op::Pop);
+        let displaced = displaced.filter(|top| op != Op::Pop || !top.may_belong_to(&actor.owner));
+        let displaced = displaced.and_then(|top| top.placer()).map(|by| by.owner().clone());
+        let endangered = match op {
+            Op::Reset { device, .. } | Op::Release { device, .. } => process.primary_context(device),
+            Op::Destroy { context } => process.context_at(context),
+            _ => None,
+        };
+        let endangered = endangered.filter(|context| context.is_alive()).map(|context| context.id);
+
+        if endangered.is_some() {
+            self.hold_background()?;
+        }
+        let process = self.world.process(actor.pid).expect("it was there a moment ago");
+        let (op, result) = self.driver.call(process, actor.tid, &op)?;
+        let made = made_by(&op);
+        self.narrate(name, predicted, result, explanation);
+        self.record(actor, name, op, result);
+
+        let killed = endangered.and_then(|id| self.process(actor.pid).contexts.get(&id)).filter(|c| !c.is_alive());
+        let losers: Vec<Name> = killed.into_iter().flat_map(|context| context.holdings.0.keys().cloned()).collect();
+        for owner in losers.into_iter().chain(displaced.filter(|_| result.is_ok())) {
+            if owner != actor.owner && !self.step.hurt.contains(&owner) {
+                self.step.hurt.push(owner);
+            }
+        }
+        if endangered.is_some() {
+            self.resume_background()?;
+        }
+        if result.is_ok() { Ok(made) } else { Err(Halt::Failed(result)) }
+    }
+
+    fn narrate(&mut self, name: &str, predicted: Option<Code>, result: Code, explanation: String) {
+        self.step.calls.push(SubCall { name: name.into(), result, predicted });
+        match predicted.filter(|predicted| *predicted != result) {
+            Some(_) if result.is_sticky() => {
+                self.step.why = "A kernel launched earlier has faulted. The error surfaces at the next call that waits, whoever makes it.".to_owned();
+            }
+            Some(_) if result == Code::OUT_OF_MEMORY => {
+                self.step.why =
+                    "The device has too little memory left. Contexts and other processes take their share.".to_owned();
+            }
+            Some(predicted) => {
+                self.step.why = "The rules do not explain this result.".to_owned();
+                self.step.disagreements.push(format!("{name} returned {result}, but the rules predict {predicted}"));
+            }
+            None if !result.is_ok() => self.step.why = explanation,
+            // Starting CUDA and waiting for a kernel are not what a step is about.
+            None if name == "cuInit" || name == "cuCtxSynchronize" && !self.step.why.is_empty() => {}
+            None => self.say(&explanation),
+        }
+    }
+
+    /// Adds a sentence to the step's "why".
+    pub(super) fn say(&mut self, sentence: &str) {
+        if !self.step.why.is_empty() && !sentence.is_empty() {
+            self.step.why.push(' ');
+        }
+        self.step.why.push_str(sentence);
+    }
+
+    fn record(&mut self, actor: &Actor, name: &str, op: Op, result: Code) {
+        if let Op::Fork { child } = op {
+            self.announce(child, Some(actor.pid));
+        }
+        let caller = Caller {
+            owner: actor.owner.clone(),
+            holder: actor.holder.clone(),
+            author: Author::Script,
+            inferred: false,
+        };
+        let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()] };
+        self.emit(Event {
+            time: 0,
+            pid: actor.pid,
+            tid: actor.tid,
+            origin: Some(Arc::new(origin)),
+            what: What::Call { op, result },
+        });
+    }
+
+    /// Whether the driver would answer questions about this process.
+    pub(super) fn is_readable(&self, pid: Pid) -> bool {
+        let process = self.process(pid);
+        self.is_real() && process.init.is_some() && process.forked.is_none() && process.phase < Phase::ShutDown
+    }
+
+    /// Reads the stacks and the primaries from a real driver. It wins wherever it differs.
+    fn read_back(&mut self, pid: Pid) -> Result<()> {
+        if !self.is_readable(pid) {
+            return Ok(());
+        }
+        let tids: Vec<Tid> = self.process(pid).threads.keys().copied().collect();
+        for tid in tids {
+            let process = self.process(pid);
+            // Reading a stack pushes its entries back, which a destroyed context may not survive.
+            let entries = &process.threads[&tid].stack;
+            let dangling =
+                entries.iter().filter_map(|entry| process.context_of(entry)).any(|c| !c.is_primary() && !c.is_alive());
+            let whole = !dangling && entries.len() <= 256;
+            self.read_stack(pid, tid, whole)?;
+        }
+        for device in 0..self.devices.len() as u32 {
+            for seen in self.driver.read_primary(pid, device)? {
+                self.compare(pid, Tid(pid.0), seen);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_stack(&mut self, pid: Pid, tid: Tid, whole: bool) -> Result<()> {
+        for seen in self.driver.read_stack(pid, tid, whole)? {
+            self.compare(pid, tid, seen);
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, pid: Pid, tid: Tid, seen: Seen) {
+        let process = self.process(pid);
+        let stack: Vec<Handle> =
+            process.threads.get(&tid).into_iter().flat_map(|t| &t.stack).map(|e| e.handle).collect();
+        let names = |handles: &[Handle]| {
+            format!("[{}]", handles.iter().map(|h| why::context_name(process, *h)).collect::<Vec<_>>().join(" "))
+        };
+        let (subject, actual, predicted) = match &seen {
+            Seen::Stack(actual) => (format!("{}'s stack", process.thread_name(tid)), names(actual), names(&stack)),
+            Seen::Top(actual) => (
+                format!("{}'s top", process.thread_name(tid)),
+                names(&[*actual]),
+                names(&[*stack.last().unwrap_or(&Handle::NULL)]),
+            ),
+            Seen::Primary { device, active, .. } => {
+                ("active".to_owned(), active.to_string(), process.is_active(*device).to_string())
+            }
+            Seen::Refcount { device, count } => {
+                ("refcount".to_owned(), count.to_string(), process.refcount(*device).unwrap_or(0).to_string())
+            }
+            _ => Default::default(),
+        };
+        if actual != predicted {
+            self.step.disagreements.push(format!("{subject} is {actual}, but the rules predict {predicted}"));
+        }
+        self.tell(pid, tid, What::Seen(seen));
+    }
+}
+
+pub(super) fn undefined(call: &str, reason: &str) -> anyhow::Error {
+    anyhow!("stopped before {call}, which is undefined on a real driver and can crash it. {reason}")
+}
+
+fn change(before: MemoryUse, after: MemoryUse) -> MemoryChange {
+    // NVML lists a process only while it has a context, so one missing side means none.
+    match (before.process, after.process) {
+        (None, None) => MemoryChange { bytes: after.device as i64 - before.device as i64, device_wide: true },
+        (before, after) => {
+            MemoryChange { bytes: after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64, device_wide: false }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The CUDA runtime, as the driver calls that it makes. Each owner has a copy of its own.
+
+use super::runner::{Actor, Flow, Halt, Runner};
+use crate::event::{Code, Handle, Name, Op, Ordinal, Pid, Role, Tid};
+use crate::script::Action;
+use std::collections::{HashMap, HashSet};
+
+#[derive(Default)]
+pub(super) struct Runtimes {
+    /// Which copies believe that they hold a reference to which primary.
+    held: HashSet<(Pid, Name, Ordinal)>,
+    /// The device that each copy last selected on each thread.
+    selected: HashMap<(Tid, Name), Ordinal>,
+    scopes: HashMap<(Tid, Name), Vec<Scope>>,
+}
+
+struct Scope {
+    device: Ordinal,
+    restore: Ordinal,
+}
+
+impl Runner {
+    pub(super) fn act_through_runtime(&mut self, owner: &Actor, action: &Action) -> Flow {
+        let actor = &Actor { holder: format!("{}'s runtime", owner.owner).into(), ..owner.clone() };
+        let key = (actor.tid, actor.owner.clone());
+        match action {
+            Action::SetDevice(device) => self.set_device(actor, *device),
+            Action::Malloc { name, bytes } => {
+                self.unbind_buffer(name);
+                self.bind(actor)?;
+                if *bytes == 0 && self.process(actor.pid).current(actor.tid).is_some_and(|context| context.is_alive()) {
+                    self.say("The runtime answers a request for 0 bytes with a null pointer.");
+                    return Ok(());
+                }
+                self.alloc(actor, name, *bytes).map_err(as_runtime_error)
+            }
+            Action::RuntimeFree(name) => {
+                self.bind(actor)?;
+                let handle = self.buffer(actor.pid, name)?;
+                self.call(actor, Op::Free { role: Role::Memory, handle }).map(drop).map_err(as_runtime_error)
+            }
+            &Action::Enter { device, private } => {
+                let current = self.current_device(actor);
+                let scopes = self.run.runtimes.scopes.entry(key).or_default();
+                let restore = if private { scopes.last().map_or(0, |outer| outer.device) } else { current };
+                scopes.push(Scope { device, restore });
+                let source = if private { "by the owner's private list" } else { "which was current at entry" };
+                self.say(&format!("The scope will go back to GPU {restore}, {source}."));
+                self.set_device(actor, device)
+            }
+            Action::Leave => {
+                let scope = self.run.runtimes.scopes.get_mut(&key).and_then(Vec::pop);
+                self.set_device(actor, scope.map_or(0, |scope| scope.restore))
+            }
+            _ => self.device_reset(actor),
+        }
+    }
+
+    fn current_device(&self, actor: &Actor) -> Ordinal {
+        let current = self.process(actor.pid).current(actor.tid).and_then(|context| context.device);
+        let selected = self.run.runtimes.selected.get(&(actor.tid, actor.owner.clone())).copied();
+        current.or(selected).unwrap_or(0)
+    }
+
+    /// Retains the primary once. A copy that finds its primary inactive starts over.
+    fn hold(&mut self, actor: &Actor, device: Ordinal) -> Flow<Handle> {
+        let key = (actor.pid, actor.owner.clone(), device);
+        if self.run.runtimes.held.contains(&key) {
+            if let Some(context) = self.process(actor.pid).primary_context(device).filter(|context| context.is_alive())
+            {
+                return Ok(context.handle);
+            }
+            let why = std::mem::take(&mut self.step.why);
+            self.call(actor, Op::Release { device, legacy: true })?;
+            self.step.why = why;
+            self.say("The runtime finds its primary dead and quietly starts over.");
+            self.run.runtimes.held.remove(&key);
+        }
+        let handle = self.call(actor, Op::Retain { device, context: Handle::NULL })?;
+        self.step.why = self.step.why.replace(" It is not made current.", "").replace(" No stack changes.", "");
+        self.run.runtimes.held.insert(key);
+        Ok(handle)
+    }
+
+    fn set_device(&mut self, actor: &Actor, device: Ordinal) -> Flow {
+        let context = self.hold(actor, device)?;
+        self.run.runtimes.selected.insert((actor.tid, actor.owner.clone()), device);
+        self.call(actor, Op::Set { context }).map(drop)
+    }
+
+    /// Gets a context to work in: the current one if there is any, else the primary.
+    fn bind(&mut self, actor: &Actor) -> Flow {
+        let device = self.current_device(actor);
+        match self.process(actor.pid).current(actor.tid) {
+            None => self.set_device(actor, device),
+            Some(context) if context.is_primary() => self.hold(actor, device).map(drop),
+            Some(_) => {
+                self.say("The runtime adopts whatever context is current, and takes no reference.");
+                Ok(())
+            }
+        }
+    }
+
+    fn device_reset(&mut self, actor: &Actor) -> Flow {
+        let current =
+            self.process(actor.pid).current(actor.tid).filter(|context| context.is_primary() && context.is_alive());
+        let process = self.process(actor.pid);
+        let unreachable = process.forked.is_some() || process.phase == crate::world::Phase::ShutDown;
+        let Some(device) = current.and_then(|context| context.device).or(unreachable.then_some(0)) else {
+            self.say("cudaDeviceReset does nothing unless the live primary is on top of the stack.");
+            return Ok(());
+        };
+        self.call(actor, Op::Reset { device, legacy: false })?;
+        if self.run.runtimes.held.remove(&(actor.pid, actor.owner.clone(), device)) {
+            self.call(actor, Op::Release { device, legacy: true })?;
+        }
+        Ok(())
+    }
+}
+
+/// The runtime reports a destroyed context under another name than the driver does.
+fn as_runtime_error(halt: Halt) -> Halt {
+    match halt {
+        Halt::Failed(Code::CONTEXT_IS_DESTROYED) => Halt::Failed(Code::INVALID_CONTEXT),
+        other => other,
+    }
+}

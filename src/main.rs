@@ -1,0 +1,29 @@
+//! ctxtop: a terminal inspector for CUDA contexts. `docs/architecture.md` is the map.
+//!
+//! It is a binary only, so that its command line and its files are its whole public surface.
+
+mod blame;
+mod capture;
+mod cli;
+mod diagnose;
+mod event;
+mod lab;
+mod monitor;
+mod reduce;
+mod report;
+mod script;
+mod text;
+mod trace;
+mod ui;
+mod world;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// Property tests take the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0x00c7_8709), failure_persistence: None, ..Config::default() }
+}

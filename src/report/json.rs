@@ -1,0 +1,138 @@
+//! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
+
+use super::{Report, blind_spot, status};
+use crate::diagnose::Finding;
+use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
+use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread};
+use serde_json::{Map, Value, json};
+
+const SCHEMA: u32 = 1;
+
+fn with_reason(mut object: Value, reason: Option<impl Into<Value>>) -> Value {
+    if let (Some(object), Some(reason)) = (object.as_object_mut(), reason) {
+        object.insert("reason".to_owned(), reason.into());
+    }
+    object
+}
+
+fn frame(frame: &Frame) -> Value {
+    json!({"function": frame.function, "file": frame.file, "line": frame.line, "module": frame.module, "source": frame.source, "user": frame.user})
+}
+
+fn call(mark: &Mark) -> Value {
+    let (origin, site) = (&mark.origin, mark.origin.site());
+    let object = json!({
+        "call": origin.call,
+        "result": mark.result.to_string(),
+        "owner": mark.owner(),
+        "pid": mark.pid,
+        "tid": mark.tid,
+        "file": site.and_then(|site| site.file.as_ref()),
+        "line": site.and_then(|site| site.line),
+        "basis": if origin.caller.inferred { "inferred" } else { "measured" },
+        "frames": origin.frames.iter().map(|each| frame(each)).collect::<Vec<_>>(),
+    });
+    with_reason(object, site.is_none().then_some("no line of the user's own code is known; native code needs -g"))
+}
+
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "kind": finding.kind.name,
+        "level": finding.level.word(),
+        "summary": finding.summary,
+        "pids": finding.pids,
+        "device": finding.device,
+        "times": finding.times,
+        "victims": finding.victims,
+        "fix": finding.fix,
+        "basis": if finding.inferred.is_some() { "inferred" } else { "seen" },
+        "inferred_from": finding.inferred,
+        "made": finding.made.as_ref().map(call),
+        "cause": finding.cause.as_ref().map(call),
+        "failed": finding.failed.as_ref().map(call),
+        "more_failed": finding.more,
+        "suspects": finding.suspects.iter().map(call).collect::<Vec<_>>(),
+    })
+}
+
+fn context_id(context: &Context) -> String {
+    format!("c{}", context.id.0)
+}
+
+fn thread(process: &Process, tid: Tid, thread: &Thread) -> Value {
+    let id = |entry: &Entry| process.context_of(entry).map_or_else(|| format!("{:#x}", entry.handle.0), context_id);
+    let known = !thread.partial && !process.in_gap;
+    let stack = known.then(|| thread.entries().map(id).collect::<Vec<_>>());
+    let object =
+        json!({"tid": tid, "name": thread.name, "stack": stack, "current": thread.entries().next_back().map(id)});
+    with_reason(object, (!known).then_some("the whole stack has not been seen"))
+}
+
+fn context(context: &Context) -> Value {
+    let bytes: Map<String, Value> =
+        context.holdings.0.iter().map(|(owner, holding)| (owner.to_string(), holding.bytes.into())).collect();
+    let object = json!({
+        "id": context_id(context),
+        "name": context.name(),
+        "device": context.device,
+        "primary": context.is_primary(),
+        "green": context.kind == ContextKind::Green,
+        "alive": context.is_alive(),
+        "made_by": context.maker(),
+        "bytes": bytes,
+    });
+    with_reason(object, (context.device.is_none() || context.made.is_none()).then_some("its creation was not seen"))
+}
+
+fn primary(process: &Process, device: Ordinal, primary: &Primary) -> Value {
+    let mut holders = primary.by_owner();
+    holders.extend(Some((process.unclaimed_label().into(), primary.unclaimed())).filter(|(_, count)| *count > 0));
+    let uuid = process.devices.get(&device).and_then(|info| info.uuid.as_ref());
+    let basis = primary.refcount.map_or("unknown", |_| process.basis(primary.measured).word());
+    let object = json!({"device": device, "uuid": uuid, "refcount": primary.refcount, "basis": basis, "active": process.is_active(device), "holders": holders});
+    let reason = primary.refcount.is_none().then_some("this driver's count could not be read");
+    with_reason(object, reason.or(uuid.is_none().then_some("the driver gave no UUID")))
+}
+
+fn process(process: &Process) -> Value {
+    let state = process.settled();
+    let used = state
+        .primaries
+        .iter()
+        .filter(|(_, primary)| primary.generations > 0 || primary.refcount.is_some_and(|count| count > 0));
+    let object = json!({
+        "pid": process.pid,
+        "parent": process.parent,
+        "name": process.name,
+        "watched": process.is_watched(),
+        "attached": process.watch == Watch::Attached,
+        "running": process.ending.is_none(),
+        "exit_status": match process.ending { Some(Ending::Exited(status)) => Some(status), _ => None },
+        "signal": match process.ending { Some(Ending::Signalled(signal)) => Some(signal), _ => None },
+        "lost_events": process.lost_lifecycle.saturating_add(process.lost_other),
+        "calls": process.is_watched().then_some(process.calls),
+        "summarised_pairs": process.is_watched().then_some(process.pairs),
+        "corrections": process.corrections,
+        "threads": state.threads.iter().map(|(tid, each)| thread(state, *tid, each)).collect::<Vec<_>>(),
+        "contexts": state.contexts.values().map(context).collect::<Vec<_>>(),
+        "primaries": used.map(|(device, each)| primary(state, *device, each)).collect::<Vec<_>>(),
+        "bytes": state.bytes_by_owner(),
+    });
+    with_reason(object, blind_spot(process).or_else(|| (!process.is_watched()).then(|| status(process))))
+}
+
+pub(super) fn render(report: &Report<'_>) -> String {
+    let hidden = |entry: &super::Hidden| json!({"line": entry.line, "entry": entry.text, "hid": entry.findings.iter().map(finding).collect::<Vec<_>>()});
+    let document = json!({
+        "schema": SCHEMA,
+        "processes": report.world.tree().into_iter().map(|(_, each)| process(each)).collect::<Vec<_>>(),
+        "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
+        "suppressions": report.hidden.iter().map(hidden).collect::<Vec<_>>(),
+        "survivors": report.survivors().iter().map(|process| process.pid).collect::<Vec<_>>(),
+        "warnings": report.warnings,
+    });
+    // JSON lets these through unescaped, but a terminal that shows the report would obey them.
+    let spelt =
+        |c: char| if c > '~' && crate::text::is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    format!("{document:#}\n").chars().map(spelt).collect()
+}

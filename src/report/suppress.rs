@@ -1,0 +1,100 @@
+//! Findings that a project has chosen to live with: one `KIND [OWNER [SITE]]` a line.
+
+use crate::diagnose::{Finding, KINDS};
+use crate::event::Frame;
+use crate::text::{self, clean};
+use anyhow::{Result, bail};
+use std::path::Path;
+use wildmatch::WildMatch;
+
+const FIELDS: [&str; 3] = ["kind", "owner", "site"];
+const MOST_ENTRIES: usize = 10_000;
+
+struct Entry {
+    line: usize,
+    text: String,
+    /// In the order of `FIELDS`.
+    patterns: [WildMatch; 3],
+}
+
+#[derive(Default)]
+pub struct Suppressions(Vec<Entry>);
+
+/// What one entry hid.
+pub struct Hidden {
+    pub line: usize,
+    pub text: String,
+    pub findings: Vec<Finding>,
+}
+
+fn parse_line(line: &str) -> Result<Option<[WildMatch; 3]>, String> {
+    let words = shlex::split(line).ok_or("a quote is not closed")?;
+    let mut values: [Option<&str>; 3] = [None; 3];
+    for word in &words {
+        let (at, value) = match word.split_once('=') {
+            Some((key, value)) => (FIELDS.iter().position(|field| key.eq_ignore_ascii_case(field)), value),
+            None => (values.iter().position(Option::is_none), word.as_str()),
+        };
+        let at = at
+            .filter(|at| values[*at].is_none())
+            .ok_or_else(|| format!("`{word}` does not fit: write KIND [OWNER [SITE]], or kind=, owner= and site="))?;
+        values[at] = Some(value);
+    }
+    let patterns = values.map(|value| WildMatch::new_case_insensitive(value.unwrap_or("*")));
+    if !KINDS.iter().any(|kind| patterns[0].matches(kind.name)) {
+        let kind = values[0].unwrap_or_default();
+        let hint = text::nearest(kind, KINDS.iter().map(|kind| kind.name))
+            .map_or_else(|| "`ctxtop explain` lists them".to_owned(), |near| format!("did you mean `{near}`?"));
+        return Err(format!("there is no kind `{kind}`: {hint}"));
+    }
+    Ok((!words.is_empty()).then_some(patterns))
+}
+
+impl Entry {
+    fn matches(&self, finding: &Finding) -> bool {
+        let [kind, owner, site] = &self.patterns;
+        let at_site = |frame: &Frame| {
+            let file = frame.file.as_deref().unwrap_or_default();
+            let mut endings = file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file]);
+            endings.any(|ending| site.matches(ending) || site.matches(&format!("{ending}:{}", frame.line.unwrap_or(0))))
+        };
+        let blamed = finding.lead().is_some_and(|lead| {
+            owner.matches(lead.owner()) && (site.matches("") || lead.origin.frames.iter().any(|frame| at_site(frame)))
+        });
+        kind.matches(finding.kind.name) && blamed
+    }
+}
+
+impl Suppressions {
+    pub fn load(path: &Path) -> Result<Suppressions> {
+        let text = crate::script::read(path)?;
+        let (mut entries, mut mistakes) = (Vec::new(), Vec::new());
+        for (line, source) in (1..).zip(text.lines()) {
+            let source: String = source.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+            match parse_line(&source) {
+                _ if entries.len() + mistakes.len() >= MOST_ENTRIES => {
+                    bail!("{} has more than {MOST_ENTRIES} entries. Use `*` to cover several in one", path.display())
+                }
+                Ok(patterns) => entries.extend(patterns.map(|patterns| Entry { line, text: source, patterns })),
+                Err(mistake) => mistakes
+                    .push(clean(&format!("{}:{line}: {}", path.display(), text::shorten(&mistake, 200))).into_owned()),
+            }
+        }
+        if !mistakes.is_empty() {
+            bail!("{}", mistakes.join("\n"));
+        }
+        Ok(Suppressions(entries))
+    }
+
+    /// The findings that remain, and what each entry hid.
+    pub fn apply(&self, mut findings: Vec<Finding>) -> (Vec<Finding>, Vec<Hidden>) {
+        let hide = |entry: &Entry| Hidden {
+            line: entry.line,
+            text: entry.text.clone(),
+            findings: findings.iter().filter(|finding| entry.matches(finding)).cloned().collect(),
+        };
+        let hidden = self.0.iter().map(hide).collect();
+        findings.retain(|finding| !self.0.iter().any(|entry| entry.matches(finding)));
+        (findings, hidden)
+    }
+}

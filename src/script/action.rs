@@ -1,0 +1,216 @@
+//! The actions of a script, how they are written, and what they stand for in Python.
+
+use crate::event::{Name, Ordinal};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ContextName {
+    None,
+    Primary(Ordinal),
+    Created(Name),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    Auto = 0,
+    Spin = 1,
+    Yield = 2,
+    Blocking = 4,
+}
+
+impl Policy {
+    pub const ALL: [Policy; 4] = [Policy::Auto, Policy::Spin, Policy::Yield, Policy::Blocking];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Policy::Auto => "auto",
+            Policy::Spin => "spin",
+            Policy::Yield => "yield",
+            Policy::Blocking => "blocking",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BenchMode {
+    Once,
+    /// Measures again and again, on a thread of its own.
+    Start,
+    /// Keeps a one-thread kernel running, as a busy neighbour.
+    Spin,
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Init,
+    Acquire {
+        device: Ordinal,
+    },
+    Release {
+        device: Ordinal,
+        legacy: bool,
+    },
+    Reset {
+        device: Ordinal,
+        legacy: bool,
+    },
+    Flags {
+        device: Ordinal,
+        policy: Policy,
+    },
+    Create {
+        name: Name,
+        device: Ordinal,
+    },
+    Destroy(ContextName),
+    Push(ContextName),
+    Pop,
+    Set(ContextName),
+    Alloc {
+        name: Name,
+        bytes: u64,
+    },
+    Free(Name),
+    Touch(Name),
+    Stream(Name),
+    DestroyStream(Name),
+    Load(Name),
+    Unload(Name),
+    Launch {
+        module: Name,
+        stream: Option<Name>,
+    },
+    Sync,
+    Bench(BenchMode),
+    Fault,
+    SetDevice(Ordinal),
+    Malloc {
+        name: Name,
+        bytes: u64,
+    },
+    RuntimeFree(Name),
+    DeviceReset,
+    /// A `private` scope restores from the owner's own list, not what was really current.
+    Enter {
+        device: Ordinal,
+        private: bool,
+    },
+    Leave,
+    AtExit,
+    Exit,
+    Fork(Name),
+}
+
+impl Action {
+    /// The device that the action names, if it names one.
+    pub fn device(&self) -> Option<Ordinal> {
+        match *self {
+            Action::Acquire { device }
+            | Action::Release { device, .. }
+            | Action::Reset { device, .. }
+            | Action::Flags { device, .. }
+            | Action::Create { device, .. }
+            | Action::SetDevice(device)
+            | Action::Enter { device, .. } => Some(device),
+            _ => None,
+        }
+    }
+
+    /// Where a Python user meets this action.
+    pub fn python(&self) -> &'static str {
+        match self {
+            Action::Init => "torch.cuda.init(), pycuda.driver.init()",
+            Action::Acquire { .. } => "pycuda Device(0).retain_primary_context()",
+            Action::Release { .. } => "cuda.bindings.driver.cuDevicePrimaryCtxRelease(0)",
+            Action::Reset { .. } => "numba.cuda.close()",
+            Action::Flags { .. } => "cuda.bindings.driver.cuDevicePrimaryCtxSetFlags(0, flags)",
+            Action::Create { .. } => "pycuda Device(0).make_context()",
+            Action::Destroy(_) => "pycuda context.detach()",
+            Action::Push(_) => "pycuda context.push()",
+            Action::Pop => "pycuda Context.pop()",
+            Action::Set(_) => "cupy.cuda.driver.ctxSetCurrent(context)",
+            Action::Alloc { .. } => "pycuda.driver.mem_alloc(size)",
+            Action::Free(_) => "pycuda buffer.free()",
+            Action::Touch(_) => "x.fill(1)",
+            Action::Stream(_) => "cupy.cuda.Stream()",
+            Action::DestroyStream(_) => "del stream",
+            Action::Load(_) => "cupy.RawModule(code=source).get_function(name)",
+            Action::Unload(_) => "del module",
+            Action::Launch { .. } => "kernel(grid, block, args)",
+            Action::Sync => "torch.cuda.synchronize()",
+            Action::Bench(_) => "cupyx.profiler.benchmark(function)",
+            Action::Fault => "a kernel that indexes out of bounds",
+            Action::SetDevice(_) => "torch.cuda.set_device(n)",
+            Action::Malloc { .. } => "torch.empty(n, device=\"cuda\"), cupy.empty(n)",
+            Action::RuntimeFree(_) => "del x; torch.cuda.empty_cache()",
+            Action::DeviceReset => "cuda.bindings.runtime.cudaDeviceReset()",
+            Action::Enter { .. } => "with cupy.cuda.Device(n):",
+            Action::Leave => "the end of the with block",
+            Action::AtExit => "import of a library with a C++ global",
+            Action::Exit => "sys.exit()",
+            Action::Fork(_) => "os.fork(), multiprocessing's fork method",
+        }
+    }
+}
+
+impl fmt::Display for ContextName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ContextName::None => write!(f, "none"),
+            ContextName::Primary(0) => write!(f, "primary"),
+            ContextName::Primary(device) => write!(f, "primary/{device}"),
+            ContextName::Created(name) => write!(f, "{name}"),
+        }
+    }
+}
+
+fn exact_size(bytes: u64) -> String {
+    let whole = [("GiB", 30), ("MiB", 20), ("KiB", 10)]
+        .into_iter()
+        .find(|(_, shift)| bytes > 0 && bytes.trailing_zeros() >= *shift);
+    whole.map_or_else(|| bytes.to_string(), |(unit, shift)| format!("{}{unit}", bytes >> shift))
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let gpu = |device: &Ordinal| if *device == 0 { String::new() } else { format!(" gpu {device}") };
+        let old = |legacy: &bool| if *legacy { " legacy" } else { "" };
+        match self {
+            Action::Init => write!(f, "init"),
+            Action::Acquire { device } => write!(f, "acquire{}", gpu(device)),
+            Action::Release { device, legacy } => write!(f, "release{}{}", old(legacy), gpu(device)),
+            Action::Reset { device, legacy } => write!(f, "reset{}{}", old(legacy), gpu(device)),
+            Action::Flags { device, policy } => write!(f, "flags {}{}", policy.word(), gpu(device)),
+            Action::Create { name, device } => write!(f, "create {name}{}", gpu(device)),
+            Action::Destroy(context) => write!(f, "destroy {context}"),
+            Action::Push(context) => write!(f, "push {context}"),
+            Action::Pop => write!(f, "pop"),
+            Action::Set(context) => write!(f, "set {context}"),
+            Action::Alloc { name, bytes } => write!(f, "alloc {name} {}", exact_size(*bytes)),
+            Action::Free(name) => write!(f, "free {name}"),
+            Action::Touch(name) => write!(f, "touch {name}"),
+            Action::Stream(name) => write!(f, "stream {name}"),
+            Action::DestroyStream(name) => write!(f, "destroy stream {name}"),
+            Action::Load(name) => write!(f, "load {name}"),
+            Action::Unload(name) => write!(f, "unload {name}"),
+            Action::Launch { module, stream: None } => write!(f, "launch {module}"),
+            Action::Launch { module, stream: Some(stream) } => write!(f, "launch {module} on {stream}"),
+            Action::Sync => write!(f, "sync"),
+            Action::Bench(BenchMode::Once) => write!(f, "bench"),
+            Action::Bench(BenchMode::Start) => write!(f, "bench start"),
+            Action::Bench(BenchMode::Spin) => write!(f, "bench spin"),
+            Action::Bench(BenchMode::Stop) => write!(f, "bench stop"),
+            Action::Fault => write!(f, "fault"),
+            Action::SetDevice(device) => write!(f, "cudaSetDevice {device}"),
+            Action::Malloc { name, bytes } => write!(f, "cudaMalloc {name} {}", exact_size(*bytes)),
+            Action::RuntimeFree(name) => write!(f, "cudaFree {name}"),
+            Action::DeviceReset => write!(f, "cudaDeviceReset"),
+            Action::Enter { device, private } => write!(f, "enter {device}{}", if *private { " private" } else { "" }),
+            Action::Leave => write!(f, "leave"),
+            Action::AtExit => write!(f, "atexit"),
+            Action::Exit => write!(f, "exit"),
+            Action::Fork(thread) => write!(f, "fork {thread}"),
+        }
+    }
+}

@@ -1,0 +1,401 @@
+//! The parser. It goes on after a mistake, so that all of a file's mistakes come at once.
+
+use super::error::{LISTED, Mistake};
+use super::names::Names;
+use super::words::{Flaw, Parsed, Word, Words};
+use super::{
+    Action, BenchMode, ContextName, Errors, Expectation, Item, Line, MAIN_THREAD, MAX_STEPS, MAX_THREADS, Policy,
+    Question, Script, Step,
+};
+use crate::event::{Code, Name, Ordinal};
+use crate::text;
+use std::collections::{BTreeSet, HashMap};
+
+pub const DIRECTIVES: [&str; 5] = ["title", "say", "expect", "ask", "restart"];
+#[rustfmt::skip]
+pub const VERBS: [&str; 29] = [
+    "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
+    "touch", "stream", "load", "unload", "launch", "sync", "bench", "fault", "cudaSetDevice",
+    "cudaMalloc", "cudaFree", "cudaDeviceReset", "enter", "leave", "init", "atexit", "exit", "fork",
+];
+
+pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
+    let mut parser = Parser { scope: Scope::fresh(), ..Parser::default() };
+    let mut errors = Errors { file: name.to_owned(), ..Errors::default() };
+    let (mut lines, mut steps) = (Vec::new(), 0);
+    for (number, source) in (1..).zip(text.lines()) {
+        let mut parsed = parser.line(&mut Words::new(source));
+        steps += usize::from(matches!(parsed, Ok(Some(Item::Step(_))) | Err(_)));
+        if steps > MAX_STEPS {
+            parsed = Err(Flaw(0, format!("a script has at most {MAX_STEPS} steps: split it into several files")));
+        }
+        match parsed {
+            Ok(item) => lines.extend(item.map(|item| Line { number, item })),
+            Err(_) if errors.mistakes.len() >= LISTED => errors.unlisted += 1,
+            Err(Flaw(at, message)) => {
+                let column = source[..at].chars().count() + 1;
+                errors.mistakes.push(Mistake {
+                    line: number,
+                    column,
+                    message,
+                    source: text::shorten(source, 110).into_owned(),
+                });
+            }
+        }
+        if steps > MAX_STEPS {
+            break;
+        }
+    }
+    if !errors.mistakes.is_empty() {
+        return Err(errors);
+    }
+    Ok(Script {
+        name: name.to_owned(),
+        text: text.to_owned(),
+        title: parser.title,
+        lines,
+        devices: parser.last_device + 1,
+    })
+}
+
+#[derive(Default)]
+struct Parser {
+    title: Option<String>,
+    last_device: Ordinal,
+    owners: Names,
+    scope: Scope,
+}
+
+/// What one process of the script has made.
+#[derive(Default)]
+struct Scope {
+    threads: Names,
+    contexts: Names,
+    buffers: Names,
+    streams: Names,
+    modules: Names,
+    primaries: BTreeSet<Ordinal>,
+    open_scopes: HashMap<(Name, Name), usize>,
+    children: BTreeSet<Name>,
+}
+
+impl Scope {
+    fn fresh() -> Scope {
+        let mut scope = Scope::default();
+        scope.threads.add(MAIN_THREAD);
+        scope
+    }
+}
+
+fn primary_in(word: Word<'_>) -> Option<Ordinal> {
+    let lower = word.text.to_ascii_lowercase();
+    match lower.strip_prefix("primary")? {
+        "" => Some(0),
+        rest => rest.strip_prefix('/')?.parse().ok(),
+    }
+}
+
+impl Parser {
+    fn line(&mut self, words: &mut Words<'_>) -> Parsed<Option<Item>> {
+        if words.peek().is_none() {
+            return Ok(None);
+        }
+        let first = words.need("an owner's name")?;
+        let is_prose =
+            (first.is("say") || first.is("title")) && !words.rest().starts_with(':') && !words.rest().starts_with('@');
+        let item = match words.peek() {
+            _ if is_prose && first.is("say") => return Ok(Some(Item::Say(words.rest().trim_end().to_owned()))),
+            _ if is_prose => {
+                self.title = Some(words.rest().trim_end().to_owned());
+                return Ok(None);
+            }
+            Some(next) if next.is(":") || next.is("@") => Item::Step(self.step(first, words)?),
+            _ if first.is("expect") => Item::Expect(self.expectation(words)?),
+            _ if first.is("ask") => Item::Ask(match words.choose("question", &["result", "stack"])? {
+                "result" => Question::Result,
+                _ => Question::Stack(self.scope.threads.find_or_add(words.need("a thread")?.text)),
+            }),
+            _ if first.is("restart") => {
+                self.scope = Scope::fresh();
+                Item::Restart
+            }
+            _ if VERBS.iter().any(|verb| first.is(verb)) => {
+                return first.flaw(format!("an action needs an owner: write `app: {} ...`", first.text));
+            }
+            Some(next) if VERBS.iter().any(|verb| next.is(verb)) && text::nearest(first.text, DIRECTIVES).is_none() => {
+                return next.flaw(format!("a colon is missing: write `{}: {} ...`", first.text, next.text));
+            }
+            _ => return first.unknown("start of a line", DIRECTIVES.into_iter().chain(["OWNER: ACTION"])),
+        };
+        words.end()?;
+        Ok(Some(item))
+    }
+
+    fn step(&mut self, owner: Word<'_>, words: &mut Words<'_>) -> Parsed<Step> {
+        let thread = if words.accept("@") { words.need("a thread's name")?.text } else { MAIN_THREAD };
+        let thread = self.scope.threads.find_or_add(thread);
+        if self.scope.threads.count() > MAX_THREADS {
+            return owner.flaw(format!("a script has at most {MAX_THREADS} threads: reuse a thread's name"));
+        }
+        words.need_sign(":")?;
+        let name = self.owners.find_or_add(owner.text);
+        let action = self.action(words, (&name, &thread))?;
+        if matches!(action, Action::Fork(_) | Action::Exit | Action::Bench(_)) && self.scope.children.contains(&thread)
+        {
+            return owner.flaw(format!("`{action}` is not possible in a forked child: use another thread"));
+        }
+        let expected = if words.accept("=>") {
+            let word = words.need("a result, such as SUCCESS")?;
+            Some(Code::parse(word.text).map_or_else(|| word.unknown("result", Code::names().collect::<Vec<_>>()), Ok)?)
+        } else {
+            None
+        };
+        // A step that expects its device not to exist does not need it.
+        if expected != Some(Code::INVALID_DEVICE) {
+            self.last_device = self.last_device.max(action.device().unwrap_or(0));
+        }
+        Ok(Step { owner: name, thread, action, expected })
+    }
+
+    fn action(&mut self, words: &mut Words<'_>, who: (&Name, &Name)) -> Parsed<Action> {
+        let at = words.peek().map_or(0, |word| word.at);
+        let scope = &mut self.scope;
+        let action = match words.choose("action", &VERBS)? {
+            "acquire" => Action::Acquire { device: words.on_gpu()? },
+            "release" => Action::Release { legacy: words.accept("legacy"), device: words.on_gpu()? },
+            "reset" => Action::Reset { legacy: words.accept("legacy"), device: words.on_gpu()? },
+            "flags" => {
+                let word = words.choose("policy", &Policy::ALL.map(Policy::word))?;
+                let policy = Policy::ALL.into_iter().find(|policy| policy.word() == word).unwrap_or(Policy::Auto);
+                Action::Flags { policy, device: words.on_gpu()? }
+            }
+            "create" => {
+                let word = words.need("a name for the context")?;
+                if primary_in(word).is_some() || word.is("none") || word.is("empty") {
+                    return word
+                        .flaw(format!("`{}` is reserved: choose another name, or `acquire` the primary", word.text));
+                }
+                Action::Create { name: scope.contexts.add(word.text), device: words.on_gpu()? }
+            }
+            "destroy" => {
+                let word = words.need("a context")?;
+                match words.argument() {
+                    Some(_) if word.is("stream") => Action::DestroyStream(scope.stream(words)?),
+                    _ => Action::Destroy(scope.context(word)?),
+                }
+            }
+            "push" => Action::Push(scope.context(words.need("a context")?)?),
+            "pop" => Action::Pop,
+            "set" => Action::Set(scope.context(words.need("a context")?)?),
+            "alloc" => Action::Alloc {
+                name: scope.buffers.add(words.need("a name for the buffer")?.text),
+                bytes: words.size()?,
+            },
+            "free" => Action::Free(scope.buffer(words)?),
+            "touch" => Action::Touch(scope.buffer(words)?),
+            "stream" => Action::Stream(scope.streams.add(words.need("a name for the stream")?.text)),
+            "load" => Action::Load(scope.modules.add(words.need("a name for the module")?.text)),
+            "unload" => Action::Unload(scope.module(words)?),
+            "launch" => {
+                let module = scope.module(words)?;
+                Action::Launch { module, stream: words.accept("on").then(|| scope.stream(words)).transpose()? }
+            }
+            "sync" => Action::Sync,
+            "bench" if words.argument().is_none() => Action::Bench(BenchMode::Once),
+            "bench" => Action::Bench(match words.choose("benchmark mode", &["start", "spin", "stop"])? {
+                "start" => BenchMode::Start,
+                "spin" => BenchMode::Spin,
+                _ => BenchMode::Stop,
+            }),
+            "fault" => Action::Fault,
+            "cudaSetDevice" => Action::SetDevice(words.device()?),
+            "cudaMalloc" => Action::Malloc {
+                name: scope.buffers.add(words.need("a name for the buffer")?.text),
+                bytes: words.size()?,
+            },
+            "cudaFree" => Action::RuntimeFree(scope.buffer(words)?),
+            "cudaDeviceReset" => Action::DeviceReset,
+            "enter" => {
+                *scope.open_scopes.entry((who.0.clone(), who.1.clone())).or_default() += 1;
+                Action::Enter { device: words.device()?, private: words.accept("private") }
+            }
+            "leave" => {
+                let open = scope.open_scopes.entry((who.0.clone(), who.1.clone())).or_default();
+                let unopened =
+                    || Flaw(at, format!("{} is in no device scope on this thread: `enter N` opens one", who.0));
+                *open = open.checked_sub(1).ok_or_else(unopened)?;
+                Action::Leave
+            }
+            "init" => Action::Init,
+            "atexit" => Action::AtExit,
+            "exit" => Action::Exit,
+            _ => {
+                let word = words.need("a name for the child's thread")?;
+                if scope.threads.find(word.text).is_some() {
+                    return word.flaw(format!("`{}` is already a thread: give the child a new name", word.text));
+                }
+                let thread = scope.threads.add(word.text);
+                scope.children.insert(thread.clone());
+                Action::Fork(thread)
+            }
+        };
+        match action {
+            Action::Acquire { device } | Action::SetDevice(device) => scope.primaries.extend([device]),
+            Action::Enter { device, .. } => scope.primaries.extend([0, device]),
+            Action::Malloc { .. } | Action::RuntimeFree(_) => scope.primaries.extend([0]),
+            _ => {}
+        }
+        Ok(action)
+    }
+
+    fn expectation(&mut self, words: &mut Words<'_>) -> Parsed<Expectation> {
+        let subject = words.choose("expectation", &["current", "stack", "active", "refcount", "finding"])?;
+        if let "current" | "stack" = subject {
+            let thread = self.scope.threads.resolve(
+                words.need("a thread, such as main")?,
+                "thread",
+                "OWNER@NAME: ACTION",
+                &[],
+            )?;
+            words.need_sign("=")?;
+            let first = words.need("a context")?;
+            if subject == "current" {
+                return Ok(Expectation::Current { thread, context: self.scope.context(first)? });
+            }
+            let mut contexts = Vec::new();
+            if !first.is("empty") && !first.is("none") {
+                for word in std::iter::once(first).chain(std::iter::from_fn(|| words.take())) {
+                    contexts.push(self.scope.context(word)?);
+                }
+            }
+            return Ok(Expectation::Stack { thread, contexts });
+        }
+        if subject == "finding" {
+            words.need_sign("=")?;
+            let kind =
+                Some(words.need("a kind of finding, or none")?.text.to_lowercase()).filter(|kind| kind != "none");
+            let level = words.argument().map(|_| words.choose("level", &["broken", "hazard", "note"])).transpose()?;
+            return Ok(Expectation::Finding { kind, level: level.map(str::to_owned) });
+        }
+        let device = words.on_gpu()?;
+        self.last_device = self.last_device.max(device);
+        words.need_sign("=")?;
+        Ok(match subject {
+            "active" => Expectation::Active { device, active: words.choose("answer", &["yes", "no"])? == "yes" },
+            _ => Expectation::Refcount { device, count: words.number("a count")? },
+        })
+    }
+}
+
+impl Scope {
+    fn context(&self, word: Word<'_>) -> Parsed<ContextName> {
+        match primary_in(word) {
+            Some(device) if self.primaries.contains(&device) => Ok(ContextName::Primary(device)),
+            Some(device) => {
+                word.flaw(format!("nothing has made `{}` yet: `{}` it first", word.text, Action::Acquire { device }))
+            }
+            None if word.is("none") => Ok(ContextName::None),
+            None => {
+                self.contexts.resolve(word, "context", "create NAME", &["primary", "none"]).map(ContextName::Created)
+            }
+        }
+    }
+
+    fn buffer(&self, words: &mut Words<'_>) -> Parsed<Name> {
+        self.buffers.resolve(words.need("a buffer")?, "buffer", "alloc NAME SIZE", &[])
+    }
+
+    fn stream(&self, words: &mut Words<'_>) -> Parsed<Name> {
+        self.streams.resolve(words.need("a stream")?, "stream", "stream NAME", &[])
+    }
+
+    fn module(&self, words: &mut Words<'_>) -> Parsed<Name> {
+        self.modules.resolve(words.need("a module")?, "module", "load NAME", &[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::script::decode;
+    use proptest::prelude::*;
+
+    fn mistakes(text: &str) -> Vec<(u32, usize, String)> {
+        parse("t.ctx", text).unwrap_err().mistakes.into_iter().map(|m| (m.line, m.column, m.message)).collect()
+    }
+
+    #[test]
+    fn every_mistake_has_its_place_and_a_suggestion() {
+        let found = mistakes("a: acquire\na: pussh primary\nb: push primry\na: sync => SUCESS\npop\n");
+        let places: Vec<_> = found.iter().map(|(line, column, _)| (*line, *column)).collect();
+        assert_eq!(places, [(2, 4), (3, 9), (4, 12), (5, 1)]);
+        for ((.., message), hint) in found.iter().zip(["`push`?", "`primary`?", "`SUCCESS`?", "`app: pop"]) {
+            assert!(message.contains(hint), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_name_must_be_made_before_it_is_used() {
+        for text in [
+            "a: push primary",
+            "a: free x",
+            "a: launch m",
+            "expect current w = none",
+            "a: create c\nrestart\na: push c",
+        ] {
+            assert!(mistakes(text)[0].2.contains("nothing has made"), "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        for (size, bytes) in
+            [("512 MiB", 512 << 20), ("512mb", 512 << 20), ("1.5GiB", 3 << 29), ("4_096", 4096), ("7 bytes", 7)]
+        {
+            let script = parse("t", &format!("a: alloc x {size} # why")).unwrap();
+            assert_eq!(script.steps().next().unwrap().action, Action::Alloc { name: "x".into(), bytes });
+        }
+        for size in ["-1MiB", "1.5", "1,5GiB", "99999999999TiB", "9 furlongs", "NaN"] {
+            assert!(mistakes(&format!("a: alloc x {size}"))[0].2.contains("not a size"), "{size}");
+        }
+    }
+
+    #[test]
+    fn an_ordinary_file_reads_like_a_clean_one() {
+        let clean = parse("t", "a: acquire\na: push primary => SUCCESS\nexpect stack main = primary").unwrap();
+        let messy = "\u{feff}a :\tACQUIRE \r\nA: Push PRIMARY=>cuda_success\r\nEXPECT Stack MAIN=Primary\r\n\r\n";
+        let utf16: Vec<u8> = messy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [messy.as_bytes(), &utf16, &utf16[2..]] {
+            assert_eq!(parse("t", &decode(bytes).unwrap()).unwrap().lines, clean.lines);
+        }
+    }
+
+    #[test]
+    fn the_step_limit_is_stated() {
+        assert!(mistakes(&"a: pop\n".repeat(MAX_STEPS + 9))[0].2.contains("at most 250000 steps"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn any_bytes_give_a_script_or_printable_errors(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
+            if let Ok(Err(errors)) = decode(&bytes).map(|text| parse("t", &text)) {
+                prop_assert!(!errors.to_string().contains('\x1b'));
+            }
+        }
+
+        #[test]
+        fn a_step_reads_back_as_it_is_printed(
+            verb in prop::sample::select(&VERBS[..]),
+            rest in prop::collection::vec(prop::sample::select(&["x", "1", "gpu", "legacy", "primary", "on", "1.5k", "é", "=>", "spin", "stream"][..]), 0..4),
+        ) {
+            let prelude = "a: acquire\na: create x\na: alloc x 1\na: load x\na: stream x\na: enter 1\n";
+            if let Ok(script) = parse("t", &format!("{prelude}a: {verb} {}", rest.join(" "))) {
+                let step = script.steps().last().unwrap();
+                let again = parse("t", &format!("{prelude}{}", step.text())).unwrap();
+                prop_assert_eq!(&again.steps().last().unwrap().action, &step.action);
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One generation of a context, and what each owner has in it.
+
+use super::{Mark, Resource};
+use crate::event::{Handle, Name, Ordinal, ResourceKind};
+use crate::text;
+use std::collections::BTreeMap;
+
+/// Unlike a handle, never reused within a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ContextId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContextKind {
+    Primary {
+        generation: u32,
+    },
+    Created,
+    /// A share of the primary under a handle of its own.
+    Green,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demise {
+    Reset,
+    LastRelease,
+    Destroy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Death {
+    pub how: Demise,
+    /// None if the context was found dead, with no call seen to kill it.
+    pub by: Option<Mark>,
+    /// The over-release that made this release the last one too early.
+    pub theft: Option<Mark>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub id: ContextId,
+    pub handle: Handle,
+    pub kind: ContextKind,
+    pub device: Option<Ordinal>,
+    pub label: Option<Name>,
+    /// None if it is older than the watch.
+    pub made: Option<Mark>,
+    pub death: Option<Death>,
+    /// It is destroyed, and a context created since may have been given its address.
+    pub stale: bool,
+    /// Frozen at death, so a dead context says what each owner lost.
+    pub holdings: Holdings,
+    /// For a context that is older than the watch: each owner's first use of it. Such an owner may
+    /// have resources there that we never saw.
+    pub old_users: BTreeMap<Name, Mark>,
+    /// Uses taken with the legacy `cuCtxAttach`.
+    pub attached: u32,
+    /// The index of the latest event that used it or made it current.
+    pub last_used: u64,
+}
+
+impl Context {
+    pub fn is_alive(&self) -> bool {
+        self.death.is_none()
+    }
+
+    pub fn is_primary(&self) -> bool {
+        matches!(self.kind, ContextKind::Primary { .. })
+    }
+
+    pub fn killer(&self) -> Option<&Mark> {
+        self.death.as_ref()?.by.as_ref()
+    }
+
+    pub fn maker(&self) -> Option<&Name> {
+        self.made.as_ref().map(Mark::owner)
+    }
+
+    pub fn name(&self) -> String {
+        match (self.kind, self.device, &self.label) {
+            (ContextKind::Primary { generation }, Some(0) | None, _) => format!("primary#{generation}"),
+            (ContextKind::Primary { generation }, Some(device), _) => format!("primary/{device}#{generation}"),
+            (_, _, Some(label)) => label.to_string(),
+            (ContextKind::Green, ..) => format!("green{}", self.id.0),
+            (ContextKind::Created, ..) => format!("ctx{}", self.id.0),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Holding {
+    /// Device memory only.
+    pub bytes: u64,
+    pub counts: BTreeMap<ResourceKind, u64>,
+    /// The owner's first resource here.
+    pub first: Mark,
+}
+
+impl Holding {
+    /// "512 MiB, 2 streams".
+    pub fn describe(&self) -> String {
+        let memory = (self.bytes > 0).then(|| text::bytes(self.bytes));
+        let others = self.counts.iter().filter(|(kind, _)| **kind >= ResourceKind::Pinned);
+        let others = others.map(|(kind, n)| text::count(*n, kind.noun()));
+        memory.into_iter().chain(others).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// Live resources by owner. An owner with none has no entry.
+#[derive(Clone, Debug, Default)]
+pub struct Holdings(pub BTreeMap<Name, Holding>);
+
+impl Holdings {
+    pub fn bytes(&self) -> u64 {
+        self.0.values().fold(0, |sum, holding| sum.saturating_add(holding.bytes))
+    }
+
+    pub(super) fn add(&mut self, resource: &Resource) {
+        // A kernel is a part of its module, not a thing of its own to lose.
+        if resource.kind == ResourceKind::Function {
+            return;
+        }
+        let fresh = || Holding { bytes: 0, counts: BTreeMap::new(), first: resource.made.clone() };
+        let holding = self.0.entry(resource.made.owner().clone()).or_insert_with(fresh);
+        holding.bytes = holding.bytes.saturating_add(resource.device_bytes());
+        *holding.counts.entry(resource.kind).or_default() += 1;
+    }
+
+    pub(super) fn remove(&mut self, resource: &Resource) {
+        let Some(holding) = self.0.get_mut(resource.made.owner()) else { return };
+        let Some(count) = holding.counts.get_mut(&resource.kind) else { return };
+        holding.bytes = holding.bytes.saturating_sub(resource.device_bytes());
+        *count -= 1;
+        if *count == 0 {
+            holding.counts.remove(&resource.kind);
+        }
+        if holding.counts.is_empty() {
+            self.0.remove(resource.made.owner());
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! What each event does to a process.
+
+use super::{
+    Context, ContextId, ContextKind, Death, Demise, Entry, Holdings, Mark, Move, Phase, Primary, Process, Resource,
+    Thread,
+};
+use crate::event::{Handle, Name, Op, Ordinal, ResourceKind, Role, Tid, Watch, What, Work};
+use std::sync::Arc;
+
+/// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
+const DEAD_CONTEXTS: usize = 256;
+const LAUNCHES: usize = 16;
+
+impl Process {
+    pub(super) fn apply(&mut self, tid: Tid, what: &What, mark: Option<Mark>) {
+        match what {
+            What::Call { op, .. } => {
+                if let Some(mark) = mark {
+                    self.call(op, mark);
+                }
+            }
+            What::Device { ordinal, info } => drop(self.devices.insert(*ordinal, (**info).clone())),
+            What::ThreadNamed(name) => self.thread(tid).name = Some(name.clone()),
+            What::ThreadEnded => drop(self.threads.remove(&tid)),
+            What::ExitBegan => self.advance(Phase::Exiting),
+            What::DriverShutDown => self.advance(Phase::ShutDown),
+            What::Ended(ending) => self.ending = Some(*ending),
+            What::Seen(seen) => self.observe(tid, seen, mark),
+            What::Open(handle) => {
+                let entry = self.entry(*handle, mark.map(|mark| (Move::Push, mark)));
+                self.thread(tid).open.push(entry);
+            }
+            What::Closed => self.thread(tid).open.clear(),
+            What::Lost { lifecycle, other } => self.lose(*lifecycle, *other),
+            What::SnapshotBegan => self.begin_snapshot(),
+            What::SnapshotEnded => self.end_snapshot(),
+            What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
+            What::Label { handle, name } => self.label(*handle, name),
+            What::Process { .. } | What::Gpu(_) => {}
+        }
+    }
+
+    fn advance(&mut self, phase: Phase) {
+        if self.phase == Phase::Running {
+            self.before_exit = Some(Arc::new(self.clone()));
+        }
+        self.phase = self.phase.max(phase);
+    }
+
+    fn label(&mut self, handle: Handle, name: &Name) {
+        let newest = [Role::Memory, Role::Other]
+            .into_iter()
+            .filter_map(|role| Some((self.resources.exact(role, handle)?.made.index, role)))
+            .max_by_key(|(index, _)| *index);
+        let context = self.by_handle.get(&handle).and_then(|id| self.contexts.get_mut(id));
+        match (context.filter(|context| context.is_alive()), newest) {
+            (Some(context), _) => context.label = Some(name.clone()),
+            (None, Some((_, role))) => {
+                if let Some(resource) = self.resources.exact(role, handle) {
+                    resource.label = Some(name.clone());
+                }
+            }
+            (None, None) => {}
+        }
+    }
+
+    fn call(&mut self, op: &Op, mark: Mark) {
+        self.started_cuda = true;
+        if mark.result.is_ok() {
+            self.succeed(op, &mark);
+        } else if mark.result.is_sticky() {
+            self.poisoned.get_or_insert_with(|| mark.clone());
+        }
+        let thread = self.thread(mark.tid);
+        thread.open.clear();
+        thread.last_call = Some(mark);
+    }
+
+    fn succeed(&mut self, op: &Op, mark: &Mark) {
+        let tid = mark.tid;
+        match *op {
+            Op::Init => drop(self.init.get_or_insert_with(|| mark.clone())),
+            Op::Retain { device, context } => self.retain(device, Some(context), mark),
+            Op::Release { device, .. } => self.release(device, mark),
+            Op::Reset { device, legacy } => {
+                self.kill_primary(device, Demise::Reset, Some(mark));
+                if legacy {
+                    self.release(device, mark);
+                }
+            }
+            Op::Flags { device, flags } => {
+                if let Some(device) = self.flags_target(tid, device) {
+                    self.primary(device).flags = Some(flags);
+                }
+            }
+            Op::Create { device, context } => {
+                self.mark_stale();
+                self.add_context(context, ContextKind::Created, Some(device), Some(mark));
+                self.place(context, Move::Create, mark);
+            }
+            Op::Destroy { context } => self.destroy(context, mark),
+            Op::Attach => {
+                if let Some(context) = self.workplace_mut(tid) {
+                    context.attached = context.attached.saturating_add(1);
+                }
+            }
+            Op::Detach { context } => match self.context_mut(context) {
+                Some(found) if found.attached > 0 => found.attached -= 1,
+                Some(found) if found.kind == ContextKind::Created => self.destroy(context, mark),
+                _ => {}
+            },
+            Op::GreenCreate { device, green } => {
+                self.retain(device, None, mark);
+                self.add_context(green, ContextKind::Green, Some(device), Some(mark));
+            }
+            Op::GreenAlias { green, context } => {
+                if let Some(id) = self.by_handle.get(&green).copied() {
+                    self.by_handle.insert(context, id);
+                }
+            }
+            Op::GreenDestroy { green } => self.destroy_green(green, mark),
+            Op::Push { context } => self.place(context, Move::Push, mark),
+            Op::Set { context } if !context.is_null() => self.place(context, Move::Set, mark),
+            Op::Pop | Op::Set { .. } => self.thread(tid).pop(Move::Pop, mark),
+            Op::Make { kind, handle, bytes, within } => self.make(kind, handle, bytes, within, mark),
+            Op::Free { role, handle } => {
+                if let Some(resource) = self.resources.free(role, handle, mark) {
+                    self.disown(&resource);
+                }
+            }
+            Op::Use { work, ref args } => self.work(work, args, mark),
+            Op::Fork { .. } => {}
+        }
+    }
+
+    /// The device whose primary a change of flags reaches.
+    pub fn flags_target(&self, tid: Tid, device: Option<Ordinal>) -> Option<Ordinal> {
+        device.or_else(|| self.workplace(tid).filter(|context| context.is_primary())?.device)
+    }
+
+    pub(super) fn thread(&mut self, tid: Tid) -> &mut Thread {
+        let partial = self.watch == Watch::Attached;
+        self.threads.entry(tid).or_insert_with(|| Thread { partial, ..Thread::default() })
+    }
+
+    pub(super) fn primary(&mut self, device: Ordinal) -> &mut Primary {
+        let zero = (self.watch != Watch::Attached).then_some(0);
+        self.primaries.entry(device).or_insert_with(|| Primary { refcount: zero, flags: zero, ..Primary::default() })
+    }
+
+    fn context_mut(&mut self, handle: Handle) -> Option<&mut Context> {
+        self.contexts.get_mut(self.by_handle.get(&handle)?)
+    }
+
+    fn workplace_mut(&mut self, tid: Tid) -> Option<&mut Context> {
+        let id = self.workplace(tid)?.id;
+        self.contexts.get_mut(&id)
+    }
+
+    pub(super) fn entry(&self, handle: Handle, by: Option<(Move, Mark)>) -> Entry {
+        let created = self.context_at(handle).filter(|context| !context.is_primary());
+        Entry { handle, created: created.map(|context| context.id), opened: by.clone(), placed: by, replaced: false }
+    }
+
+    fn place(&mut self, handle: Handle, how: Move, mark: &Mark) {
+        if let Some(context) = self.context_mut(handle) {
+            context.last_used = mark.index;
+        }
+        let entry = self.entry(handle, Some((how, mark.clone())));
+        match how {
+            Move::Set => self.thread(mark.tid).set(entry),
+            _ => self.thread(mark.tid).push(entry),
+        }
+    }
+
+    pub(super) fn add_context(
+        &mut self,
+        handle: Handle,
+        kind: ContextKind,
+        device: Option<Ordinal>,
+        made: Option<&Mark>,
+    ) -> ContextId {
+        let id = self.next_context();
+        self.next_id += 1;
+        let context = Context {
+            id,
+            handle,
+            kind,
+            device,
+            label: None,
+            made: made.cloned(),
+            death: None,
+            stale: false,
+            holdings: Holdings::default(),
+            old_users: Default::default(),
+            attached: 0,
+            last_used: made.map_or(0, |mark| mark.index),
+        };
+        self.contexts.insert(id, context);
+        if !handle.is_null() {
+            self.by_handle.insert(handle, id);
+        }
+        id
+    }
+
+    /// Makes sure that the primary is alive. A green context activates it without showing its handle.
+    pub(super) fn activate(&mut self, device: Ordinal, handle: Option<Handle>, by: Option<&Mark>) {
+        let active = self.is_active(device);
+        let primary = self.primary(device);
+        primary.handle = handle.filter(|handle| !handle.is_null()).or(primary.handle);
+        let handle = primary.handle.unwrap_or(Handle::NULL);
+        match primary.context.filter(|_| active) {
+            Some(id) if !handle.is_null() => {
+                self.by_handle.insert(handle, id);
+                self.contexts.entry(id).and_modify(|context| context.handle = handle);
+            }
+            Some(_) => {}
+            None => {
+                primary.generations = primary.generations.saturating_add(1);
+                let kind = ContextKind::Primary { generation: primary.generations };
+                let id = self.add_context(handle, kind, Some(device), by);
+                self.primary(device).context = Some(id);
+            }
+        }
+    }
+
+    fn retain(&mut self, device: Ordinal, handle: Option<Handle>, mark: &Mark) {
+        self.activate(device, handle, Some(mark));
+        self.primary(device).take(mark, 1);
+    }
+
+    fn release(&mut self, device: Ordinal, mark: &Mark) {
+        let primary = self.primary(device);
+        primary.give_back(mark);
+        if primary.refcount == Some(0) {
+            self.kill_primary(device, Demise::LastRelease, Some(mark));
+        }
+        self.primary(device).settle();
+    }
+
+    pub(super) fn kill_primary(&mut self, device: Ordinal, how: Demise, by: Option<&Mark>) {
+        let primary = self.primary(device);
+        let theft = primary.theft.clone().filter(|_| how == Demise::LastRelease);
+        if let Some(id) = primary.context {
+            self.kill(id, Death { how, by: by.cloned(), theft });
+        }
+    }
+
+    fn destroy(&mut self, handle: Handle, mark: &Mark) {
+        if self.top(mark.tid).is_some_and(|top| top.handle == handle) {
+            self.thread(mark.tid).pop(Move::Destroy, mark);
+        }
+        // A context that is older than the watch may first be heard of at its death.
+        let known = self.by_handle.get(&handle).copied();
+        let id = known.unwrap_or_else(|| self.add_context(handle, ContextKind::Created, None, None));
+        self.kill(id, Death { how: Demise::Destroy, by: Some(mark.clone()), theft: None });
+    }
+
+    fn destroy_green(&mut self, green: Handle, mark: &Mark) {
+        let Some(context) = self.context_at(green).filter(|context| context.is_alive()) else { return };
+        // The reference is the green context's own, whoever destroys it.
+        let holder = context.made.as_ref().map_or(&mark.origin, |made| &made.origin).clone();
+        let (id, device) = (context.id, context.device);
+        self.kill(id, Death { how: Demise::Destroy, by: Some(mark.clone()), theft: None });
+        if let Some(device) = device {
+            let mut origin = (*mark.origin).clone();
+            origin.caller.holder = holder.caller.holder.clone();
+            self.release(device, &Mark { origin: Arc::new(origin), ..mark.clone() });
+        }
+    }
+
+    pub(super) fn kill(&mut self, id: ContextId, death: Death) {
+        let Some(context) = self.contexts.get_mut(&id).filter(|context| context.is_alive()) else { return };
+        context.death = Some(death);
+        self.dead.push_back(id);
+        if self.dead.len() >= 2 * DEAD_CONTEXTS {
+            self.forget_dead();
+        }
+    }
+
+    /// The driver keeps a destroyed context's address for as long as an entry from its lifetime is on a stack.
+    fn mark_stale(&mut self) {
+        for id in &self.dead {
+            let Some(context) = self.contexts.get_mut(id).filter(|c| c.kind == ContextKind::Created && !c.stale) else {
+                continue;
+            };
+            let died = context.killer().map_or(0, |killer| killer.index);
+            let keeps = |entry: &Entry| entry.created == Some(*id) && entry.placer().is_none_or(|by| by.index < died);
+            context.stale = !self.threads.values().flat_map(Thread::entries).any(keeps);
+        }
+    }
+
+    fn forget_dead(&mut self) {
+        for id in self.dead.drain(..DEAD_CONTEXTS) {
+            if self.primaries.values().all(|primary| primary.context != Some(id)) {
+                self.contexts.remove(&id);
+            }
+        }
+        let contexts = &self.contexts;
+        self.by_handle.retain(|_, id| contexts.contains_key(id));
+        self.resources.retain(|resource| resource.context.is_none_or(|id| contexts.contains_key(&id)));
+    }
+
+    fn make(&mut self, kind: ResourceKind, handle: Handle, bytes: u64, within: Handle, mark: &Mark) {
+        let is_memory = kind < ResourceKind::Pinned;
+        let workplace = self.note_use(mark, is_memory);
+        if handle.is_null() || self.resources.is_full() {
+            return;
+        }
+        let module = self.resources.find(Role::Module, within).filter(|_| kind == ResourceKind::Function);
+        let context = module.map_or(workplace, |module| module.context).filter(|_| kind.dies_with_context());
+        let label = module.and_then(|module| module.label.clone());
+        let resource = Resource { kind, handle, bytes, context, within, label, made: mark.clone(), freed: None };
+        if let Some(holdings) = self.live_holdings_of(&resource) {
+            holdings.add(&resource);
+        }
+        for replaced in self.resources.insert(resource) {
+            self.disown(&replaced);
+        }
+    }
+
+    fn live_holdings_of(&mut self, resource: &Resource) -> Option<&mut Holdings> {
+        let Some(id) = resource.context else { return Some(&mut self.unbound) };
+        self.contexts.get_mut(&id).filter(|context| context.is_alive()).map(|context| &mut context.holdings)
+    }
+
+    fn disown(&mut self, resource: &Resource) {
+        if let Some(holdings) = self.live_holdings_of(resource) {
+            holdings.remove(resource);
+        }
+    }
+
+    fn note_use(&mut self, mark: &Mark, real_work: bool) -> Option<ContextId> {
+        let context = self.workplace_mut(mark.tid).filter(|context| context.is_alive())?;
+        context.last_used = mark.index;
+        if context.made.is_none() && !context.old_users.contains_key(mark.owner()) {
+            context.old_users.insert(mark.owner().clone(), mark.clone());
+        }
+        let (id, device) = (context.id, context.device);
+        self.worked_on.extend(device.filter(|_| real_work));
+        Some(id)
+    }
+
+    fn work(&mut self, work: Work, args: &[(Role, Handle)], mark: &Mark) {
+        self.note_use(mark, matches!(work, Work::Launch | Work::Copy));
+        match work {
+            Work::Launch if self.poisoned.is_none() => {
+                self.launches.retain(|earlier| !Arc::ptr_eq(&earlier.origin, &mark.origin));
+                if self.launches.len() >= LAUNCHES {
+                    self.launches.pop_front();
+                }
+                self.launches.push_back(mark.clone());
+            }
+            Work::Sync if args.iter().all(|(role, _)| *role == Role::Context) => self.launches.clear(),
+            Work::Sync => self.launches.retain(|launch| launch.tid != mark.tid),
+            _ => {}
+        }
+    }
+}

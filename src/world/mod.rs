@@ -1,0 +1,168 @@
+//! The state that events fold into, and the rules that say what a call does in it. No I/O, no clock.
+
+mod context;
+mod fold;
+mod history;
+mod observe;
+mod primary;
+mod process;
+mod resource;
+pub mod rules;
+mod thread;
+pub mod why;
+
+pub use context::{Context, ContextId, ContextKind, Death, Demise, Holding, Holdings};
+pub use history::History;
+pub use primary::Primary;
+pub use process::{Phase, Process};
+pub use resource::Resource;
+pub use thread::{Departure, Entry, Move, Thread};
+
+use crate::event::{Author, Code, Event, GpuSample, Name, Op, Origin, Pid, Tid, Watch, What};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// Past this many ended processes, the oldest is forgotten. Its findings stay.
+const ENDED_PROCESSES: usize = 1024;
+
+/// A call that something in the world points back to. It is its own evidence, and outlives history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    /// The event's place in the stream.
+    pub index: u64,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub result: Code,
+    pub origin: Arc<Origin>,
+}
+
+impl Mark {
+    pub fn owner(&self) -> &Name {
+        self.origin.owner()
+    }
+
+    /// "numba's cuCtxDestroy_v2 at a.py:10".
+    pub fn cite(&self) -> String {
+        format!("{}'s {} at {}", self.owner(), self.origin.call, self.origin.place())
+    }
+}
+
+/// How a value is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Measured,
+    Inferred,
+    Modelled,
+}
+
+impl Basis {
+    pub fn word(self) -> &'static str {
+        match self {
+            Basis::Measured => "measured",
+            Basis::Inferred => "inferred",
+            Basis::Modelled => "modelled",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    pub processes: BTreeMap<Pid, Arc<Process>>,
+    /// The latest sample of each device, by NVML's index.
+    pub gpus: BTreeMap<u32, Arc<GpuSample>>,
+    /// How many events have been folded, and so the index of the next.
+    pub events: u64,
+    pub time: u64,
+    ended: VecDeque<Pid>,
+}
+
+impl World {
+    pub fn process(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(&pid).map(Arc::as_ref)
+    }
+
+    /// The mark that `event` gets if it is folded next.
+    pub fn mark(&self, event: &Event) -> Option<Mark> {
+        let result = match event.what {
+            What::Call { result, .. } => result,
+            _ => Code::SUCCESS,
+        };
+        let origin = event.origin.clone()?;
+        Some(Mark { index: self.events, pid: event.pid, tid: event.tid, result, origin })
+    }
+
+    /// Applies what was observed, whatever the rules would have predicted.
+    pub fn apply(&mut self, event: &Event) {
+        let mark = self.mark(event);
+        self.events += 1;
+        self.time = self.time.max(event.time);
+        match &event.what {
+            What::Gpu(sample) => {
+                self.gpus.insert(sample.index, Arc::new((**sample).clone()));
+            }
+            What::Process { parent, name, watch } => self.announce(event.pid, *parent, name, watch),
+            What::Call { op: Op::Fork { child }, .. } => {
+                let parent = self.process(event.pid);
+                // The agent reports a fork only if CUDA had started, even where the parent is unseen.
+                let scripted = event.origin.as_ref().is_some_and(|origin| origin.caller.author == Author::Script);
+                let started = !scripted || parent.is_some_and(|parent| parent.started_cuda);
+                let init = parent.and_then(|parent| parent.init.clone());
+                if let Some(child) = self.processes.get_mut(child).filter(|_| started).map(Arc::make_mut) {
+                    (child.forked, child.inherited_init) = (mark, init);
+                }
+            }
+            what => {
+                if let Some(process) = self.processes.get_mut(&event.pid) {
+                    Arc::make_mut(process).apply(event.tid, what, mark);
+                }
+                if let What::Ended(_) = what {
+                    self.retire(event.pid);
+                }
+            }
+        }
+    }
+
+    /// A second announcement replaces the first: the process was hooked, ran another program, or
+    /// its pid was reused.
+    fn announce(&mut self, pid: Pid, parent: Option<Pid>, name: &Name, watch: &Watch) {
+        self.ended.retain(|ended| *ended != pid);
+        self.processes.insert(pid, Arc::new(Process::new(pid, parent, name.clone(), watch.clone())));
+    }
+
+    fn retire(&mut self, pid: Pid) {
+        self.ended.push_back(pid);
+        if self.ended.len() > ENDED_PROCESSES {
+            // Shells and helpers go first: they say nothing about CUDA.
+            let idle = |pid: &Pid| self.process(*pid).is_none_or(|p| p.watch == Watch::NoCuda);
+            let oldest = self.ended.iter().position(idle).unwrap_or(0);
+            if let Some(pid) = self.ended.remove(oldest) {
+                self.processes.remove(&pid);
+            }
+        }
+    }
+
+    /// Processes in tree order, each with its depth.
+    pub fn tree(&self) -> Vec<(usize, &Process)> {
+        let mut children = BTreeMap::<Option<Pid>, Vec<&Process>>::new();
+        for process in self.processes.values() {
+            let parent = process.parent.filter(|parent| self.processes.contains_key(parent));
+            children.entry(parent).or_default().push(process);
+        }
+        let mut tree = Vec::new();
+        // Reused pids can form a cycle with no root, so every group gets its turn.
+        while let Some((_, roots)) = children.pop_first() {
+            let mut pending: Vec<_> = roots.into_iter().rev().map(|root| (0, root)).collect();
+            while let Some((depth, process)) = pending.pop() {
+                tree.push((depth, process));
+                let below = children.remove(&Some(process.pid)).unwrap_or_default();
+                pending.extend(below.into_iter().rev().map(|child| (depth + 1, child)));
+            }
+        }
+        tree
+    }
+
+    /// Roughly the bytes that a copy of this world takes.
+    fn weight(&self) -> usize {
+        self.processes.values().map(|process| process.weight()).sum()
+    }
+}

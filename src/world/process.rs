@@ -1,0 +1,215 @@
+//! One process, and the questions that can be asked of it.
+
+use super::resource::Resources;
+use super::{Basis, Context, ContextId, ContextKind, Entry, Holdings, Mark, Primary, Resource, Thread};
+use crate::event::{DeviceInfo, Ending, Handle, Name, Ordinal, Pid, Tid, Watch};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Running,
+    Exiting,
+    /// Exit has gone so far that the driver no longer answers.
+    ShutDown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub pid: Pid,
+    pub parent: Option<Pid>,
+    pub name: Name,
+    pub watch: Watch,
+    pub phase: Phase,
+    pub ending: Option<Ending>,
+    pub devices: BTreeMap<Ordinal, DeviceInfo>,
+    pub threads: BTreeMap<Tid, Thread>,
+    pub contexts: BTreeMap<ContextId, Context>,
+    pub primaries: BTreeMap<Ordinal, Primary>,
+    pub resources: Resources,
+    /// Resources that belong to no context that we know.
+    pub unbound: Holdings,
+    /// The devices on which an allocation, a copy or a launch was seen.
+    pub worked_on: BTreeSet<Ordinal>,
+    pub started_cuda: bool,
+    pub init: Option<Mark>,
+    /// The fork that made this process, if its parent had started CUDA.
+    pub forked: Option<Mark>,
+    /// That start.
+    pub inherited_init: Option<Mark>,
+    /// The first call that reported a device fault.
+    pub poisoned: Option<Mark>,
+    /// The latest launches since the last good sync.
+    pub launches: VecDeque<Mark>,
+    /// The state just before exit began.
+    pub before_exit: Option<Arc<Process>>,
+    pub lost_lifecycle: u64,
+    pub lost_other: u64,
+    /// Lifecycle events were lost, and the snapshot that repairs the state has not ended yet.
+    pub in_gap: bool,
+    pub calls: u64,
+    pub pairs: u64,
+    /// How often the driver's state was found to differ from what the calls implied.
+    pub corrections: u64,
+    pub(super) by_handle: FxHashMap<Handle, ContextId>,
+    pub(super) dead: VecDeque<ContextId>,
+    /// During a snapshot, the contexts that it has not yet shown to be alive.
+    pub(super) unconfirmed: Vec<ContextId>,
+    pub(super) next_id: u64,
+}
+
+impl Process {
+    pub(super) fn new(pid: Pid, parent: Option<Pid>, name: Name, watch: Watch) -> Process {
+        Process {
+            pid,
+            parent,
+            name,
+            started_cuda: watch == Watch::Attached,
+            watch,
+            phase: Phase::Running,
+            ending: None,
+            devices: BTreeMap::new(),
+            threads: BTreeMap::new(),
+            contexts: BTreeMap::new(),
+            primaries: BTreeMap::new(),
+            resources: Resources::default(),
+            unbound: Holdings::default(),
+            worked_on: BTreeSet::new(),
+            init: None,
+            forked: None,
+            inherited_init: None,
+            poisoned: None,
+            launches: VecDeque::new(),
+            before_exit: None,
+            lost_lifecycle: 0,
+            lost_other: 0,
+            in_gap: false,
+            calls: 0,
+            pairs: 0,
+            corrections: 0,
+            by_handle: FxHashMap::default(),
+            dead: VecDeque::new(),
+            unconfirmed: Vec::new(),
+            next_id: 1,
+        }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        matches!(self.watch, Watch::Modelled | Watch::FromStart | Watch::Attached)
+    }
+
+    /// Whether every resource and every use of a context since the start is known.
+    pub fn is_complete(&self) -> bool {
+        self.watch != Watch::Attached && self.lost_lifecycle == 0 && self.lost_other == 0
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.ending.is_some() || self.phase > Phase::Running
+    }
+
+    /// The state that a report describes: as it was before exit began.
+    pub fn settled(&self) -> &Process {
+        self.before_exit.as_deref().unwrap_or(self)
+    }
+
+    pub fn basis(&self, measured: bool) -> Basis {
+        match self.watch {
+            Watch::Modelled => Basis::Modelled,
+            _ if measured => Basis::Measured,
+            _ => Basis::Inferred,
+        }
+    }
+
+    /// What references that no call accounts for are shown as.
+    pub fn unclaimed_label(&self) -> &'static str {
+        if self.watch == Watch::Attached { "before attach" } else { "unseen" }
+    }
+
+    pub fn thread_name(&self, tid: Tid) -> String {
+        let name = self.threads.get(&tid).and_then(|thread| thread.name.as_deref());
+        name.map_or_else(|| format!("thread {}", tid.0), str::to_owned)
+    }
+
+    /// The context that has this handle now, or had it last.
+    pub fn context_at(&self, handle: Handle) -> Option<&Context> {
+        self.contexts.get(self.by_handle.get(&handle)?)
+    }
+
+    /// The context that a stack entry means, even if its address has since been reused.
+    pub fn context_of(&self, entry: &Entry) -> Option<&Context> {
+        entry.created.map_or_else(|| self.context_at(entry.handle), |id| self.contexts.get(&id))
+    }
+
+    pub fn top(&self, tid: Tid) -> Option<&Entry> {
+        self.threads.get(&tid)?.top()
+    }
+
+    pub fn current(&self, tid: Tid) -> Option<&Context> {
+        self.context_of(self.top(tid)?)
+    }
+
+    /// The context that the thread's work goes into: for a green context, its primary.
+    pub fn workplace(&self, tid: Tid) -> Option<&Context> {
+        let context = self.context_at(self.top(tid)?.handle)?;
+        match context.kind {
+            ContextKind::Green => self.primary_context(context.device?),
+            _ => Some(context),
+        }
+    }
+
+    pub fn primary_context(&self, device: Ordinal) -> Option<&Context> {
+        self.contexts.get(&self.primaries.get(&device)?.context?)
+    }
+
+    pub fn is_active(&self, device: Ordinal) -> bool {
+        self.primary_context(device).is_some_and(Context::is_alive)
+    }
+
+    pub fn refcount(&self, device: Ordinal) -> Option<u32> {
+        match self.primaries.get(&device) {
+            Some(primary) => primary.refcount,
+            None => (self.watch != Watch::Attached).then_some(0),
+        }
+    }
+
+    pub fn home_of(&self, resource: &Resource) -> Option<&Context> {
+        self.contexts.get(&resource.context?)
+    }
+
+    /// The dead context that took the resource with it.
+    pub fn lost_with(&self, resource: &Resource) -> Option<&Context> {
+        let mortal = resource.freed.is_none() && resource.kind.dies_with_context();
+        self.home_of(resource).filter(|home| mortal && !home.is_alive())
+    }
+
+    pub fn is_live(&self, resource: &Resource) -> bool {
+        resource.freed.is_none() && self.lost_with(resource).is_none()
+    }
+
+    /// The live contexts' holdings, then those that belong to no context.
+    pub fn live_holdings(&self) -> impl Iterator<Item = &Holdings> {
+        let alive = self.contexts.values().filter(|context| context.is_alive());
+        alive.map(|context| &context.holdings).chain([&self.unbound])
+    }
+
+    /// Device memory in live resources, by owner.
+    pub fn bytes_by_owner(&self) -> BTreeMap<Name, u64> {
+        let mut owners = BTreeMap::<Name, u64>::new();
+        for (owner, holding) in self.live_holdings().flat_map(|holdings| &holdings.0) {
+            let bytes = owners.entry(owner.clone()).or_default();
+            *bytes = bytes.saturating_add(holding.bytes);
+        }
+        owners
+    }
+
+    /// The id that the next context will get.
+    pub fn next_context(&self) -> ContextId {
+        ContextId(self.next_id)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
+        160 * (8 + self.resources.count() + 2 * self.contexts.len() + threads.sum::<usize>())
+    }
+}

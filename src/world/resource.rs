@@ -1,0 +1,129 @@
+//! Buffers, streams, events and modules, live and as tombstones.
+
+use super::{ContextId, Mark};
+use crate::event::{Handle, Name, ResourceKind, Role};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+
+/// Freed resources that are remembered, to explain a later use.
+const TOMBSTONES: usize = 4096;
+/// Past this, new resources are not followed and count as unknown.
+const MOST: usize = 1_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub kind: ResourceKind,
+    pub handle: Handle,
+    pub bytes: u64,
+    /// None for what belongs to the process, or was made in a context that we do not know.
+    pub context: Option<ContextId>,
+    /// The module of a kernel.
+    pub within: Handle,
+    pub label: Option<Name>,
+    pub made: Mark,
+    pub freed: Option<Mark>,
+}
+
+impl Resource {
+    pub fn device_bytes(&self) -> u64 {
+        if self.kind == ResourceKind::Pinned { 0 } else { self.bytes }
+    }
+
+    /// "buffer weights", or "buffer 0x7f00".
+    pub fn name(&self) -> String {
+        match &self.label {
+            Some(label) => format!("{} {label}", self.kind.noun()),
+            None => format!("{} {:#x}", self.kind.noun(), self.handle.0),
+        }
+    }
+
+    fn end(&self) -> Handle {
+        Handle(self.handle.0.saturating_add(self.bytes.max(1)))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    /// Address ranges, which never overlap.
+    memory: BTreeMap<Handle, Resource>,
+    handles: FxHashMap<Handle, Resource>,
+    tombstones: VecDeque<(Role, Handle, u64)>,
+}
+
+impl Resources {
+    pub fn count(&self) -> usize {
+        self.memory.len() + self.handles.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.count() >= MOST
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Resource> {
+        self.memory.values().chain(self.handles.values())
+    }
+
+    /// The resource that `handle` names or, for memory, points into.
+    pub fn find(&self, role: Role, handle: Handle) -> Option<&Resource> {
+        match role {
+            Role::Memory => self.memory.range(..=handle).next_back().map(|(_, r)| r).filter(|r| handle < r.end()),
+            _ => self.handles.get(&handle).filter(|resource| resource.kind.role() == role),
+        }
+    }
+
+    pub(super) fn exact(&mut self, role: Role, handle: Handle) -> Option<&mut Resource> {
+        match role {
+            Role::Memory => self.memory.get_mut(&handle),
+            _ => self.handles.get_mut(&handle),
+        }
+    }
+
+    /// Adds a resource, and returns those whose addresses it reuses.
+    pub(super) fn insert(&mut self, resource: Resource) -> Vec<Resource> {
+        if resource.kind.role() != Role::Memory {
+            return self
+                .handles
+                .insert(resource.handle, resource)
+                .filter(|old| old.freed.is_none())
+                .into_iter()
+                .collect();
+        }
+        let mut replaced = Vec::new();
+        while let Some((&start, old)) = self.memory.range(..resource.end()).next_back() {
+            if old.end() <= resource.handle {
+                break;
+            }
+            replaced.extend(self.memory.remove(&start).filter(|old| old.freed.is_none()));
+        }
+        self.memory.insert(resource.handle, resource);
+        replaced
+    }
+
+    /// Marks a resource as freed, and returns it if it was not already.
+    pub(super) fn free(&mut self, role: Role, handle: Handle, by: &Mark) -> Option<Resource> {
+        let resource = self.exact(role, handle).filter(|resource| resource.freed.is_none())?;
+        resource.freed = Some(by.clone());
+        let resource = resource.clone();
+        self.tombstones.push_back((role, handle, by.index));
+        if self.tombstones.len() > TOMBSTONES {
+            self.forget_oldest();
+        }
+        Some(resource)
+    }
+
+    fn forget_oldest(&mut self) {
+        let Some((role, handle, index)) = self.tombstones.pop_front() else { return };
+        let same = self.exact(role, handle).and_then(|r| r.freed.as_ref()).is_some_and(|by| by.index == index);
+        match role {
+            _ if !same => {}
+            Role::Memory => drop(self.memory.remove(&handle)),
+            Role::Module => self.handles.retain(|_, r| r.handle != handle && r.within != handle),
+            _ => drop(self.handles.remove(&handle)),
+        }
+    }
+
+    pub(super) fn retain(&mut self, keep: impl Fn(&Resource) -> bool) {
+        self.memory.retain(|_, resource| keep(resource));
+        self.handles.retain(|_, resource| keep(resource));
+    }
+}

@@ -1,0 +1,287 @@
+//! What the driver answers to a call in a given state, and why. The product's only copy of this.
+//!
+//! The rules for one device are held to recordings of a real driver. Those for two devices, for
+//! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
+
+use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
+use crate::event::{Code, Handle, Op, Ordinal, ResourceKind, Role, Tid, Watch, Work};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Returns(Code),
+    /// A real driver may crash, or act on something else.
+    Undefined,
+    /// The state is not known well enough to say.
+    Unknown,
+}
+
+/// Why a call cannot succeed.
+#[derive(Clone, Debug)]
+pub enum Reason {
+    Forked(Mark),
+    ShutDown,
+    Poisoned(Mark),
+    NoSuchDevice(Ordinal),
+    /// With the call that took the last entry, if there ever was one.
+    EmptyStack(Option<Box<Departure>>),
+    DeadContext(ContextId),
+    /// The resource died with its context.
+    Lost(Resource),
+    Freed(Resource),
+    /// The resource belongs to another context than the one that the call works in.
+    Elsewhere {
+        resource: Resource,
+        here: ContextId,
+    },
+    NoReference(Ordinal),
+    Null(Role),
+    ZeroSize,
+    TooLarge,
+    DestroyPrimary,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+}
+
+/// What `op` would return if thread `tid` called it now.
+pub fn predict(process: &Process, tid: Tid, op: &Op) -> Verdict {
+    let survey = Survey::of(process, tid, op);
+    match survey.obstacles.into_iter().next() {
+        Some((outcome, reason)) => Verdict { outcome, reason: Some(reason) },
+        None if survey.blind => Verdict { outcome: Outcome::Unknown, reason: None },
+        None => Verdict { outcome: Outcome::Returns(Code::SUCCESS), reason: None },
+    }
+}
+
+/// Why `op` failed with `code`, if the state explains it. Of several obstacles this is the deepest,
+/// where `predict` gives the one that the driver meets first.
+pub fn explain(process: &Process, tid: Tid, op: &Op, code: Code) -> Option<Reason> {
+    let reasons = Survey::of(process, tid, op).obstacles.into_iter().map(|(_, reason)| reason);
+    reasons.filter(|reason| reason.can_give(code)).min_by_key(|reason| match reason {
+        Reason::Forked(_) | Reason::ShutDown | Reason::Poisoned(_) => 0,
+        Reason::Lost(_) => 1,
+        _ => 2,
+    })
+}
+
+impl Reason {
+    /// One cause gives several codes, but not just any: a dead stream does not exhaust memory.
+    fn can_give(&self, code: Code) -> bool {
+        let crashed = code == Code::NEVER_RETURNED;
+        let no_context = code == Code::INVALID_CONTEXT || code == Code::CONTEXT_IS_DESTROYED;
+        let bad_argument = no_context || code == Code::INVALID_VALUE || code == Code::INVALID_HANDLE;
+        match self {
+            Reason::Forked(_) => true,
+            Reason::ShutDown => code == Code::DEINITIALIZED,
+            Reason::Poisoned(_) => code.is_sticky(),
+            Reason::NoSuchDevice(_) => code == Code::INVALID_DEVICE,
+            Reason::EmptyStack(_) | Reason::NoReference(_) | Reason::DestroyPrimary => no_context,
+            Reason::DeadContext(_) | Reason::Lost(_) | Reason::Freed(_) => bad_argument || crashed,
+            Reason::Elsewhere { .. } | Reason::Null(_) | Reason::ZeroSize => bad_argument,
+            Reason::TooLarge => code == Code::OUT_OF_MEMORY,
+        }
+    }
+}
+
+/// Everything that stands in a call's way, in the order in which the driver checks.
+struct Survey<'a> {
+    process: &'a Process,
+    tid: Tid,
+    obstacles: Vec<(Outcome, Reason)>,
+    blind: bool,
+}
+
+impl<'a> Survey<'a> {
+    fn of(process: &'a Process, tid: Tid, op: &Op) -> Survey<'a> {
+        let mut survey = Survey { process, tid, obstacles: Vec::new(), blind: process.in_gap };
+        if !matches!(op, Op::Fork { .. }) {
+            survey.check_process(op);
+        }
+        if !process.in_gap {
+            survey.check_op(op);
+        }
+        survey
+    }
+
+    fn fail(&mut self, code: Code, reason: Reason) {
+        self.obstacles.push((Outcome::Returns(code), reason));
+    }
+
+    fn check_process(&mut self, op: &Op) {
+        if self.process.phase == Phase::ShutDown {
+            self.fail(Code::DEINITIALIZED, Reason::ShutDown);
+        }
+        if let Some(fork) = &self.process.forked {
+            self.fail(Code::NOT_INITIALIZED, Reason::Forked(fork.clone()));
+        }
+        let reaches_device = op.is_work() || matches!(op, Op::Free { .. } | Op::Create { .. } | Op::Retain { .. });
+        if let Some(fault) = self.process.poisoned.as_ref().filter(|_| reaches_device) {
+            self.fail(fault.result, Reason::Poisoned(fault.clone()));
+        }
+    }
+
+    fn check_op(&mut self, op: &Op) {
+        match *op {
+            Op::Init | Op::Fork { .. } | Op::GreenAlias { .. } => {}
+            Op::Retain { device, .. }
+            | Op::Reset { device, .. }
+            | Op::Create { device, .. }
+            | Op::GreenCreate { device, .. }
+            | Op::Release { device, legacy: true }
+            | Op::Flags { device: Some(device), .. } => self.need_device(device),
+            Op::Release { device, legacy: false } => {
+                self.need_device(device);
+                match self.process.refcount(device) {
+                    Some(0) => self.fail(Code::INVALID_CONTEXT, Reason::NoReference(device)),
+                    Some(_) => {}
+                    None => self.blind = true,
+                }
+            }
+            Op::Destroy { context } if self.process.context_at(context).is_some_and(Context::is_primary) => {
+                self.fail(Code::INVALID_CONTEXT, Reason::DestroyPrimary);
+            }
+            Op::Destroy { context } | Op::Push { context } if context.is_null() => {
+                self.fail(Code::INVALID_VALUE, Reason::Null(Role::Context));
+            }
+            Op::Destroy { context } | Op::Detach { context } | Op::GreenDestroy { green: context } => {
+                self.need_alive(self.process.context_at(context));
+            }
+            Op::Push { context } | Op::Set { context } => {
+                if let Some(stale) = self.process.context_at(context).filter(|c| c.stale) {
+                    self.obstacles.push((Outcome::Undefined, Reason::DeadContext(stale.id)));
+                }
+            }
+            Op::Pop => self.need_entry(),
+            Op::Attach | Op::Flags { device: None, .. } => self.need_context(),
+            Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
+            Op::Free { role, handle } => {
+                if self.process.top(self.tid).is_some() {
+                    self.need_alive(self.process.current(self.tid));
+                }
+                if !handle.is_null() {
+                    self.need_resource(role, handle);
+                }
+            }
+            Op::Use { work, ref args } => self.check_use(work, args),
+        }
+    }
+
+    fn need_device(&mut self, device: Ordinal) {
+        if !self.process.devices.is_empty() && !self.process.devices.contains_key(&device) {
+            self.fail(Code::INVALID_DEVICE, Reason::NoSuchDevice(device));
+        }
+    }
+
+    fn need_entry(&mut self) {
+        match self.process.threads.get(&self.tid) {
+            Some(thread) if thread.is_known_empty() => {
+                let last = thread.departures.last().cloned().map(Box::new);
+                self.fail(Code::INVALID_CONTEXT, Reason::EmptyStack(last));
+            }
+            Some(thread) => self.blind |= thread.stack.is_empty(),
+            None if self.process.watch == Watch::Attached => self.blind = true,
+            None => self.fail(Code::INVALID_CONTEXT, Reason::EmptyStack(None)),
+        }
+    }
+
+    fn need_context(&mut self) {
+        self.need_entry();
+        if self.process.top(self.tid).is_some() {
+            self.need_alive(self.process.current(self.tid));
+        }
+    }
+
+    fn need_alive(&mut self, context: Option<&Context>) {
+        match context {
+            Some(context) if context.stale => {
+                self.obstacles.push((Outcome::Undefined, Reason::DeadContext(context.id)));
+            }
+            Some(context) if !context.is_alive() => {
+                self.fail(Code::CONTEXT_IS_DESTROYED, Reason::DeadContext(context.id));
+            }
+            Some(_) => {}
+            None => self.blind = true,
+        }
+    }
+
+    fn check_make(&mut self, kind: ResourceKind, bytes: u64, within: Handle) {
+        if kind.dies_with_context() || kind == ResourceKind::Pooled {
+            self.need_context();
+        }
+        if !within.is_null() {
+            self.need_resource(if kind == ResourceKind::Function { Role::Module } else { Role::Stream }, within);
+        }
+        if kind != ResourceKind::Buffer {
+            return;
+        }
+        if bytes == 0 {
+            self.fail(Code::INVALID_VALUE, Reason::ZeroSize);
+        }
+        let device = self.process.workplace(self.tid).and_then(|context| context.device);
+        let Some(capacity) = device.and_then(|device| self.process.devices.get(&device)?.bytes) else { return };
+        let there = self.process.contexts.values().filter(|c| c.is_alive() && c.device == device);
+        if there.fold(bytes, |sum, context| sum.saturating_add(context.holdings.bytes())) > capacity {
+            self.fail(Code::OUT_OF_MEMORY, Reason::TooLarge);
+        }
+    }
+
+    fn need_resource(&mut self, role: Role, handle: Handle) {
+        let invalid = if role == Role::Memory { Code::INVALID_VALUE } else { Code::INVALID_HANDLE };
+        let outcome = if role == Role::Stream { Outcome::Undefined } else { Outcome::Returns(invalid) };
+        match self.process.resources.find(role, handle) {
+            _ if role == Role::Context => self.need_alive(self.process.context_at(handle)),
+            None if handle.is_null() => self.fail(invalid, Reason::Null(role)),
+            None => self.blind = true,
+            Some(resource) => {
+                let module = self.process.resources.find(Role::Module, resource.within);
+                let freed = [Some(resource), module].into_iter().flatten().find(|r| r.freed.is_some());
+                if let Some(freed) = freed {
+                    self.obstacles.push((outcome, Reason::Freed(freed.clone())));
+                } else if self.process.lost_with(resource).is_some() {
+                    self.obstacles.push((outcome, Reason::Lost(resource.clone())));
+                }
+            }
+        }
+    }
+
+    fn check_use(&mut self, work: Work, args: &[(Role, Handle)]) {
+        let stream = args.iter().find(|(role, handle)| *role == Role::Stream && !handle.is_null());
+        if let Some(&(role, handle)) = stream {
+            self.need_resource(role, handle);
+        }
+        let stream = stream.map(|&(role, handle)| self.process.resources.find(role, handle));
+        let must_match = matches!(work, Work::Launch | Work::Record);
+        if let Some(Some(stream)) = stream.filter(|_| must_match) {
+            self.need_same_context(args, stream.context);
+        }
+        if !args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null()) {
+            self.need_context();
+        }
+        for &(role, handle) in args {
+            if role != Role::Stream && !(role == Role::Context && handle.is_null()) {
+                self.need_resource(role, handle);
+            }
+        }
+        if must_match && stream.is_none() {
+            self.need_same_context(args, self.process.workplace(self.tid).map(|context| context.id));
+        }
+    }
+
+    /// A kernel or an event works only in its own context.
+    fn need_same_context(&mut self, args: &[(Role, Handle)], here: Option<ContextId>) {
+        let Some(here) = here else { return };
+        for &(role, handle) in args.iter().filter(|(role, _)| matches!(role, Role::Function | Role::Event)) {
+            let found = self.process.resources.find(role, handle);
+            if let Some(resource) = found.filter(|r| r.context.is_some_and(|home| home != here)) {
+                let reason = match self.process.lost_with(resource) {
+                    Some(_) => Reason::Lost(resource.clone()),
+                    None => Reason::Elsewhere { resource: resource.clone(), here },
+                };
+                self.fail(Code::INVALID_HANDLE, reason);
+            }
+        }
+    }
+}

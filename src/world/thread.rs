@@ -1,0 +1,130 @@
+//! A thread's context stack, with who put each entry there and who took it away.
+
+use super::{ContextId, Mark};
+use crate::event::{Handle, Name};
+
+/// Past this depth the lower half of a stack is forgotten.
+const DEEPEST: usize = 1 << 18;
+const DEPARTURES: usize = 32;
+
+/// A way of changing the top of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    Push,
+    Create,
+    Set,
+    Pop,
+    Destroy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub handle: Handle,
+    /// For a created context, the one that had this handle then. The address may since be reused.
+    pub created: Option<ContextId>,
+    /// The call that added this level. None if it is older than the watch.
+    pub opened: Option<(Move, Mark)>,
+    /// The call that put this handle at this level.
+    pub placed: Option<(Move, Mark)>,
+    /// Whether a set has put another context at this level since it was opened.
+    pub replaced: bool,
+}
+
+impl Entry {
+    pub fn pushed_by(&self) -> Option<&Mark> {
+        self.opened.as_ref().filter(|(how, _)| *how == Move::Push).map(|(_, mark)| mark)
+    }
+
+    pub fn placer(&self) -> Option<&Mark> {
+        self.placed.as_ref().map(|(_, mark)| mark)
+    }
+
+    /// Whether `owner` opened this level or placed its context, or it is not known who did.
+    pub fn may_belong_to(&self, owner: &Name) -> bool {
+        [&self.opened, &self.placed].into_iter().any(|by| by.as_ref().is_none_or(|(_, by)| by.owner() == owner))
+    }
+}
+
+/// The call after which an entry was no longer the top.
+#[derive(Clone, Debug)]
+pub struct Departure {
+    pub entry: Entry,
+    pub how: Move,
+    pub by: Mark,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Thread {
+    pub name: Option<Name>,
+    /// Bottom first.
+    pub stack: Vec<Entry>,
+    /// There may be entries beneath `stack` that we have not seen.
+    pub partial: bool,
+    /// Whether `stack` was read from the driver since it last changed.
+    pub measured: bool,
+    /// Pushes above `stack` that are open now but not recorded.
+    pub open: Vec<Entry>,
+    /// The latest departure of each of the last few contexts, oldest first.
+    pub departures: Vec<Departure>,
+    pub last_call: Option<Mark>,
+}
+
+impl Thread {
+    pub fn top(&self) -> Option<&Entry> {
+        self.stack.last()
+    }
+
+    pub fn is_known_empty(&self) -> bool {
+        self.stack.is_empty() && !self.partial
+    }
+
+    /// The whole stack as it is now, bottom first.
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.stack.iter().chain(&self.open)
+    }
+
+    pub fn departure_of(&self, handle: Handle) -> Option<&Departure> {
+        self.departures.iter().find(|departure| departure.entry.handle == handle)
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        if let (Some(top), Some((how, by))) = (self.top(), &entry.placed)
+            && top.handle != entry.handle
+        {
+            self.depart(top.clone(), *how, by);
+        }
+        if self.stack.len() >= DEEPEST {
+            self.stack.drain(..DEEPEST / 2);
+            self.partial = true;
+        }
+        self.stack.push(entry);
+        self.measured = false;
+    }
+
+    pub(super) fn pop(&mut self, how: Move, by: &Mark) {
+        if let Some(entry) = self.stack.pop() {
+            self.depart(entry, how, by);
+        }
+        self.measured = false;
+    }
+
+    /// Replaces the top, or pushes onto an empty stack.
+    pub(super) fn set(&mut self, mut entry: Entry) {
+        let Some(top) = self.stack.pop() else { return self.push(entry) };
+        entry.opened = top.opened.clone();
+        entry.replaced = top.replaced || top.handle != entry.handle;
+        if let Some((how, by)) = entry.placed.as_ref().filter(|_| top.handle != entry.handle) {
+            self.depart(top, *how, by);
+            self.measured = false;
+        }
+        self.stack.push(entry);
+    }
+
+    fn depart(&mut self, entry: Entry, how: Move, by: &Mark) {
+        self.departures.retain(|departure| departure.entry.handle != entry.handle);
+        if self.departures.len() >= DEPARTURES {
+            self.departures.remove(0);
+        }
+        self.departures.push(Departure { entry, how, by: by.clone() });
+    }
+}

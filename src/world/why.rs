@@ -1,0 +1,195 @@
+//! The rules in words: what a call is about to do, or why it cannot.
+
+use super::rules::Reason;
+use super::{Context, ContextId, Demise, Move, Process};
+use crate::event::{Handle, Op, Ordinal, ResourceKind, Role, Tid, Work};
+use crate::text;
+
+pub fn context_name(process: &Process, handle: Handle) -> String {
+    match process.context_at(handle) {
+        Some(context) => context.name(),
+        None if handle.is_null() => "none".to_owned(),
+        None => format!("{:#x}", handle.0),
+    }
+}
+
+fn name_of(process: &Process, id: ContextId) -> String {
+    process.contexts.get(&id).map_or_else(|| "a forgotten context".to_owned(), Context::name)
+}
+
+/// "was reset by numba's cuDevicePrimaryCtxReset_v2 at a.py:10".
+pub fn fate(context: &Context) -> String {
+    let Some(death) = &context.death else { return "is alive".to_owned() };
+    let Some(by) = &death.by else { return "died by a call that was not seen".to_owned() };
+    match death.how {
+        Demise::Reset => format!("was reset by {}", by.cite()),
+        Demise::Destroy => format!("was destroyed by {}", by.cite()),
+        Demise::LastRelease => format!("lost its last reference to {}", by.cite()),
+    }
+}
+
+fn obituary(process: &Process, id: Option<ContextId>) -> String {
+    match id.and_then(|id| process.contexts.get(&id)) {
+        Some(context) => format!("{} {}", context.name(), fate(context)),
+        None => "its context is dead".to_owned(),
+    }
+}
+
+pub fn failure(process: &Process, reason: &Reason) -> String {
+    match reason {
+        Reason::Forked(fork) => {
+            format!("This process comes from {}, after CUDA had started. CUDA does not survive a fork.", fork.cite())
+        }
+        Reason::ShutDown => "The process is exiting, and CUDA's own exit handler has already run.".to_owned(),
+        Reason::Poisoned(first) => format!(
+            "A kernel faulted, as {} first reported. That poisons every context of the process, even across a reset.",
+            first.cite()
+        ),
+        Reason::NoSuchDevice(device) => format!("There is no GPU {device}."),
+        Reason::EmptyStack(None) => "This thread's stack is empty: no context has been made current on it.".to_owned(),
+        Reason::EmptyStack(Some(last)) => format!("This thread's stack is empty since {}.", last.by.cite()),
+        Reason::DeadContext(id) => {
+            let stale = process.contexts.get(id).is_some_and(|context| context.stale);
+            let reuse = if stale { " A context created since may have the same address." } else { "" };
+            format!("{}.{reuse}", obituary(process, Some(*id)))
+        }
+        Reason::Lost(resource) => {
+            format!("The {} died with its context: {}.", resource.name(), obituary(process, resource.context))
+        }
+        Reason::Freed(resource) => {
+            let by = resource.freed.as_ref().map_or_else(String::new, |by| format!(" by {}", by.cite()));
+            format!("The {} was already freed{by}.", resource.name())
+        }
+        Reason::Elsewhere { resource, here } => {
+            let home = resource.context.map_or_else(String::new, |id| name_of(process, id));
+            format!(
+                "The {} works only in its own context, {home}, but this call works in {}.",
+                resource.name(),
+                name_of(process, *here)
+            )
+        }
+        Reason::NoReference(device) => match process.primaries.get(device).and_then(|p| p.last_release.as_ref()) {
+            Some(last) => format!("The refcount is 0 since {}.", last.cite()),
+            None => "The refcount is 0: nobody has acquired the primary.".to_owned(),
+        },
+        Reason::Null(Role::Context) => "That is no context.".to_owned(),
+        Reason::Null(_) => "The handle is null, because the call that should have made it failed.".to_owned(),
+        Reason::ZeroSize => "The driver does not allocate 0 bytes.".to_owned(),
+        Reason::TooLarge => "The device does not have that much memory left.".to_owned(),
+        Reason::DestroyPrimary => "The primary context cannot be destroyed, only released or reset.".to_owned(),
+    }
+}
+
+/// "torch (2 MiB) and cupy (1 KiB, 2 modules)".
+pub fn holdings(context: &Context) -> String {
+    text::list(context.holdings.0.iter().map(|(owner, holding)| format!("{owner} ({})", holding.describe())))
+}
+
+fn losses(context: Option<&Context>) -> String {
+    match context.filter(|context| context.is_alive() && !context.holdings.0.is_empty()) {
+        Some(context) => format!(" Lost with it: what {} had.", holdings(context)),
+        None => String::new(),
+    }
+}
+
+fn release(process: &Process, device: Ordinal) -> String {
+    match process.refcount(device) {
+        Some(0) => "The legacy release succeeds even with no reference left.".to_owned(),
+        Some(1) if process.is_active(device) => {
+            format!(
+                "That was the last reference, so the primary dies, even where it is current.{}",
+                losses(process.primary_context(device))
+            )
+        }
+        Some(count) => format!(
+            "The refcount goes from {count} to {}. The driver does not check whose reference it was.",
+            count - 1
+        ),
+        None => "One reference fewer.".to_owned(),
+    }
+}
+
+/// What `op` does when it succeeds, given the state before it.
+pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
+    let top = process.top(tid).map(|top| context_name(process, top.handle));
+    let here = top.clone().unwrap_or_else(|| "no context".to_owned());
+    match *op {
+        Op::Init => "CUDA starts, and registers its own exit handler.".to_owned(),
+        Op::Retain { device, .. } => match process.primary_context(device) {
+            Some(context) if context.is_alive() => {
+                "One more reference to the shared primary. No stack changes.".to_owned()
+            }
+            Some(_) => "A new, empty generation of the primary comes to life under the same handle. No stack changes."
+                .to_owned(),
+            None => "The first reference brings the primary context to life. It is not made current.".to_owned(),
+        },
+        Op::Release { device, .. } => release(process, device),
+        Op::Reset { device, legacy } => {
+            let rest = if legacy {
+                "The legacy call also drops one reference."
+            } else {
+                "The refcount and the stacks stay as they are."
+            };
+            format!("A reset kills the primary for every owner. {rest}{}", losses(process.primary_context(device)))
+        }
+        Op::Flags { .. } => {
+            "The primary has one set of flags, so this changes how every owner waits for the GPU.".to_owned()
+        }
+        Op::Create { .. } => match top {
+            Some(top) => format!("A new private context is pushed, and buries {top}."),
+            None => "A new private context is made and pushed.".to_owned(),
+        },
+        Op::Destroy { context } | Op::Detach { context } => {
+            let popped = process.top(tid).is_some_and(|top| top.handle == context);
+            let stacks = if popped {
+                "It is popped here; any other entry for it dangles."
+            } else {
+                "Any stack entry for it dangles."
+            };
+            format!("{} dies. {stacks}{}", context_name(process, context), losses(process.context_at(context)))
+        }
+        Op::Push { context } => match top {
+            Some(top) => format!(
+                "{} is current on this thread, and {top} waits beneath it for the pop.",
+                context_name(process, context)
+            ),
+            None => format!("{} is current, on this thread only.", context_name(process, context)),
+        },
+        Op::Set { context } if !context.is_null() => match process.top(tid) {
+            Some(top) if top.handle == context => format!("{here} was current already."),
+            Some(top) => {
+                let whose = top.placed.as_ref().filter(|(how, _)| *how != Move::Pop);
+                let whose =
+                    whose.map_or_else(String::new, |(_, by)| format!(", which {} had made current", by.owner()));
+                format!(
+                    "A set replaces the top: {} takes the place of {here}{whose}. No pop brings it back.",
+                    context_name(process, context)
+                )
+            }
+            None => format!("The stack was empty, so {} is pushed.", context_name(process, context)),
+        },
+        Op::Pop | Op::Set { .. } => {
+            let below = process.threads.get(&tid).and_then(|thread| thread.stack.iter().rev().nth(1));
+            match (top, below) {
+                (None, _) => "The stack was empty already.".to_owned(),
+                (_, Some(below)) => {
+                    format!("{here} leaves the stack, and {} is current again.", context_name(process, below.handle))
+                }
+                (_, None) => format!("{here} leaves the stack, which is now empty. Popping frees nothing."),
+            }
+        }
+        Op::Make { kind: ResourceKind::Function, .. } => String::new(),
+        Op::Make { kind, .. } => {
+            format!("The {} belongs to {here}, because that is current, and dies with it.", kind.noun())
+        }
+        Op::Free { .. } => "It is given back to the driver.".to_owned(),
+        Op::Use { work: Work::Launch, .. } => "The kernel is in its own context, so it runs.".to_owned(),
+        Op::Use { work: Work::Copy, .. } => "The buffer is alive, and any live context may use it.".to_owned(),
+        Op::Use { .. } => format!("{here} is current and alive."),
+        Op::Fork { .. } if process.started_cuda => {
+            "The child gets a copy of the memory, but no working CUDA.".to_owned()
+        }
+        Op::Fork { .. } => "CUDA has not started, so the child can start its own.".to_owned(),
+        Op::Attach | Op::GreenCreate { .. } | Op::GreenAlias { .. } | Op::GreenDestroy { .. } => String::new(),
+    }
+}

@@ -1,0 +1,19 @@
+"""A worker thread closes Numba, under the main thread's CuPy array."""
+import threading
+
+import cupy
+import numpy
+from numba import cuda
+
+
+def work():
+    cuda.to_device(numpy.ones(9))
+    cuda.close()  # culprit: reset-under-owner
+
+
+x = cupy.arange(1 << 20)
+cupy.cuda.Device().synchronize()
+worker = threading.Thread(target=work)
+worker.start()
+worker.join()
+x.get()

@@ -1,0 +1,7 @@
+"""Numba is the only owner, so its close() harms nobody."""
+import numpy
+from numba import cuda
+
+for _ in range(2):
+    print(cuda.to_device(numpy.ones(9)).copy_to_host().sum())
+    cuda.close()

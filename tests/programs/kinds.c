@@ -1,0 +1,185 @@
+// Each kind of fault, and its nearly identical healthy twin.
+// usage: kinds NAME faulty|healthy. The line to blame ends with "culprit NAME".
+#include "cuda.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int framework_select(int), framework_start(void), framework_read(void), framework_run(void), framework_grow(void);
+
+static int faulty;
+static void *context, *buffer;
+
+static void on_thread(void *(*work)(void *)) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, work, NULL);
+  pthread_join(thread, NULL);
+}
+
+static void *close_device(void *unused) {
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuDevicePrimaryCtxRelease_v2(0);
+  if (faulty) cuDevicePrimaryCtxReset_v2(0);  // culprit reset, culprit silent-reset, culprit unused-reset
+  return NULL;
+}
+
+static int reset(void) { framework_start(), on_thread(close_device); return framework_read(); }
+static int silent_reset(void) { framework_start(), close_device(NULL); return framework_grow(); }
+static int unused_reset(void) { framework_start(), close_device(NULL); return 0; }
+
+static int destroy(void) {
+  cuCtxCreate_v2(&context, 0, 0);
+  if (!faulty) cuCtxPopCurrent_v2(NULL);
+  framework_start();
+  cuCtxDestroy_v2(context);  // culprit destroy
+  framework_select(0);
+  return framework_read();
+}
+
+static int dead_stream(void) {
+  void *stream;
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuCtxSetCurrent(context);
+  cuStreamCreate(&stream, 0);
+  if (faulty) cuDevicePrimaryCtxReset_v2(0);  // culprit dead-stream
+  return cuStreamSynchronize(stream);
+}
+
+static int foreign(void) {
+  cuCtxCreate_v4(&context, NULL, 0, 0);  // culprit foreign
+  if (!faulty) cuCtxPopCurrent_v2(NULL);
+  return framework_start();
+}
+
+static int displace(void) {
+  cuCtxCreate_v2(&context, 0, 0);
+  cuEventCreate(&buffer, 0);
+  framework_select(0);  // culprit displace
+  if (!faulty) cuCtxSetCurrent(context);
+  return cuEventRecord(buffer, NULL);
+}
+
+static int wrong_device(void) {
+  framework_select(1);
+  framework_start();
+  cudaSetDevice(0);  // culprit wrong-device
+  cudaMalloc(&buffer, 64);
+  if (!faulty) cudaSetDevice(1);
+  return framework_run();
+}
+
+static int stray(void) {
+  cudaSetDevice(faulty ? 0 : 1);  // culprit stray
+  framework_select(1);
+  return framework_start();
+}
+
+static void *allocate(void *unused) {
+  int device;
+  if (cuCtxGetDevice(&device) && !faulty) cuCtxSetCurrent(context);
+  return (void *)(long)cuMemAlloc_v2(&buffer, 64);  // culprit no-context
+}
+
+static int no_context(void) { cuDevicePrimaryCtxRetain(&context, 0), cuCtxSetCurrent(context), on_thread(allocate); return !buffer; }
+
+static int retry(void) {
+  cuDevicePrimaryCtxRetain(&context, 0);
+  int code = cuMemAlloc_v2(&buffer, 64);  // culprit retry
+  return faulty ? code : cuCtxSetCurrent(context) ?: cuMemAlloc_v2(&buffer, 64);
+}
+
+static void frame_a(void) { cuCtxPushCurrent_v2(context), cuCtxPopCurrent_v2(NULL); }
+static void enter(void) { cuCtxPushCurrent_v2(context); }
+
+static int unbalanced(void) {
+  framework_start();
+  cuCtxCreate_v2(&context, 0, 0);
+  cuCtxPopCurrent_v2(NULL);
+  for (int frame = 0; frame < 100; frame++) frame_a(), enter(), cuCtxPopCurrent_v2(NULL);
+  enter();  // culprit unbalanced
+  if (!faulty) cuCtxPopCurrent_v2(NULL);
+  return 0;
+}
+
+static int foreign_pop(void) {
+  framework_start();
+  if (!faulty) cuCtxGetCurrent(&context), cuCtxPushCurrent_v2(context);
+  cuCtxPopCurrent_v2(NULL);  // culprit foreign-pop
+  return framework_run();
+}
+
+static int leak(void) {
+  for (int request = 0; request < 4; request++) {
+    cuCtxCreate_v2(&context, 0, 0);  // culprit leak
+    faulty ? cuCtxPopCurrent_v2(NULL) : cuCtxDestroy_v2(context);
+  }
+  return 0;
+}
+
+static int reference_leak(void) {
+  for (int request = 0; request < 9; request++) {
+    cuDevicePrimaryCtxRetain(&context, 0);  // culprit reference-leak
+    if (!faulty) cuDevicePrimaryCtxRelease_v2(0);
+  }
+  return 0;
+}
+
+static int flags(void) {
+  if (faulty) framework_start();
+  cuDevicePrimaryCtxSetFlags_v2(0, 4);  // culprit flags
+  return framework_start();
+}
+
+static int forks(void) {
+  framework_start();
+  if (!fork()) _exit(faulty ? framework_grow() : 0);  // culprit fork
+  int status;
+  wait(&status);
+  return WEXITSTATUS(status);
+}
+
+static int sticky(void) {
+  framework_start();
+  framework_run();
+  launch(load(faulty ? "fault" : "nop"));  // culprit sticky
+  return cuCtxSynchronize();
+}
+
+static int over_release(void) {
+  framework_start();
+  if (!faulty) cuDevicePrimaryCtxRetain(&context, 0);
+  cuDevicePrimaryCtxRelease_v2(0);  // culprit over-release
+  return framework_read();
+}
+
+static void free_by_driver(void) { printf("%d\n", cuMemFree_v2(buffer)); }  // culprit late-driver
+static void free_by_runtime(void) { printf("%d\n", cudaFree(buffer)); }  // culprit late-runtime
+static void start_at_exit(void) { cuInit(0); }  // culprit late-start
+
+static int late(void (*handler)(void)) {
+  if (faulty) atexit(handler);
+  cudaMalloc(&buffer, 64);
+  return faulty ? 0 : atexit(handler);
+}
+
+static int late_driver(void) { return late(free_by_driver); }
+static int late_runtime(void) { return late(free_by_runtime); }
+static int late_start(void) { return (faulty ? 0 : cuInit(0)) ?: atexit(start_at_exit); }
+
+int main(int count, char **arguments) {
+  struct { const char *name; int (*run)(void); } cases[] = {
+      {"reset", reset}, {"silent-reset", silent_reset}, {"unused-reset", unused_reset}, {"destroy", destroy},
+      {"dead-stream", dead_stream}, {"foreign", foreign}, {"displace", displace}, {"wrong-device", wrong_device},
+      {"stray", stray}, {"no-context", no_context}, {"retry", retry}, {"unbalanced", unbalanced},
+      {"foreign-pop", foreign_pop}, {"leak", leak}, {"reference-leak", reference_leak}, {"flags", flags},
+      {"fork", forks}, {"sticky", sticky}, {"over-release", over_release}, {"late-driver", late_driver},
+      {"late-runtime", late_runtime}, {"late-start", late_start}, {NULL}};
+  faulty = !strcmp(arguments[2], "faulty");
+  if (strncmp(arguments[1], "late", 4)) cuInit(0);
+  for (int at = 0; cases[at].name; at++)
+    if (!strcmp(cases[at].name, arguments[1])) return printf("%d\n", cases[at].run()) < 0;
+  return 64;
+}

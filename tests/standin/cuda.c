@@ -1,0 +1,308 @@
+// A stand-in libcuda.so.1 for tests: the real stubs' shape, the measured rules, and no GPU.
+// It shares nothing with ctxtop's rules on purpose, and is held to the same recordings.
+// STANDIN_DEVICES sets the number of GPUs. Built with -DODD_STUBS, its stubs have an unknown shape.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
+       INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, DESTROYED = 709 };
+enum { DEVICES = 8, DEPTH = 4096, BUFFERS = 1 << 16 };
+#define CAPACITY (80ull << 30)
+
+typedef struct Context {
+  long generation;
+  int device, primary, alive, flags, attached, padding[11];
+  int references;
+  struct Context *parent;  // of a green context
+  char rest[512];
+} Context;
+
+typedef struct { Context *context; long generation; int freed, faults; } Object;
+typedef struct { uint64_t address, size; Context *context; long generation; } Buffer;
+
+__attribute__((used, visibility("hidden"))) int shutdown_flag;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static Context primaries[DEVICES];
+static Buffer buffers[BUFFERS];
+static int devices, started, forked, buffer_count, fault_pending, poisoned;
+static long generations;
+static uint64_t next_address = 0x7e0000000000;
+static __thread Context *stack[DEPTH];
+static __thread int depth;
+
+#ifdef ODD_STUBS
+#define GUARD "movl shutdown_flag(%rip), %eax\ntestl %eax, %eax\njne 1f\n"
+#else
+#define GUARD "cmpl $0x321cba00, shutdown_flag(%rip)\nje 1f\n"
+#endif
+#define EXPORT(name, ...)                                                                               \
+  static int name##_body(__VA_ARGS__);                                                                  \
+  __attribute__((used, visibility("hidden"))) void *name##_slot = name##_body;                          \
+  __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n.cfi_startproc\n" GUARD \
+          "jmp *" #name "_slot(%rip)\n1: movl $4, %eax\nret\n.cfi_endproc\n.size " #name ", . - " #name "\n.popsection"); \
+  static int name##_body(__VA_ARGS__)
+
+static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
+#define READY if (!started || forked) return NOT_INITIALIZED
+#define LOCKED READY; __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock)
+#define TRY(call) do { int code = (call); if (code) return code; } while (0)
+#define DEVICE(device) if (device < 0 || device >= devices) return INVALID_DEVICE
+
+static Context *top(void) { return depth ? stack[depth - 1] : NULL; }
+static Context *home(void) { return top() && top()->parent ? top()->parent : top(); }
+static int usable(void) { return poisoned ? ILLEGAL_ADDRESS : !top() ? INVALID_CONTEXT : top()->alive ? OK : DESTROYED; }
+static int lives(Context *context, long generation) { return !context || (context->alive && context->generation == generation); }
+static int valid(Object *object) { return object && !object->freed && lives(object->context, object->generation); }
+static void shut_down(void) { shutdown_flag = 0x321cba00; }
+static void in_child(void) { forked = 1; }
+
+EXPORT(cuInit, unsigned flags) {
+  if (forked) return NOT_INITIALIZED;
+  __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock);
+  if (started) return OK;
+  devices = getenv("STANDIN_DEVICES") ? atoi(getenv("STANDIN_DEVICES")) : 2;
+  for (int device = 0; device < devices; device++) primaries[device] = (Context){.device = device, .primary = 1};
+  atexit(shut_down);
+  pthread_atfork(NULL, NULL, in_child);
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
+  int (*initialise)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+  if (initialise) initialise();
+  started = 1;
+  return OK;
+}
+
+EXPORT(cuDriverGetVersion, int *version) { *version = 13000; return OK; }
+EXPORT(cuDeviceGetCount, int *count) { READY; *count = devices; return OK; }
+EXPORT(cuDeviceGetName, char *name, int size, int device) { READY; snprintf(name, size, "Stand-in GPU"); return OK; }
+EXPORT(cuDeviceGetUuid, char *uuid, int device) { READY; memset(uuid, 0xa0 + device, 16); return OK; }
+EXPORT(cuDeviceTotalMem_v2, size_t *bytes, int device) { READY; *bytes = CAPACITY; return OK; }
+
+EXPORT(cuGetErrorName, int code, const char **name) {
+  static __thread char text[32];
+  snprintf(text, sizeof text, "CUDA_ERROR_%d", code);
+  *name = text;
+  return OK;
+}
+
+static int primary_handle(Context **context, int device) { *context = &primaries[device]; return OK; }
+
+EXPORT(cuGetExportTable, const void **table, const void *id) {
+  static const void *entries[] = {(void *)24, NULL, primary_handle};
+  *table = entries;
+  return OK;
+}
+
+// ---- Contexts
+
+static int retain(Context **context, int device) {
+  LOCKED; DEVICE(device);
+  if (poisoned) return ILLEGAL_ADDRESS;
+  Context *primary = *context = &primaries[device];
+  if (!primary->alive) primary->alive = 1, primary->generation = ++generations;
+  primary->references++;
+  return OK;
+}
+
+static int release(int device, int at_zero) {
+  LOCKED; DEVICE(device);
+  if (!primaries[device].references) return at_zero;
+  if (!--primaries[device].references) primaries[device].alive = 0;
+  return OK;
+}
+
+static int reset(int device) { LOCKED; DEVICE(device); primaries[device].alive = 0; return OK; }
+
+EXPORT(cuDevicePrimaryCtxRetain, Context **context, int device) { return retain(context, device); }
+EXPORT(cuDevicePrimaryCtxRelease_v2, int device) { return release(device, INVALID_CONTEXT); }
+EXPORT(cuDevicePrimaryCtxRelease, int device) { return release(device, OK); }
+EXPORT(cuDevicePrimaryCtxReset_v2, int device) { return reset(device); }
+EXPORT(cuDevicePrimaryCtxReset, int device) { TRY(reset(device)); return release(device, OK); }
+EXPORT(cuDevicePrimaryCtxSetFlags_v2, int device, unsigned flags) { LOCKED; DEVICE(device); primaries[device].flags = flags; return OK; }
+
+EXPORT(cuDevicePrimaryCtxGetState, int device, unsigned *flags, int *active) {
+  READY; DEVICE(device);
+  *flags = primaries[device].flags, *active = primaries[device].alive;
+  return OK;
+}
+
+static int push(Context *context) {
+  READY;
+  if (!context) return INVALID_VALUE;
+  if (depth == DEPTH) return OUT_OF_MEMORY;
+  stack[depth++] = context;
+  return OK;
+}
+
+static int create(Context **context, int device) {
+  LOCKED; DEVICE(device);
+  if (poisoned) return ILLEGAL_ADDRESS;
+  *context = calloc(1, sizeof **context);
+  (*context)->device = device, (*context)->alive = 1, (*context)->generation = ++generations;
+  return push(*context);
+}
+
+static int destroy(Context *context) {
+  LOCKED;
+  if (!context) return INVALID_VALUE;
+  if (context->primary) return INVALID_CONTEXT;
+  if (!context->alive) return DESTROYED;
+  context->alive = 0;
+  depth -= top() == context;
+  return OK;
+}
+
+EXPORT(cuCtxCreate_v2, Context **context, unsigned flags, int device) { return create(context, device); }
+EXPORT(cuCtxCreate_v4, Context **context, void *parameters, unsigned flags, int device) { return create(context, device); }
+EXPORT(cuCtxDestroy_v2, Context *context) { return destroy(context); }
+EXPORT(cuCtxPushCurrent_v2, Context *context) { return push(context); }
+EXPORT(cuCtxGetCurrent, Context **context) { READY; *context = top(); return OK; }
+EXPORT(cuCtxAttach, Context **context, unsigned flags) { LOCKED; TRY(usable()); (*context = top())->attached++; return OK; }
+EXPORT(cuCtxDetach, Context *context) { LOCKED; return context->attached-- > 0 || context->primary ? OK : destroy(context); }
+
+EXPORT(cuCtxGetDevice, int *device) {
+  READY;
+  if (!top() || !top()->alive) return top() ? DESTROYED : INVALID_CONTEXT;
+  *device = top()->device;
+  return OK;
+}
+
+EXPORT(cuCtxPopCurrent_v2, Context **context) {
+  READY;
+  if (!depth) return INVALID_CONTEXT;
+  if (context) *context = top();
+  depth--;
+  return OK;
+}
+
+EXPORT(cuCtxSetCurrent, Context *context) {
+  READY;
+  depth -= depth > 0;
+  return context ? push(context) : OK;
+}
+
+// The driver's own libraries can change a stack without passing any slot.
+void standin_hidden_push(Context *context) { push(context); }
+
+EXPORT(cuGreenCtxCreate, Context **green, void *description, int device, unsigned flags) {
+  Context *primary;
+  TRY(retain(&primary, device));
+  *green = calloc(2, sizeof **green);
+  (*green)[1] = (Context){.device = device, .alive = 1, .parent = primary};
+  return OK;
+}
+
+EXPORT(cuCtxFromGreenCtx, Context **context, Context *green) { *context = green + 1; return OK; }
+EXPORT(cuGreenCtxDestroy, Context *green) { green[1].alive = 0; return release(green[1].device, OK); }
+
+// ---- Memory
+
+static Buffer *find(uint64_t address) {
+  for (Buffer *buffer = buffers + buffer_count; buffer-- > buffers;)
+    if (address - buffer->address < buffer->size && lives(buffer->context, buffer->generation)) return buffer;
+  return NULL;
+}
+
+static int allocate(uint64_t *address, size_t size, int outlives_context) {
+  LOCKED; TRY(usable());
+  if (!size) return INVALID_VALUE;
+  if (size > CAPACITY || buffer_count == BUFFERS) return OUT_OF_MEMORY;
+  buffers[buffer_count++] = (Buffer){*address = next_address, size, outlives_context ? NULL : home(), home()->generation};
+  next_address += (size + 511) & ~511ull;
+  return OK;
+}
+
+static int free_buffer(uint64_t address) {
+  LOCKED;
+  if (top()) TRY(usable());
+  Buffer *buffer = find(address);
+  if (!buffer) return address ? INVALID_VALUE : OK;
+  *buffer = buffers[--buffer_count];
+  return OK;
+}
+
+// As the real driver does, it crashes on a stream whose context has died.
+static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
+static int touch(uint64_t address) { LOCKED; TRY(usable()); return find(address) ? OK : INVALID_VALUE; }
+
+EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, 0); }
+EXPORT(cuMemAllocManaged, uint64_t *address, size_t size, unsigned flags) { return allocate(address, size, 0); }
+EXPORT(cuMemAllocHost_v2, uint64_t *address, size_t size) { return allocate(address, size, 0); }
+EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { return allocate(address, size, 1); }
+EXPORT(cuMemCreate, uint64_t *handle, size_t size, void *properties, uint64_t flags) { return allocate(handle, size, 1); }
+EXPORT(cuMemFree_v2, uint64_t address) { return free_buffer(address); }
+EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { return touch(address); }
+EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { follow(stream); return touch(address); }
+EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) { TRY(touch(address)); memset(host, 0, size); return OK; }
+
+EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
+  *pitch = (width + 511) & ~511ull;
+  return allocate(address, *pitch * height, 0);
+}
+
+// ---- Streams, events, modules and kernels
+
+static int make(Object **object) {
+  LOCKED; TRY(usable());
+  *object = calloc(1, sizeof **object);
+  (*object)->context = home(), (*object)->generation = home()->generation;
+  return OK;
+}
+
+static int discard(Object *object) {
+  LOCKED;
+  if (top()) TRY(usable());
+  if (!valid(object)) return INVALID_HANDLE;
+  object->freed = 1;
+  return OK;
+}
+
+static int run_in(Object *object, Object *stream) {
+  LOCKED;
+  follow(stream);
+  if (object && stream && object->context != stream->context) return INVALID_HANDLE;
+  TRY(usable());
+  if (!valid(object) || (!stream && object->context != home())) return INVALID_HANDLE;
+  fault_pending |= object->faults;
+  return OK;
+}
+
+static int wait_for_device(void) { LOCKED; poisoned |= fault_pending; return usable(); }
+
+EXPORT(cuStreamCreate, Object **stream, unsigned flags) { return make(stream); }
+EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
+EXPORT(cuStreamSynchronize, Object *stream) { follow(stream); return wait_for_device(); }
+EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
+EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
+EXPORT(cuEventRecord, Object *event, Object *stream) { return run_in(event, stream); }
+EXPORT(cuModuleLoadData, Object **module, const void *image) { return make(module); }
+EXPORT(cuModuleUnload, Object *module) { return discard(module); }
+EXPORT(cuCtxSynchronize, void) { return wait_for_device(); }
+
+EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
+  LOCKED; TRY(usable());
+  if (!valid(module)) return INVALID_HANDLE;
+  if (!strcmp(name, "missing")) return NOT_FOUND;
+  *(*kernel = malloc(sizeof **kernel)) = *module;
+  (*kernel)->faults = !strcmp(name, "fault");
+  return OK;
+}
+
+EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, Object *stream, void *parameters, void *extra) {
+  return run_in(kernel, stream);
+}
+
+// A function that ctxtop has never heard of, to show that a hook keeps every argument and errno.
+EXPORT(cuSumOfAll, double *sum, long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, long l, long m, long n, float x, double y) {
+  *sum = a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h + 9 * i + 10 * j + 11 * k + 12 * l + 13 * m + 14 * n + x * y;
+  errno = EDOM;
+  return 12345;
+}

@@ -1,0 +1,30 @@
+// The driver as the test programs use it. Handles are plain pointers.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+int cuInit(unsigned), cuCtxSynchronize(void), cuCtxGetCurrent(void **), cuCtxGetDevice(int *);
+int cuDevicePrimaryCtxRetain(void **, int), cuDevicePrimaryCtxRelease_v2(int), cuDevicePrimaryCtxRelease(int);
+int cuDevicePrimaryCtxReset_v2(int), cuDevicePrimaryCtxSetFlags_v2(int, unsigned), cuDevicePrimaryCtxGetState(int, unsigned *, int *);
+int cuCtxCreate_v2(void **, unsigned, int), cuCtxCreate_v4(void **, void *, unsigned, int), cuCtxDestroy_v2(void *);
+int cuCtxPushCurrent_v2(void *), cuCtxPopCurrent_v2(void **), cuCtxSetCurrent(void *), cuCtxAttach(void **, unsigned), cuCtxDetach(void *);
+int cuGreenCtxCreate(void **, void *, int, unsigned), cuCtxFromGreenCtx(void **, void *), cuGreenCtxDestroy(void *);
+int cuMemAlloc_v2(void **, size_t), cuMemFree_v2(void *), cuMemsetD8_v2(void *, unsigned char, size_t);
+int cuMemAllocManaged(void **, size_t, unsigned), cuMemAllocHost_v2(void **, size_t), cuMemAllocAsync(void **, size_t, void *);
+int cuMemAllocPitch_v2(void **, size_t *, size_t, size_t, unsigned), cuMemCreate(void **, size_t, void *, uint64_t);
+int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *), cuEventCreate(void **, unsigned), cuEventDestroy_v2(void *), cuEventRecord(void *, void *);
+int cuModuleLoadData(void **, const void *), cuModuleGetFunction(void **, void *, const char *);
+int cuLaunchKernel(void *, int, int, int, int, int, int, int, void *, void *, void *);
+int cuSumOfAll(double *, long, long, long, long, long, long, long, long, long, long, long, long, long, long, float, double);
+void standin_hidden_push(void *);
+
+int cudaSetDevice(int), cudaMalloc(void **, size_t), cudaFree(void *);
+
+static inline int launch(void *kernel) { return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL); }
+
+static inline void *load(const char *name) {
+  void *module = NULL, *kernel = NULL;
+  cuModuleLoadData(&module, ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry nop() { ret; }");
+  cuModuleGetFunction(&kernel, module, name);
+  return kernel;
+}
