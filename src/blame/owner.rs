@@ -123,7 +123,7 @@ impl Paths {
         // An rpath such as `torch/lib/../../nvidia` says nothing about whose file it is.
         let mut plain = PathBuf::new();
         for component in Path::new(path).components() {
-            if component == std::path::Component::ParentDir { drop(plain.pop()) } else { plain.push(component) }
+            if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
         }
         let mut folders = plain.ancestors().skip(1).filter(|folder| folder.is_absolute() && folder.parent().is_some());
         let folder = folders.find(|folder| self.holds_packages(program, folder))?;

@@ -163,7 +163,9 @@ impl Recording {
     pub fn sample_gpus(&self, capture: &Capture, has_screen: bool) {
         if has_screen || lock(&self.tracing).is_some() {
             let inlet = capture.inlet();
-            monitor::watch(move |sample| sample.is_ok_and(|sample| inlet.send(What::Gpu(Box::new(sample)))));
+            monitor::watch(move |sample| {
+                inlet.send(sample.map_or_else(What::NoGpus, |sample| What::Gpu(Box::new(sample))))
+            });
         }
     }
 

@@ -107,6 +107,8 @@ pub enum What {
         name: Name,
     },
     Gpu(Box<GpuSample>),
+    /// Why NVML gives no samples.
+    NoGpus(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,8 +2,9 @@
 
 use super::{Check, Runner};
 use crate::diagnose::Level;
-use crate::event::{Handle, Name, Pid};
+use crate::event::{Handle, Name};
 use crate::script::{ContextName, Expectation};
+use crate::world::{Process, why};
 use anyhow::{Result, bail};
 
 fn spell(names: impl Iterator<Item = String>, nothing: &str) -> String {
@@ -56,7 +57,7 @@ impl Runner {
         spell(
             entries
                 .into_iter()
-                .flat_map(|(pid, stack)| stack.iter().map(move |entry| self.script_name(pid, entry.handle))),
+                .flat_map(|(pid, stack)| stack.iter().map(move |entry| script_name(self.process(pid), entry.handle))),
             "empty",
         )
     }
@@ -74,16 +75,16 @@ impl Runner {
         Ok(Check {
             subject: format!("{subject} {thread}"),
             expected: spell(expected.iter().map(ContextName::to_string), nothing),
-            actual: spell(actual.iter().map(|entry| self.script_name(pid, entry.handle)), nothing),
+            actual: spell(actual.iter().map(|entry| script_name(self.process(pid), entry.handle)), nothing),
             held,
         })
     }
+}
 
-    fn script_name(&self, pid: Pid, handle: Handle) -> String {
-        match self.process(pid).context_at(handle) {
-            Some(context) if context.is_primary() => ContextName::Primary(context.device.unwrap_or(0)).to_string(),
-            Some(context) => context.name(),
-            None => format!("{:#x}", handle.0),
-        }
+/// A context as a script would write it.
+pub fn script_name(process: &Process, handle: Handle) -> String {
+    match process.context_at(handle) {
+        Some(context) if context.is_primary() => ContextName::Primary(context.device.unwrap_or(0)).to_string(),
+        _ => why::context_name(process, handle),
     }
 }

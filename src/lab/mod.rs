@@ -9,6 +9,7 @@ mod runner;
 mod runtime;
 
 pub use bench::{BenchState, BenchView, Measurement};
+pub use expect::script_name;
 pub use runner::Runner;
 
 use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid};

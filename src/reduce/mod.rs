@@ -6,7 +6,7 @@ mod transcribe;
 use crate::diagnose::{Finding, Level};
 use crate::event::{Code, Name};
 use crate::lab::Lab;
-use crate::script::{self, Step};
+use crate::script::{self, Action, Step};
 use crate::text::clean;
 use crate::world::History;
 use anyhow::{Context, Result};
@@ -58,8 +58,12 @@ fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft]) -> bool) -> Vec<Dra
 }
 
 fn render(drafts: &[Draft], results: &[Code]) -> String {
-    let steps: Vec<String> =
-        drafts.iter().zip(results).map(|(draft, result)| format!("{} => {result}", draft.step.text())).collect();
+    let spell = |(draft, result): (&Draft, &Code)| match draft.step.action {
+        // A real driver refuses to unload a dead module with a code that varies from run to run.
+        Action::Unload(_) if !result.is_ok() => draft.step.text(),
+        _ => format!("{} => {result}", draft.step.text()),
+    };
+    let steps: Vec<String> = drafts.iter().zip(results).map(spell).collect();
     let width = steps.iter().map(|step| step.chars().count()).max().unwrap_or(0);
     let line = |(step, draft): (&String, &Draft)| {
         format!(

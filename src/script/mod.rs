@@ -11,7 +11,7 @@ mod words;
 pub use action::{Action, BenchMode, ContextName, Policy};
 pub use error::Errors;
 pub use parse::{DIRECTIVES, VERBS, parse};
-pub use source::{decode, load, read};
+pub use source::{load, read};
 
 use crate::event::{Code, Name, Ordinal};
 

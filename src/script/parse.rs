@@ -317,7 +317,7 @@ impl Scope {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::script::decode;
+    use crate::script::source::decode;
     use proptest::prelude::*;
 
     fn mistakes(text: &str) -> Vec<(u32, usize, String)> {

@@ -3,7 +3,7 @@
 mod reader;
 mod writer;
 
-pub use reader::{Ending, read};
+pub use reader::read;
 pub use writer::Writer;
 
 use crate::event::{Caller, Frame, Name};
@@ -33,6 +33,7 @@ struct StoredOrigin {
 
 #[cfg(test)]
 mod tests {
+    use super::reader::Ending;
     use super::*;
     use crate::event::{Author, Code, Event, Handle, Op, Origin, Pid, Tid, What};
     use proptest::prelude::*;

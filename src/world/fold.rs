@@ -36,7 +36,7 @@ impl Process {
             What::SnapshotEnded => self.end_snapshot(),
             What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
             What::Label { handle, name } => self.label(*handle, name),
-            What::Process { .. } | What::Gpu(_) => {}
+            What::Process { .. } | What::Gpu(_) | What::NoGpus(_) => {}
         }
     }
 

@@ -103,11 +103,21 @@ impl History {
         chunks.flat_map(|chunk| (chunk.checkpoint.events..).zip(chunk.events())).skip_while(move |(at, _)| *at < index)
     }
 
-    /// Events before `index` that pass `keep`, newest first.
-    pub fn events_before(&self, index: u64, keep: impl Fn(&Event) -> bool) -> impl Iterator<Item = (u64, Event)> {
-        self.chunks.iter().take(self.chunk_of(index) + 1).rev().flat_map(move |chunk| {
-            let events = (chunk.checkpoint.events..index).zip(chunk.events());
-            events.filter(|(_, event)| keep(event)).collect::<Vec<_>>().into_iter().rev()
-        })
+    /// Events before `index` that pass `keep`, newest first, going back about `reach` events.
+    pub fn events_before(
+        &self,
+        index: u64,
+        reach: u64,
+        keep: impl Fn(&Event) -> bool,
+    ) -> impl Iterator<Item = (u64, Event)> {
+        self.chunks
+            .iter()
+            .take(self.chunk_of(index) + 1)
+            .skip(self.chunk_of(index.saturating_sub(reach)))
+            .rev()
+            .flat_map(move |chunk| {
+                let events = (chunk.checkpoint.events..index).zip(chunk.events());
+                events.filter(|(_, event)| keep(event)).collect::<Vec<_>>().into_iter().rev()
+            })
     }
 }

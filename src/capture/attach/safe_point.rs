@@ -23,7 +23,7 @@ fn is_idle_wait(registers: &user_regs_struct) -> bool {
     use libc::*;
     match registers.orig_rax as c_long {
         // Its own locks use the plain wait. Conditions, semaphores and joins use the one with a bit set.
-        SYS_futex => registers.rsi as c_int & 0x7f == FUTEX_WAIT_BITSET,
+        libc::SYS_futex => registers.rsi as c_int & 0x7f == FUTEX_WAIT_BITSET,
         call => [
             SYS_read,
             SYS_readv,

@@ -11,6 +11,7 @@ pub use refcount::Layout;
 
 use super::bench::{Job, Measurement};
 use super::{Driver, with_made};
+use crate::event::wire::INJECTION_VARIABLE;
 use crate::event::{Code, Op, Ordinal, Pid, Reading, Seen, Tid};
 use crate::text;
 use crate::world::Process;

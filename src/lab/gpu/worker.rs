@@ -163,7 +163,7 @@ fn call(op: &Op) -> Result<Handle, Code> {
     match *op {
         Op::Make { kind: ResourceKind::Buffer, bytes, .. } => drop(shared().sizes.insert(made, bytes)),
         Op::Retain { device, .. } => {
-            drop(shared().primaries.entry(device).or_insert_with(|| (made, refcount::find(device, made))))
+            _ = shared().primaries.entry(device).or_insert_with(|| (made, refcount::find(device, made)))
         }
         _ => {}
     }

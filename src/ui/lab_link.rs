@@ -1,0 +1,93 @@
+//! The thread on which a script runs, so that the screen never waits for a driver.
+
+use super::Message;
+use crate::diagnose::Finding;
+use crate::event::{Event, Name, Reading};
+use crate::lab::{BenchView, Check, Ground, Lab, Measurement, Runner, StepResult};
+use crate::script::{Item, Line, Question, Script};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::time::Duration;
+
+const COLLECT_INTERVAL: Duration = Duration::from_millis(150);
+
+/// What one press of the space bar ran: a step, with the lines around it.
+#[derive(Default)]
+pub struct Ran {
+    pub events: Vec<Event>,
+    pub step: Option<StepResult>,
+    pub checks: Vec<Check>,
+    pub findings: Vec<Finding>,
+    pub benches: Vec<BenchView>,
+    /// What the backend said to the question that came before the step.
+    pub answer: Option<String>,
+    /// Why the script cannot go on.
+    pub stopped: Option<String>,
+}
+
+pub enum Reply {
+    Opened(Ground),
+    Ran(Box<Ran>),
+    Measured(Vec<(Name, Reading<Measurement>)>),
+    Failed(String),
+}
+
+/// Dropping it ends the thread, and with it any GPU worker.
+pub struct Link(Sender<Vec<Line>>);
+
+impl Link {
+    /// Replies carry `id`, so that those of an abandoned run can be told apart.
+    pub fn open(lab: Lab, script: Script, id: u64, replies: SyncSender<Message>) -> Link {
+        let (requests, inbox) = mpsc::channel();
+        std::thread::spawn(move || {
+            let reply = |reply| replies.send(Message::Lab(id, reply)).ok();
+            match lab.open(&script) {
+                Ok(runner) => reply(Reply::Opened(runner.ground.clone())).and_then(|()| serve(runner, &inbox, reply)),
+                Err(error) => reply(Reply::Failed(format!("{error:#}"))),
+            }
+        });
+        Link(requests)
+    }
+
+    pub fn run(&self, lines: Vec<Line>) {
+        let _ = self.0.send(lines);
+    }
+}
+
+fn serve(mut runner: Runner, inbox: &Receiver<Vec<Line>>, reply: impl Fn(Reply) -> Option<()>) -> Option<()> {
+    loop {
+        match inbox.recv_timeout(if runner.is_measuring() { COLLECT_INTERVAL } else { Duration::MAX }) {
+            Ok(lines) => reply(Reply::Ran(Box::new(run(&mut runner, &lines))))?,
+            Err(RecvTimeoutError::Disconnected) => return None,
+            Err(RecvTimeoutError::Timeout) => match runner.measurements() {
+                Ok(measurements) => reply(Reply::Measured(measurements))?,
+                Err(error) => return reply(Reply::Failed(format!("{error:#}"))),
+            },
+        }
+    }
+}
+
+fn run(runner: &mut Runner, lines: &[Line]) -> Ran {
+    let mut ran = Ran::default();
+    for line in lines {
+        let done = runner.run(line);
+        ran.events.extend_from_slice(runner.events());
+        match done {
+            Ok(done) => {
+                ran.step = done.step.or(ran.step);
+                ran.checks.extend(done.check);
+            }
+            Err(error) => {
+                ran.stopped = Some(format!("{error:#}"));
+                break;
+            }
+        }
+    }
+    ran.answer = lines.iter().find_map(|line| match &line.item {
+        Item::Ask(Question::Result) => Some(ran.step.as_ref()?.result.to_string()),
+        Item::Ask(Question::Stack(thread)) => Some(runner.stack_of(thread)),
+        _ => None,
+    });
+    ran.findings = runner.findings(ran.checks.iter().any(|check| check.subject == "finding"));
+    ran.benches = runner.benches();
+    ran
+}

@@ -1,0 +1,172 @@
+//! Changing a script while it is open: typed actions, "what if", saving and reloading.
+
+use super::{Player, beats};
+use crate::script::{self, Action, BenchMode, Errors, Item, Script, VERBS};
+use anyhow::{Context, Result, anyhow};
+use std::io::Write;
+use std::path::Path;
+use std::time::SystemTime;
+
+pub(super) fn saved_at(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|found| found.modified()).ok()
+}
+
+fn first_mistake(errors: Errors) -> anyhow::Error {
+    errors
+        .mistakes
+        .first()
+        .map_or_else(|| anyhow!("{errors}"), |mistake| anyhow!("{} (line {})", mistake.message, mistake.line))
+}
+
+impl Player {
+    /// The step that "what if" applies to: the next one, or at the end the last.
+    pub fn target(&self) -> Option<usize> {
+        Some(self.cursor.min(self.beats.len().checked_sub(1)?)).filter(|beat| self.step(*beat).is_some())
+    }
+
+    /// `owner` or `owner@thread` of the latest step, for an action that is typed without one.
+    fn latest_actor(&self) -> String {
+        let latest = (0..self.cursor).rev().find_map(|beat| self.step(beat));
+        latest.and_then(|(_, step)| Some(step.text().split_once(':')?.0.to_owned())).unwrap_or_else(|| "app".to_owned())
+    }
+
+    /// Takes a new version of the script. The run goes on if nothing that has run is different.
+    fn adopt(&mut self, script: Script) {
+        let (old, new_beats) = (self.script.lines.iter().map(|line| &line.item), beats(&script));
+        let begun = self.played.len() + usize::from(self.running);
+        let ran = begun.checked_sub(1).map_or(0, |last| self.beats[last].end);
+        let same = new_beats.get(..begun) == self.beats.get(..begun)
+            && old.take(ran).eq(script.lines.iter().take(ran).map(|line| &line.item));
+        let same = same
+            && self.stopped.is_none()
+            && (script.devices, script.faults()) == (self.script.devices, self.script.faults());
+        (self.script, self.beats) = (script, new_beats);
+        if !same {
+            self.restart();
+        }
+    }
+
+    /// Replaces `removed` lines after the first `kept` with `text`, and remembers the results so far.
+    fn splice(&mut self, kept: usize, removed: usize, text: &str) -> Result<()> {
+        let starts_with_verb =
+            text.split_whitespace().next().is_some_and(|word| VERBS.iter().any(|verb| verb.eq_ignore_ascii_case(word)));
+        let text = if starts_with_verb && !text.contains(':') {
+            format!("{}: {text}", self.latest_actor())
+        } else {
+            text.to_owned()
+        };
+        let lines = || self.script.text.lines();
+        let whole: String = lines()
+            .take(kept)
+            .chain([text.as_str()])
+            .chain(lines().skip(kept + removed))
+            .map(|line| format!("{line}\n"))
+            .collect();
+        let script = script::parse(&self.script.name, &whole).map_err(first_mistake)?;
+        let result = |beat: usize| {
+            let (line, step) = self.step(beat)?;
+            let seen = self.played.get(beat).and_then(|played| Some(played.ran.step.as_ref()?.result));
+            let number = if line.number as usize > kept { line.number + 1 - removed as u32 } else { line.number };
+            Some((number, self.before.get(&line.number).copied().or(seen).or(step.expected)?))
+        };
+        self.before = (0..self.beats.len()).filter_map(result).collect();
+        self.original.get_or_insert_with(|| (self.script.clone(), self.cursor));
+        self.adopt(script);
+        Ok(())
+    }
+
+    pub fn undo(&mut self) {
+        if let Some((script, cursor)) = self.original.take() {
+            self.before.clear();
+            self.adopt(script);
+            self.go_to(cursor);
+        }
+    }
+
+    /// Runs on to the end of the present process, to show what a change has led to.
+    fn run_rest(&mut self, from: usize) {
+        let restarts = |beat: &usize| self.lines(*beat).iter().any(|line| line.item == Item::Restart);
+        self.go_to((from + 1..self.beats.len()).find(restarts).unwrap_or(self.beats.len()));
+    }
+
+    /// Puts a line in at the cursor and runs it, and with `and_rest` what follows it too.
+    pub fn insert(&mut self, text: &str, and_rest: bool) -> Result<()> {
+        let (cursor, steps) = (self.cursor, self.beats.len());
+        let kept = match self.lines(cursor.wrapping_sub(1)).last() {
+            _ if self.is_finished() => self.script.text.lines().count(),
+            Some(last) => last.number as usize,
+            None => self.lines(0).first().map_or(0, |first| first.number as usize - 1),
+        };
+        // A typed action only adds to the story. It is no "what if", and the script's own text goes on.
+        let comparing = and_rest || !self.before.is_empty();
+        self.splice(kept, 0, text)?;
+        if !comparing {
+            (self.before, self.original) = (Default::default(), None);
+        }
+        if and_rest {
+            self.run_rest(cursor)
+        } else {
+            self.go_to(cursor + self.beats.len() - steps)
+        }
+        Ok(())
+    }
+
+    /// Replaces the target step, or with no text skips it, and runs the rest.
+    pub fn change(&mut self, text: Option<&str>) -> Result<()> {
+        let (beat, (line, step)) = self
+            .target()
+            .and_then(|beat| Some((beat, self.step(beat)?)))
+            .context("there is no action here to change")?;
+        let (kept, skipped) = (line.number as usize - 1, format!("# skipped: {}", step.text()));
+        self.splice(kept, 1, text.unwrap_or(&skipped))?;
+        self.run_rest(if text.is_some() { beat } else { beat.saturating_sub(1) });
+        Ok(())
+    }
+
+    /// The line that starts or stops the latest owner's benchmark.
+    pub fn bench_line(&self) -> String {
+        let actor = self.latest_actor();
+        let running = self
+            .last()
+            .is_some_and(|last| last.ran.benches.iter().any(|bench| actor.split('@').next() == Some(&bench.owner)));
+        format!("{actor}: {}", Action::Bench(if running { BenchMode::Stop } else { BenchMode::Start }))
+    }
+
+    /// Writes the script to a file. Only its own file is ever replaced, and then whole or not at all.
+    pub fn save(&mut self, path: &Path) -> Result<()> {
+        let own = self.file.as_ref().is_some_and(|(file, _)| file == path);
+        let write = || -> Result<()> {
+            let path = if own { path.canonicalize()? } else { std::path::absolute(path)? };
+            let permissions = path
+                .metadata()
+                .map_or_else(|_| std::os::unix::fs::PermissionsExt::from_mode(0o644), |found| found.permissions());
+            let mut file = tempfile::Builder::new()
+                .permissions(permissions)
+                .tempfile_in(path.parent().context("it is a folder")?)?;
+            file.write_all(self.script.text.as_bytes())?;
+            if own { file.persist(path) } else { file.persist_noclobber(path) }
+                .map(drop)
+                .map_err(|failed| failed.error.into())
+        };
+        write().map_err(|error| anyhow!("cannot save {}: {error}. Choose another name", path.display()))?;
+        self.file = Some((path.to_owned(), saved_at(path)));
+        Ok(())
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_ref().map(|(path, _)| path.as_path())
+    }
+
+    /// Reloads the file if it has been saved since, and says how that went.
+    pub fn reload(&mut self) -> Option<Result<()>> {
+        let (path, known) = self.file.as_mut()?;
+        *known = Some(saved_at(path).filter(|saved| Some(*saved) != *known)?);
+        let script = script::read(path).and_then(|text| script::parse(&self.script.name, &text).map_err(first_mistake));
+        Some(script.map(|script| {
+            let goal = if self.is_finished() && self.cursor > 0 { usize::MAX } else { self.cursor };
+            (self.before, self.original) = (Default::default(), None);
+            self.adopt(script);
+            self.go_to(goal);
+        }))
+    }
+}

@@ -1,0 +1,206 @@
+//! Stepping through a script. Stepping back only looks at the past: nothing is undone on a GPU.
+
+mod edit;
+mod question;
+
+use super::Message;
+use super::lab_link::{Link, Ran, Reply};
+use crate::event::{Code, Name, Reading};
+use crate::lab::{Ground, Lab, Measurement};
+use crate::script::{Item, Line, Script, Step};
+use crate::world::{History, World};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant, SystemTime};
+
+const HISTORY_BYTES: usize = 512 << 20;
+const AUTO_PLAY: Duration = Duration::from_millis(1200);
+const MEASUREMENTS: usize = 200;
+
+pub struct Played {
+    pub ran: Ran,
+    /// The events that it added to the history.
+    pub events: Range<u64>,
+}
+
+pub struct Player {
+    pub script: Script,
+    /// The script's file, and when it was saved.
+    file: Option<(PathBuf, Option<SystemTime>)>,
+    /// The lines of each step: what leads up to it, itself, and the expectations after it.
+    pub beats: Vec<Range<usize>>,
+    pub played: Vec<Played>,
+    /// How many steps the screen shows as done.
+    pub cursor: usize,
+    goal: usize,
+    /// Whether a step is on its way.
+    running: bool,
+    pub ground: Option<Ground>,
+    pub stopped: Option<String>,
+    pub history: History,
+    /// The world at the cursor.
+    pub world: World,
+    pub measurements: BTreeMap<Name, VecDeque<Reading<Measurement>>>,
+    pub auto: Option<Instant>,
+    /// What the user answered, by step.
+    pub guesses: HashMap<usize, String>,
+    /// After a "what if": each line's result before the change.
+    pub before: HashMap<u32, Code>,
+    /// The script before the first of those changes, and the cursor then.
+    original: Option<(Script, usize)>,
+    news: bool,
+    lab: Lab,
+    link: (u64, Link),
+    replies: SyncSender<Message>,
+}
+
+fn beats(script: &Script) -> Vec<Range<usize>> {
+    let (mut beats, mut start) = (Vec::<Range<usize>>::new(), 0);
+    for (at, line) in script.lines.iter().enumerate() {
+        match (&line.item, beats.last_mut()) {
+            (Item::Expect(_), Some(last)) if last.end == at => last.end += 1,
+            (Item::Step(_) | Item::Expect(_), _) => beats.push(start..at + 1),
+            _ => continue,
+        }
+        start = at + 1;
+    }
+    beats
+}
+
+fn link(lab: &Lab, script: &Script, replies: &SyncSender<Message>) -> (u64, Link) {
+    static RUNS: AtomicU64 = AtomicU64::new(0);
+    let id = RUNS.fetch_add(1, Ordering::Relaxed);
+    (id, Link::open(lab.clone(), script.clone(), id, replies.clone()))
+}
+
+impl Player {
+    pub fn new(lab: Lab, script: Script, file: Option<PathBuf>, replies: SyncSender<Message>) -> Player {
+        Player {
+            file: file.map(|path| (path.clone(), edit::saved_at(&path))),
+            beats: beats(&script),
+            played: Vec::new(),
+            cursor: 0,
+            goal: 0,
+            running: false,
+            ground: None,
+            stopped: None,
+            history: History::new(HISTORY_BYTES),
+            world: World::default(),
+            measurements: BTreeMap::new(),
+            auto: None,
+            guesses: HashMap::new(),
+            before: HashMap::new(),
+            original: None,
+            news: false,
+            link: link(&lab, &script, &replies),
+            script,
+            lab,
+            replies,
+        }
+    }
+
+    /// Starts over in a fresh process.
+    pub fn restart(&mut self) {
+        self.link = link(&self.lab, &self.script, &self.replies);
+        (self.history, self.world) = (History::new(HISTORY_BYTES), World::default());
+        (self.cursor, self.goal, self.running, self.stopped) = (0, 0, false, None);
+        self.played.clear();
+        self.measurements.clear();
+        self.guesses.clear();
+    }
+
+    pub fn lines(&self, beat: usize) -> &[Line] {
+        self.beats.get(beat).map_or(&[], |lines| &self.script.lines[lines.clone()])
+    }
+
+    pub fn step(&self, beat: usize) -> Option<(&Line, &Step)> {
+        self.lines(beat)
+            .iter()
+            .find_map(|line| if let Item::Step(step) = &line.item { Some((line, step)) } else { None })
+    }
+
+    /// The step that the screen shows as the last one done.
+    pub fn last(&self) -> Option<&Played> {
+        self.played.get(self.cursor.checked_sub(1)?)
+    }
+
+    /// What the script says before the next step, or at its end.
+    pub fn narration(&self) -> impl Iterator<Item = &str> {
+        let after_all = &self.script.lines[self.beats.last().map_or(0, |last| last.end)..];
+        let lines = if self.is_finished() { after_all } else { self.lines(self.cursor) };
+        lines.iter().filter_map(|line| if let Item::Say(text) = &line.item { Some(text.as_str()) } else { None })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.cursor == self.beats.len()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.goal > self.cursor && self.stopped.is_none()
+    }
+
+    /// Shows the world after `goal` steps, running those that have not run yet.
+    pub fn go_to(&mut self, goal: usize) {
+        self.goal = goal.min(if self.stopped.is_some() { self.played.len() } else { self.beats.len() });
+        self.cursor = self.goal.min(self.played.len());
+        if self.goal > self.played.len() && !std::mem::replace(&mut self.running, true) {
+            self.link.1.run(self.lines(self.played.len()).to_vec());
+        }
+    }
+
+    pub fn go_by(&mut self, steps: isize) {
+        self.go_to(if steps > 0 { self.goal } else { self.cursor }.saturating_add_signed(steps));
+    }
+
+    pub fn refresh(&mut self) {
+        let events = self.last().map_or(0, |last| last.events.end);
+        if self.world.events != events {
+            self.world = self.history.world_after(events);
+        }
+    }
+
+    /// Whether a step that the user was waiting for has just arrived.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.news)
+    }
+
+    pub fn receive(&mut self, run: u64, reply: Reply) {
+        match reply {
+            _ if run != self.link.0 => return,
+            Reply::Opened(ground) => self.ground = Some(ground),
+            Reply::Failed(reason) => self.stopped = Some(reason),
+            Reply::Measured(measurements) => {
+                for (owner, measurement) in measurements {
+                    let series = self.measurements.entry(owner).or_default();
+                    series.drain(..series.len().saturating_sub(MEASUREMENTS));
+                    series.push_back(measurement);
+                }
+            }
+            Reply::Ran(mut ran) => {
+                let start = self.history.now().events;
+                std::mem::take(&mut ran.events).iter().for_each(|event| self.history.push(event));
+                (self.running, self.stopped) = (false, ran.stopped.clone());
+                self.played.push(Played { ran: *ran, events: start..self.history.now().events });
+                self.news = self.played.len() >= self.goal;
+            }
+        }
+        self.go_to(self.goal);
+    }
+
+    pub fn toggle_auto_play(&mut self) {
+        self.auto = if self.auto.is_some() { None } else { Some(Instant::now()) };
+    }
+
+    /// Takes the next step of auto-play if it is due, and says whether it did.
+    pub fn auto_play(&mut self) -> bool {
+        if self.auto.is_none_or(|due| Instant::now() < due) || self.is_busy() {
+            return false;
+        }
+        self.go_by(1);
+        self.auto = (self.goal < self.beats.len() && self.stopped.is_none()).then(|| Instant::now() + AUTO_PLAY);
+        true
+    }
+}

@@ -1,0 +1,93 @@
+//! Takes over the terminal, and gives it back however we leave: by quitting, a signal or a panic.
+
+use super::Message;
+use anyhow::{Context, Result, bail};
+use crossterm::cursor::Show;
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::style::Print;
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use ratatui::backend::CrosstermBackend;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::{Handle, Signals};
+use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::mem::ManuallyDrop;
+use std::sync::mpsc::SyncSender;
+use std::sync::{Mutex, Once};
+
+/// Clicks and the wheel only. Reporting every movement would wake us for nothing.
+const MOUSE: (&str, &str) = ("\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l");
+
+/// Where input goes. One reader serves the whole process, since a blocked read cannot be cancelled.
+static LISTENER: Mutex<Option<SyncSender<Message>>> = Mutex::new(None);
+
+pub struct Terminal {
+    /// Its own destructor prints if the terminal has gone, and that would panic.
+    inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    signals: Handle,
+}
+
+pub fn require(instead: &str) -> Result<()> {
+    if !io::stdout().is_terminal() || !io::stdin().is_terminal() && std::fs::File::open("/dev/tty").is_err() {
+        bail!("the inspector needs a terminal. {instead}");
+    }
+    if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        bail!("this terminal cannot draw a screen (TERM=dumb). {instead}");
+    }
+    Ok(())
+}
+
+fn restore() {
+    let _ = crossterm::execute!(io::stdout(), Print(MOUSE.1), DisableBracketedPaste, LeaveAlternateScreen, Show);
+    let _ = disable_raw_mode();
+}
+
+fn listener() -> Option<SyncSender<Message>> {
+    LISTENER.lock().ok()?.clone()
+}
+
+fn start_once() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |info| {
+            if let Some(listener) = listener() {
+                restore();
+                let _ = listener.try_send(Message::Terminate);
+            }
+            report(info);
+        }));
+        std::thread::spawn(|| {
+            let inputs = std::iter::from_fn(|| event::read().ok()).map(Message::Input);
+            for message in inputs.chain([Message::Terminate]) {
+                let _ = listener().map(|listener| listener.send(message));
+            }
+        });
+    });
+}
+
+impl Terminal {
+    pub fn open(sender: SyncSender<Message>) -> Result<Terminal> {
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+        let inner = ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))
+            .context("cannot use the terminal")?;
+        let terminal = Terminal { inner: ManuallyDrop::new(inner), signals: signals.handle() };
+        drop(LISTENER.lock().map(|mut listener| *listener = Some(sender.clone())));
+        std::thread::spawn(move || signals.forever().next().map(|_| sender.send(Message::Terminate).is_ok()));
+        enable_raw_mode().context("cannot use the terminal")?;
+        crossterm::execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE.0))?;
+        start_once();
+        Ok(terminal)
+    }
+
+    pub fn draw(&mut self, render: impl FnOnce(&mut ratatui::Frame<'_>)) -> io::Result<()> {
+        self.inner.draw(render).map(drop)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        drop(LISTENER.lock().map(|mut listener| *listener = None));
+        self.signals.close();
+        restore();
+    }
+}
