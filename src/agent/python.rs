@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-const MAX_FRAMES: usize = 128;
+const MAX_FRAMES: usize = 256;
 
 /// Byte offsets in the interpreter's structures, from its headers.
 struct Layout {

@@ -17,6 +17,14 @@ static CURRENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
 /// Read once, since a forked child must not take the environment's lock.
 static SOCKET: OnceLock<Option<Vec<u8>>> = OnceLock::new();
 
+fn socket_name() -> Option<Vec<u8>> {
+    let path = std::env::var_os(wire::INJECTION_VARIABLE)?.into_vec();
+    path.rsplit(|byte| *byte == b'/')
+        .nth(1)
+        .filter(|folder| folder.starts_with(wire::FOLDER_PREFIX.as_bytes()))
+        .map(<[u8]>::to_vec)
+}
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -96,7 +104,7 @@ impl Session {
             old.abandon();
             *lock(&old.interner) = Interner::new(old.region);
         }
-        if let Some(name) = SOCKET.get_or_init(|| std::env::var_os(wire::SOCKET_VARIABLE).map(OsStringExt::into_vec)) {
+        if let Some(name) = SOCKET.get_or_init(socket_name) {
             self.shared.hand_over(name);
         }
     }

@@ -5,11 +5,21 @@ use crate::hash::Map;
 use crate::python;
 use crate::unwind::Return;
 use crate::wire::Region;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const LONGEST_TEXT: usize = 4096;
+
+fn mapped_file(address: usize) -> Option<Vec<u8>> {
+    std::fs::read("/proc/self/maps").ok()?.split(|byte| *byte == b'\n').find_map(|line| {
+        let mut bounds = line
+            .split(|byte| b"- ".contains(byte))
+            .map(|hex| usize::from_str_radix(std::str::from_utf8(hex).ok()?, 16).ok());
+        (bounds.next()??..bounds.next()??)
+            .contains(&address)
+            .then(|| line.iter().copied().skip_while(|byte| *byte != b'/').collect())
+    })
+}
 
 pub struct Interner {
     region: &'static Region,
@@ -72,11 +82,11 @@ impl Interner {
         if let Some(file) = known {
             return (*file, position);
         }
-        let path = std::path::Path::new(OsStr::from_bytes(&object.path)).to_owned();
-        // The program itself has an empty path, which cannot be made absolute.
-        let file = match std::path::absolute(&path) {
-            Ok(path) => self.text(path.as_os_str().as_bytes()),
-            Err(_) => self.executable(),
+        let file = match object.path.clone() {
+            path if path.is_empty() => self.executable(),
+            path if path.starts_with(b"/") => self.text(&path),
+            // The directory that a relative path started from may have changed since.
+            path => self.text(&mapped_file(address).unwrap_or(path)),
         };
         self.objects[at].1 = Some(file);
         (file, position)

@@ -74,7 +74,8 @@ impl Blamer {
         // Each copy of the runtime lives in one object, whoever happens to call it.
         let direct = frames.first().filter(|(frame, part)| *part != Part::Binding && !owner::is_driver_binding(frame));
         let holder = direct.and_then(|(frame, _)| frame.module.clone()).unwrap_or_else(|| owner.clone());
-        let caller = Caller { owner, holder, author, inferred: false };
+        let depth = frames.iter().position(|(_, part)| matches!(part, Part::Owner(..))).unwrap_or(0) as u32;
+        let caller = Caller { owner, holder, author, inferred: false, depth };
         Blamed {
             origin: Origin { call, caller, frames: frames.into_iter().map(|(frame, _)| frame).collect() },
             under_exit: exit.is_some(),

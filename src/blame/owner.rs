@@ -2,7 +2,7 @@
 
 use crate::event::{Author, Frame, Name, wire};
 use crate::text::file_name;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// The process whose stacks are being read.
@@ -103,19 +103,31 @@ pub fn is_driver_binding(frame: &Frame) -> bool {
 
 #[derive(Default)]
 pub struct Paths {
-    /// Whether packages are installed in a folder.
-    installed: HashMap<PathBuf, bool>,
+    /// For a folder that `pip install --target` has filled, the entries that it put there.
+    installed: HashMap<PathBuf, HashSet<String>>,
 }
 
 impl Paths {
-    fn holds_packages(&mut self, program: &Program, folder: &Path) -> bool {
+    /// Whether `entry` of `folder` is an installed package.
+    fn is_installed(&mut self, program: &Program, folder: &Path, entry: &str) -> bool {
         if folder.ends_with("site-packages") || folder.ends_with("dist-packages") {
             return true;
         }
-        *self.installed.entry(program.locate(folder)).or_insert_with_key(|folder| {
+        let installed = self.installed.entry(program.locate(folder)).or_insert_with_key(|folder| {
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(2000);
-            entries.into_iter().any(|entry| entry.file_name().as_encoded_bytes().ends_with(b".dist-info"))
-        })
+            let records = entries
+                .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(b".dist-info"))
+                .map(|entry| entry.path().join("RECORD"));
+            let records: Vec<String> =
+                records.filter(|record| record.is_file()).flat_map(std::fs::read_to_string).collect();
+            records
+                .iter()
+                .flat_map(|record| record.lines())
+                .filter_map(|line| line.split(['/', ',']).next())
+                .map(str::to_owned)
+                .collect()
+        });
+        installed.contains(entry)
     }
 
     /// The part that a file plays if it is in an installed package.
@@ -125,9 +137,10 @@ impl Paths {
         for component in Path::new(path).components() {
             if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
         }
-        let mut folders = plain.ancestors().skip(1).filter(|folder| folder.is_absolute() && folder.parent().is_some());
-        let folder = folders.find(|folder| self.holds_packages(program, folder))?;
-        let top = plain.strip_prefix(folder).ok()?.iter().next()?.to_string_lossy();
+        let mut places = plain.ancestors().filter_map(|place| {
+            Some((place.parent().filter(|folder| folder.is_absolute())?, place.file_name()?.to_string_lossy()))
+        });
+        let (folder, top) = places.find(|(folder, entry)| self.is_installed(program, folder, entry))?;
         let mut name = top.split(['.', '-']).next()?;
         while let Some((project, word)) = name.rsplit_once('_').filter(|(project, _)| !project.is_empty()) {
             if !PACKAGING_WORDS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x')) {
@@ -211,6 +224,16 @@ mod tests {
             ("av.libs/libavcodec-1a2b.so.61", "av"),
             ("torch/lib/../../unheard_of/x.so", "unheard_of"),
         ];
+        std::fs::write(
+            site.path().join("any-1.0.dist-info/RECORD"),
+            cases.map(|(file, _)| file.replace("torch/lib/../../", "")).join(",,\n"),
+        )
+        .unwrap();
+        let own = site.path().join("helper.py");
+        assert_eq!(
+            Paths::default().python(&program(), own.to_str().unwrap()),
+            Part::Owner("train.py".into(), Author::User)
+        );
         for (file, owner) in cases {
             let path = site.path().join(file);
             assert_eq!(

@@ -1,7 +1,7 @@
 //! Puts the embedded agent where a process can load it, and where no other user can swap it.
 
 use super::procfs;
-use crate::event::wire::AGENT_PREFIX;
+use crate::event::wire::{AGENT_PREFIX, FOLDER_PREFIX};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::geteuid;
 use std::fs::{self, DirBuilder, File};
@@ -14,7 +14,6 @@ const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 #[cfg(not(has_agent))]
 const AGENT: &[u8] = &[];
 
-const FOLDER_PREFIX: &str = "ctxtop-run-";
 const SHARED_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 pub fn require_agent() -> Result<()> {
@@ -157,6 +156,7 @@ impl Temporary {
         sweep(here);
         let folder = tempfile::Builder::new()
             .prefix(FOLDER_PREFIX)
+            .rand_bytes(16)
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(here)?;
         let lock = lock(folder.path()).context("it cannot be locked")?;

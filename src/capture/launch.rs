@@ -7,12 +7,9 @@ use super::pump::{Order, Source};
 use super::region::View;
 use super::{Capture, Sink, scout};
 use crate::blame::Program;
-use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE, SOCKET_VARIABLE};
+use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -132,12 +129,11 @@ pub struct Launched {
 impl Launch {
     pub fn prepare(program: &OsString, arguments: &[OsString]) -> Result<Launch> {
         let agent = Temporary::new()?;
-        let socket =
-            format!("{}-{}", agent.folder().file_name().unwrap_or_default().to_string_lossy(), std::process::id());
+        let socket = agent.folder().file_name().unwrap_or_default().to_string_lossy().into_owned();
         let listener = socket::listen(&socket).context("cannot open a socket for the agent")?;
         listener.set_nonblocking(true)?;
         let mut command = Command::new(program);
-        command.args(arguments).env(INJECTION_VARIABLE, &agent.path).env(SOCKET_VARIABLE, &socket);
+        command.args(arguments).env(INJECTION_VARIABLE, &agent.path);
         command.envs(earlier_injection().map(|earlier| (CHAIN_VARIABLE, earlier)));
         let words: Vec<String> =
             [program].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect();
@@ -159,27 +155,6 @@ impl Launch {
 impl Launched {
     pub fn pid(&self) -> Pid {
         Pid(self.child.id())
-    }
-
-    /// Passes on signals that were sent to ctxtop alone. A terminal's reach the program by themselves.
-    pub fn forward_signals(&self) -> Result<()> {
-        let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-        let program = Identity::of(self.pid());
-        std::thread::spawn(move || {
-            // A hang-up goes to the session's leader only, which may be us.
-            let leads_session = nix::unistd::getsid(None) == Ok(nix::unistd::getpid());
-            for signal in
-                signals.forever().filter(|signal| signal.si_code <= 0 || signal.si_signo == SIGHUP && leads_session)
-            {
-                if let Some(program) = program.filter(Identity::is_alive) {
-                    let _ = nix::sys::signal::kill(
-                        nix::unistd::Pid::from_raw(program.pid.0 as i32),
-                        nix::sys::signal::Signal::try_from(signal.si_signo).ok(),
-                    );
-                }
-            }
-        });
-        Ok(())
     }
 
     /// The agent's file must be kept until the capture has ended.
@@ -204,17 +179,20 @@ impl Launched {
 /// Why a process that seems to use CUDA has no agent, and whether that is certain at first sight.
 fn escape(pid: Pid, socket: &str) -> Option<(&'static str, bool)> {
     if !procfs::open_files(pid, "/memfd:ctxtop").is_empty() {
-        return None;
+        // The pump ignores this for a process whose region it has.
+        return Some((
+            "its agent could not reach this ctxtop, as from another network namespace. Use `ctxtop attach`",
+            false,
+        ));
     }
     let unhooked = || {
         let maps = procfs::read(pid, "maps");
         maps.contains("/libcuda.so") && !maps.contains(AGENT_PREFIX)
     };
-    let kept =
-        [socket, INJECTION_VARIABLE].iter().all(|text| procfs::environment_has(pid, text.as_bytes()) != Some(false));
-    if !kept {
+    if procfs::environment_has(pid, socket.as_bytes()) == Some(false) {
         // A process that has changed its title has overwritten what `/proc` shows of its environment.
-        let reason = "it loaded the driver without ctxtop's variables, which something cleared. Pass CUDA_INJECTION64_PATH and CTXTOP_SOCKET on";
+        let reason =
+            "it loaded the driver after something had cleared or changed CUDA_INJECTION64_PATH. Pass that variable on";
         return (!procfs::read(pid, "environ").starts_with('\0') && unhooked()).then_some((reason, true));
     }
     let reason = "it started CUDA, but the driver did not load the agent. It may have changed CUDA_INJECTION64_PATH. Try `ctxtop attach`";

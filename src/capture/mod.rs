@@ -13,7 +13,10 @@ pub mod procfs;
 mod pump;
 mod region;
 mod scout;
+pub mod signals;
 mod tap;
+#[cfg(all(test, has_agent))]
+mod tests;
 
 use crate::event::{Event, Pid};
 use std::sync::mpsc::{self, Sender};

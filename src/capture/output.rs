@@ -42,7 +42,12 @@ impl Output {
         std::thread::spawn(move || {
             let (mut at, mut discarded) = (0, 0);
             loop {
-                let oldest = self.file.metadata().map_or(0, |found| found.len().saturating_sub(KEPT));
+                let length = self.file.metadata().map_or(0, |found| found.len());
+                // A shell's `> /dev/stderr` opens the file again, and empties it.
+                if length < at {
+                    (at, discarded) = (0, 0);
+                }
+                let oldest = length.saturating_sub(KEPT);
                 if oldest >= discarded + KEPT {
                     discard(&self.file, oldest);
                     discarded = oldest;

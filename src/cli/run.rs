@@ -41,7 +41,7 @@ pub fn run(program: &Program) -> Result<u8> {
         Ok(launched) => launched,
         Err(code) => return Ok(code),
     };
-    launched.forward_signals()?;
+    crate::capture::signals::forward_to(launched.pid())?;
     let (pid, (sink, study)) = (launched.pid(), recording.headless());
     let (capture, _agent) = launched.capture(sink);
     recording.sample_gpus(&capture, false);

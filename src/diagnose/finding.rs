@@ -54,8 +54,8 @@ pub struct Finding {
     pub fix: String,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
-    /// How often the same site caused it.
-    pub times: u64,
+    /// The calls that caused it, one for each time that its site did so, up to `MOST`.
+    pub(super) causes: Vec<(Pid, u64)>,
     pub(super) root: Root,
     pub(super) contexts: Vec<ContextId>,
     /// It only leads up to other kinds, and gives way to any other finding about its contexts.
@@ -78,7 +78,7 @@ impl Finding {
             suspects: Vec::new(),
             fix: kind.fix.to_owned(),
             inferred: None,
-            times: 1,
+            causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
             root: Root::Cause,
             contexts: Vec::new(),
             precursor: false,
@@ -120,6 +120,11 @@ impl Finding {
         self.cause.as_ref().or(self.failed.as_ref())
     }
 
+    /// How often its site caused it, and whether it may have been more often.
+    pub fn times(&self) -> (usize, bool) {
+        (self.causes.len().max(1), self.causes.len() >= MOST)
+    }
+
     pub fn since(&self) -> u64 {
         self.lead().map_or(0, |mark| mark.index)
     }
@@ -131,7 +136,7 @@ impl Finding {
 
     pub(super) fn has_root_of(&self, other: &Finding) -> bool {
         match &self.root {
-            Root::Cause => other.root == Root::Cause && self.since() == other.since(),
+            Root::Cause => other.root == Root::Cause && other.causes.iter().any(|cause| self.causes.contains(cause)),
             root => *root == other.root && self.kind == other.kind,
         }
     }
@@ -141,8 +146,7 @@ impl Finding {
         let same_site = |a: &Mark, b: &Mark| {
             a.origin.call == b.origin.call
                 && a.owner() == b.owner()
-                && a.origin.place() == b.origin.place()
-                && a.origin.user_frames().take(3).eq(b.origin.user_frames().take(3))
+                && a.origin.telling_frames() == b.origin.telling_frames()
         };
         self.kind == other.kind && self.lead().zip(other.lead()).is_some_and(|(a, b)| same_site(a, b))
     }
@@ -150,6 +154,11 @@ impl Finding {
     /// Takes in another finding with the same root. This one's words stand.
     pub(super) fn absorb(&mut self, other: Finding) {
         self.level = self.level.max(other.level);
+        for cause in other.causes.into_iter().filter(|_| self.root == Root::Cause) {
+            if !self.causes.contains(&cause) && self.causes.len() < MOST {
+                self.causes.push(cause);
+            }
+        }
         self.precursor &= other.precursor;
         for (owner, count) in other.more {
             *self.more.entry(owner).or_default() += count;
@@ -192,7 +201,6 @@ pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, mut new: Finding) {
     if new.level > old.level {
         std::mem::swap(old, &mut new);
     }
-    old.times = old.times.saturating_add(new.times);
     for pid in std::mem::take(&mut new.pids) {
         if !old.pids.contains(&pid) && old.pids.len() < 4096 {
             old.pids.push(pid);

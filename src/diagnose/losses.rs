@@ -84,9 +84,14 @@ impl Losses {
     }
 
     fn broken(&self, context: &Context, failed: &Mark) -> Option<Finding> {
-        let alone = || {
-            Some((self.describe)(context, &format!("while {} still needed it", failed.owner()))?.about(Some(context)))
+        let is_other =
+            !failed.origin.frames.is_empty() && culprit(context).is_some_and(|by| by.owner() != failed.owner());
+        let whom = if is_other {
+            format!("while {} still needed it", failed.owner())
+        } else {
+            "while it was still in use".to_owned()
         };
+        let alone = || Some((self.describe)(context, &whom)?.about(Some(context)));
         Some(Finding { level: Level::Broken, ..self.hazard(context, &[]).map(|(finding, _)| finding).or_else(alone)? })
     }
 

@@ -49,6 +49,8 @@ pub struct Caller {
     pub author: Author,
     /// The frames are those of an earlier call of the same kernel.
     pub inferred: bool,
+    /// Which frame is the owner's, counted from the innermost.
+    pub depth: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,9 +77,21 @@ impl Origin {
         self.user_frames().next()
     }
 
-    /// The site, or failing that the innermost frame.
+    /// The site and its callers or, with no line of the user's own, the owner's innermost frames.
+    /// A helper of the user's own must not hide the line that matters, so there are three.
+    pub fn telling_frames(&self) -> Vec<&Frame> {
+        let owners = self.frames.iter().skip(self.caller.depth as usize).map(Arc::as_ref);
+        if self.site().is_some() { self.user_frames().take(3).collect() } else { owners.take(3).collect() }
+    }
+
+    /// "driver.py:17, from app.py:3".
+    pub fn trail(&self) -> String {
+        self.telling_frames().into_iter().map(Frame::place).collect::<Vec<_>>().join(", from ")
+    }
+
+    /// The site, or failing that the owner's innermost frame.
     pub fn place(&self) -> String {
-        let frame = self.site().or(self.frames.first().map(Arc::as_ref));
+        let frame = self.site().or(self.frames.get(self.caller.depth as usize).map(Arc::as_ref));
         frame.map_or_else(|| "an unknown place".to_owned(), Frame::place)
     }
 

@@ -7,6 +7,8 @@ pub mod gpu;
 mod model;
 mod runner;
 mod runtime;
+#[cfg(test)]
+mod tests;
 
 pub use bench::{BenchState, BenchView, Measurement};
 pub use expect::script_name;
@@ -163,8 +165,10 @@ pub struct StepResult {
     pub why: String,
     /// Where a real driver differed from the rules.
     pub disagreements: Vec<String>,
-    /// Other owners who lost something, or whose context was taken off a stack.
+    /// Other owners who lost resources.
     pub hurt: Vec<Name>,
+    /// Another owner whose context was taken off this thread's stack.
+    pub displaced: Option<Name>,
     /// What NVML measured across the step.
     pub memory: Option<Reading<MemoryChange>>,
     pub measurement: Option<Measurement>,

@@ -75,6 +75,7 @@ fn blank_step() -> StepResult {
         why: String::new(),
         disagreements: Vec::new(),
         hurt: Vec::new(),
+        displaced: None,
         memory: None,
         measurement: None,
     }
@@ -258,7 +259,9 @@ impl Runner {
 
         let killed = endangered.and_then(|id| self.process(actor.pid).contexts.get(&id)).filter(|c| !c.is_alive());
         let losers: Vec<Name> = killed.into_iter().flat_map(|context| context.holdings.0.keys().cloned()).collect();
-        for owner in losers.into_iter().chain(displaced.filter(|_| result.is_ok())) {
+        self.step.displaced =
+            displaced.filter(|owner| result.is_ok() && *owner != actor.owner).or(self.step.displaced.take());
+        for owner in losers {
             if owner != actor.owner && !self.step.hurt.contains(&owner) {
                 self.step.hurt.push(owner);
             }
@@ -270,7 +273,9 @@ impl Runner {
     }
 
     fn narrate(&mut self, name: &str, predicted: Option<Code>, result: Code, explanation: String) {
-        self.step.calls.push(SubCall { name: name.into(), result, predicted });
+        // The rules see neither a fault that has not surfaced nor other processes' memory.
+        let foreseeable = !result.is_sticky() && result != Code::OUT_OF_MEMORY;
+        self.step.calls.push(SubCall { name: name.into(), result, predicted: predicted.filter(|_| foreseeable) });
         match predicted.filter(|predicted| *predicted != result) {
             Some(_) if result.is_sticky() => {
                 self.step.why = "A kernel launched earlier has faulted. The error surfaces at the next call that waits, whoever makes it.".to_owned();
@@ -307,6 +312,7 @@ impl Runner {
             holder: actor.holder.clone(),
             author: Author::Script,
             inferred: false,
+            depth: 0,
         };
         let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()] };
         self.emit(Event {

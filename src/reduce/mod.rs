@@ -98,19 +98,29 @@ pub fn extract(history: &History, finding: &Finding) -> Result<Extract> {
             kind.name
         )
     };
-    let drafts = transcribe::transcribe(history, finding).with_context(inexpressible)?;
+    let mut drafts = transcribe::transcribe(history, finding).with_context(inexpressible)?;
     let culprit: Option<Name> =
         drafts.iter().find(|draft| draft.role == Some("cause")).map(|draft| draft.step.owner.clone());
     let is_like = |found: &Finding| {
         found.kind == kind
             && found.cause.as_ref().zip(culprit.as_ref()).is_none_or(|(cause, culprit)| cause.owner() == culprit)
     };
-    let shown =
-        try_out(&drafts).and_then(|trial| trial.findings.into_iter().find(is_like)).with_context(inexpressible)?;
+    let whole = try_out(&drafts).with_context(inexpressible)?;
+    drafts.iter_mut().zip(whole.results).for_each(|(draft, result)| draft.step.expected = Some(result));
+    let shown = whole.findings.into_iter().find(is_like).with_context(inexpressible)?;
     let level = shown.level;
     let is_same =
         |found: &Finding| is_like(found) && found.level == level && found.failed.is_some() == shown.failed.is_some();
-    let drafts = minimise(drafts, |drafts| try_out(drafts).is_some_and(|trial| trial.findings.iter().any(is_same)));
+    // Dropping a step must not make another one fail, which would tell another story.
+    let is_faithful = |drafts: &[Draft], trial: &Trial| {
+        drafts
+            .iter()
+            .zip(&trial.results)
+            .all(|(draft, result)| result.is_ok() || draft.step.expected != Some(Code::SUCCESS))
+    };
+    let drafts = minimise(drafts, |drafts| {
+        try_out(drafts).is_some_and(|trial| trial.findings.iter().any(is_same) && is_faithful(drafts, &trial))
+    });
     // Only now can the finding be required to stand alone, as the script's last line will expect.
     let leads = |drafts: &[Draft]| {
         try_out(drafts)

@@ -142,6 +142,12 @@ impl Scribe<'_> {
             (&What::Seen(Seen::Primary { device, active: true, .. }), _) if self.acquired.insert(device) => {
                 self.drafts.push(unseen(EARLIER, Action::Acquire { device }, "before the attach"));
             }
+            // A script's threads never end, so what a thread took with it is popped instead.
+            (What::ThreadEnded, _) => {
+                let left = process.threads.get(&event.tid).into_iter().flat_map(|thread| thread.stack.iter().rev());
+                let unpushed = left.take_while(|entry| entry.pushed_by().is_none()).filter_map(|entry| entry.placer());
+                self.drafts.extend(unpushed.map(|by| unseen(by.owner(), Action::Pop, "the thread ends")));
+            }
             (What::Seen(Seen::Stack(handles)), _)
                 if process.threads.get(&event.tid).is_none_or(|thread| thread.partial) =>
             {
@@ -169,7 +175,7 @@ impl Scribe<'_> {
         let roles = self.finding.calls().filter(|(_, call)| call.index == mark.index).map(|(role, _)| role);
         let role = roles.min_by_key(|role| *role != "cause");
         let draft = |action| {
-            let comment = format!("{} at {}", mark.origin.call, mark.origin.place());
+            let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
             Draft {
                 step: Step { owner: word(mark.owner()), thread: thread.clone(), action, expected: None },
                 comment,
@@ -187,6 +193,14 @@ impl Scribe<'_> {
                 role: None,
                 ..draft(Action::Alloc { name, bytes: 1 << 20 })
             });
+        }
+        if let &Op::Release { device, .. } = op
+            && process.primaries.get(&device).is_some_and(|primary| primary.unclaimed() > 0)
+        {
+            self.drafts.insert(
+                0,
+                Draft { comment: "before the attach".to_owned(), role: None, ..draft(Action::Acquire { device }) },
+            );
         }
         let matters = role.is_some() || self.needed.contains(&mark.index);
         let action = self
@@ -244,6 +258,8 @@ impl Scribe<'_> {
 
     fn action(&mut self, process: &Process, op: &Op, mark: &Mark, matters: bool) -> Option<Action> {
         Some(match *op {
+            // After shutdown, what a call was given makes no difference.
+            Op::Free { .. } | Op::Use { .. } if mark.result == Code::DEINITIALIZED => Action::Sync,
             Op::Init => Action::Init,
             Op::Fork { child } if child == self.pid => Action::Fork("child".into()),
             Op::Retain { device, .. } | Op::GreenCreate { device, .. } => Action::Acquire { device },

@@ -24,7 +24,7 @@ fn call(mark: &Mark) -> Value {
     let object = json!({
         "call": origin.call,
         "result": mark.result.to_string(),
-        "owner": mark.owner(),
+        "owner": (!origin.frames.is_empty()).then(|| mark.owner()),
         "pid": mark.pid,
         "tid": mark.tid,
         "file": site.and_then(|site| site.file.as_ref()),
@@ -32,7 +32,12 @@ fn call(mark: &Mark) -> Value {
         "basis": if origin.caller.inferred { "inferred" } else { "measured" },
         "frames": origin.frames.iter().map(|each| frame(each)).collect::<Vec<_>>(),
     });
-    with_reason(object, site.is_none().then_some("no line of the user's own code is known; native code needs -g"))
+    let reason = if origin.frames.is_empty() {
+        "no call stack was recorded"
+    } else {
+        "the stack has no line of the user's own code, or that code was built without -g"
+    };
+    with_reason(object, site.is_none().then_some(reason))
 }
 
 fn finding(finding: &Finding) -> Value {
@@ -42,7 +47,7 @@ fn finding(finding: &Finding) -> Value {
         "summary": finding.summary,
         "pids": finding.pids,
         "device": finding.device,
-        "times": finding.times,
+        "times": finding.times().0,
         "victims": finding.victims,
         "fix": finding.fix,
         "basis": if finding.inferred.is_some() { "inferred" } else { "seen" },

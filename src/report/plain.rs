@@ -9,8 +9,6 @@ use crate::world::{Mark, Process};
 use std::fmt::Write;
 
 const WIDTH: usize = 100;
-/// The site and its callers, so that a helper of the user's own does not hide the line that matters.
-const USER_LINES: usize = 3;
 const LISTED_PROCESSES: usize = 24;
 const LISTED_NOTES: usize = 5;
 
@@ -22,8 +20,12 @@ pub fn finding_heading(finding: &Finding) -> String {
         _ => format!("pids {shown}"),
     };
     let device = finding.device.map_or_else(String::new, |device| format!(", GPU {device}"));
-    let times =
-        if finding.times > finding.pids.len() as u64 { format!(", {} times", finding.times) } else { String::new() };
+    let times = match finding.times() {
+        (times, capped) if times > finding.pids.len() => {
+            format!(", {times}{} times", if capped { " or more" } else { "" })
+        }
+        _ => String::new(),
+    };
     format!("{}  {}  {pids}{device}{times}", finding.level.word(), finding.kind.name)
 }
 
@@ -39,13 +41,8 @@ fn site_rows(mark: &Mark) -> Vec<String> {
             if depth == 0 { inferred } else { "" }
         )
     };
-    let own: Vec<String> = origin.user_frames().take(USER_LINES).enumerate().map(row).collect();
-    if !own.is_empty() {
-        return own;
-    }
-    let named = origin.frames.iter().filter(|frame| frame.function.is_some()).take(USER_LINES);
-    let named: Vec<String> = named.map(|frame| &**frame).enumerate().map(row).collect();
-    if named.is_empty() { vec![format!("at {}, with no line of your own code known", origin.place())] } else { named }
+    let rows: Vec<String> = origin.telling_frames().into_iter().enumerate().map(row).collect();
+    if rows.is_empty() { vec!["no call stack was recorded".to_owned()] } else { rows }
 }
 
 /// A finding's body as labelled rows. A row with no label continues the one above.
@@ -71,7 +68,10 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     rows.push(("fix", format!("{}{lesson}", finding.fix)));
     rows.push((
         "basis",
-        finding.inferred.as_ref().map_or_else(|| "seen".to_owned(), |from| format!("inferred: {from}")),
+        finding
+            .inferred
+            .as_ref()
+            .map_or_else(|| "seen: these calls were all recorded".to_owned(), |from| format!("inferred: {from}")),
     ));
     rows
 }
@@ -108,7 +108,11 @@ pub fn references(process: &Process, device: Ordinal) -> String {
         }
         None => "references unknown (this driver's count could not be read)".to_owned(),
     };
-    if holders.is_empty() { total } else { format!("{total}: {holders}") }
+    match holders {
+        _ if primary.theft.is_some() => format!("{total}, but owners believe they hold more: {holders}"),
+        holders if holders.is_empty() => total,
+        holders => format!("{total}: {holders}"),
+    }
 }
 
 /// How a process was watched, and how it ended.

@@ -40,7 +40,13 @@ mod tests {
     use std::sync::Arc;
 
     fn sample() -> (Vec<Event>, Vec<u8>) {
-        let caller = Caller { owner: "torch".into(), holder: "torch".into(), author: Author::Package, inferred: false };
+        let caller = Caller {
+            owner: "torch".into(),
+            holder: "torch".into(),
+            author: Author::Package,
+            inferred: false,
+            depth: 0,
+        };
         let origin =
             Arc::new(Origin { call: "cuCtxSetCurrent".into(), caller, frames: vec![Arc::new(Frame::default())] });
         let set = |n| What::Call { op: Op::Set { context: Handle(n) }, result: Code::SUCCESS };

@@ -54,7 +54,8 @@ pub struct Live {
 impl Live {
     pub fn watching(controls: Controls) -> Live {
         let title = format!("{} {}", if controls.started { "watching" } else { "attached to" }, controls.pid);
-        Live { controls: Some(controls), ..Live::replaying(Study::new(HISTORY_BYTES), title) }
+        let lower = if controls.started { Focus::Output } else { Focus::Timeline };
+        Live { controls: Some(controls), lower, ..Live::replaying(Study::new(HISTORY_BYTES), title) }
     }
 
     pub fn replaying(study: Study, title: String) -> Live {

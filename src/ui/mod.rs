@@ -23,9 +23,10 @@ use crate::diagnose::Study;
 use crate::event::{Event, GpuSample, Name, Pid, Reading};
 use crate::lab::Lab;
 use crate::monitor;
-use crate::script::Script;
+use crate::script::{Script, lessons};
 use anyhow::{Context, Result};
 use app::{App, Outcome};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
@@ -102,7 +103,14 @@ impl Screen {
                 self.list_driver_users();
             }
         };
-        self.run(&mut app, start_monitors, Some(attach))
+        let picked = self.run(&mut app, start_monitors, Some(attach));
+        if let Some(player) = app.player.filter(|player| {
+            player.unsaved && player.beats.len() < 1000 && lessons::find(&player.script.name).is_none()
+        }) {
+            let lines: String = player.text().lines().map(|line| format!("{}\n", crate::text::clean(line))).collect();
+            let _ = write!(std::io::stderr(), "# This script was not saved:\n{lines}");
+        }
+        picked
     }
 
     /// Shows a capture until the user quits, and returns all that it saw.

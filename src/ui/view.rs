@@ -74,12 +74,12 @@ fn draw_player(canvas: &mut Canvas<'_>, body: Rect, app: &App, player: &Player) 
     let running: Vec<&Process> =
         player.world.processes.values().map(|process| &**process).filter(|process| process.ending.is_none()).collect();
     let since = player.last().map_or(u64::MAX, |last| last.events.start);
-    let hurt = player.last().and_then(|last| last.ran.step.as_ref()).map_or(&[][..], |step| &step.hurt);
+    let step = player.last().and_then(|last| last.ran.step.as_ref());
     let wide = body.width >= WIDE;
     let ([left, middle, right], [narrow_left, narrow_right]) = (columns(upper, [4, 5, 4]), columns(upper, [1, 1]));
     let (left, middle) = if wide { (left, middle) } else { (narrow_left, narrow_right) };
     let (threads, contexts) = (state::threads(&running, since), state::contexts(&running, since, middle.width));
-    let (owners, running_benches) = (state::owners(&running, hurt), benches::lines(player, middle.width));
+    let (owners, running_benches) = (state::owners(&running, step), benches::lines(player, middle.width));
     let bench_rows = if running_benches.is_empty() { 0 } else { running_benches.len() + 1 };
     let wishes = [threads.len(), contexts.len(), owners.len()].map(|lines| lines.max(1) + 1);
     let [first, second, third, fourth] = rows(middle, [wishes[0], wishes[1], wishes[2], bench_rows]);
@@ -115,7 +115,7 @@ fn draw_live(canvas: &mut Canvas<'_>, body: Rect, app: &App, live: &Live) {
     let [left, right] = columns(middle, [1, 1]);
     let (threads, contexts) = (state::threads(&shown, since), state::contexts(&shown, since, left.width));
     let (owners, use_of_memory) =
-        (state::owners(&shown, &[]), memory::lines(live.world(), &shown, &app.gpus, right.width));
+        (state::owners(&shown, None), memory::lines(live.world(), &shown, &app.gpus, right.width));
     let ([first, second], [third, fourth]) = (
         rows(left, [threads.len().max(1) + 1, contexts.len() + 1]),
         rows(right, [owners.len().max(1) + 1, use_of_memory.len() + 1]),
@@ -127,7 +127,11 @@ fn draw_live(canvas: &mut Canvas<'_>, body: Rect, app: &App, live: &Live) {
 
     let tall = bottom.height >= 14;
     let [found, rest] = rows(bottom, [if tall { 2 * live.findings.len().clamp(1, 3) } else { 0 }, usize::MAX]);
-    let [timeline, printed] = if live.has_output() && body.width >= WIDE { columns(rest, [3, 2]) } else { [rest; 2] };
+    let [timeline, printed] = match live.has_output() {
+        true if body.width >= WIDE => columns(rest, [3, 2]),
+        true if rest.height >= 8 => rows(rest, [usize::MAX; 2]),
+        _ => [rest; 2],
+    };
     findings::draw(canvas, found, live);
     match live.lower {
         Focus::Findings if !tall => findings::draw(canvas, rest, live),

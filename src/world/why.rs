@@ -46,7 +46,7 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
             first.cite()
         ),
         Reason::NoSuchDevice(device) => format!("There is no GPU {device}."),
-        Reason::EmptyStack(None) => "This thread's stack is empty: no context has been made current on it.".to_owned(),
+        Reason::EmptyStack(None) => "No context has been made current on this thread: its stack is empty.".to_owned(),
         Reason::EmptyStack(Some(last)) => format!("This thread's stack is empty since {}.", last.by.cite()),
         Reason::DeadContext(id) => {
             let stale = process.contexts.get(id).is_some_and(|context| context.stale);
@@ -54,7 +54,11 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
             format!("{}.{reuse}", obituary(process, Some(*id)))
         }
         Reason::Lost(resource) => {
-            format!("The {} died with its context: {}.", resource.name(), obituary(process, resource.context))
+            format!(
+                "The {} died with its own context, whichever is current now: {}.",
+                resource.name(),
+                obituary(process, resource.context)
+            )
         }
         Reason::Freed(resource) => {
             let by = resource.freed.as_ref().map_or_else(String::new, |by| format!(" by {}", by.cite()));
@@ -73,7 +77,7 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
             None => "The refcount is 0: nobody has acquired the primary.".to_owned(),
         },
         Reason::Null(Role::Context) => "That is no context.".to_owned(),
-        Reason::Null(_) => "The handle is null, because the call that should have made it failed.".to_owned(),
+        Reason::Null(_) => "The handle is null: the call that should have made it failed, or never ran.".to_owned(),
         Reason::ZeroSize => "The driver does not allocate 0 bytes.".to_owned(),
         Reason::TooLarge => "The device does not have that much memory left.".to_owned(),
         Reason::DestroyPrimary => "The primary context cannot be destroyed, only released or reset.".to_owned(),
@@ -148,6 +152,14 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             };
             format!("{} dies. {stacks}{}", context_name(process, context), losses(process.context_at(context)))
         }
+        Op::Push { context } | Op::Set { context }
+            if process.context_at(context).is_some_and(|found| !found.is_alive()) =>
+        {
+            format!(
+                "{} becomes current although it is dead. The driver complains only when it is used.",
+                context_name(process, context)
+            )
+        }
         Op::Push { context } => match top {
             Some(top) => format!(
                 "{} is current on this thread, and {top} waits beneath it for the pop.",
@@ -156,7 +168,7 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             None => format!("{} is current, on this thread only.", context_name(process, context)),
         },
         Op::Set { context } if !context.is_null() => match process.top(tid) {
-            Some(top) if top.handle == context => format!("{here} was current already."),
+            Some(top) if top.handle == context => format!("{here} stays current."),
             Some(top) => {
                 let whose = top.placed.as_ref().filter(|(how, _)| *how != Move::Pop);
                 let whose =

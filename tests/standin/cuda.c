@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
@@ -63,6 +64,10 @@ static int lives(Context *context, long generation) { return !context || (contex
 static int valid(Object *object) { return object && !object->freed && lives(object->context, object->generation); }
 static void shut_down(void) { shutdown_flag = 0x321cba00; }
 static void in_child(void) { forked = 1; }
+
+__attribute__((constructor)) static void allow_tracing(void) {
+  if (getenv("STANDIN_TRACEABLE")) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+}
 
 EXPORT(cuInit, unsigned flags) {
   if (forked) return NOT_INITIALIZED;

@@ -23,7 +23,7 @@ struct ContextLeak;
 /// A script has no loops, so there an owner stands for one site.
 fn site(mark: &Mark) -> (&str, String) {
     let scripted = mark.origin.caller.author == Author::Script;
-    (mark.owner(), if scripted { String::new() } else { mark.origin.place() })
+    (mark.owner(), if scripted { String::new() } else { mark.origin.trail() })
 }
 
 fn contexts(process: &Process) -> Vec<Finding> {

@@ -18,8 +18,8 @@ pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 /// The injection library that the agent displaced, and loads in turn.
 pub const CHAIN_VARIABLE: &str = "CTXTOP_CHAIN";
-/// The abstract socket to which the agent hands its region.
-pub const SOCKET_VARIABLE: &str = "CTXTOP_SOCKET";
+/// If the agent's folder starts with this, a ctxtop listens at the abstract socket of that name.
+pub const FOLDER_PREFIX: &str = "ctxtop-run-";
 
 /// The runtime's private table of driver functions, and its entry for a primary's handle.
 pub static PRIMARY_TABLE: [u8; 16] = 0x6bd5fb6c_5bf4e74a_8987d939_12fd9df9_u128.to_be_bytes();

@@ -107,7 +107,7 @@ pub fn probe_request() -> Result<Vec<u8>> {
 /// Finds where the driver at `library` keeps the primary's refcount, in a short-lived worker.
 pub fn find_layout(library: &std::path::Path) -> Result<Layout> {
     let mut worker = Worker::spawn(|command| {
-        drop(command.env_remove("CUDA_INJECTION64_PATH").env(cuda::LIBRARY_VARIABLE, library))
+        command.env_remove(INJECTION_VARIABLE).env(cuda::LIBRARY_VARIABLE, library);
     })?;
     match worker.ask(None, Tid(0), Command::FindLayout)? {
         Reply::Layout(layout) => Ok(layout),

@@ -13,7 +13,7 @@ use crossterm::event::KeyCode;
 use nix::sys::signal::Signal;
 use std::path::Path;
 
-const SANDBOX: &str = "title Sandbox\nsay Press : and type an action, such as `torch: cudaMalloc x 1GiB` or `numba: reset`. Tab completes, and w saves it all as a script.\n";
+const SANDBOX: &str = "title Sandbox\nsay Press : before each action that you type, such as `torch: cudaMalloc x 1GiB` or `numba: reset`. Tab completes, and w saves it all as a script.\n";
 
 impl App {
     pub fn update(&mut self, action: Action) -> Outcome {
@@ -196,7 +196,7 @@ impl App {
             ),
             Action::Undo => player.undo(),
             Action::Skip => player.change(None)?,
-            Action::Bench => player.insert(&player.bench_line(), false)?,
+            Action::Bench => player.toggle_bench()?,
             Action::Save => ask(
                 Purpose::Save,
                 &player

@@ -16,7 +16,8 @@ fn visible(raw: &[u8]) -> String {
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, live: &Live) {
-    let inside = canvas.title(area, "Output", live.focus == Focus::Output);
+    let inside =
+        canvas.title(area, "Output (i sends a line, tab shows findings and the timeline)", live.focus == Focus::Output);
     let count = live.output.len() - usize::from(live.output.back().is_some_and(Vec::is_empty));
     let first = count.saturating_sub(usize::from(inside.height) + live.output_scroll);
     canvas.lines(inside, live.output.iter().skip(first).map(|line| Line::from(plain(visible(line)))));

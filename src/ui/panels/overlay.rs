@@ -9,7 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Clear, Widget};
 
-const LEGEND: &str = "● is a live context and ✗ a dead one. primary#2 is the primary context's second life, after a reset. An owner is the library or program that makes a call. Reversed text is what the last step changed.";
+const LEGEND: &str = "● is a live context and ✗ a dead one. primary#2 is the primary context's second life, after a reset, and primary/1 is GPU 1's. An owner is the library or program that makes a call; HURT means that it has just lost resources. +~518 MiB is what an empty context took on an H200. Reversed text is what the last step changed.";
 
 fn help(app: &App, width: u16) -> Lines {
     let keys = hints(app.page())

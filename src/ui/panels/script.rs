@@ -2,6 +2,7 @@
 
 use super::Canvas;
 use crate::script::Item;
+use crate::text::shorten;
 use crate::ui::keys::Action;
 use crate::ui::player::Player;
 use crate::ui::theme::{BAD, GOOD, MARKED, STRONG, WARN, faint, owner, plain, styled};
@@ -9,7 +10,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-fn step_line(player: &Player, beat: usize) -> Line<'static> {
+fn step_line(player: &Player, beat: usize, width: u16) -> Line<'static> {
     let ran = player.played.get(beat).filter(|_| beat < player.cursor).map(|played| &played.ran);
     let result = ran.and_then(|ran| ran.step.as_ref()).map(|step| step.result);
     let mark = match ran {
@@ -20,18 +21,22 @@ fn step_line(player: &Player, beat: usize) -> Line<'static> {
         None => plain("  "),
     };
     let Some((line, step)) = player.step(beat) else { return Line::from(vec![mark, faint("expectations")]) };
-    let text = step.text();
-    let rest = styled(&text[step.owner.len()..], if beat + 1 == player.cursor { MARKED } else { Style::new() });
-    let was = player
-        .before
-        .get(&line.number)
-        .filter(|was| result.is_some_and(|result| result != **was))
-        .map(|was| styled(format!(" was {was}"), WARN));
+    let was = player.before.get(&line.number).filter(|was| result.is_some_and(|result| result != **was));
+    let outcome = result
+        .filter(|result| !result.is_ok() || was.is_some())
+        .map(|result| styled(format!(" {result}"), if result.is_ok() { GOOD } else { BAD }));
+    // The action gives way to its result.
+    let room =
+        usize::from(width).saturating_sub(2 + step.owner.len() + outcome.as_ref().map_or(0, |outcome| outcome.width()));
+    let rest = styled(
+        shorten(&step.text()[step.owner.len()..], room.max(6)),
+        if beat + 1 == player.cursor { MARKED } else { Style::new() },
+    );
     Line::from_iter(
         [mark, owner(&step.owner), rest]
             .into_iter()
-            .chain(was)
-            .chain(result.filter(|result| !result.is_ok()).map(|result| styled(format!(" {result}"), BAD))),
+            .chain(outcome)
+            .chain(was.map(|was| styled(format!(" (was {was})"), WARN))),
     )
 }
 
@@ -53,7 +58,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
                 .any(|line| line.item == Item::Restart)
                 .then(|| (beat, Line::from(faint("  ── a new process ──")))),
         );
-        rows.push((beat, step_line(player, beat)));
+        rows.push((beat, step_line(player, beat, inside.width)));
     }
     let next = rows.iter().rposition(|(beat, _)| *beat <= player.cursor).unwrap_or(0);
     let first = (next + 1 + height / 4).min(rows.len()).saturating_sub(height);

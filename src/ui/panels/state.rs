@@ -3,10 +3,12 @@
 //! `since` is the first event of the last step: whatever it changed is marked.
 
 use super::{Lines, wrap};
-use crate::event::Name;
+use crate::event::{Author, Name, Watch};
+use crate::lab::StepResult;
 use crate::report::references;
+use crate::script::Policy;
 use crate::text;
-use crate::ui::theme::{BAD, FAINT, GOOD, MARKED, faint, owner, plain, styled};
+use crate::ui::theme::{BAD, FAINT, GOOD, MARKED, WARN, faint, owner, plain, styled};
 use crate::world::{Context, Demise, Holding, Mark, Process, Thread, why};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -19,6 +21,12 @@ const SHOWN_DEAD: usize = 4;
 
 fn is_recent(mark: Option<&Mark>, since: u64) -> bool {
     mark.is_some_and(|mark| mark.index >= since)
+}
+
+/// A script's threads have names, and numbers that mean nothing.
+fn is_scripted(process: &Process) -> bool {
+    let called = process.threads.values().find_map(|thread| thread.last_call.as_ref());
+    called.map_or(process.calls == 0, |call| call.origin.caller.author == Author::Script)
 }
 
 pub fn badge(context: &Context, marked: bool) -> Span<'static> {
@@ -60,14 +68,19 @@ pub fn threads(processes: &[&Process], since: u64) -> Lines {
             } else {
                 rows.len()
             };
-            let is_scripted = process.watch == crate::event::Watch::Modelled
-                || process.threads.keys().all(|tid| tid.0 != process.pid.0 && tid.0 <= 1024);
             let name = text::shorten(&process.thread_name(*tid), 16).into_owned();
             match rows.get_mut(at) {
                 Some(row) => row.1 += 1,
-                None => {
-                    rows.push((if is_scripted { name } else { format!("{} {name}", tid.0) }, 1, spans, idle && crowded))
-                }
+                None => rows.push((
+                    match (is_scripted(process), process.parent) {
+                        (true, None) => name,
+                        (true, Some(_)) => format!("{name} (own process)"),
+                        (false, _) => format!("{} {name}", tid.0),
+                    },
+                    1,
+                    spans,
+                    idle && crowded,
+                )),
             }
         }
     }
@@ -100,13 +113,20 @@ fn context_lines(process: &Process, context: &Context, since: u64, width: u16) -
         (context.is_alive() && context.holdings.bytes() > 0)
             .then(|| plain(format!("  holds {}", text::bytes(context.holdings.bytes())))),
     );
+    let flags = primary.and_then(|(_, primary)| {
+        Policy::ALL.into_iter().skip(1).find(|policy| primary.flags.is_some_and(|flags| flags & 7 == *policy as u32))
+    });
+    spans.extend(flags.map(|policy| plain(format!("  flags {}", policy.word()))));
+    // The model has no memory figures of its own. This is what an empty context took on an H200.
+    spans.extend((context.is_alive() && process.watch == Watch::Modelled).then(|| faint("  +~518 MiB")));
+    spans.extend((process.parent.is_some() && is_scripted(process)).then(|| faint("  in the child")));
     spans.extend(context.device.filter(|_| process.devices.len() > 1).map(|device| faint(format!("  GPU {device}"))));
     let counts = primary.into_iter().flat_map(|(device, primary)| {
         let changed = is_recent(primary.last_release.as_ref(), since)
             || primary.claims.iter().any(|claim| is_recent(Some(&claim.first), since));
         wrap(
             plain("  "),
-            &references(process, *device).replace("reference", "ref"),
+            &references(process, *device).replacen("reference", "ref", 1),
             if changed { MARKED } else { Style::new() },
             width,
         )
@@ -140,10 +160,12 @@ fn total(sum: &mut Option<Holding>, holding: &Holding) {
     }
 }
 
-pub fn owners(processes: &[&Process], hurt: &[Name]) -> Lines {
+/// `step` is the last one of a script: those whom it hurt or displaced come first.
+pub fn owners(processes: &[&Process], step: Option<&StepResult>) -> Lines {
+    let (hurt, displaced) = step.map_or((&[][..], None), |step| (&step.hurt, step.displaced.as_ref()));
     // What each has, and what each has lost.
     let mut owners: BTreeMap<Name, [Option<Holding>; 2]> =
-        hurt.iter().map(|name| (name.clone(), Default::default())).collect();
+        hurt.iter().chain(displaced).map(|name| (name.clone(), Default::default())).collect();
     for process in processes {
         let contexts = process.contexts.values().map(|context| (&context.holdings, !context.is_alive()));
         for (holdings, lost) in contexts.chain([(&process.unbound, false)]) {
@@ -160,16 +182,19 @@ pub fn owners(processes: &[&Process], hurt: &[Name]) -> Lines {
     }
     let width = owners.keys().map(|name| name.chars().count()).max().unwrap_or(0).min(12);
     let mut owners: Vec<_> = owners.into_iter().collect();
-    owners.sort_by_key(|(name, [has, _])| (!hurt.contains(name), std::cmp::Reverse(has.as_ref().map(|has| has.bytes))));
+    owners.sort_by_key(|(name, [has, _])| {
+        (!hurt.contains(name), displaced != Some(name), std::cmp::Reverse(has.as_ref().map(|has| has.bytes)))
+    });
     let line = |(name, [has, lost]): (Name, [Option<Holding>; 2])| {
         let mut spans = vec![owner(&name), plain(" ".repeat(width.saturating_sub(name.chars().count()) + 1))];
         spans.extend(
             hurt.contains(&name).then(|| [styled("HURT", BAD.patch(MARKED)), plain(" ")]).into_iter().flatten(),
         );
+        spans.extend((displaced == Some(&name)).then(|| styled("was displaced; ", WARN)));
         spans.extend(lost.as_ref().map(|lost| styled(format!("lost {} ", lost.describe()), BAD)));
         spans.extend(
             has.map(|has| plain(format!("has {}", has.describe())))
-                .or_else(|| lost.is_none().then(|| faint("no resources"))),
+                .or_else(|| lost.is_none().then(|| faint("has allocated nothing"))),
         );
         Line::from(spans)
     };

@@ -39,7 +39,10 @@ impl Story {
             calls.push_str("no call");
         }
         self.add("Driver", &calls, if step.result.is_ok() { Style::new() } else { BAD });
-        self.add("Python", player.step(player.cursor - 1).map_or("", |(_, step)| step.action.python()), FAINT);
+        let python = player
+            .step(player.cursor - 1)
+            .map_or_else(String::new, |(_, step)| format!("for example {}", step.action.python()));
+        self.add("Python", &python, FAINT);
         self.add("Why", &step.why, Style::new());
         match &step.memory {
             Some(Ok(change)) if change.bytes != 0 || whole => self.add("Memory", &change.describe(), STRONG),
@@ -49,7 +52,7 @@ impl Story {
         self.add("Bench", &step.measurement.map_or_else(String::new, |measurement| measurement.describe()), STRONG);
         step.disagreements
             .iter()
-            .for_each(|disagreement| self.add("Differs", &format!(" The driver wins: {disagreement}."), WARN));
+            .for_each(|disagreement| self.add("Clash", &format!("The driver wins: {disagreement}."), WARN));
     }
 
     fn last(&mut self, player: &Player, last: &Played, whole: bool) {
@@ -99,7 +102,7 @@ impl Story {
             .collect();
         let worst = player.last().and_then(|last| last.ran.findings.iter().find(|found| found.level > Level::Note));
         let outcome = worst.map_or_else(
-            || "No finding".to_owned(),
+            || "No fault stands".to_owned(),
             |found| format!("Finding: {} {}", found.level.word(), found.kind.name),
         );
         let results = if differences.is_empty() {
@@ -133,10 +136,9 @@ pub fn lines(player: &Player, width: u16, whole: bool) -> (Lines, Lines) {
             &format!("{}. Press r to restart, or ← and s to skip the step.", reason.trim_end_matches([' ', '.'])),
             BAD,
         ),
-        None => player
-            .narration()
-            .filter(|_| player.before.is_empty() || whole)
-            .for_each(|text| next.lines.extend(wrap(plain(""), text, STRONG, width))),
+        None => player.narration().filter(|_| player.before.is_empty() || whole).for_each(|text| {
+            next.lines.extend(wrap(faint(if player.is_finished() { "" } else { "Next   " }), text, STRONG, width))
+        }),
     }
     if let Some((question, choices)) = player.question() {
         next.question(&question, &choices);
@@ -144,7 +146,7 @@ pub fn lines(player: &Player, width: u16, whole: bool) -> (Lines, Lines) {
     if player.is_finished() && lessons::find(&player.script.name).is_some() {
         let onwards = if lessons::after(&player.script.name).is_some() { "n: next lesson. " } else { "" };
         next.lines.push(Line::from(styled(
-            format!("The end. {onwards}To try a what-if: ← to a step, then s, c or i."),
+            format!("The end. {onwards}What if? ← to a step, then s skip, c change, i insert."),
             GOOD,
         )));
     }

@@ -1,7 +1,7 @@
 //! Changing a script while it is open: typed actions, "what if", saving and reloading.
 
 use super::{Player, beats};
-use crate::script::{self, Action, BenchMode, Errors, Item, Script, VERBS};
+use crate::script::{self, Action, BenchMode, DIRECTIVES, Errors, Item, MAIN_THREAD, Script};
 use anyhow::{Context, Result, anyhow};
 use std::io::Write;
 use std::path::Path;
@@ -48,13 +48,10 @@ impl Player {
 
     /// Replaces `removed` lines after the first `kept` with `text`, and remembers the results so far.
     fn splice(&mut self, kept: usize, removed: usize, text: &str) -> Result<()> {
-        let starts_with_verb =
-            text.split_whitespace().next().is_some_and(|word| VERBS.iter().any(|verb| verb.eq_ignore_ascii_case(word)));
-        let text = if starts_with_verb && !text.contains(':') {
-            format!("{}: {text}", self.latest_actor())
-        } else {
-            text.to_owned()
-        };
+        let has_no_owner = text.split_whitespace().next().is_some_and(|word| {
+            !word.starts_with('#') && !DIRECTIVES.iter().any(|directive| directive.eq_ignore_ascii_case(word))
+        }) && !text.contains(':');
+        let text = if has_no_owner { format!("{}: {text}", self.latest_actor()) } else { text.to_owned() };
         let lines = || self.script.text.lines();
         let whole: String = lines()
             .take(kept)
@@ -62,11 +59,22 @@ impl Player {
             .chain(lines().skip(kept + removed))
             .map(|line| format!("{line}\n"))
             .collect();
-        let script = script::parse(&self.script.name, &whole).map_err(first_mistake)?;
+        let script = script::parse(&self.script.name, &whole).map_err(|errors| match errors.mistakes.first() {
+            Some(mistake) if mistake.line as usize != kept + 1 => {
+                anyhow!("a later line, `{}`, needs it: {}", mistake.source, mistake.message)
+            }
+            Some(mistake) => anyhow!("{}", mistake.message),
+            None => anyhow!("{errors}"),
+        })?;
+        self.unsaved = true;
         let result = |beat: usize| {
             let (line, step) = self.step(beat)?;
             let seen = self.played.get(beat).and_then(|played| Some(played.ran.step.as_ref()?.result));
-            let number = if line.number as usize > kept { line.number + 1 - removed as u32 } else { line.number };
+            let number = if line.number as usize > kept {
+                line.number + text.lines().count() as u32 - removed as u32
+            } else {
+                line.number
+            };
             Some((number, self.before.get(&line.number).copied().or(seen).or(step.expected)?))
         };
         self.before = (0..self.beats.len()).filter_map(result).collect();
@@ -123,13 +131,55 @@ impl Player {
         Ok(())
     }
 
-    /// The line that starts or stops the latest owner's benchmark.
-    pub fn bench_line(&self) -> String {
+    /// Starts or stops the latest owner's benchmark. A thread with no context first gets the primary.
+    pub fn toggle_bench(&mut self) -> Result<()> {
         let actor = self.latest_actor();
-        let running = self
-            .last()
-            .is_some_and(|last| last.ran.benches.iter().any(|bench| actor.split('@').next() == Some(&bench.owner)));
-        format!("{actor}: {}", Action::Bench(if running { BenchMode::Stop } else { BenchMode::Start }))
+        let (owner, thread) = actor.split_once('@').unwrap_or((&actor, MAIN_THREAD));
+        let running = self.last().is_some_and(|last| last.ran.benches.iter().any(|bench| *bench.owner == *owner));
+        let threads = self
+            .world
+            .processes
+            .values()
+            .filter(|process| process.ending.is_none())
+            .flat_map(|process| process.threads.values());
+        let bound = threads.into_iter().any(|each| each.name.as_deref() == Some(thread) && each.top().is_some());
+        let bind = if bound || running {
+            String::new()
+        } else {
+            format!(
+                "{actor}: {}
+",
+                Action::SetDevice(0)
+            )
+        };
+        self.insert(
+            &format!("{bind}{actor}: {}", Action::Bench(if running { BenchMode::Stop } else { BenchMode::Start })),
+            false,
+        )
+    }
+
+    /// The script to save. After a "what if", results are those seen, and what no longer holds is a comment.
+    pub fn text(&self) -> String {
+        let mut lines: Vec<String> = self.script.text.lines().map(str::to_owned).collect();
+        for (beat, played) in self.played.iter().enumerate().filter(|_| !self.before.is_empty()) {
+            let mut checks = played.ran.checks.iter();
+            for line in self.lines(beat) {
+                let text = &mut lines[line.number as usize - 1];
+                match (&line.item, &played.ran.step) {
+                    (Item::Step(step), Some(ran))
+                        if step.expected.is_some() && checks.next().is_some_and(|check| !check.held) =>
+                    {
+                        *text = format!("{} => {}", step.text(), ran.result)
+                    }
+                    (Item::Expect(_), _) if checks.next().is_some_and(|check| !check.held) => {
+                        text.insert_str(0, "# before the change: ")
+                    }
+                    (Item::Say(_), _) => text.insert_str(0, "# "),
+                    _ => {}
+                }
+            }
+        }
+        lines.join("\n") + "\n"
     }
 
     /// Writes the script to a file. Only its own file is ever replaced, and then whole or not at all.
@@ -143,13 +193,13 @@ impl Player {
             let mut file = tempfile::Builder::new()
                 .permissions(permissions)
                 .tempfile_in(path.parent().context("it is a folder")?)?;
-            file.write_all(self.script.text.as_bytes())?;
+            file.write_all(self.text().as_bytes())?;
             if own { file.persist(path) } else { file.persist_noclobber(path) }
                 .map(drop)
                 .map_err(|failed| failed.error.into())
         };
         write().map_err(|error| anyhow!("cannot save {}: {error}. Choose another name", path.display()))?;
-        self.file = Some((path.to_owned(), saved_at(path)));
+        (self.file, self.unsaved) = (Some((path.to_owned(), saved_at(path))), false);
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 mod edit;
 mod question;
 
+pub use question::top_first;
+
 use super::Message;
 use super::lab_link::{Link, Ran, Reply};
 use crate::event::{Code, Name, Reading};
@@ -51,6 +53,8 @@ pub struct Player {
     pub before: HashMap<u32, Code>,
     /// The script before the first of those changes, and the cursor then.
     original: Option<(Script, usize)>,
+    /// Whether it has been changed since it was opened or saved.
+    pub unsaved: bool,
     news: bool,
     lab: Lab,
     link: (u64, Link),
@@ -94,6 +98,7 @@ impl Player {
             guesses: HashMap::new(),
             before: HashMap::new(),
             original: None,
+            unsaved: false,
             news: false,
             link: link(&lab, &script, &replies),
             script,

@@ -15,6 +15,11 @@ const RESULTS: [Code; 8] = [
     Code::ILLEGAL_ADDRESS,
 ];
 
+/// A stack as the screen shows it, from how a script writes it.
+pub fn top_first(stack: &str) -> String {
+    if stack.is_empty() { "empty".to_owned() } else { stack.rsplit(' ').collect::<Vec<_>>().join(" over ") }
+}
+
 impl Player {
     /// The question before the next step, with its choices.
     pub fn question(&self) -> Option<(String, Vec<String>)> {
@@ -43,17 +48,15 @@ impl Player {
             action => ContextName::Primary(action.device().unwrap_or(0)).to_string(),
         };
         let below = &now[..now.len().saturating_sub(1)];
-        let stacks = [
-            now.clone(),
-            [&now, std::slice::from_ref(&incoming)].concat(),
-            [below, std::slice::from_ref(&incoming)].concat(),
-            below.to_vec(),
-        ];
-        let mut choices: Vec<String> =
-            stacks.iter().map(|stack| if stack.is_empty() { "empty".to_owned() } else { stack.join(" ") }).collect();
+        let others = (0..self.script.devices)
+            .filter(|_| self.script.devices > 1)
+            .map(|device| ContextName::Primary(device).to_string());
+        let replaced = others.chain([incoming.clone()]).map(|top| [below, &[top]].concat());
+        let stacks = [now.clone(), [&now[..], &[incoming]].concat(), below.to_vec()].into_iter().chain(replaced);
+        let mut choices: Vec<String> = stacks.map(|stack| top_first(&stack.join(" "))).collect();
         choices.sort();
         choices.dedup();
-        Some((format!("What will {thread}'s stack be after `{}`, bottom first?", step.text()), choices))
+        Some((format!("What will {thread}'s stack be after `{}`?", step.text()), choices))
     }
 
     pub fn answer(&mut self, choice: usize) {

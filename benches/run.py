@@ -1,0 +1,186 @@
+"""Measures every speed and memory target, each beside its baseline in the same run.
+
+usage: python3 benches/run.py CTXTOP [PART...]
+
+The parts are calls, torch, startup, screen and triad, which need a GPU, and storm and replay, which run on
+the stand-in driver. A baseline that is not installed is reported as missing.
+"""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from screen import Screen
+
+HERE = Path(__file__).resolve().parent
+STANDIN = HERE.parent / "tests" / "standin"
+CTXTOP = str(Path(sys.argv[1]).resolve())
+SCRATCH = tempfile.TemporaryDirectory()
+WORK = Path(SCRATCH.name)
+WATCH = [CTXTOP, "run", "--report", os.devnull, "--"]
+# The measured process keeps one core to itself. ctxtop may use any.
+PIN = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+
+
+def run(*command: object) -> str:
+    return subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True).stdout
+
+
+def seconds(*command: object) -> float:
+    start = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - start
+
+
+def report(what: str, figure: str, target: str = "") -> None:
+    print(f"{what:46}{figure}{f'   (target: {target})' if target else ''}", flush=True)
+
+
+def build_calls(real: bool) -> list[str]:
+    standin = WORK / "standin"
+    if not standin.exists():
+        standin.mkdir()
+        flags = ["-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-ldl", "-pthread"]
+        run("cc", STANDIN / "cuda.c", *flags, "-o", standin / "libcuda.so.1")
+        run("cc", "-O2", f"-I{STANDIN}", HERE / "calls.c", standin / "libcuda.so.1", "-pthread", "-o", WORK / "calls")
+    return [*([] if real else ["env", f"LD_LIBRARY_PATH={standin}"]), str(WORK / "calls")]
+
+
+def watchers() -> dict[str, list[str]]:
+    """Each way of running a program, as a prefix for its command."""
+    found = {"bare": [], "bare again": [], "ctxtop": WATCH}
+    places = [Path("/usr/local/cuda/lib64"), *(Path(place) / "nvidia" for place in sys.path)]
+    cupti = next((path for place in places for path in place.glob("**/libcupti.so.*")), None)
+    if cupti:
+        run("cc", "-O2", "-shared", "-fPIC", HERE / "cupti.c", cupti, f"-Wl,-rpath,{cupti.parent}", "-o", WORK / "cupti.so")
+        found["CUPTI"] = ["env", f"CUDA_INJECTION64_PATH={WORK / 'cupti.so'}"]
+    else:
+        report("CUPTI", "missing")
+    return found
+
+
+def calls() -> None:
+    program, ways = build_calls(real=True), watchers()
+    best: dict[str, dict[str, float]] = {way: {} for way in ways}
+    for _ in range(3):
+        for way, prefix in ways.items():
+            for name, figure in (line.split() for line in run(*prefix, *PIN, *program).splitlines()):
+                best[way][name] = min(float(figure), best[way].get(name, float("inf")))
+    for name, target in {"get": "+15", "set": "+15", "pair": "+100", "launch": ""}.items():
+        added = ", ".join(f"{way} {best[way][name] - best['bare'][name]:+.1f}" for way in list(ways)[1:])
+        report(f"native {name}, ns", f"bare {best['bare'][name]:.1f}; {added}", target)
+
+
+def torch() -> None:
+    ways = watchers()
+    # One process differs from the next by a few percent, so there are several of each.
+    copies = {way: 1 if way == "CUPTI" else 4 for way in ways}
+    if shutil.which("compute-sanitizer"):
+        ways["compute-sanitizer"], copies["compute-sanitizer"] = ["compute-sanitizer", "--log-file", os.devnull], 1
+    with ExitStack() as stack:
+        loop = [sys.executable, str(HERE / "torch_loops.py")]
+        started = [
+            (way, stack.enter_context(subprocess.Popen([*ways[way], *loop], stdin=-1, stdout=-1, text=True)))
+            for way in ways
+            for _ in range(copies[way])
+        ]
+
+        def ask(process: subprocess.Popen[str], request: str) -> float:
+            assert process.stdin and process.stdout
+            print(request, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        def measure(name: str, count: int, rounds: int) -> dict[str, float]:
+            # compute-sanitizer is too slow for more than a taste.
+            chosen = [(way, process) for way, process in started if way != "compute-sanitizer" or count == 2000]
+            figures = [[ask(process, f"{name} {count}") for _, process in chosen] for _ in range(rounds)]
+            best = [(way, min(row[at] for row in figures)) for at, (way, _) in enumerate(chosen)]
+            return {way: median(figure for other, figure in best if other == way) for way, _ in chosen}
+
+        for way, process in started:
+            ask(process, "train 3" if way != "compute-sanitizer" else "launch 3")
+            pid = process.pid
+            while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                pid = int(children[0])
+            os.sched_setaffinity(pid, {int(PIN[-1])})
+        loops = [("launch", 2000, 12, "+3%"), ("launch", 20000, 3, "+3%"), ("train", 5, 8, "+1%"), ("train", 50, 2, "+1%")]
+        for name, count, rounds, target in loops:
+            found = measure(name, count, rounds)
+            added = ", ".join(f"{way} {figure / found['bare'] - 1:+.1%}" for way, figure in list(found.items())[1:])
+            report(f"PyTorch {name} x{count}, ns", f"bare {found['bare']:.0f}; {added}", target)
+        found = measure("pair", 5000, 5)
+        report("Python push and pop, ns", f"bare {found['bare']:.0f}; ctxtop {found['ctxtop'] - found['bare']:+.0f}")
+        found = measure("memory", 1, 1)
+        added = ", ".join(f"{way} {figure - found['bare']:+.1f}" for way, figure in list(found.items())[1:])
+        report("PyTorch private and shared memory, MiB", f"bare {found['bare']:.0f}; {added}", "+16")
+
+
+def startup() -> None:
+    program = [*build_calls(real=True), "idle"]
+    # An idle GPU takes long, and erratically so, to wake for its first process.
+    ctypes.CDLL("libcuda.so.1").cuInit(0)
+    pairs = [(seconds(*program), seconds(*WATCH, *program)) for _ in range(9)]
+    added = median(watched - bare for bare, watched in pairs)
+    report("start and end of a CUDA program, ms", f"bare {median(bare for bare, _ in pairs) * 1e3:.0f}; ctxtop {added * 1e3:+.0f}", "+50")
+
+
+def screen() -> None:
+    for name, drawn in {CTXTOP: b"quit", "nvtop": b"Quit"}.items():
+        if not shutil.which(name):
+            report(name, "missing")
+            continue
+        frames = []
+        for _ in range(5):
+            with Screen([name]) as shown:
+                frames.append(shown.until(drawn, shown.started))
+        with Screen([name]) as shown:
+            shown.drain(2)
+            idle = f"first frame {median(frames):.0f} ms, idle {shown.cpu_percent(8):.2f}% and {shown.resident_mib():.0f} MiB"
+        report(Path(name).name, idle, "50 ms, 0.5%" if name == CTXTOP else "")
+    script = WORK / "busy.ctx"
+    script.write_text("a: cudaSetDevice 0\na: bench start\nb@w: create c\nb@w: bench spin\nsay Busy.\n")
+    with Screen([CTXTOP, "play", str(script)]) as shown:
+        shown.until(b"quit", shown.started)
+        shown.press(b"    ", b"Busy.")
+        keys = [shown.press(b"?", b"Help" if at % 2 == 0 else b"restart") for at in range(40)]
+    report("key to frame while the GPU is busy, ms", f"median {median(keys):.1f}, worst {max(keys):.1f}", "16")
+
+
+def triad() -> None:
+    script = WORK / "triad.ctx"
+    script.write_text("a: cudaSetDevice 0\na: bench\n")
+    report("benchmark kernel", run(CTXTOP, "check", "--backend", "gpu", script).splitlines()[0].split(": ")[1], "the copy")
+
+
+def storm() -> None:
+    trace = WORK / "storm.trace"
+    for pairs in (10_000_000, 100_000_000):
+        said = run(CTXTOP, "run", "--trace", trace, "--report", "/dev/stdout", *build_calls(real=False), "storm", 64, pairs)
+        lost = "events were lost" if "overwritten" in said else "nothing lost"
+        report(f"64 threads, {pairs:,} pairs", f"trace of {trace.stat().st_size:,} bytes, {lost}", "10 MB")
+
+
+def replay() -> None:
+    trace = WORK / "long.trace"
+    for events in (1_000_000, 10_000_000):
+        run(CTXTOP, "run", "--trace", trace, "--report", os.devnull, *build_calls(real=False), "events", events)
+        with Screen([CTXTOP, "replay", str(trace)]) as shown:
+            opened = shown.until(b"quit", shown.started)
+            seeks = [shown.press(key, b"\x1b") for key in [b"["] * 19 + [b"]"] * 19]
+            figures = f"{events / opened / 1e3:.1f} M events/s, worst seek {max(seeks):.0f} ms, {shown.resident_mib():.0f} MiB"
+        report(f"replay of {events:,} events", figures, "2 M/s, 100 ms")
+
+
+PARTS: list[Callable[[], None]] = [calls, torch, startup, screen, triad, storm, replay]
+
+for part in PARTS:
+    if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
+        part()

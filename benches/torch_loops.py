@@ -1,0 +1,50 @@
+"""A PyTorch process that times one round of a loop for each line on its input.
+
+Bare and watched processes take turns round by round, so that both meet the same machine.
+"""
+
+import ctypes
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+x = torch.ones(16, device="cuda")
+layers = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3), torch.nn.Flatten()]
+model = torch.nn.Sequential(*layers, torch.nn.Linear(64 * 60 * 60, 10)).cuda()
+optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
+images, labels = torch.randn(128, 3, 64, 64, device="cuda"), torch.randint(10, (128,), device="cuda")
+driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+driver.cuCtxGetCurrent(ctypes.byref(context))
+
+
+def train() -> None:
+    optimiser.zero_grad()
+    torch.nn.functional.cross_entropy(model(images), labels).backward()
+    optimiser.step()
+
+
+def pair() -> None:
+    driver.cuCtxPushCurrent_v2(context)
+    driver.cuCtxPopCurrent_v2(None)
+
+
+def nanoseconds(work: Callable[[], object], count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        work()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / count * 1e9
+
+
+LOOPS: dict[str, Callable[[], object]] = {"launch": lambda: x.add_(1), "train": train, "pair": pair}
+
+for line in sys.stdin:
+    name, count = line.split()
+    if name == "memory":
+        status = dict(row.split(":") for row in Path("/proc/self/status").read_text().splitlines())
+        print(sum(int(status[field].split()[0]) for field in ("RssAnon", "RssShmem")) / 1024, flush=True)
+    else:
+        print(nanoseconds(LOOPS[name], int(count)), flush=True)

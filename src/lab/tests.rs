@@ -1,0 +1,150 @@
+//! Properties of the rules and of diagnosis, on random scripts.
+
+use super::Lab;
+use crate::diagnose::{Finding, Level};
+use crate::event::Event;
+use crate::script;
+use crate::world::History;
+use proptest::prelude::*;
+
+/// The events and findings of a script, up to its first undefined step.
+fn run(lines: &[String]) -> (Vec<Event>, Vec<Finding>) {
+    let script = script::parse("random", &lines.join("\n")).unwrap();
+    let (mut runner, mut events) = (Lab::model().open(&script).unwrap(), Vec::new());
+    for line in &script.lines {
+        if runner.run(line).is_err() {
+            break;
+        }
+        events.extend_from_slice(runner.events());
+    }
+    (events, runner.findings(true))
+}
+
+/// One complete, polite piece of work by a library of its own, on one of three threads.
+fn polite(number: usize, (shape, thread): (u8, u8)) -> Vec<String> {
+    let actions: &[&str] = match shape {
+        0 => &["acquire", "push primary", "alloc N 1MiB", "touch N", "free N", "pop", "release"],
+        1 => &["create N", "load N", "stream N", "launch N on N", "destroy N"],
+        2 => &["cudaMalloc N 1MiB", "touch N", "cudaSetDevice 0"],
+        3 => &["create N", "alloc N 1MiB", "pop", "push N", "touch N", "pop"],
+        4 => &["acquire", "push primary", "push primary", "load N", "pop", "launch N", "pop"],
+        5 => &["acquire gpu 1", "push primary/1", "alloc N 1MiB", "pop"],
+        _ => &["create N", "pop", "acquire", "push primary", "push N", "sync", "pop", "pop", "release", "destroy N"],
+    };
+    actions
+        .iter()
+        .map(|action| format!("lib{number}@t{thread}: {}", action.replace('N', &format!("n{number}"))))
+        .collect()
+}
+
+fn pieces() -> impl Strategy<Value = Vec<Vec<String>>> {
+    prop::collection::vec((0u8..7, 0u8..3), 0..12)
+        .prop_map(|pieces| pieces.into_iter().enumerate().map(|(number, piece)| polite(number, piece)).collect())
+}
+
+/// A fault's kind, what comes before the planted call, that call, and what comes after.
+const FAULTS: [(&str, &str, &str, &str); 9] = [
+    ("reset-under-owner", "v@v: cudaMalloc x 1MiB", "c: reset", "v@v: touch x"),
+    ("destroyed-under-owner", "c@v: create own;v@v: cudaMalloc x 1MiB", "c: destroy own", "v@v: touch x"),
+    ("context-displaced", "v@v: create own;v@v: load k", "c@v: cudaSetDevice 0", "v@v: launch k"),
+    (
+        "unbalanced-stack",
+        "v@v: cudaMalloc x 1MiB;v@v: load k;c@v: create own;c@v: pop",
+        "c@v: push own",
+        "v@v: launch k",
+    ),
+    (
+        "wrong-device",
+        "v@v: cudaMalloc x 1MiB;v@v: load k",
+        "c@v: cudaSetDevice 1",
+        "c@v: cudaMalloc y 1MiB;v@v: launch k",
+    ),
+    ("over-release", "v@v: cudaMalloc x 1MiB", "c: release", "v@v: touch x"),
+    ("no-current-context", "v@v: cudaMalloc x 1MiB", "v@fresh: touch x", "v@fresh: sync"),
+    ("flags-changed", "v@v: cudaMalloc x 1MiB", "c: flags spin", "v@v: touch x"),
+    ("fork-after-init", "v@v: cudaMalloc x 1MiB", "c: fork child", "v@child: touch x"),
+];
+
+const ANY_ACTION: [&str; 20] = [
+    "acquire",
+    "release",
+    "release legacy",
+    "reset",
+    "reset legacy",
+    "create c",
+    "destroy c",
+    "push c",
+    "push primary",
+    "pop",
+    "set primary",
+    "set none",
+    "alloc x 9",
+    "free x",
+    "touch x",
+    "load m",
+    "launch m",
+    "cudaSetDevice 0",
+    "cudaMalloc x 9",
+    "cudaDeviceReset",
+];
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn well_behaved_programs_give_no_finding(pieces in pieces()) {
+        let (_, findings) = run(&pieces.concat());
+        prop_assert!(findings.is_empty(), "{}", findings[0].summary);
+    }
+
+    #[test]
+    fn a_planted_fault_is_blamed_on_the_planted_call(pieces in pieces(), fault in 0..FAULTS.len(), cut in 0usize..13) {
+        let (kind, before, planted, after) = FAULTS[fault];
+        let (first, second) = pieces.split_at(cut.min(pieces.len()));
+        let split = |text: &str| text.split(';').map(str::to_owned).collect::<Vec<_>>();
+        let mut lines = [first.concat(), split(before), second.concat(), split(planted)].concat();
+        let line = lines.len() as u32;
+        lines.extend(split(after));
+        let (_, findings) = run(&lines);
+        let found: Vec<_> = findings.iter().filter(|found| found.level > Level::Note).map(|found| (found.kind.name, found.cause.as_ref().unwrap().origin.site().unwrap().line)).collect();
+        prop_assert_eq!(found, [(kind, Some(line))]);
+    }
+
+    #[test]
+    fn any_script_keeps_the_books_and_can_be_rewound(steps in prop::collection::vec((0u8..3, 0u8..2, 0..ANY_ACTION.len()), 0..80), back in 0u64..200) {
+        let prelude = ["a: acquire", "a: create c", "a: alloc x 9", "a: load m"].map(str::to_owned);
+        let lines = steps.iter().map(|(owner, thread, action)| format!("o{owner}@t{thread}: {}", ANY_ACTION[*action]));
+        let (events, _) = run(&prelude.into_iter().chain(lines).collect::<Vec<_>>());
+        let (mut history, mut then) = (History::new(1 << 20), String::new());
+        let back = back % events.len() as u64;
+        for event in &events {
+            if history.now().events == back {
+                then = format!("{:?}", history.now());
+            }
+            history.push(event);
+            for process in history.now().processes.values() {
+                let live: u64 = process.resources.iter().filter(|resource| process.is_live(resource)).map(|resource| resource.device_bytes()).sum();
+                prop_assert_eq!(process.bytes_by_owner().values().sum::<u64>(), live);
+                for (device, primary) in &process.primaries {
+                    prop_assert!(primary.refcount > Some(0) || !process.is_active(*device));
+                    prop_assert_eq!(primary.refcount != Some(primary.claimed()), primary.theft.is_some());
+                }
+            }
+        }
+        prop_assert_eq!(format!("{:?}", history.world_after(back)), then);
+    }
+}
+
+#[test]
+fn history_forgets_its_start_and_keeps_its_present() {
+    let lines: Vec<String> = ["a: acquire".to_owned()]
+        .into_iter()
+        .chain((0..60_000).map(|at| ["a: push primary", "a: pop"][at % 2].to_owned()))
+        .collect();
+    let mut history = History::new(100_000);
+    run(&lines).0.iter().for_each(|event| history.push(event));
+    assert!(history.start() > 30_000);
+    assert_eq!(history.world_after(0).events, history.start());
+    assert_eq!(history.world_after(59_000).events, 59_000);
+    assert_eq!(history.now().processes.values().next().unwrap().refcount(0), Some(1));
+}

@@ -1,0 +1,204 @@
+//! Each kind of fault on the stand-in driver, from the finding to the extracted script and its fix.
+
+use crate::support::*;
+
+/// The case in `kinds.c`, its finding's kind and level, and the culprit.
+#[rustfmt::skip]
+const CASES: [(&str, &str, &str, &str); 22] = [
+    ("reset", "reset-under-owner", "broken", "kinds"),
+    ("silent-reset", "reset-under-owner", "broken", "kinds"),
+    ("unused-reset", "reset-under-owner", "hazard", "kinds"),
+    ("dead-stream", "reset-under-owner", "broken", "kinds"),
+    ("destroy", "destroyed-under-owner", "broken", "kinds"),
+    ("foreign", "foreign-context", "hazard", "kinds"),
+    ("displace", "context-displaced", "broken", "libframework.so"),
+    ("wrong-device", "wrong-device", "broken", "kinds"),
+    ("stray", "stray-context", "hazard", "kinds"),
+    ("no-context", "no-current-context", "broken", "kinds"),
+    ("retry", "no-current-context", "broken", "kinds"),
+    ("unbalanced", "unbalanced-stack", "hazard", "kinds"),
+    ("foreign-pop", "unbalanced-stack", "broken", "kinds"),
+    ("leak", "context-leak", "hazard", "kinds"),
+    ("reference-leak", "context-leak", "hazard", "kinds"),
+    ("flags", "flags-changed", "hazard", "kinds"),
+    ("fork", "fork-after-init", "broken", "kinds"),
+    ("sticky", "sticky-error", "broken", "kinds"),
+    ("over-release", "over-release", "broken", "kinds"),
+    ("late-driver", "late-teardown", "broken", "kinds"),
+    ("late-runtime", "late-teardown", "broken", "kinds"),
+    ("late-start", "late-teardown", "hazard", "kinds"),
+];
+
+#[test]
+fn each_fault_gives_one_finding_at_its_line_and_its_twin_none() {
+    for (case, kind, level, culprit) in CASES {
+        for health in ["faulty", "healthy"] {
+            let (bare, (done, report)) =
+                (finish(&mut command(built("kinds"), &[case, health])), watched(&[&built("kinds"), case, health]));
+            assert_eq!((done.code, done.out), (bare.code, bare.out), "{case} {health}");
+            let findings = report["findings"].as_array().unwrap();
+            assert_eq!(findings.len(), usize::from(health == "faulty"), "{case} {health}: {findings:#?}");
+            for found in findings {
+                assert_eq!(
+                    [&found["kind"], &found["level"], &found["cause"]["owner"]],
+                    [kind, level, culprit],
+                    "{case}"
+                );
+                assert!(blames(found, &format!("culprit {case}")), "{case}: {found:#}");
+            }
+        }
+    }
+}
+
+/// The extracted script is short, shows the kind, needs every one of its actions, and has no path in it.
+pub fn assert_extracts(trace: &str, kind: &str) {
+    let (scratch, script) = (Scratch::new(), ctxtop(&["extract", trace]));
+    let lines: Vec<&str> = script.out.lines().collect();
+    let actions: Vec<usize> =
+        (0..lines.len()).filter(|at| lines[*at].split(' ').next().unwrap().ends_with(':')).collect();
+    assert!(
+        script.out.contains(&format!("expect finding = {kind} ")) && actions.len() <= 15,
+        "{trace}: {}{}",
+        script.out,
+        script.err
+    );
+    assert!(!script.out.replace("primary/", "").contains('/'), "{}", script.out);
+    let check = |text: &str| ctxtop(&["check", "--backend", "model", &scratch.write("x.ctx", text)]);
+    assert_eq!(check(&script.out).code, 0, "{}", script.out);
+    for dropped in actions {
+        let without = check(&[&lines[..dropped], &lines[dropped + 1..]].concat().join("\n"));
+        assert!(
+            without.code == 2 || without.out.contains("finding: expected"),
+            "line {dropped} is needless in\n{}",
+            script.out
+        );
+    }
+    let fixed = ctxtop(&["extract", "--fixed", trace]);
+    assert_eq!(script.out.contains("fix checked on the model"), kind != "sticky-error", "{}", script.out);
+    assert!(kind == "sticky-error" || fixed.out.contains("expect finding = none") && check(&fixed.out).code == 0);
+}
+
+#[test]
+fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
+    let scratch = Scratch::new();
+    for (case, kind, ..) in CASES {
+        let trace = scratch.path(case);
+        ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
+        match case {
+            "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
+            _ => assert_extracts(&trace, kind),
+        }
+    }
+}
+
+#[test]
+fn many_ranks_with_one_fault_give_one_finding() {
+    let (_, report) =
+        watched(&["sh", "-c", "for rank in $(seq 64); do \"$0\" reset faulty & done; wait", &built("kinds")]);
+    assert_eq!((faults(&report).len(), faults(&report)[0]["pids"].as_array().unwrap().len()), (1, 64));
+}
+
+#[test]
+fn fail_on_and_suppressions_decide_the_exit_code() {
+    let run = |options: &[&str], case| ctxtop(&[&["run"], options, &[&built("kinds"), case, "faulty"]].concat());
+    assert_eq!(run(&["--fail-on", "broken"], "leak").code, 0);
+    assert_eq!(run(&["--fail-on", "hazard"], "leak").code, 3);
+    assert_eq!(run(&["--fail-on", "hazard"], "reset").code, 3);
+    assert_eq!(run(&["--fail-on", "broken"], "dead-stream").code, 139);
+
+    let scratch = Scratch::new();
+    let file =
+        scratch.write("known", "\u{feff}# ours\r\nContext-Leak\tkinds  kinds.c:*\r\n\r\nkind=* owner=nobody\r\n");
+    let done = run(&["--fail-on", "hazard", "--suppressions", &file], "leak");
+    assert!(
+        done.code == 0
+            && done.err.contains(") hid hazard context-leak at kinds.c:")
+            && done.err.contains("line 4 (`kind=* owner=nobody`) matched nothing"),
+        "{}",
+        done.err
+    );
+    let done = run(&["--suppressions", &scratch.write("typo", "context-lek")], "leak");
+    assert!(
+        done.code == 125
+            && done.out.is_empty()
+            && done.err.contains("typo:1: there is no kind `context-lek`: did you mean `context-leak`?")
+    );
+}
+
+#[test]
+fn names_from_outside_stay_text_in_every_format() {
+    let (scratch, name) = (Scratch::new(), "\x1b[2J\"<&>'\u{9b}");
+    let (program, trace) = (scratch.path(name), scratch.path("trace"));
+    std::os::unix::fs::symlink(built("conduct"), &program).unwrap();
+    ctxtop(&["run", "--trace", &trace, &program, "names", name]);
+    let reports = ["text", "json", "junit"].map(|format| ctxtop(&["report", &trace, "--format", format]).out);
+    for output in reports.iter().chain([&ctxtop(&["extract", &trace]).out]) {
+        assert!(!output.is_empty() && !output.contains(['\x1b', '\u{9b}']), "{output}");
+    }
+    assert!(reports[0].lines().all(|line| line.chars().count() <= 100));
+    assert_eq!(json(&reports[1])["processes"][0]["name"], name);
+    let xml = roxmltree::Document::parse(&reports[2]).unwrap();
+    assert!(xml.descendants().any(|node| node.has_tag_name("failure") && node.attribute("message").unwrap().contains("\\u{1b}[2J\"<&>'")));
+}
+
+/// The paths in a variable that `.ci/run` sets.
+fn provided(variable: &str) -> Vec<std::path::PathBuf> {
+    std::env::split_paths(&std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}, as .ci/run does")))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
+fn provided_pythons_give_owners_and_lines() {
+    let path = std::env::join_paths([source("tests/gpu/workloads"), source("tests/programs/site-packages")]).unwrap();
+    for python in provided("CTXTOP_TEST_PYTHONS") {
+        let run = |script: &str| {
+            let (scratch, script) = (Scratch::new(), source(script));
+            finish(
+                command(CTXTOP, &["run", "--format", "json", "--report", &scratch.path("r")])
+                    .arg(&python)
+                    .arg(script)
+                    .env("PYTHONPATH", &path),
+            );
+            json(&std::fs::read_to_string(scratch.path("r")).unwrap())
+        };
+        let report = run("tests/programs/owners.py");
+        let found = faults(&report)[0];
+        assert!(
+            blames(found, "culprit python")
+                && found["cause"]["owner"] == "owners.py"
+                && found["victims"][0] == "unheard_of",
+            "{python:?}: {found:#}"
+        );
+        assert!(found["cause"]["frames"].as_array().unwrap().iter().any(|frame| frame["function"] == "schließen_閉"));
+        // The package's release in Python's atexit belongs to exit.
+        assert_eq!(report["processes"][0]["primaries"][0]["holders"]["unheard_of"], 1);
+        for workload in ["worker_without_context", "context_per_request"] {
+            assert!(
+                blames(faults(&run(&format!("tests/gpu/workloads/faulty/{workload}.py")))[0], "culprit"),
+                "{python:?} {workload}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the folders of real libcuda builds in CTXTOP_TEST_DRIVERS"]
+fn provided_real_drivers_are_hooked_without_a_gpu() {
+    for driver in provided("CTXTOP_TEST_DRIVERS") {
+        let path = std::env::join_paths([&driver, &*BUILT]).unwrap();
+        for case in ["retry", "late-driver"] {
+            let bare = finish(command(built("kinds"), &[case, "faulty"]).env("LD_LIBRARY_PATH", &path));
+            let done = finish(
+                command(CTXTOP, &["run", "--format", "json", &built("kinds"), case, "faulty"])
+                    .env("LD_LIBRARY_PATH", &path),
+            );
+            let report = json(&done.err);
+            assert_eq!((done.code, done.out), (bare.code, bare.out), "{driver:?}");
+            assert!(
+                report["processes"][0]["watched"] == true && report["processes"][0]["calls"].as_u64() > Some(0),
+                "{driver:?}: {report:#}"
+            );
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The real binary, as users run it. Watched programs use a stand-in driver, built here with `cc`.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod attach;
+mod findings;
+mod formats;
+mod gpu;
+mod readme;
+mod run;
+mod screen;
+mod scripts;
+mod support;

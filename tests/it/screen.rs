@@ -1,0 +1,158 @@
+//! The real binary in a pseudo-terminal.
+
+use crate::support::*;
+use nix::sys::signal::Signal;
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex};
+
+pub struct Terminal {
+    child: Box<dyn Child + Send + Sync>,
+    master: Box<dyn MasterPty + Send>,
+    keys: Box<dyn Write + Send>,
+    parser: Arc<Mutex<vt100::Parser>>,
+}
+
+fn size(cols: u16, rows: u16) -> PtySize {
+    PtySize { rows, cols, ..PtySize::default() }
+}
+
+impl Terminal {
+    pub fn open(arguments: &[&str], columns: u16, rows: u16) -> Terminal {
+        let pair = native_pty_system().openpty(size(columns, rows)).unwrap();
+        let mut command = CommandBuilder::new(CTXTOP);
+        command.args(arguments);
+        ["TERM", "NO_COLOR", "CUDA_INJECTION64_PATH"].into_iter().for_each(|name| command.env_remove(name));
+        command.env("LD_LIBRARY_PATH", &*BUILT);
+        command.env("LC_ALL", "C.UTF-8");
+        let parser = Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0)));
+        let (mut output, fed) = (pair.master.try_clone_reader().unwrap(), parser.clone());
+        let child = pair.slave.spawn_command(command).unwrap();
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = output.read(&mut bytes) {
+                fed.lock().unwrap().process(&bytes[..count]);
+            }
+        });
+        Terminal { child, keys: pair.master.take_writer().unwrap(), master: pair.master, parser }
+    }
+
+    pub fn screen(&self) -> vt100::Screen {
+        self.parser.lock().unwrap().screen().clone()
+    }
+
+    /// Presses keys, and waits until the screen shows `text`.
+    pub fn press(&mut self, keys: &str, text: &str) -> &mut Terminal {
+        self.keys.write_all(keys.as_bytes()).unwrap();
+        let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            eventually(text, || self.screen().contents().contains(text))
+        }));
+        assert!(shown.is_ok(), "{}", self.screen().contents());
+        self
+    }
+
+    fn pid(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
+    fn first_child(&self) -> u32 {
+        let parent = format!(") S {} ", self.pid());
+        let is_child =
+            |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(&parent));
+        let mut found = None;
+        eventually("it has a child", || {
+            found = std::fs::read_dir("/proc")
+                .unwrap()
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+                .find(is_child);
+            found.is_some()
+        });
+        found.unwrap()
+    }
+
+    /// Waits for the end, and checks that the terminal is as it was.
+    fn restored(&mut self) -> u32 {
+        eventually("ctxtop ends", || self.child.try_wait().unwrap().is_some());
+        eventually("the screen is given back", || !self.screen().alternate_screen() && !self.screen().hide_cursor());
+        assert_eq!(self.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
+        self.child.wait().unwrap().exit_code()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+    }
+}
+
+#[test]
+fn a_lesson_is_stepped_through_on_a_driver_and_the_screen_survives_its_death() {
+    let mut terminal = Terminal::open(&["play", "primary-basics"], 80, 24);
+    terminal
+        .press("", "real driver")
+        .press("      ", "HURT")
+        .press("", "(measured)")
+        .press("?", "Help")
+        .press("?", "restart");
+    terminal.parser.lock().unwrap().screen_mut().set_size(40.try_into().unwrap(), 140.try_into().unwrap());
+    terminal.master.resize(size(140, 40)).unwrap();
+    terminal.press("", "GPU memory");
+    signal(terminal.first_child(), Signal::SIGKILL);
+    terminal.press(" ", "the GPU worker died (signal: 9").press("r ", "1/17").press("q", "");
+    assert_eq!(terminal.restored(), 0);
+}
+
+#[test]
+fn the_terminal_is_restored_after_ctrl_c_and_sigterm() {
+    Terminal::open(&[], 80, 24).press("", "quit").press("\x03", "").restored();
+    let mut terminal = Terminal::open(&[], 80, 24);
+    signal(terminal.press("", "quit").pid(), Signal::SIGTERM);
+    terminal.restored();
+}
+
+#[test]
+fn each_nvml_pitfall_shows_its_reason_and_hides_no_other_gpu() {
+    let mut terminal = Terminal::open(&[], 140, 50);
+    for text in [
+        "3 GiB used, 616 MiB reserved",
+        "37%",
+        "memory unknown: not supported here",
+        "fallen off the bus",
+        "4190002 (not visible here)",
+        "GPU 0 2 GiB",
+        "GPU 0 unknown: NVML has no",
+    ] {
+        terminal.press("", text);
+    }
+}
+
+#[test]
+fn without_a_terminal_it_says_what_to_use() {
+    assert!(ctxtop(&[]).err.contains("ctxtop check") && ctxtop(&["watch", "true"]).err.contains("ctxtop run"));
+}
+
+#[test]
+fn watch_announces_a_finding_and_stays_open_on_the_last_state() {
+    let mut terminal = Terminal::open(&["watch", "--fail-on", "broken", &built("conduct"), "reset", "1"], 140, 40);
+    terminal.press("", "primary#1 over ● ctx2 over ● primary#1").press("i\r", "New finding: broken reset-under-owner");
+    terminal
+        .press("\r", "culprit after-attach")
+        .press("\r", "paused at")
+        .press("q", "still running")
+        .press("t", "killed by signal 15")
+        .press("q", "");
+    assert_eq!(terminal.restored(), 143);
+}
+
+#[test]
+fn a_program_that_prints_into_watch_outlives_ctxtop_and_its_terminal() {
+    for death in [Signal::SIGKILL, Signal::SIGHUP] {
+        let scratch = Scratch::new();
+        let mut terminal =
+            Terminal::open(&["watch", &built("conduct"), "wait", "200000", &scratch.path("done")], 140, 40);
+        signal(terminal.press("", "ready").pid(), death);
+        drop(terminal);
+        eventually("the program finishes", || std::path::Path::new(&scratch.path("done")).exists());
+    }
+}

@@ -1,0 +1,166 @@
+//! `check`, `lessons` and `explain`.
+
+use crate::support::*;
+use std::path::PathBuf;
+
+pub fn recordings() -> Vec<PathBuf> {
+    ["directed", "driver", "runtime"].into_iter().flat_map(|folder| files(&format!("tests/oracle/{folder}"))).collect()
+}
+
+pub fn lessons() -> Vec<String> {
+    ctxtop(&["lessons"]).out.lines().map(|line| line.split(' ').next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn the_model_and_the_stand_in_match_every_recording() {
+    for backend in ["model", "gpu"] {
+        let done = finish(command(CTXTOP, &["check", "--backend", backend]).args(recordings()));
+        assert_eq!((done.code, done.out.lines().count()), (0, recordings().len()), "{}{}", done.out, done.err);
+    }
+}
+
+/// Each line with another result or expectation, if there is one to alter.
+fn altered(line: &str) -> Option<String> {
+    let (head, value) = line
+        .rsplit_once(" => ")
+        .map(|(head, value)| (format!("{head} =>"), value))
+        .or_else(|| line.rsplit_once(" = ").map(|(head, value)| (format!("{head} ="), value)))?;
+    let other = match value {
+        "SUCCESS" => "INVALID_VALUE".to_owned(),
+        "yes" => "no".to_owned(),
+        "no" => "yes".to_owned(),
+        "none" | "empty" => return None,
+        _ if head.ends_with("=>") => "SUCCESS".to_owned(),
+        _ if head.contains("refcount") => format!("1{value}"),
+        _ if head.contains("stack") => format!("{value} {value}"),
+        _ => "none".to_owned(),
+    };
+    Some(format!("{head} {other}"))
+}
+
+#[test]
+fn altering_any_one_line_of_a_recording_fails_at_that_line() {
+    let (scratch, mut cases) = (Scratch::new(), Vec::new());
+    for recording in files("tests/oracle/directed").into_iter().chain(files("tests/oracle/runtime").into_iter().take(3))
+    {
+        let text = std::fs::read_to_string(recording).unwrap();
+        for (at, other) in text.lines().enumerate().filter_map(|(at, line)| Some((at, altered(line)?))) {
+            let lines: Vec<&str> =
+                text.lines().enumerate().map(|(number, line)| if number == at { &other } else { line }).collect();
+            cases.push((scratch.write(&format!("{}.ctx", cases.len()), lines.join("\n")), at + 1));
+        }
+    }
+    let done = finish(command(CTXTOP, &["check", "--backend", "model"]).args(cases.iter().map(|(path, _)| path)));
+    assert_eq!((done.code, done.out.matches("FAIL").count()), (1, cases.len()), "{}", done.err);
+    let reported: Vec<&str> =
+        done.out.lines().filter(|line| line.contains(": expected ") && line.contains(", actual ")).collect();
+    assert_eq!(reported.len(), cases.len());
+    assert!(reported.iter().zip(&cases).all(|(line, (path, number))| line.starts_with(&format!("{path}:{number}:"))));
+}
+
+#[test]
+fn every_lesson_passes_and_every_kind_has_one() {
+    let lessons = lessons();
+    assert_eq!(lessons.len(), files("assets/lessons").len());
+    assert_eq!(finish(command(CTXTOP, &["check", "--backend", "model"]).args(&lessons)).code, 0);
+    // The stand-in has two devices and really exits and forks, but it runs no kernel.
+    let done = finish(command(CTXTOP, &["check"]).args(lessons.iter().filter(|name| *name != "contexts-take-turns")));
+    assert_eq!(
+        (done.code, done.out.matches("driver model").count(), done.out.matches("disagrees").count()),
+        (0, 1, 0),
+        "{}",
+        done.out
+    );
+    let explained = ctxtop(&["explain"]).out;
+    let kinds: Vec<&str> = explained
+        .lines()
+        .filter(|line| line.starts_with(char::is_alphabetic) && !["invalid-call", "unexplained"].contains(line))
+        .collect();
+    assert_eq!(kinds.len(), 14);
+    for kind in kinds {
+        assert!(
+            std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx")))
+                .unwrap()
+                .contains(&format!("expect finding = {kind}"))
+        );
+    }
+}
+
+#[test]
+fn a_script_that_needs_a_second_gpu_falls_back_and_says_so() {
+    let check =
+        |backend| finish(command(CTXTOP, &["check", "--backend", backend, "wrong-device"]).env("STANDIN_DEVICES", "1"));
+    assert!(check("auto").out.contains("driver model: it needs 2 GPUs, and this machine has 1 GPU"));
+    assert_eq!(check("gpu").code, 2);
+    assert!(ctxtop(&["check", "--device", "7", "threads"]).err.contains("there is no GPU 7"));
+}
+
+#[test]
+fn undefined_steps_are_stopped_before_the_driver() {
+    let scratch = Scratch::new();
+    for (text, line) in [
+        ("a: create c\na: load m\na: stream s\na: destroy c\na: create d\na: launch m on s", 6),
+        ("a: create c\na: destroy c\na: create d\na: push c", 4),
+    ] {
+        let done = ctxtop(&["check", "--backend", "gpu", &scratch.write("u.ctx", text)]);
+        assert!(
+            done.code == 2
+                && done.err.contains(&format!("u.ctx:{line}: stopped before"))
+                && done.err.contains("u.ctx:"),
+            "{}",
+            done.err
+        );
+    }
+}
+
+#[test]
+fn a_benchmark_whose_result_is_wrong_reports_no_figure() {
+    let done = ctxtop(&["check", "--backend", "gpu", "contexts-take-turns"]);
+    assert!(done.code == 2 && done.err.contains("the triad's result is wrong") && !done.out.contains("GB/s"));
+}
+
+#[test]
+fn a_driver_that_disagrees_is_flagged_and_wins() {
+    // The stand-in keeps a kernel usable after its module is unloaded, and the rules do not.
+    let scratch = Scratch::new();
+    let done = ctxtop(&[
+        "check",
+        "--backend",
+        "gpu",
+        &scratch.write("s.ctx", "a: create c\na: load m\na: unload m\na: launch m => SUCCESS"),
+    ]);
+    assert!(
+        done.code == 0 && done.out.contains("cuLaunchKernel returned SUCCESS, but the rules predict INVALID_HANDLE"),
+        "{}",
+        done.out
+    );
+}
+
+#[test]
+fn bad_scripts_get_their_place_and_a_remedy() {
+    let scratch = Scratch::new();
+    let path = scratch.write("typo.ctx", "a: acquire\na: pussh primary\n");
+    let done = ctxtop(&["check", &path, "primary-basic", "/dev/zero", &scratch.path("")]);
+    assert_eq!(done.code, 2);
+    for part in [
+        &format!("{path}:2:4: unknown action `pussh`: did you mean `push`?"),
+        "Did you mean `primary-basics`?",
+        "limit of 32 MiB",
+        "Is a directory",
+    ] {
+        assert!(done.err.contains(part), "{part} in {}", done.err);
+    }
+}
+
+#[test]
+fn the_transcript_shows_the_driver_call_its_python_and_why() {
+    let out = ctxtop(&["check", "--verbose", "--backend", "model", "primary-basics"]).out;
+    assert!(out.contains("  numba: reset => SUCCESS\n    driver  cuDevicePrimaryCtxReset_v2\n    python  numba.cuda.close()\n    why     "), "{out}");
+}
+
+#[test]
+fn explain_leads_from_an_error_to_its_kinds_and_lessons() {
+    let out = ctxtop(&["explain", "driver shutting down"]).out;
+    assert!(out.starts_with("CUDA_ERROR_DEINITIALIZED (4)") && out.contains("ctxtop play late-teardown"));
+    assert!(ctxtop(&["explain", "over-relase"]).err.contains("Did you mean `over-release`?"));
+}
