@@ -18,6 +18,8 @@ static WAITING: Mutex<Option<(Hints, Vec<CString>)>> = Mutex::new(None);
 /// `path` is a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ctxtop_attach(hints: u64, path: *const c_char) {
+    // SAFETY: PR_SET_NAME reads a C string. The name tells a reader that the thread is not the program's.
+    unsafe { sys::prctl(15, c"ctxtop-agent".as_ptr()) };
     let hints = Hints::unpack(hints);
     if !cuda_has_started() {
         // SAFETY: as the caller promises.

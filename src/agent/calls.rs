@@ -165,7 +165,7 @@ fn first_use(thread: &mut Thread, call: Call, detail: u64) -> u64 {
 
 #[inline(always)]
 fn plain(thread: &mut Thread, call: Call) -> u32 {
-    let result = call.forward();
+    let result = if call.hook().is_some_and(|hook| hook.short) { call.forward_short() } else { call.forward() };
     if result != 0 {
         failed(thread, call, result);
     } else if is_recovery(thread, call, false) {
@@ -279,7 +279,7 @@ fn free(thread: &mut Thread, call: Call) -> u32 {
 #[inline(always)]
 fn push(thread: &mut Thread, call: Call) -> u32 {
     thread.check_top();
-    let result = call.forward();
+    let result = call.forward_short();
     if result != 0 {
         failed(thread, call, result);
         return result;
@@ -303,7 +303,7 @@ fn flush(thread: &mut Thread) {
 #[inline(always)]
 fn pop(thread: &mut Thread, call: Call) -> u32 {
     thread.check_top();
-    let result = call.forward();
+    let result = call.forward_short();
     if result != 0 {
         failed(thread, call, result);
     } else if thread.has_open_push() {
@@ -322,7 +322,7 @@ fn set(thread: &mut Thread, call: Call) -> u32 {
     if changes {
         thread.check_top();
     }
-    let result = call.forward();
+    let result = call.forward_short();
     if result != 0 {
         failed(thread, call, result);
     } else if changes {

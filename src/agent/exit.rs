@@ -2,9 +2,9 @@
 //! and no slot is reached. So once exit begins, and not before, two more ways in are opened.
 
 use crate::hooks::{self, Call};
-use crate::session::Session;
+use crate::session::{Lane, Session};
 use crate::stubs::{HOOKED, SHUT_DOWN};
-use crate::wire::{Class, kind};
+use crate::wire::{Class, Record, Site, kind};
 use crate::{calls, elf, sys, thread};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -63,6 +63,20 @@ fn enter_phase(session: &Session, phase: u16) {
     }
 }
 
+/// A report describes the state just before exit, to which every thread's open pushes belong.
+fn list_open_pushes(session: &Session) {
+    let mut writer = session.write();
+    for slot in session.region.threads.iter().take(session.region.header.threads.load(Relaxed) as usize) {
+        let (tid, open) = (slot.tid.load(Acquire), slot.told.load(Acquire) as usize..slot.depth.load(Acquire) as usize);
+        for (place, entry) in (0..).zip(slot.stack.get(open).filter(|_| tid != 0).unwrap_or_default()) {
+            let (hook, site) = (entry.hook.load(Relaxed) as u16, Site::unpack(entry.site.load(Relaxed)));
+            let mut record = Record { tid, kind: kind::OPEN, hook, site, ..Record::default() };
+            (record.args[0], record.args[1]) = (entry.context.load(Relaxed), place);
+            writer.add(Lane::Lifecycle, record);
+        }
+    }
+}
+
 fn begin() {
     let _errno = sys::Errno::keep();
     // A thread that exits from inside a hook, in a signal handler, may hold the locks needed here.
@@ -71,6 +85,7 @@ fn begin() {
     if session.state() != crate::wire::state::HOOKED || session.lease_is_over() || BEGUN.swap(true, Release) {
         return;
     }
+    list_open_pushes(session);
     enter_phase(session, kind::EXIT_BEGAN);
     // A driver that has been unloaded and loaded again is no longer the one that we hooked.
     let mut still_loaded = false;

@@ -1,12 +1,14 @@
 //! The code that a swapped slot points to. It keeps every argument, and can pass them all on.
 
-use crate::wire::{ARGS, Class, MAX_HOOKS};
+use crate::wire::{ARGS, Class, MAX_HOOKS, base_name};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 pub struct Hook {
     pub name: &'static str,
     pub class: Class,
+    /// It is one of the questions that frameworks ask before every launch, and takes two integers at most.
+    pub short: bool,
 }
 
 static HOOKS: [OnceLock<Hook>; MAX_HOOKS] = [const { OnceLock::new() }; MAX_HOOKS];
@@ -137,6 +139,14 @@ impl Call {
         unsafe { ctxtop_forward(self.frame, real) }
     }
 
+    /// `forward` for a function that is known to take at most two integers, which is quicker.
+    #[inline(always)]
+    pub fn forward_short(self) -> u32 {
+        let real = REAL.get(usize::from(self.index)).map_or(0, |real| real.load(Ordering::Relaxed));
+        // SAFETY: a hook is called only once its real function is stored.
+        unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64) -> u32>(real)(self.arg(0), self.arg(1)) }
+    }
+
     #[inline(always)]
     pub fn arg(self, at: usize) -> u64 {
         // SAFETY: the frame is live, and above it lies the stack of at least one caller.
@@ -167,7 +177,14 @@ impl Call {
 pub fn add(name: &'static str, real: usize) -> Option<usize> {
     let index = COUNT.fetch_add(1, Ordering::Relaxed);
     REAL.get(index)?.store(real, Ordering::Release);
-    HOOKS.get(index)?.set(Hook { name, class: Class::of(name) }).ok()?;
+    HOOKS
+        .get(index)?
+        .set(Hook {
+            name,
+            class: Class::of(name),
+            short: matches!(base_name(name), "cuCtxGetCurrent" | "cuCtxGetDevice"),
+        })
+        .ok()?;
     Some(ctxtop_thunks as *const () as usize + index * THUNK_BYTES)
 }
 

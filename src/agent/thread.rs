@@ -155,7 +155,7 @@ fn claim_slot(session: &'static Session, tid: u32, name: [u64; 2]) -> &'static T
             writer.region.header.threads.fetch_max(at as u64 + 1, Relaxed);
             slot
         }
-        // Such a thread is still recorded. Only its open pushes cannot be seen from outside.
+        // Such a thread is still recorded, and each of its pushes at once.
         // SAFETY: a slot is all atomic integers, for which zero is valid.
         None => Box::leak(Box::new(unsafe { std::mem::zeroed::<ThreadSlot>() })),
     };
@@ -235,6 +235,7 @@ impl Thread {
     #[inline(always)]
     pub fn may_defer(&self) -> bool {
         self.stack.len() <= MIRRORED_DEPTH.min(self.told + OPEN_PUSHES)
+            && self.session.region.threads.as_ptr_range().contains(&std::ptr::from_ref(self.slot))
     }
 
     pub fn mark_told(&mut self) {

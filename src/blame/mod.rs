@@ -73,7 +73,21 @@ impl Blamer {
             });
         // Each copy of the runtime lives in one object, whoever happens to call it.
         let direct = frames.first().filter(|(frame, part)| *part != Part::Binding && !owner::is_driver_binding(frame));
-        let holder = direct.and_then(|(frame, _)| frame.module.clone()).unwrap_or_else(|| owner.clone());
+        let holder = match direct.and_then(|(frame, part)| Some((frame.module.as_ref()?, part))) {
+            Some((module, Part::Vendor)) => Caller::runtime_of(module),
+            Some((module, _)) => module.clone(),
+            None => owner.clone(),
+        };
+        // A static runtime in a stripped object has no names to know it by. But unlike the object's
+        // own code, it reaches the driver without importing from it.
+        let nameless = direct
+            .filter(|(frame, _)| frame.function.is_none() && exit.is_some())
+            .and_then(|(frame, _)| frame.module.as_deref());
+        let author = if nameless.is_some_and(|module| !symbols::imports(program, module, &call)) {
+            Author::Vendor
+        } else {
+            author
+        };
         let depth = frames.iter().position(|(_, part)| matches!(part, Part::Owner(..))).unwrap_or(0) as u32;
         let caller = Caller { owner, holder, author, inferred: false, depth };
         Blamed {

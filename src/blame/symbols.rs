@@ -4,6 +4,7 @@ use super::owner::{Part, Program};
 use crate::event::{Frame, Name};
 use crate::text;
 use addr2line::Loader;
+use object::{Object, ObjectSymbol, ReadCache};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -75,6 +76,17 @@ fn resolve(loader: &Loader, address: u64, detailed: bool) -> Vec<Frame> {
         outermost.function = loader.find_symbol(address).map(function_name);
     }
     frames
+}
+
+/// Whether the object at `path` takes a function of this name from another.
+pub fn imports(program: &Program, path: &str, function: &str) -> bool {
+    let path = program.locate(Path::new(path));
+    let Some(file) = file_size(&path).and_then(|_| std::fs::File::open(path).ok()).map(ReadCache::new) else {
+        return false;
+    };
+    object::File::parse(&file).is_ok_and(|object| {
+        object.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name() == Ok(function))
+    })
 }
 
 impl Symbols {

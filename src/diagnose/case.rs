@@ -3,7 +3,7 @@
 use super::failures::Failures;
 use super::finding::{add_or_absorb, add_or_repeat};
 use super::{Detector, Finding, KINDS, Level, Moment};
-use crate::event::{Ending, Tid};
+use crate::event::{Code, Ending, Tid};
 use crate::world::{Process, rules};
 
 pub struct Case {
@@ -24,12 +24,12 @@ impl Case {
         if process.in_gap {
             return;
         }
-        if mark.result.is_ok() {
+        let reason = (!mark.result.is_ok()).then(|| rules::explain(process, mark.tid, op, mark.result)).flatten();
+        if mark.result.is_ok() || mark.result == Code::NEVER_RETURNED && op.is_lethal() && reason.is_none() {
             self.failures.succeeded(moment);
             self.detectors.iter_mut().for_each(|detector| detector.observe(moment));
             return;
         }
-        let reason = rules::explain(process, mark.tid, op, mark.result);
         if let Some(mut finding) = self.detectors.iter().find_map(|detector| detector.blame(moment, reason.as_ref())) {
             finding.failed = Some(mark.clone());
             let victim = Some(mark.owner().clone()).filter(|_| !mark.origin.frames.is_empty());

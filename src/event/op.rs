@@ -159,6 +159,11 @@ impl Op {
         }
     }
 
+    /// Whether the call can kill a context. If the process died inside it, it is taken to have done so.
+    pub fn is_lethal(&self) -> bool {
+        matches!(self, Op::Reset { .. } | Op::Release { .. } | Op::Destroy { .. })
+    }
+
     pub fn is_ask(&self) -> bool {
         matches!(self, Op::Use { work: Work::Ask, .. })
     }

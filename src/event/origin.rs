@@ -53,6 +53,19 @@ pub struct Caller {
     pub depth: u32,
 }
 
+const RUNTIME: &str = "'s runtime";
+
+impl Caller {
+    /// The holder that stands for the copy of the runtime in a library, or in a script's owner.
+    pub fn runtime_of(host: &str) -> Name {
+        format!("{host}{RUNTIME}").into()
+    }
+
+    pub fn is_runtime(&self) -> bool {
+        self.holder.ends_with(RUNTIME)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
     /// The driver's name for the function.

@@ -1,7 +1,7 @@
 //! The CUDA runtime, as the driver calls that it makes. Each owner has a copy of its own.
 
 use super::runner::{Actor, Flow, Halt, Runner};
-use crate::event::{Code, Handle, Name, Op, Ordinal, Pid, Role, Tid};
+use crate::event::{Caller, Code, Handle, Name, Op, Ordinal, Pid, Role, Tid};
 use crate::script::Action;
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,7 @@ struct Scope {
 
 impl Runner {
     pub(super) fn act_through_runtime(&mut self, owner: &Actor, action: &Action) -> Flow {
-        let actor = &Actor { holder: format!("{}'s runtime", owner.owner).into(), ..owner.clone() };
+        let actor = &Actor { holder: Caller::runtime_of(&owner.owner), ..owner.clone() };
         let key = (actor.tid, actor.owner.clone());
         match action {
             Action::SetDevice(device) => self.set_device(actor, *device),

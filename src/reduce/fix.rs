@@ -102,7 +102,14 @@ pub fn candidates(drafts: &[Draft], finding: &Finding) -> Vec<(&'static str, Vec
         ("flags-changed", _) => dropped("leave the flags alone"),
         ("stray-context", _) => dropped("do not activate the other GPU"),
         ("destroyed-under-owner" | "foreign-context", _) => vec![("use the primary context", with_primary(drafts))],
-        ("context-displaced" | "wrong-device", _) => around_failure("push and pop the context around the call"),
+        ("context-displaced" | "wrong-device", _) => {
+            let others = drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect();
+            [
+                around_failure("push and pop the context around the call"),
+                vec![("leave current what was current", others)],
+            ]
+            .concat()
+        }
         ("no-current-context", _) => around_failure("make a context current on that thread"),
         ("unbalanced-stack", Action::Pop | Action::Set(_)) => dropped("pop only what you pushed"),
         ("unbalanced-stack", _) => balanced("pop after each push"),

@@ -124,6 +124,9 @@ impl Scribe<'_> {
     }
 
     fn event(&mut self, process: &Process, event: &Event, mark: Option<Mark>) {
+        if matches!(event.what, What::ThreadNamed(_)) {
+            return;
+        }
         let thread = self.thread(process, event.tid);
         let unseen = |owner: &str, action, comment: &str| Draft {
             step: Step { owner: word(owner), thread: thread.clone(), action, expected: None },
@@ -174,13 +177,18 @@ impl Scribe<'_> {
     fn call(&mut self, process: &Process, op: &Op, mark: &Mark, thread: Name) {
         let roles = self.finding.calls().filter(|(_, call)| call.index == mark.index).map(|(role, _)| role);
         let role = roles.min_by_key(|role| *role != "cause");
+        // In a script an owner's references are all alike, so one that robs its own runtime needs two names.
+        let robbed = mark.origin.caller.is_runtime()
+            && matches!(op, Op::Retain { .. } | Op::Release { .. })
+            && self.finding.cause.as_ref().is_some_and(|cause| {
+                cause.owner() == mark.owner()
+                    && !cause.origin.caller.is_runtime()
+                    && cause.origin.call.contains("Release")
+            });
+        let owner = if robbed { "runtime".into() } else { word(mark.owner()) };
         let draft = |action| {
             let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
-            Draft {
-                step: Step { owner: word(mark.owner()), thread: thread.clone(), action, expected: None },
-                comment,
-                role,
-            }
+            Draft { step: Step { owner: owner.clone(), thread: thread.clone(), action, expected: None }, comment, role }
         };
         if process.workplace(mark.tid).is_some_and(|context| context.made.is_none())
             && op.is_work()

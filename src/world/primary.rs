@@ -51,13 +51,13 @@ impl Primary {
         owners
     }
 
-    /// The claim that a release by this caller gives up: its holder's, else its owner's.
+    /// The claim that a release by this caller gives up: its holder's, else one that its owner took itself.
     fn claim_of(&self, by: &Mark) -> Option<usize> {
         let holder = |claim: &Claim| claim.first.origin.caller.holder == by.origin.caller.holder;
         let owner = |claim: &Claim| claim.first.owner() == by.owner();
         (self.claims.iter().rposition(|claim| holder(claim) && owner(claim)))
             .or_else(|| self.claims.iter().rposition(holder))
-            .or_else(|| self.claims.iter().rposition(owner))
+            .or_else(|| self.claims.iter().rposition(|claim| owner(claim) && !claim.first.origin.caller.is_runtime()))
     }
 
     /// Whether the caller has, or for all we know may have, a reference of its own to release.

@@ -257,7 +257,10 @@ impl<'a> Survey<'a> {
         if let Some(Some(stream)) = stream.filter(|_| must_match) {
             self.need_same_context(args, stream.context);
         }
-        if !args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null()) {
+        // A launch takes its context from its stream, and then needs none on the stack.
+        let names_context = args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());
+        let stack_is_empty = self.process.top(self.tid).is_none();
+        if !(names_context || work == Work::Launch && stream.is_some() && stack_is_empty) {
             self.need_context();
         }
         for &(role, handle) in args {

@@ -37,7 +37,7 @@ def start(*arguments):
 
 def attach(process, seconds, *options):
     command = [CTXTOP, "attach", str(process.pid), "--for", str(seconds), "--format", "json", *options]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     pauses = [float(found) for warning in report["warnings"] for found in re.findall(r"([\d.]+) ms", warning)]
     return report, pauses
 
@@ -47,7 +47,7 @@ def faults(report):
 
 
 def true_state():
-    process = start("-c", FRAMEWORKS + COUNT, "16")
+    process = start("-c", FRAMEWORKS + COUNT, "60")
     report, pauses = attach(process, 3, "--trace", f"{FOLDER}/attach.trace")
     seen = report["processes"][0]
     stacks = [thread["stack"] for thread in seen["threads"] if thread["stack"]]
@@ -57,7 +57,7 @@ def true_state():
 
 
 def many_times():
-    process, pauses = start("-c", FRAMEWORKS, "32"), []
+    process, pauses = start("-c", FRAMEWORKS, "60"), []
     for turn in range(25):
         report, paused = attach(process, 0.2)
         assert report["processes"][0]["watched"] and not faults(report), faults(report)

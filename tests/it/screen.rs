@@ -113,7 +113,7 @@ fn the_terminal_is_restored_after_ctrl_c_and_sigterm() {
 
 #[test]
 fn each_nvml_pitfall_shows_its_reason_and_hides_no_other_gpu() {
-    let mut terminal = Terminal::open(&[], 140, 50);
+    let mut terminal = Terminal::open(&[], 120, 50);
     for text in [
         "3 GiB used, 616 MiB reserved",
         "37%",
@@ -137,7 +137,7 @@ fn watch_announces_a_finding_and_stays_open_on_the_last_state() {
     let mut terminal = Terminal::open(&["watch", "--fail-on", "broken", &built("conduct"), "reset", "1"], 140, 40);
     terminal.press("", "primary#1 over ● ctx2 over ● primary#1").press("i\r", "New finding: broken reset-under-owner");
     terminal
-        .press("\r", "culprit after-attach")
+        .press("\r", "if (number) cuDevicePrimaryCtxReset_v2(0)")
         .press("\r", "paused at")
         .press("q", "still running")
         .press("t", "killed by signal 15")

@@ -274,7 +274,7 @@ static int run_in(Object *object, Object *stream) {
   LOCKED;
   follow(stream);
   if (object && stream && object->context != stream->context) return INVALID_HANDLE;
-  TRY(usable());
+  if (top() || !stream) TRY(usable());
   if (!valid(object) || (!stream && object->context != home())) return INVALID_HANDLE;
   fault_pending |= object->faults;
   return OK;

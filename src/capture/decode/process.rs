@@ -5,7 +5,7 @@ use crate::blame::{Blamer, Program};
 use crate::capture::procfs;
 use crate::capture::region::View;
 use crate::capture::tap::{Entry, Raw, Snapshot};
-use crate::event::wire::{Record, Site, UNKNOWN, kind, state};
+use crate::event::wire::{AGENT_PREFIX, Record, Site, UNKNOWN, kind, state};
 use crate::event::{Code, DeviceInfo, Event, Handle, Name, Op, Origin, Pid, Seen, Tid, Watch, What, Work};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -68,7 +68,7 @@ impl Decoder {
         };
         let (main_thread, announcement) =
             (header.pid.load(Relaxed) as u32, What::Process { parent, name, watch: watch_of(&view) });
-        let decoder = Decoder {
+        let mut decoder = Decoder {
             pid,
             main_thread,
             start,
@@ -78,6 +78,9 @@ impl Decoder {
             queue: VecDeque::new(),
             overdue: BTreeMap::new(),
         };
+        if matches!(announcement, What::Process { watch: Watch::Attached, .. }) {
+            decoder.list_threads();
+        }
         (decoder, announcement)
     }
 
@@ -108,12 +111,25 @@ impl Decoder {
             Raw::Snapshot(snapshot) => self.snapshot(&snapshot, blamer),
             Raw::Open(tid, pushes) => {
                 self.emit(tid, None, What::Closed);
-                for Entry { context, site, hook } in pushes {
-                    let origin = self.origins.resolve(Some(hook), site, blamer).origin;
-                    self.emit(tid, Some(origin), What::Open(Handle(context)));
-                }
+                pushes.into_iter().for_each(|push| self.open(tid, push, blamer));
             }
             Raw::Counts { calls, pairs } => self.emit(self.main_thread, None, What::Counts { calls, pairs }),
+        }
+    }
+
+    fn open(&mut self, tid: u32, push: Entry, blamer: &mut Blamer) {
+        let origin = self.origins.resolve(Some(push.hook), push.site, blamer).origin;
+        self.emit(tid, Some(origin), What::Open(Handle(push.context)));
+    }
+
+    /// After an attach, every thread's stack is unknown until that thread calls the driver.
+    fn list_threads(&mut self) {
+        // In another PID namespace, the numbers in `/proc` are not those that the agent gives.
+        for tid in procfs::threads(self.pid).filter(|_| self.pid.0 == self.main_thread).collect::<Vec<_>>() {
+            let name = procfs::read(self.pid, &format!("task/{tid}/comm"));
+            if !name.is_empty() && !name.starts_with(AGENT_PREFIX) {
+                self.emit(tid, None, What::ThreadNamed(name.trim_end().into()));
+            }
         }
     }
 
@@ -139,6 +155,12 @@ impl Decoder {
                     Event { time: self.time, pid: Pid(args[0] as u32), tid: Tid(tid), origin, what },
                     None,
                 ));
+            }
+            kind::OPEN => {
+                if args[1] == 0 {
+                    self.emit(tid, None, What::Closed);
+                }
+                self.open(tid, Entry { context: args[0], site: record.site, hook: record.hook }, blamer);
             }
             kind::TOP => self.see(tid, Seen::Top(Handle(args[0]))),
             kind::STACK => self

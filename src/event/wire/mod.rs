@@ -73,6 +73,8 @@ pub mod kind {
     pub const FORK: u16 = 14;
     /// The table of devices is filled in.
     pub const DEVICES: u16 = 15;
+    /// As exit begins, a push that is open and unrecorded: its context, and its place among those.
+    pub const OPEN: u16 = 16;
 }
 
 #[repr(C)]

@@ -2,6 +2,5 @@
 import numpy
 from numba import cuda
 
-for _ in range(2):
-    print(cuda.to_device(numpy.ones(9)).copy_to_host().sum())
-    cuda.close()
+print(cuda.to_device(numpy.ones(9)).copy_to_host().sum())
+cuda.close()

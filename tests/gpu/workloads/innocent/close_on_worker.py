@@ -1,4 +1,4 @@
-"""A worker thread closes Numba, under the main thread's CuPy array."""
+"""A worker thread closes Numba, which resets only on the main thread."""
 import threading
 
 import cupy
@@ -8,7 +8,7 @@ from numba import cuda
 
 def work():
     cuda.to_device(numpy.ones(9))
-    cuda.close()  # culprit: reset-under-owner
+    cuda.close()
 
 
 x = cupy.arange(1 << 20)
