@@ -60,7 +60,17 @@ def watchers() -> dict[str, list[str]]:
     places = [Path("/usr/local/cuda/lib64"), *(Path(place) / "nvidia" for place in sys.path)]
     cupti = next((path for place in places for path in place.glob("**/libcupti.so.*")), None)
     if cupti:
-        run("cc", "-O2", "-shared", "-fPIC", HERE / "cupti.c", cupti, f"-Wl,-rpath,{cupti.parent}", "-o", WORK / "cupti.so")
+        run(
+            "cc",
+            "-O2",
+            "-shared",
+            "-fPIC",
+            HERE / "cupti.c",
+            cupti,
+            f"-Wl,-rpath,{cupti.parent}",
+            "-o",
+            WORK / "cupti.so",
+        )
         found["CUPTI"] = ["env", f"CUDA_INJECTION64_PATH={WORK / 'cupti.so'}"]
     else:
         report("CUPTI", "missing")
@@ -111,7 +121,12 @@ def torch() -> None:
             while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
                 pid = int(children[0])
             os.sched_setaffinity(pid, {int(PIN[-1])})
-        loops = [("launch", 2000, 12, "+3%"), ("launch", 20000, 3, "+3%"), ("train", 5, 8, "+1%"), ("train", 50, 2, "+1%")]
+        loops = [
+            ("launch", 2000, 12, "+3%"),
+            ("launch", 20000, 3, "+3%"),
+            ("train", 5, 8, "+1%"),
+            ("train", 50, 2, "+1%"),
+        ]
         for name, count, rounds, target in loops:
             found = measure(name, count, rounds)
             added = ", ".join(f"{way} {figure / found['bare'] - 1:+.1%}" for way, figure in list(found.items())[1:])
@@ -129,7 +144,11 @@ def startup() -> None:
     ctypes.CDLL("libcuda.so.1").cuInit(0)
     pairs = [(seconds(*program), seconds(*WATCH, *program)) for _ in range(9)]
     added = median(watched - bare for bare, watched in pairs)
-    report("start and end of a CUDA program, ms", f"bare {median(bare for bare, _ in pairs) * 1e3:.0f}; ctxtop {added * 1e3:+.0f}", "+50")
+    report(
+        "start and end of a CUDA program, ms",
+        f"bare {median(bare for bare, _ in pairs) * 1e3:.0f}; ctxtop {added * 1e3:+.0f}",
+        "+50",
+    )
 
 
 def screen() -> None:
@@ -143,8 +162,8 @@ def screen() -> None:
                 frames.append(shown.until(drawn, shown.started))
         with Screen([name]) as shown:
             shown.drain(2)
-            idle = f"first frame {median(frames):.0f} ms, idle {shown.cpu_percent(8):.2f}% and {shown.resident_mib():.0f} MiB"
-        report(Path(name).name, idle, "50 ms, 0.5%" if name == CTXTOP else "")
+            idle = f"idle {shown.cpu_percent(8):.2f}% and {shown.resident_mib():.0f} MiB"
+        report(Path(name).name, f"first frame {median(frames):.0f} ms, {idle}", "50 ms, 0.5%" if name == CTXTOP else "")
     script = WORK / "busy.ctx"
     script.write_text("a: cudaSetDevice 0\na: bench start\nb@w: create c\nb@w: bench spin\nsay Busy.\n")
     with Screen([CTXTOP, "play", str(script)]) as shown:
@@ -157,13 +176,17 @@ def screen() -> None:
 def triad() -> None:
     script = WORK / "triad.ctx"
     script.write_text("a: cudaSetDevice 0\na: bench\n")
-    report("benchmark kernel", run(CTXTOP, "check", "--backend", "gpu", script).splitlines()[0].split(": ")[1], "the copy")
+    report(
+        "benchmark kernel", run(CTXTOP, "check", "--backend", "gpu", script).splitlines()[0].split(": ")[1], "the copy"
+    )
 
 
 def storm() -> None:
     trace = WORK / "storm.trace"
     for pairs in (10_000_000, 100_000_000):
-        said = run(CTXTOP, "run", "--trace", trace, "--report", "/dev/stdout", *build_calls(real=False), "storm", 64, pairs)
+        said = run(
+            CTXTOP, "run", "--trace", trace, "--report", "/dev/stdout", *build_calls(real=False), "storm", 64, pairs
+        )
         lost = "events were lost" if "overwritten" in said else "nothing lost"
         report(f"64 threads, {pairs:,} pairs", f"trace of {trace.stat().st_size:,} bytes, {lost}", "10 MB")
 
@@ -175,7 +198,8 @@ def replay() -> None:
         with Screen([CTXTOP, "replay", str(trace)]) as shown:
             opened = shown.until(b"quit", shown.started)
             seeks = [shown.press(key, b"\x1b") for key in [b"["] * 19 + [b"]"] * 19]
-            figures = f"{events / opened / 1e3:.1f} M events/s, worst seek {max(seeks):.0f} ms, {shown.resident_mib():.0f} MiB"
+            rate, memory = events / opened / 1e3, shown.resident_mib()
+        figures = f"{rate:.1f} M events/s, worst seek {max(seeks):.0f} ms, {memory:.0f} MiB"
         report(f"replay of {events:,} events", figures, "2 M/s, 100 ms")
 
 

@@ -34,7 +34,9 @@ def signatures(header: str) -> dict[str, str]:
             roles = "".join(max(pair) for pair in zip(roles, extra, strict=False))
         found.setdefault(name.removesuffix("_ptsz").removesuffix("_ptds"), roles[:RECORDED_ARGUMENTS].rstrip("-"))
     return {
-        name: roles for name, roles in found.items() if roles and ("_" not in name or found.get(name.split("_")[0]) != roles)
+        name: roles
+        for name, roles in found.items()
+        if roles and ("_" not in name or found.get(name.split("_")[0]) != roles)
     }
 
 

@@ -184,8 +184,8 @@ fn launch(thread: &mut Thread, call: Call) -> u32 {
     // The kernel stands for its owner, so no stack has to be looked at.
     let (kernel, stream) = match call.name() {
         name if name.starts_with("cuGraph") => (call.arg(0), call.arg(1)),
-        // SAFETY: `cuLaunchKernelEx` succeeded, so its configuration is there, with the stream at 32.
         name if name.starts_with("cuLaunchKernelEx") => {
+            // SAFETY: the call succeeded, so its configuration is there, with the stream at 32.
             (call.arg(1), unsafe { ((call.arg(0) + 32) as *const u64).read_unaligned() })
         }
         _ => (call.arg(0), call.arg(8)),

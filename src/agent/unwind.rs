@@ -56,9 +56,12 @@ pub fn callers(from: usize) -> Vec<Return> {
     data.1
 }
 
+/// With its innermost node.
+type Path = (Box<[Return]>, u32);
+
 #[derive(Default)]
 pub struct Paths {
-    known: Map<u64, Vec<(Box<[Return]>, u32)>>,
+    known: Map<u64, Vec<Path>>,
     count: usize,
 }
 

@@ -16,6 +16,9 @@ use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
+/// What works, or what does not with its remedy.
+type Check = fn() -> Result<String>;
+
 fn driver() -> Result<String> {
     match gpu::probe() {
         Ok(machine) => {
@@ -75,7 +78,7 @@ fn temporary() -> Result<String> {
 
 /// Exits with 1 if anything does not work.
 pub fn doctor() -> Result<u8> {
-    let checks: [(&str, fn() -> Result<String>); 5] =
+    let checks: [(&str, Check); 5] =
         [("driver", driver), ("stubs", stubs), ("NVML", nvml), ("ptrace", ptrace), ("temporary", temporary)];
     let mut status = 0;
     for (name, check) in checks {

@@ -34,7 +34,7 @@ pub struct GpuProcess {
 impl GpuSample {
     pub fn bytes_of(&self, pid: Pid) -> Reading<u64> {
         let listed = self.processes.as_ref().map_err(Name::clone)?.iter().find(|p| p.pid == pid);
-        let unlisted = "NVML does not list this pid (no context, or a container hides it)";
+        let unlisted = "this pid is not listed (no context, or a container hides it)";
         listed.map_or_else(|| Err(unlisted.into()), |process| process.bytes.clone())
     }
 }

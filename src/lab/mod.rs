@@ -5,6 +5,7 @@ mod bench;
 mod expect;
 pub mod gpu;
 mod model;
+mod readings;
 mod runner;
 mod runtime;
 #[cfg(test)]

@@ -3,15 +3,14 @@
 use super::actions::Bindings;
 use super::bench::Background;
 use super::runtime::Runtimes;
-use super::{Check, Done, Driver, Gauge, Ground, MemoryChange, MemoryUse, StepResult, SubCall, function_of, made_by};
+use super::{Check, Done, Driver, Gauge, Ground, MemoryChange, StepResult, SubCall, function_of, made_by};
 use crate::diagnose::{Diagnosis, Finding};
 use crate::event::{
-    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Name, Op, Origin, Pid, Reading, Seen, Tid, Watch,
-    What,
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Name, Op, Origin, Pid, Tid, Watch, What,
 };
 use crate::script::{Item, Line, MAIN_THREAD, Script, Step};
 use crate::world::rules::{self, Outcome};
-use crate::world::{Phase, Process, World, why};
+use crate::world::{Process, World, why};
 use anyhow::{Result, anyhow};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -61,8 +60,8 @@ pub struct Runner {
     pub(super) run: Run,
     pub(super) step: StepResult,
     diagnosis: Diagnosis,
-    devices: Vec<DeviceInfo>,
-    gauge: Option<Gauge>,
+    pub(super) devices: Vec<DeviceInfo>,
+    pub(super) gauge: Option<Gauge>,
     file: Name,
     events: Vec<Event>,
     last_tid: u32,
@@ -200,7 +199,8 @@ impl Runner {
             }
         };
         self.read_back(pid)?;
-        let memory = before.zip(self.read_memory(pid)).map(|(before, after)| Ok(change(before?, after?)));
+        let memory =
+            before.zip(self.read_memory(pid)).map(|(before, after)| Ok(MemoryChange::between(before?, after?)));
         let check = step.expected.map(|expected| Check {
             subject: step.text(),
             expected: expected.to_string(),
@@ -209,19 +209,6 @@ impl Runner {
         });
         let step = StepResult { result, memory, ..std::mem::replace(&mut self.step, blank_step()) };
         Ok(Done { step: Some(step), check })
-    }
-
-    /// Summed over the script's devices.
-    fn read_memory(&self, pid: Pid) -> Option<Reading<MemoryUse>> {
-        let gauge = self.gauge.as_ref()?;
-        let mut readings = self.devices.iter().map(|device| gauge(pid, device.uuid.as_deref().unwrap_or_default()));
-        Some(readings.try_fold(MemoryUse { process: None, device: 0 }, |sum, reading| {
-            let MemoryUse { process, device } = reading?;
-            Ok(MemoryUse {
-                process: [sum.process, process].into_iter().flatten().reduce(|a, b| a + b),
-                device: sum.device + device,
-            })
-        }))
     }
 
     /// Makes one driver call, and returns the handle that it made.
@@ -323,82 +310,8 @@ impl Runner {
             what: What::Call { op, result },
         });
     }
-
-    /// Whether the driver would answer questions about this process.
-    pub(super) fn is_readable(&self, pid: Pid) -> bool {
-        let process = self.process(pid);
-        self.is_real() && process.init.is_some() && process.forked.is_none() && process.phase < Phase::ShutDown
-    }
-
-    /// Reads the stacks and the primaries from a real driver. It wins wherever it differs.
-    fn read_back(&mut self, pid: Pid) -> Result<()> {
-        if !self.is_readable(pid) {
-            return Ok(());
-        }
-        let tids: Vec<Tid> = self.process(pid).threads.keys().copied().collect();
-        for tid in tids {
-            let process = self.process(pid);
-            // Reading a stack pushes its entries back, which a destroyed context may not survive.
-            let entries = &process.threads[&tid].stack;
-            let dangling =
-                entries.iter().filter_map(|entry| process.context_of(entry)).any(|c| !c.is_primary() && !c.is_alive());
-            let whole = !dangling && entries.len() <= 256;
-            self.read_stack(pid, tid, whole)?;
-        }
-        for device in 0..self.devices.len() as u32 {
-            for seen in self.driver.read_primary(pid, device)? {
-                self.compare(pid, Tid(pid.0), seen);
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn read_stack(&mut self, pid: Pid, tid: Tid, whole: bool) -> Result<()> {
-        for seen in self.driver.read_stack(pid, tid, whole)? {
-            self.compare(pid, tid, seen);
-        }
-        Ok(())
-    }
-
-    fn compare(&mut self, pid: Pid, tid: Tid, seen: Seen) {
-        let process = self.process(pid);
-        let stack: Vec<Handle> =
-            process.threads.get(&tid).into_iter().flat_map(|t| &t.stack).map(|e| e.handle).collect();
-        let names = |handles: &[Handle]| {
-            format!("[{}]", handles.iter().map(|h| why::context_name(process, *h)).collect::<Vec<_>>().join(" "))
-        };
-        let (subject, actual, predicted) = match &seen {
-            Seen::Stack(actual) => (format!("{}'s stack", process.thread_name(tid)), names(actual), names(&stack)),
-            Seen::Top(actual) => (
-                format!("{}'s top", process.thread_name(tid)),
-                names(&[*actual]),
-                names(&[*stack.last().unwrap_or(&Handle::NULL)]),
-            ),
-            Seen::Primary { device, active, .. } => {
-                ("active".to_owned(), active.to_string(), process.is_active(*device).to_string())
-            }
-            Seen::Refcount { device, count } => {
-                ("refcount".to_owned(), count.to_string(), process.refcount(*device).unwrap_or(0).to_string())
-            }
-            _ => Default::default(),
-        };
-        if actual != predicted {
-            self.step.disagreements.push(format!("{subject} is {actual}, but the rules predict {predicted}"));
-        }
-        self.tell(pid, tid, What::Seen(seen));
-    }
 }
 
 pub(super) fn undefined(call: &str, reason: &str) -> anyhow::Error {
     anyhow!("stopped before {call}, which is undefined on a real driver and can crash it. {reason}")
-}
-
-fn change(before: MemoryUse, after: MemoryUse) -> MemoryChange {
-    // NVML lists a process only while it has a context, so one missing side means none.
-    match (before.process, after.process) {
-        (None, None) => MemoryChange { bytes: after.device as i64 - before.device as i64, device_wide: true },
-        (before, after) => {
-            MemoryChange { bytes: after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64, device_wide: false }
-        }
-    }
 }

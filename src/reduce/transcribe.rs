@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::diagnose::Finding;
-use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Seen, Tid, What, Work};
+use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Seen, Tid, Watch, What, Work};
 use crate::script::{Action, ContextName, MAIN_THREAD, Policy, Step};
 use crate::world::{ContextId, ContextKind, History, Mark, Process};
 use std::collections::{HashMap, HashSet};
@@ -190,17 +190,26 @@ impl Scribe<'_> {
             let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
             Draft { step: Step { owner: owner.clone(), thread: thread.clone(), action, expected: None }, comment, role }
         };
-        if process.workplace(mark.tid).is_some_and(|context| context.made.is_none())
-            && op.is_work()
+        // A victim of what came after an attach may have made all that it lost before it.
+        let in_older = process.workplace(mark.tid).is_some_and(|context| context.made.is_none()) && op.is_work();
+        let device = self.finding.device.unwrap_or(0);
+        if (in_older || role == Some("failed") && process.watch == Watch::Attached)
             && !self.older.contains_key(mark.owner())
         {
             let name = self.fresh("old");
             self.older.insert(mark.owner().clone(), name.clone());
-            self.drafts.push(Draft {
+            let prelude = [
+                Action::Acquire { device },
+                Action::Push(ContextName::Primary(device)),
+                Action::Alloc { name, bytes: 1 << 20 },
+                Action::Pop,
+            ];
+            let prelude = prelude.map(|action| Draft {
                 comment: "stands for what it had before the attach".to_owned(),
                 role: None,
-                ..draft(Action::Alloc { name, bytes: 1 << 20 })
+                ..draft(action)
             });
+            self.drafts.splice(..0, prelude);
         }
         if let &Op::Release { device, .. } = op
             && process.primaries.get(&device).is_some_and(|primary| primary.unclaimed() > 0)

@@ -175,6 +175,7 @@ fn conclusion(report: &Report<'_>) -> String {
         .map(|level| report.findings.iter().filter(|finding| finding.level == level).count() as u64);
     let processes = || report.world.processes.values().map(|process| &**process);
     match counts {
+        [0, 0] if processes().next().is_none() => "Nothing to judge: no process was recorded.".to_owned(),
         [0, 0]
             if !processes().any(Process::is_watched) && processes().all(|process| process.watch == Watch::NoCuda) =>
         {

@@ -79,11 +79,12 @@ pub fn hints(page: Page) -> Vec<Hint> {
         Page::Live => vec![
             Hint("tab", "panel", Action::Tab, true),
             Hint("enter", "open", Action::Enter, true),
-            Hint("space", "pause, step", Action::Step, true),
+            Hint("space", "step", Action::Step, true),
             Hint("←", "back", Action::StepBack, true),
             Hint("end", "now", Action::Last, true),
             Hint("/", "find", Action::Filter, true),
             Hint("↑↓", "choose, or move through the timeline", Action::Move(1), false),
+            Hint("space ←", "pause, and move by one event while recording goes on", Action::Step, false),
             Hint("[ ] home", "leap through time, or to its start", Action::First, false),
             Hint("x", "turn the chosen finding into a script, with its fix", Action::Extract, false),
             Hint("i", "send a line to the program's input", Action::SendInput, false),

@@ -59,7 +59,7 @@ fn start_once() {
         std::thread::spawn(|| {
             let inputs = std::iter::from_fn(|| event::read().ok()).map(Message::Input);
             for message in inputs.chain([Message::Terminate]) {
-                let _ = listener().map(|listener| listener.send(message));
+                let _ = listener().map(|listener| listener.send(message).is_ok());
             }
         });
     });

@@ -101,25 +101,20 @@ fn draw_player(canvas: &mut Canvas<'_>, body: Rect, app: &App, player: &Player) 
 }
 
 fn draw_live(canvas: &mut Canvas<'_>, body: Rect, app: &App, live: &Live) {
-    let table = processes::lines(live, body.width);
-    let [top, middle, bottom] = Layout::vertical([
-        Constraint::Length((table.len() as u16 + 1).min(body.height / 4 + 1)),
-        Constraint::Fill(3),
-        Constraint::Fill(2),
-    ])
-    .areas(body);
-    canvas.list(top, processes::TITLE, table, (0, live.chosen_row()), live.focus == Focus::Processes);
-
     let shown: Vec<&Process> = live.process().map(|process| live.state_of(process)).into_iter().collect();
     let since = live.past.as_ref().map_or(u64::MAX, |past| past.events.saturating_sub(1));
+    let half = body.width.saturating_sub(1) / 2;
+    let (threads, contexts) = (state::threads(&shown, since), state::contexts(&shown, since, half));
+    let (owners, use_of_memory) = (state::owners(&shown, None), memory::lines(live.world(), &shown, &app.gpus, half));
+    let wishes = [[threads.len(), contexts.len()], [owners.len(), use_of_memory.len()]]
+        .map(|column| column.map(|lines| lines.max(1) + 1));
+    let table = processes::lines(live, body.width);
+    // Rounded up, so that the panels beneath do not jump with every line.
+    let needed = wishes.iter().map(|[upper, lower]| upper + lower).max().unwrap_or(0).next_multiple_of(4).max(8);
+    let [top, middle, bottom] = rows(body, [table.len().min(usize::from(body.height) / 4) + 1, needed, usize::MAX]);
+    canvas.list(top, processes::TITLE, table, (0, live.chosen_row()), live.focus == Focus::Processes);
     let [left, right] = columns(middle, [1, 1]);
-    let (threads, contexts) = (state::threads(&shown, since), state::contexts(&shown, since, left.width));
-    let (owners, use_of_memory) =
-        (state::owners(&shown, None), memory::lines(live.world(), &shown, &app.gpus, right.width));
-    let ([first, second], [third, fourth]) = (
-        rows(left, [threads.len().max(1) + 1, contexts.len() + 1]),
-        rows(right, [owners.len().max(1) + 1, use_of_memory.len() + 1]),
-    );
+    let ([first, second], [third, fourth]) = (rows(left, wishes[0]), rows(right, wishes[1]));
     canvas.panel(first, "Threads (top first)", threads);
     canvas.panel(second, "Contexts", contexts);
     canvas.panel(third, "Owners", owners);

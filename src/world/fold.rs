@@ -41,7 +41,8 @@ impl Process {
     }
 
     fn advance(&mut self, phase: Phase) {
-        if self.phase == Phase::Running {
+        // In a gap the state is not to be trusted, and the snapshot that follows is the better one.
+        if self.phase == Phase::Running && !self.in_gap {
             self.before_exit = Some(Arc::new(self.clone()));
         }
         self.phase = self.phase.max(phase);

@@ -2,6 +2,7 @@
 
 usage: attach.py CTXTOP FOLDER   Traces are left in FOLDER.
 """
+
 import json
 import re
 import subprocess
@@ -30,7 +31,13 @@ x.get()
 
 
 def start(*arguments):
-    process = subprocess.Popen([sys.executable, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    process = subprocess.Popen(
+        [sys.executable, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
     process.stdout.readline()
     return process
 

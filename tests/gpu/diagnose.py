@@ -4,6 +4,7 @@ usage: diagnose.py CTXTOP FOLDER [NAME...]   Traces and reports are left in FOLD
 
 A faulty workload marks the line to blame with `culprit: KIND`. A `.cu` file gives nvcc's flags after `Build:`.
 """
+
 import json
 import os
 import re
@@ -37,7 +38,11 @@ def misjudged(source, report):
     if not any(process["watched"] for process in report["processes"]):
         return "nothing was watched"
     findings = [finding for finding in report["findings"] if finding["level"] != "note"]
-    marks = {at: mark[1] for at, line in enumerate(source.read_text().splitlines(), 1) if (mark := re.search(r"culprit: (\S+)", line))}
+    marks = {
+        at: mark[1]
+        for at, line in enumerate(source.read_text().splitlines(), 1)
+        if (mark := re.search(r"culprit: (\S+)", line))
+    }
     kinds = [finding["kind"] for finding in findings]
     if kinds != sorted(set(marks.values())):
         return f"expected {set(marks.values()) or 'nothing'}, found {kinds}"
@@ -51,8 +56,15 @@ def check(ctxtop, folder, source):
     trace, report = (folder / f"{source.stem}.{ending}" for ending in ("trace", "json"))
     bare = outcome(command)
     watched = outcome([ctxtop, "run", "--trace", trace, "--report", report, "--format", "json", "--", *command])
-    problems = [f"bare {bare}, watched {watched}"[:1500] if bare != watched else None, misjudged(source, json.loads(report.read_text()))]
-    print(f"{'FAIL' if any(problems) else 'ok'} {source.name} (exit {bare[0]}) {'; '.join(filter(None, problems))}\n", end="", flush=True)
+    problems = [
+        f"bare {bare}, watched {watched}"[:1500] if bare != watched else None,
+        misjudged(source, json.loads(report.read_text())),
+    ]
+    print(
+        f"{'FAIL' if any(problems) else 'ok'} {source.name} (exit {bare[0]}) {'; '.join(filter(None, problems))}\n",
+        end="",
+        flush=True,
+    )
     return not any(problems)
 
 

@@ -1,8 +1,29 @@
 //! What was saved with a released version opens whole. The files in `tests/formats` never change.
+//!
+//! The traces are of the workloads with their names, recorded on an H200.
 
 use crate::findings::assert_extracts;
 use crate::screen::Terminal;
 use crate::support::*;
+use serde_json::{Value, json};
+
+fn trace(name: &str) -> String {
+    source(&format!("tests/formats/v1/{name}.trace")).to_str().unwrap().to_owned()
+}
+
+fn report(name: &str) -> Value {
+    let report = json(&ctxtop(&["report", "--format", "json", &trace(name)]).out);
+    assert_eq!(report["warnings"], json!([]), "{name}");
+    report
+}
+
+/// The workloads in a folder, each with its text.
+fn workloads(folder: &str) -> Vec<(String, String)> {
+    let sources = files(&format!("tests/gpu/workloads/{folder}")).into_iter().filter(|path| path.is_file());
+    sources
+        .map(|path| (path.file_stem().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(&path).unwrap()))
+        .collect()
+}
 
 #[test]
 fn version_1_of_the_script_language() {
@@ -10,38 +31,56 @@ fn version_1_of_the_script_language() {
 }
 
 #[test]
-fn version_1_traces_open_whole() {
-    for (name, kind) in [
-        ("v1-reset", "reset-under-owner"),
-        ("v1-fork", "fork-after-init"),
-        ("v1-late", "late-teardown"),
-        ("v1-attach", "reset-under-owner"),
-    ] {
-        let trace = source(&format!("tests/formats/{name}.trace"));
-        let report = json(&ctxtop(&["report", "--format", "json", trace.to_str().unwrap()]).out);
-        assert!(
-            !report["warnings"].to_string().contains("trace")
-                && faults(&report)[0]["kind"] == kind
-                && blames(faults(&report)[0], "culprit"),
-            "{name}"
-        );
-        assert_extracts(trace.to_str().unwrap(), kind);
+fn each_faulty_workloads_trace_gives_its_one_finding_and_a_script() {
+    for (name, text) in workloads("faulty") {
+        let (report, kind) = (report(&name), text.split("culprit: ").nth(1).unwrap().lines().next().unwrap());
+        let found = faults(&report);
+        assert!(found.len() == 1 && found[0]["kind"] == kind && blames(found[0], "culprit"), "{name}: {found:#?}");
+        assert_extracts(&trace(&name), kind);
     }
+    let report = report("reset_by_neighbour");
+    assert_eq!(
+        [&report["findings"][0]["cause"]["owner"], &report["findings"][0]["victims"]],
+        [&json!("numba"), &json!(["torch", "cupy"])]
+    );
+}
+
+#[test]
+fn each_innocent_workloads_trace_gives_no_finding() {
+    for (name, _) in workloads("innocent") {
+        assert_eq!(faults(&report(&name)), Vec::<&Value>::new(), "{name}");
+    }
+    let primary = &report("four_frameworks")["processes"][0]["primaries"][0];
+    assert_eq!(
+        [&primary["holders"], &primary["refcount"], &primary["basis"]],
+        [&json!({"torch": 3, "jax": 2, "cupy": 1, "numba": 1}), &json!(7), &json!("measured")]
+    );
+}
+
+#[test]
+fn a_trace_that_starts_at_an_attach_blames_a_later_reset() {
+    let report = report("attach_reset");
+    assert!(faults(&report).len() == 1 && blames(faults(&report)[0], "cuda.close()"));
+    assert_extracts(&trace("attach_reset"), "reset-under-owner");
 }
 
 #[test]
 fn a_cut_trace_says_so_and_passes_no_gate() {
-    let (scratch, whole) = (Scratch::new(), std::fs::read(source("tests/formats/v1-reset.trace")).unwrap());
-    let done = ctxtop(&["report", "--fail-on", "broken", &scratch.write("cut", &whole[..40])]);
-    assert!(done.code == 125 && done.out.contains("The trace is cut off after 0 events"), "{}", done.out);
+    let (scratch, whole) = (Scratch::new(), std::fs::read(trace("four_frameworks")).unwrap());
+    let done = ctxtop(&["report", "--fail-on", "broken", &scratch.write("cut", &whole[..whole.len() / 2])]);
+    assert!(
+        done.code == 125 && done.out.contains("The trace is cut off after") && done.out.contains("torch"),
+        "{}",
+        done.out
+    );
 }
 
 #[test]
 fn a_trace_replays_and_its_finding_becomes_a_script_on_screen() {
-    let mut terminal = Terminal::open(&["replay", source("tests/formats/v1-reset.trace").to_str().unwrap()], 100, 30);
+    let mut terminal = Terminal::open(&["replay", &trace("reset_by_neighbour")], 100, 30);
     terminal
         .press("", "1 broken")
-        .press("\r", "cuDevicePrimaryCtxReset_v2")
+        .press("\r", "cuda.close()")
         .press("x", "driver model")
         .press("\x1b[F", "a new process");
 }

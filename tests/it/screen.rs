@@ -140,7 +140,7 @@ fn watch_announces_a_finding_and_stays_open_on_the_last_state() {
         .press("\r", "if (number) cuDevicePrimaryCtxReset_v2(0)")
         .press("\r", "paused at")
         .press("q", "still running")
-        .press("t", "killed by signal 15")
+        .press("t\x1b[F", "killed by signal 15")
         .press("q", "");
     assert_eq!(terminal.restored(), 143);
 }

@@ -117,8 +117,8 @@ impl Kernels {
         let (pings, rounds) = if thorough { (201, 15) } else { (11, 1) };
         let latency = self.time(pings, 1, || self.run(self.nop, 1, &[]))? * 1e6;
         let gigabytes = arrays.bytes as f64 / 1e9;
-        // SAFETY: both arrays lie in the job's buffer.
         let copy = || {
+            // SAFETY: both arrays lie in the job's buffer.
             unsafe { cuda::call("cuMemcpyDtoDAsync_v2", &[arrays.a, arrays.b, arrays.bytes, self.job.stream.0]) }
                 .map_err(failed)
         };

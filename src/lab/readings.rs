@@ -1,0 +1,97 @@
+//! What is read from a real driver and from NVML around each step, beside what the rules predicted.
+
+use super::{MemoryChange, MemoryUse, Runner};
+use crate::event::{Handle, Pid, Reading, Seen, Tid, What};
+use crate::world::{Phase, why};
+use anyhow::Result;
+
+impl Runner {
+    /// Summed over the script's devices.
+    pub(super) fn read_memory(&self, pid: Pid) -> Option<Reading<MemoryUse>> {
+        let gauge = self.gauge.as_ref()?;
+        let mut readings = self.devices.iter().map(|device| gauge(pid, device.uuid.as_deref().unwrap_or_default()));
+        Some(readings.try_fold(MemoryUse { process: None, device: 0 }, |sum, reading| {
+            let MemoryUse { process, device } = reading?;
+            Ok(MemoryUse {
+                process: [sum.process, process].into_iter().flatten().reduce(|a, b| a + b),
+                device: sum.device + device,
+            })
+        }))
+    }
+
+    /// Whether the driver would answer questions about this process.
+    pub(super) fn is_readable(&self, pid: Pid) -> bool {
+        let process = self.process(pid);
+        self.is_real() && process.init.is_some() && process.forked.is_none() && process.phase < Phase::ShutDown
+    }
+
+    /// Reads the stacks and the primaries from a real driver. It wins wherever it differs.
+    pub(super) fn read_back(&mut self, pid: Pid) -> Result<()> {
+        if !self.is_readable(pid) {
+            return Ok(());
+        }
+        let tids: Vec<Tid> = self.process(pid).threads.keys().copied().collect();
+        for tid in tids {
+            let process = self.process(pid);
+            // Reading a stack pushes its entries back, which a destroyed context may not survive.
+            let entries = &process.threads[&tid].stack;
+            let dangling =
+                entries.iter().filter_map(|entry| process.context_of(entry)).any(|c| !c.is_primary() && !c.is_alive());
+            let whole = !dangling && entries.len() <= 256;
+            self.read_stack(pid, tid, whole)?;
+        }
+        for device in 0..self.devices.len() as u32 {
+            for seen in self.driver.read_primary(pid, device)? {
+                self.compare(pid, Tid(pid.0), seen);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_stack(&mut self, pid: Pid, tid: Tid, whole: bool) -> Result<()> {
+        for seen in self.driver.read_stack(pid, tid, whole)? {
+            self.compare(pid, tid, seen);
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, pid: Pid, tid: Tid, seen: Seen) {
+        let process = self.process(pid);
+        let stack: Vec<Handle> =
+            process.threads.get(&tid).into_iter().flat_map(|t| &t.stack).map(|e| e.handle).collect();
+        let names = |handles: &[Handle]| {
+            format!("[{}]", handles.iter().map(|h| why::context_name(process, *h)).collect::<Vec<_>>().join(" "))
+        };
+        let (subject, actual, predicted) = match &seen {
+            Seen::Stack(actual) => (format!("{}'s stack", process.thread_name(tid)), names(actual), names(&stack)),
+            Seen::Top(actual) => (
+                format!("{}'s top", process.thread_name(tid)),
+                names(&[*actual]),
+                names(&[*stack.last().unwrap_or(&Handle::NULL)]),
+            ),
+            Seen::Primary { device, active, .. } => {
+                ("active".to_owned(), active.to_string(), process.is_active(*device).to_string())
+            }
+            Seen::Refcount { device, count } => {
+                ("refcount".to_owned(), count.to_string(), process.refcount(*device).unwrap_or(0).to_string())
+            }
+            _ => Default::default(),
+        };
+        if actual != predicted {
+            self.step.disagreements.push(format!("{subject} is {actual}, but the rules predict {predicted}"));
+        }
+        self.tell(pid, tid, What::Seen(seen));
+    }
+}
+
+impl MemoryChange {
+    pub(super) fn between(before: MemoryUse, after: MemoryUse) -> MemoryChange {
+        // NVML lists a process only while it has a context, so one missing side means none.
+        match (before.process, after.process) {
+            (None, None) => MemoryChange { bytes: after.device as i64 - before.device as i64, device_wide: true },
+            (before, after) => {
+                MemoryChange { bytes: after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64, device_wide: false }
+            }
+        }
+    }
+}
