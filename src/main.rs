@@ -3,6 +3,7 @@
 //! It is a binary only, so that its command line and its files are its whole public surface.
 
 mod blame;
+#[cfg_attr(not(has_agent), allow(dead_code, reason = "what only an attach needs is unused without an agent"))]
 mod capture;
 mod cli;
 mod diagnose;

@@ -63,10 +63,13 @@ pub struct Player {
 
 fn beats(script: &Script) -> Vec<Range<usize>> {
     let (mut beats, mut start) = (Vec::<Range<usize>>::new(), 0);
+    let last_step = script.lines.iter().rposition(|line| matches!(line.item, Item::Step(_)));
     for (at, line) in script.lines.iter().enumerate() {
         match (&line.item, beats.last_mut()) {
             (Item::Expect(_), Some(last)) if last.end == at => last.end += 1,
-            (Item::Step(_) | Item::Expect(_), _) => beats.push(start..at + 1),
+            (Item::Step(_), _) => beats.push(start..at + 1),
+            // An expectation that follows no step is checked with the next one, if there is one.
+            (Item::Expect(_), _) if last_step < Some(at) => beats.push(start..at + 1),
             _ => continue,
         }
         start = at + 1;
