@@ -29,7 +29,9 @@ pub unsafe extern "C" fn ctxtop_attach(hints: u64, path: *const c_char) {
 }
 
 fn cuda_has_started() -> bool {
-    let (exports, _) = stubs::survey();
+    // A child that is forked while the loader's list is being read could never load a library again.
+    crate::fork::prepare();
+    let (exports, _) = crate::unwind::FORK_LOCK.with(stubs::survey);
     let count =
         exports.iter().find(|(name, _)| *name == "cuDeviceGetCount").map_or(0, |(_, code)| code.as_ptr() as usize);
     // SAFETY: it takes only the place for its answer, and fails before `cuInit` without starting it.

@@ -5,6 +5,7 @@ use crate::unwind::{self, FORK_LOCK, Return};
 use crate::wire::{Hints, Record, Site, kind, state};
 use crate::{hooks, python, sys, thread};
 use std::cell::Cell;
+use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 struct Fork {
@@ -22,8 +23,9 @@ thread_local! {
 static ORIGIN: AtomicPtr<Fork> = AtomicPtr::new(std::ptr::null_mut());
 
 pub fn prepare() {
+    static PREPARED: Once = Once::new();
     // SAFETY: the handlers are plain functions, and the agent is never unloaded.
-    unsafe { sys::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    PREPARED.call_once(|| _ = unsafe { sys::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) });
 }
 
 extern "C" fn before() {

@@ -66,6 +66,7 @@ unsafe extern "C" {
     pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*mut c_void)) -> c_int;
     pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
     pub fn pthread_mutex_lock(mutex: *mut [u64; 5]) -> c_int;
+    pub fn pthread_mutex_timedlock(mutex: *mut [u64; 5], deadline: *const [u64; 2]) -> c_int;
     pub fn pthread_mutex_unlock(mutex: *mut [u64; 5]) -> c_int;
     pub fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int;
     pub fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;

@@ -139,7 +139,7 @@ fn begin() -> Option<&'static mut Thread> {
         exit::watch_main_thread();
     }
     let thread = existing()?;
-    if session.attached {
+    if session.attached && !exit::is_shut_down() {
         slot.inside.store(u32::MAX, Relaxed);
         thread.learn_stack();
         slot.inside.store(0, Relaxed);
@@ -323,11 +323,11 @@ impl Thread {
 
     fn intern_callers(&self, from: usize) -> (Vec<unwind::Return>, u32) {
         let _errno = sys::Errno::keep();
-        FORK_LOCK.acquire();
-        let path = unwind::callers(from);
-        let node = lock(&self.session.interner).native(&path);
-        FORK_LOCK.release();
-        (path, node)
+        FORK_LOCK.with(|| {
+            let path = unwind::callers(from);
+            let node = lock(&self.session.interner).native(&path);
+            (path, node)
+        })
     }
 
     fn python_node(&mut self, print: u64) -> u32 {

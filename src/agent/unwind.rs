@@ -31,6 +31,24 @@ impl ForkLock {
         unsafe { sys::pthread_mutex_lock(self.0.get()) };
     }
 
+    /// Runs `work` under the lock. A forking thread keeps it while other libraries' fork handlers
+    /// wait for their own locks, which this thread may hold, so after a while `work` runs without.
+    pub fn with<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut deadline = [0; 2];
+        // SAFETY: `deadline` has the layout of a timespec, and the mutex is as in `acquire`.
+        let held = unsafe {
+            sys::clock_gettime(0, &raw mut deadline);
+            let nanoseconds = deadline[1] + 100_000_000;
+            deadline = [deadline[0] + nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000];
+            sys::pthread_mutex_timedlock(self.0.get(), &raw const deadline) == 0
+        };
+        let result = work();
+        if held {
+            self.release();
+        }
+        result
+    }
+
     pub fn release(&self) {
         // SAFETY: it is called by the thread that acquired the mutex, or by its copy in a child.
         unsafe { sys::pthread_mutex_unlock(self.0.get()) };

@@ -103,6 +103,17 @@ fn a_launcher_brings_its_ranks() {
 }
 
 #[test]
+fn a_blocked_write_is_not_cut_short() {
+    let mut program = target("conduct", &["write"]);
+    eventually("the write blocks", || {
+        std::fs::read_to_string(format!("/proc/{}/syscall", program.pid())).unwrap().starts_with("1 ")
+    });
+    assert_eq!(ctxtop(&["attach", &program.pid(), "--for", "0"]).code, 0);
+    program.skip_output();
+    assert_eq!(program.finish().err, "1048576\n");
+}
+
+#[test]
 fn refusals_give_the_remedy() {
     let refusal = |pid: &str| Some(ctxtop(&["attach", pid, "--for", "0"])).filter(|done| done.code == 125).unwrap().err;
     assert!(refusal("4190009").contains("no such process"));

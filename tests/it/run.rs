@@ -27,6 +27,12 @@ fn a_hook_keeps_every_argument_the_result_and_errno() {
 }
 
 #[test]
+fn another_librarys_fork_handler_may_call_the_driver() {
+    let (done, report) = watched(&[&built("conduct"), "fork-handler"]);
+    assert_eq!((done.code, &report["processes"][0]["bytes"]["conduct"]), (0, &json!(64)));
+}
+
+#[test]
 fn every_kind_of_memory_and_context_is_followed() {
     let (_, report) = watched(&[&built("conduct"), "everything"]);
     let process = &report["processes"][0];

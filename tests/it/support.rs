@@ -179,6 +179,10 @@ impl Running {
         assert!((&mut self.out).lines().any(|line| line.unwrap() == "ready"));
     }
 
+    pub fn skip_output(&mut self) {
+        std::io::copy(&mut self.out, &mut std::io::sink()).unwrap();
+    }
+
     pub fn go_on(&mut self) {
         self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     }

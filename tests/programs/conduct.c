@@ -15,6 +15,7 @@ static pthread_barrier_t barrier;
 
 static void await_line(void) { puts("ready"), fflush(stdout), getchar(); }
 static void on_signal(int signal) { _exit(40); }
+static void allocate(void) { cuMemAlloc_v2(&out, 64); }
 static void last_words(void *unused) { cuCtxPushCurrent_v2(primary), cuMemAlloc_v2(&out, 1 << 20), cuCtxPopCurrent_v2(NULL); }
 
 static void *with_destructor(void *unused) {
@@ -44,6 +45,7 @@ int main(int count, char **arguments) {
   void *context, *green;
   number = count > 2 ? atol(arguments[2]) : 0;
   if (IS("late")) await_line();
+  if (IS("fork-handler")) pthread_atfork(allocate, NULL, NULL);
   cuInit(0);
   cuDevicePrimaryCtxRetain(&primary, 0);
   cuCtxSetCurrent(primary);
@@ -79,6 +81,14 @@ int main(int count, char **arguments) {
     printf("%d\n", cuMemsetD8_v2(out, 0, 1));
     cuMemFree_v2(out);
     await_line();
+  } else if (IS("fork-handler")) {
+    if (!fork()) _exit(0);
+  } else if (IS("write")) {
+    static char block[1 << 20];
+    pthread_t waiter;
+    pthread_create(&waiter, NULL, (void *(*)(void *))pause, NULL);
+    puts("ready"), fflush(stdout);
+    fprintf(stderr, "%zd\n", write(1, block, sizeof block));
   } else if (IS("names")) {
     pthread_setname_np(pthread_self(), arguments[2]);
     pthread_t thread;

@@ -48,7 +48,9 @@ std::arch::global_asm!(
     "xor edx, edx",
     "xsave64 [rsp + 64]",
     // Every signal is blocked, which the new thread inherits: it must never take the program's.
+    // The exception is the one by which the C library has all threads follow a `setuid`.
     "mov qword ptr [rsp], -1",
+    "btr qword ptr [rsp], 32",
     "mov rsi, rsp",
     "lea rdx, [rsp + 8]",
     "call .Lctxtop_set_mask",
@@ -159,7 +161,9 @@ fn borrow_some_thread(target: &Target, stub: u64) -> Result<Duration> {
         ensure!(!mappings.is_empty(), "it has ended");
         for tid in procfs::threads(target.pid) {
             let status = procfs::read(target.pid, &format!("task/{tid}/status"));
-            if !procfs::field(&status, "State").is_some_and(|state| state.starts_with(['R', 'S'])) {
+            if !procfs::field(&status, "State").is_some_and(|state| state.starts_with(['R', 'S']))
+                || !safe_point::may_interrupt(target, tid)
+            {
                 continue;
             }
             let tried = Instant::now();

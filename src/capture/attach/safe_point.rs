@@ -19,11 +19,11 @@ pub fn is_interrupted(registers: &user_regs_struct) -> bool {
 }
 
 /// Calls that the C library never makes while it holds the loader's or the allocator's locks.
-fn is_idle_wait(registers: &user_regs_struct) -> bool {
+fn is_idle_wait(call: u64, second_argument: u64) -> bool {
     use libc::*;
-    match registers.orig_rax as c_long {
+    match call as c_long {
         // Its own locks use the plain wait. Conditions, semaphores and joins use the one with a bit set.
-        libc::SYS_futex => registers.rsi as c_int & 0x7f == FUTEX_WAIT_BITSET,
+        libc::SYS_futex => second_argument as c_int & 0x7f == FUTEX_WAIT_BITSET,
         call => [
             SYS_read,
             SYS_readv,
@@ -48,6 +48,22 @@ fn is_idle_wait(registers: &user_regs_struct) -> bool {
         ]
         .contains(&call),
     }
+}
+
+/// Whether stopping the thread leaves its system call intact. A write that is half done, or a read
+/// that waits for all of its bytes, would come back short.
+pub fn may_interrupt(target: &Target, tid: u32) -> bool {
+    let line = procfs::read(target.pid, &format!("task/{tid}/syscall"));
+    let mut words = line.split_whitespace();
+    let Some(Ok(call)) = words.next().map(str::parse::<u64>) else { return true };
+    let args: Vec<u64> = words.filter_map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok()).collect();
+    let flags = match call as libc::c_long {
+        libc::SYS_recvfrom => args.get(3),
+        libc::SYS_recvmsg => args.get(2),
+        _ => None,
+    };
+    is_idle_wait(call, args.get(1).copied().unwrap_or(0))
+        && flags.is_none_or(|flags| *flags as libc::c_int & libc::MSG_WAITALL == 0)
 }
 
 /// The words at the top of the thread's stack.
@@ -80,7 +96,10 @@ pub fn is_safe(target: &Target, mappings: &[Mapping], tid: u32, registers: &user
     // A thread's own stack holds its control block. Any other may be a coroutine's, and tiny.
     let roomy = stack.is_named("[stack]")
         || stack.range.contains(&registers.fs_base) && registers.rsp - stack.range.start >= ROOM;
-    let waiting = is_c_library(code) && !code.is_named("ld-") && is_interrupted(registers) && is_idle_wait(registers);
+    let waiting = is_c_library(code)
+        && !code.is_named("ld-")
+        && is_interrupted(registers)
+        && is_idle_wait(registers.orig_rax, registers.rsi);
     if !roomy || !waiting && target.may_hold_locks(code) {
         return false;
     }

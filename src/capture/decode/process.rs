@@ -104,8 +104,10 @@ impl Decoder {
         match raw {
             Raw::Record(record) => self.record(&record, blamer),
             Raw::Lost { lifecycle, other } => {
-                self.give_up_waiting();
-                self.overdue.clear();
+                // A call's end may be among what was lost. Only a free ends in the other ring.
+                self.give_up_waiting(|event| {
+                    lifecycle > 0 || matches!(event.what, What::Call { op: Op::Free { .. }, .. })
+                });
                 self.emit(self.main_thread, None, What::Lost { lifecycle, other });
             }
             Raw::Snapshot(snapshot) => self.snapshot(&snapshot, blamer),
@@ -291,9 +293,9 @@ impl Decoder {
         self.phase(snapshot.phase as u16);
     }
 
-    /// After a gap, a call's end may be among what was lost.
-    fn give_up_waiting(&mut self) {
-        self.queue.retain(|(_, waiting)| waiting.is_none());
+    fn give_up_waiting(&mut self, hopeless: impl Fn(&Event) -> bool) {
+        self.queue.retain(|(event, waiting)| waiting.is_none() || !hopeless(event));
+        self.overdue.retain(|_, event| !hopeless(event));
     }
 
     /// Hands out the events that wait for nothing.
@@ -315,8 +317,7 @@ impl Decoder {
     /// If the process is `dead`, the calls that had begun never returned. Otherwise they are left out.
     pub fn finish(mut self, dead: bool, out: &mut Vec<Event>) {
         if !dead {
-            self.give_up_waiting();
-            self.overdue.clear();
+            self.give_up_waiting(|_| true);
         }
         out.extend(self.queue.into_iter().map(|(event, _)| event).chain(self.overdue.into_values()));
     }
