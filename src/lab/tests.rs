@@ -43,7 +43,13 @@ fn pieces() -> impl Strategy<Value = Vec<Vec<String>>> {
 }
 
 /// A fault's kind, what comes before the planted call, that call, and what comes after.
-const FAULTS: [(&str, &str, &str, &str); 9] = [
+const FAULTS: [(&str, &str, &str, &str); 10] = [
+    (
+        "context-displaced",
+        "v@v: cudaMalloc x 1MiB;v@v: load k;c@v: create own;c@v: pop",
+        "c@v: push own",
+        "v@v: launch k;c@v: pop",
+    ),
     ("reset-under-owner", "v@v: cudaMalloc x 1MiB", "c: reset", "v@v: touch x"),
     ("destroyed-under-owner", "c@v: create own;v@v: cudaMalloc x 1MiB", "c: destroy own", "v@v: touch x"),
     ("context-displaced", "v@v: create own;v@v: load k", "c@v: cudaSetDevice 0", "v@v: launch k"),

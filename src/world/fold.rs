@@ -279,15 +279,9 @@ impl Process {
         }
     }
 
-    /// The driver keeps a destroyed context's address for as long as an entry from its lifetime is on a stack.
     fn mark_stale(&mut self) {
         for id in &self.dead {
-            let Some(context) = self.contexts.get_mut(id).filter(|c| c.kind == ContextKind::Created && !c.stale) else {
-                continue;
-            };
-            let died = context.killer().map_or(0, |killer| killer.index);
-            let keeps = |entry: &Entry| entry.created == Some(*id) && entry.placer().is_none_or(|by| by.index < died);
-            context.stale = !self.threads.values().flat_map(Thread::entries).any(keeps);
+            self.contexts.entry(*id).and_modify(|context| context.stale = context.kind == ContextKind::Created);
         }
     }
 

@@ -158,9 +158,7 @@ impl<'a> Survey<'a> {
             Op::Attach | Op::Flags { device: None, .. } => self.need_context(),
             Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
             Op::Free { role, handle } => {
-                if self.process.top(self.tid).is_some() {
-                    self.need_alive(self.process.current(self.tid));
-                }
+                self.need_live_top();
                 if !handle.is_null() {
                     self.need_resource(role, handle);
                 }
@@ -189,8 +187,17 @@ impl<'a> Survey<'a> {
 
     fn need_context(&mut self) {
         self.need_entry();
-        if self.process.top(self.tid).is_some() {
-            self.need_alive(self.process.current(self.tid));
+        self.need_live_top();
+    }
+
+    /// An entry that dangles on a stack is refused cleanly, whatever has been created since.
+    fn need_live_top(&mut self) {
+        match self.process.top(self.tid).map(|top| self.process.context_of(top)) {
+            Some(Some(context)) if !context.is_alive() => {
+                self.fail(Code::CONTEXT_IS_DESTROYED, Reason::DeadContext(context.id))
+            }
+            Some(None) => self.blind = true,
+            _ => {}
         }
     }
 

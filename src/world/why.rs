@@ -48,11 +48,7 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
         Reason::NoSuchDevice(device) => format!("There is no GPU {device}."),
         Reason::EmptyStack(None) => "No context has been made current on this thread: its stack is empty.".to_owned(),
         Reason::EmptyStack(Some(last)) => format!("This thread's stack is empty since {}.", last.by.cite()),
-        Reason::DeadContext(id) => {
-            let stale = process.contexts.get(id).is_some_and(|context| context.stale);
-            let reuse = if stale { " A context created since may have the same address." } else { "" };
-            format!("{}.{reuse}", obituary(process, Some(*id)))
-        }
+        Reason::DeadContext(id) => format!("{}.", obituary(process, Some(*id))),
         Reason::Lost(resource) => {
             format!(
                 "The {} died with its own context, whichever is current now: {}.",

@@ -27,7 +27,7 @@ fn every_ctxtop_command_in_the_readme_works() {
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
         match arguments[..] {
             [] | ["play" | "watch" | "replay", ..] | ["attach", _] => {
-                drop(Terminal::open(&arguments, 80, 24).press("", "q quit"))
+                Terminal::open(&arguments, 80, 24).press("", "q quit");
             }
             _ => assert_eq!(ctxtop(&arguments).code, if line.contains("--fail-on") { 3 } else { 0 }, "{line}"),
         }

@@ -120,6 +120,28 @@ impl Detector for UnbalancedStack {
         }
     }
 
+    /// A push that broke a call but was popped after all only buried the context for a while.
+    fn revise(&self, finding: &mut Finding, process: &Process) {
+        let Some((push, failed)) =
+            finding.cause.as_ref().filter(|cause| cause.origin.call.contains("Push")).zip(finding.failed.as_ref())
+        else {
+            return;
+        };
+        let is_open = |thread: &Thread| {
+            thread.stack.iter().filter_map(Entry::pushed_by).any(|open| open.origin.same_site(&push.origin))
+        };
+        if process.threads.get(&push.tid).is_some_and(|thread| !is_open(thread)) {
+            finding.summary = format!(
+                "{} pushed its context over the one that {} needed, and {} ran before the pop.",
+                push.owner(),
+                failed.owner(),
+                failed.owner()
+            );
+            finding.kind = &super::context_displaced::KIND;
+            finding.kind.fix.clone_into(&mut finding.fix);
+        }
+    }
+
     fn thread_ends(&mut self, process: &Process, tid: Tid) {
         for finding in process.threads.get(&tid).into_iter().flat_map(|thread| open_pushes(process, thread, true)) {
             add_or_repeat(&mut self.left_behind, finding);
