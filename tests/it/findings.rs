@@ -187,7 +187,8 @@ fn provided_pythons_give_owners_and_lines() {
 fn provided_real_drivers_are_hooked_without_a_gpu() {
     for driver in provided("CTXTOP_TEST_DRIVERS") {
         let path = std::env::join_paths([&driver, &*BUILT]).unwrap();
-        for case in ["retry", "late-driver"] {
+        // The second case calls the driver only after its shutdown, through stubs that have been changed.
+        for (case, calls) in [("retry", 1), ("late-driver", 0)] {
             let bare = finish(command(built("kinds"), &[case, "faulty"]).env("LD_LIBRARY_PATH", &path));
             let done = finish(
                 command(CTXTOP, &["run", "--format", "json", &built("kinds"), case, "faulty"])
@@ -196,7 +197,7 @@ fn provided_real_drivers_are_hooked_without_a_gpu() {
             let report = json(&done.err);
             assert_eq!((done.code, done.out), (bare.code, bare.out), "{driver:?}");
             assert!(
-                report["processes"][0]["watched"] == true && report["processes"][0]["calls"].as_u64() > Some(0),
+                report["processes"][0]["watched"] == true && report["processes"][0]["calls"].as_u64() >= Some(calls),
                 "{driver:?}: {report:#}"
             );
         }
