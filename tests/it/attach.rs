@@ -114,6 +114,13 @@ fn a_blocked_write_is_not_cut_short() {
 }
 
 #[test]
+fn a_lone_thread_in_epoll_wait_goes_on_waiting() {
+    let program = target("busy", &["epoll", "alone"]);
+    assert_eq!(ctxtop(&["attach", &program.pid(), "--for", "0"]).code, 0);
+    assert_eq!(program.finish().out, "ok\n");
+}
+
+#[test]
 fn refusals_give_the_remedy() {
     let refusal = |pid: &str| Some(ctxtop(&["attach", pid, "--for", "0"])).filter(|done| done.code == 125).unwrap().err;
     assert!(refusal("4190009").contains("no such process"));

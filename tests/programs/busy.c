@@ -1,5 +1,5 @@
 // Keeps busy in one way until its input closes, checking its own results. Prints "ready", then "ok" or what went wrong.
-// The main thread does the work, since an attach tries that thread first. usage: busy KIND
+// The main thread does the work, since an attach tries that thread first. usage: busy KIND [alone]
 #define _GNU_SOURCE
 #include "cuda.h"
 #include <dlfcn.h>
@@ -109,10 +109,12 @@ int main(int count, char **arguments) {
   void *current;
   pthread_t waiter;
   cuInit(0), cuDevicePrimaryCtxRetain(&primary, 0), cuCtxSetCurrent(primary);
-  pthread_create(&waiter, NULL, await_end, NULL);
+  // With no other thread, an attach has to take the one in epoll_wait.
+  if (count < 3) pthread_create(&waiter, NULL, await_end, NULL);
   puts("ready"), fflush(stdout);
   while (!stop) {
     kind->work();
+    if (count > 2) stop = 1;
     CHECK(!cuCtxGetCurrent(&current) && current == primary);
   }
   CHECK(!cuDevicePrimaryCtxRelease_v2(0) && cuDevicePrimaryCtxRelease_v2(0));

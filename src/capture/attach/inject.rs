@@ -162,7 +162,7 @@ fn borrow_some_thread(target: &Target, stub: u64) -> Result<Duration> {
         for tid in procfs::threads(target.pid) {
             let status = procfs::read(target.pid, &format!("task/{tid}/status"));
             if !procfs::field(&status, "State").is_some_and(|state| state.starts_with(['R', 'S']))
-                || !safe_point::may_interrupt(target, tid)
+                || !safe_point::may_interrupt(target, tid, began.elapsed() > PATIENCE / 3)
             {
                 continue;
             }

@@ -52,12 +52,16 @@ fn is_idle_wait(call: u64, second_argument: u64) -> bool {
 
 /// Whether stopping the thread leaves its system call intact. A write that is half done, or a read
 /// that waits for all of its bytes, would come back short.
-pub fn may_interrupt(target: &Target, tid: u32) -> bool {
+///
+/// A few waits fail when their thread is merely stopped. That is repaired, but not if we are killed
+/// just then, so they are taken only as a `last_resort`.
+pub fn may_interrupt(target: &Target, tid: u32, last_resort: bool) -> bool {
     let line = procfs::read(target.pid, &format!("task/{tid}/syscall"));
     let mut words = line.split_whitespace();
     let Some(Ok(call)) = words.next().map(str::parse::<u64>) else { return true };
     let args: Vec<u64> = words.filter_map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok()).collect();
     let flags = match call as libc::c_long {
+        libc::SYS_epoll_wait | libc::SYS_epoll_pwait | libc::SYS_rt_sigtimedwait => return last_resort,
         libc::SYS_recvfrom => args.get(3),
         libc::SYS_recvmsg => args.get(2),
         _ => None,
