@@ -43,7 +43,8 @@ fn pieces() -> impl Strategy<Value = Vec<Vec<String>>> {
 }
 
 /// A fault's kind, what comes before the planted call, that call, and what comes after.
-const FAULTS: [(&str, &str, &str, &str); 10] = [
+const FAULTS: [(&str, &str, &str, &str); 11] = [
+    ("over-release", "v@v: cudaMalloc x 1MiB", "v: release", "v@v: touch x"),
     (
         "context-displaced",
         "v@v: cudaMalloc x 1MiB;v@v: load k;c@v: create own;c@v: pop",

@@ -92,6 +92,12 @@ fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
 }
 
 #[test]
+fn a_stripped_runtimes_own_teardown_is_not_the_programs_fault() {
+    let (done, report) = watched(&[&built("stripped")]);
+    assert!(done.code == 0 && report["processes"][0]["watched"] == true && faults(&report).is_empty(), "{report:#}");
+}
+
+#[test]
 fn many_ranks_with_one_fault_give_one_finding() {
     let (_, report) =
         watched(&["sh", "-c", "for rank in $(seq 64); do \"$0\" reset faulty & done; wait", &built("kinds")]);

@@ -21,7 +21,8 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 }
 
 #[rustfmt::skip]
-const BUILDS: [(&str, &str); 10] = [
+const BUILDS: [(&str, &str); 11] = [
+    ("stripped", "-s programs/stripped.c -ldl"),
     ("libcuda.so.1", "-O1 -shared -fPIC standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
     ("odd/libcuda.so.1", "-shared -fPIC -DODD_STUBS standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
     ("libnvidia-ml.so.1", "-shared -fPIC standin/nvml.c"),
