@@ -3,7 +3,7 @@
 mod owner;
 mod symbols;
 
-pub use owner::Program;
+pub use owner::{Program, under_root};
 
 use crate::event::{Author, Caller, Frame, Name, Origin};
 use owner::{Part, Paths};

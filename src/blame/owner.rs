@@ -15,6 +15,11 @@ pub struct Program {
     pub root: Option<PathBuf>,
 }
 
+/// Where we can open a process's `path`, given its file system if that is not ours.
+pub fn under_root(root: Option<&Path>, path: &Path) -> PathBuf {
+    root.map_or_else(|| path.to_owned(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+}
+
 impl Program {
     /// A program's name from its command line: for Python, the script or module that it runs.
     /// None for code on the command line, as in a spawned worker, which is named after its parent.
@@ -38,7 +43,7 @@ impl Program {
 
     /// Where we can open one of its files.
     pub(super) fn locate(&self, path: &Path) -> PathBuf {
-        self.root.as_ref().map_or_else(|| path.to_owned(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+        under_root(self.root.as_deref(), path)
     }
 }
 

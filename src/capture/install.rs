@@ -1,6 +1,7 @@
 //! Puts the embedded agent where a process can load it, and where no other user can swap it.
 
 use super::procfs;
+use crate::blame::under_root;
 use crate::event::wire::{AGENT_PREFIX, FOLDER_PREFIX};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::geteuid;
@@ -139,7 +140,7 @@ impl Temporary {
         for place in
             preferred.chain(SHARED_FOLDERS.map(PathBuf::from)).filter_map(|place| std::path::absolute(place).ok())
         {
-            let here = root.map_or_else(|| place.clone(), |root| root.join(place.strip_prefix("/").unwrap_or(&place)));
+            let here = under_root(root, &place);
             if allows_code(&here) && (root.is_some() || is_guarded(&here)) {
                 match Temporary::create(&here, &place, uid) {
                     Ok(made) => return Ok(made),

@@ -26,9 +26,7 @@ impl Witness {
 
     fn has_seen(&self, signal: i32) -> bool {
         let status = procfs::read(Pid(self.0.id()), "status");
-        procfs::field(&status, "ShdPnd")
-            .and_then(|mask| u64::from_str_radix(mask, 16).ok())
-            .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+        procfs::signal_mask(&status, "ShdPnd").is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
     }
 }
 

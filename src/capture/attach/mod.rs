@@ -15,6 +15,7 @@ use super::pump::{Order, Source};
 use super::region::View;
 use super::tap::Tap;
 use super::{Capture, Sink, scout};
+use crate::blame::under_root;
 use crate::event::wire::{AGENT_PREFIX, Hints, REGION_NAME, state};
 use crate::event::{Pid, Watch};
 use anyhow::{Context, Result, bail};
@@ -64,12 +65,7 @@ fn find_region(pid: Pid) -> Result<Option<View>> {
 /// Asks about the driver only if its file is root's or our own, since that means running it.
 fn hints_for(pid: Pid, calibrate: Calibrate) -> Hints {
     let driver = procfs::mappings(pid).into_iter().find(|mapping| mapping.is_named("libcuda.so"));
-    let path = driver.map(|driver| {
-        procfs::foreign_root(pid).map_or_else(
-            || driver.path.clone(),
-            |root| root.join(driver.path.strip_prefix("/").unwrap_or(&driver.path)),
-        )
-    });
+    let path = driver.map(|driver| under_root(procfs::foreign_root(pid).as_deref(), &driver.path));
     let trusted = |path: &Path| {
         path.metadata()
             .is_ok_and(|file| [0, nix::unistd::geteuid().as_raw()].contains(&file.uid()) && file.mode() & 0o002 == 0)

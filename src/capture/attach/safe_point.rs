@@ -81,8 +81,7 @@ fn stack_words(target: &Target, stack: &Mapping, top: u64, bytes: u64) -> Vec<u6
 /// stack. Either alone is common outside handlers.
 fn is_in_handler(target: &Target, tid: u32, words: &[u64], mappings: &[Mapping]) -> bool {
     let status = procfs::read(target.pid, &format!("task/{tid}/status"));
-    let mask =
-        |name| procfs::field(&status, name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(u64::MAX);
+    let mask = |name| procfs::signal_mask(&status, name).unwrap_or(u64::MAX);
     let library: Vec<&Mapping> =
         mappings.iter().filter(|mapping| mapping.executable && is_c_library(mapping)).collect();
     let returns_from_signal = |address: &u64| {

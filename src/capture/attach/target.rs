@@ -1,5 +1,6 @@
 //! What has to be known about a process's code before one of its threads is borrowed.
 
+use crate::blame::under_root;
 use crate::capture::procfs::{self, Mapping};
 use crate::event::Pid;
 use anyhow::{Context, Result};
@@ -52,7 +53,7 @@ impl Target {
         };
         for start in mappings.iter().filter(permanent) {
             // A library that an upgrade has replaced can still be read through its mapping, by root.
-            let named = procfs::path(pid, "root").join(start.path.strip_prefix("/").unwrap_or(&start.path));
+            let named = under_root(Some(&procfs::path(pid, "root")), &start.path);
             let file = File::open(named).or_else(|_| {
                 File::open(procfs::path(pid, &format!("map_files/{:x}-{:x}", start.range.start, start.range.end)))
             });
