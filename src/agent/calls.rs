@@ -2,11 +2,10 @@
 
 use crate::hooks::Call;
 use crate::session::Lane;
-use crate::thread::{self, Entry, Thread};
+use crate::thread::Thread;
 use crate::wire::{Class, Record, Site, base_name, kind};
-use crate::{contexts, exit, hooks, sys};
+use crate::{exit, sys};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{Ordering, compiler_fence};
 
 const NOT_READY: u32 = 600;
 /// How often the same failure is recorded: a question's, and any other call's.
@@ -14,56 +13,13 @@ const REPEATS: (u64, u64) = (1, 64);
 /// After a failure, a recovery is looked for in this many calls.
 const RETRY_WINDOW: u8 = 32;
 
-/// # Safety
-/// Only the entry code in `hooks` calls it.
-pub unsafe extern "C" fn dispatch(frame: *const hooks::Frame, index: u32) -> u32 {
-    // SAFETY: as the caller promises.
-    let call = unsafe { Call::new(frame, index as u16) };
-    let class = call.hook().map_or(Class::Plain, |hook| hook.class);
-    if exit::has_begun()
-        && let Some(result) = exit::intercept(call, class)
-    {
-        return result;
-    }
-    let Some(thread) = thread::current() else { return call.forward() };
-    let slot = thread.slot;
-    slot.inside.store(index + 1, Relaxed);
-    compiler_fence(Ordering::SeqCst);
-    let calls = slot.calls.load(Relaxed).wrapping_add(1);
-    slot.calls.store(calls, Relaxed);
-    if thread.session.epoch.load(Relaxed) != 0 {
-        slot.args.iter().zip(call.args()).for_each(|(cell, arg)| cell.store(arg, Relaxed));
-    }
-    let result = match class {
-        Class::Plain | Class::Ask | Class::Init | Class::Runtime => plain(thread, call),
-        Class::Push => push(thread, call),
-        Class::Pop => pop(thread, call),
-        Class::Set => set(thread, call),
-        Class::Launch => launch(thread, call),
-        Class::Copy | Class::Sync => work(thread, call, class),
-        Class::Make | Class::Lookup => make(thread, call, class),
-        Class::Free => free(thread, call),
-        _ => contexts::change(thread, call, class),
-    };
-    if calls.is_multiple_of(256) {
-        thread.session.check_lease();
-    }
-    compiler_fence(Ordering::SeqCst);
-    slot.inside.store(0, Relaxed);
-    result
-}
-
 /// The record of a call. Handles that lie in a structure are copied into its last arguments.
 pub fn describe(call: Call, kind: u16, result: u32, site: Site) -> Record {
     let mut args = call.args();
     let field = |offset: u64| {
         sys::peek::<2>(args[0].wrapping_add(offset)).map_or(0, |[low, high]| u64::from(low) | u64::from(high) << 32)
     };
-    let name = if call.hook().is_some_and(|hook| matches!(hook.class, Class::Launch | Class::Copy)) {
-        base_name(call.name())
-    } else {
-        ""
-    };
+    let name = if matches!(call.class(), Class::Launch | Class::Copy) { base_name(call.name()) } else { "" };
     let _errno = sys::Errno::keep();
     match name {
         "cuLaunchKernelEx" => args[10] = field(32),
@@ -73,7 +29,7 @@ pub fn describe(call: Call, kind: u16, result: u32, site: Site) -> Record {
         }
         _ => {}
     }
-    Record { kind, hook: call.index, result, site, args, ..Record::default() }
+    Record { kind, hook: call.index(), result, site, args, ..Record::default() }
 }
 
 /// What a call has put where its argument `at` points.
@@ -88,7 +44,7 @@ pub fn failed(thread: &mut Thread, call: Call, result: u32) {
     if result == NOT_READY {
         return;
     }
-    let is_question = call.hook().is_some_and(|hook| hook.class == Class::Ask);
+    let is_question = call.class() == Class::Ask;
     let key = thread.key(call, call.depth() as u64 ^ u64::from(result) << 32 ^ 1);
     let count = thread.recall(key).unwrap_or(0);
     if count >= if is_question { REPEATS.0 } else { REPEATS.1 } {
@@ -96,7 +52,7 @@ pub fn failed(thread: &mut Thread, call: Call, result: u32) {
     }
     thread.remember(key, count + 1);
     if !is_question {
-        thread.retry = (call.index, RETRY_WINDOW);
+        thread.retry = (call.index(), RETRY_WINDOW);
     }
     if !exit::is_shut_down() {
         thread.check_top();
@@ -141,12 +97,12 @@ fn is_recovery(thread: &mut Thread, call: Call, is_work: bool) -> bool {
     if left == 0 {
         return false;
     }
-    thread.retry.1 = if hook == call.index { 0 } else { left - 1 };
-    hook == call.index || is_work
+    thread.retry.1 = if hook == call.index() { 0 } else { left - 1 };
+    hook == call.index() || is_work
 }
 
 #[cold]
-fn record_use(thread: &mut Thread, call: Call, key: Option<u64>) -> Site {
+pub fn record_use(thread: &mut Thread, call: Call, key: Option<u64>) -> Site {
     let site = thread.site(call);
     thread.record(Lane::Detail, describe(call, kind::CALL, 0, site));
     if let Some(key) = key {
@@ -164,8 +120,7 @@ fn first_use(thread: &mut Thread, call: Call, detail: u64) -> u64 {
 }
 
 #[inline(always)]
-fn plain(thread: &mut Thread, call: Call) -> u32 {
-    let result = if call.hook().is_some_and(|hook| hook.short) { call.forward_short() } else { call.forward() };
+pub fn plain(thread: &mut Thread, call: Call, result: u32) -> u32 {
     if result != 0 {
         failed(thread, call, result);
     } else if is_recovery(thread, call, false) {
@@ -174,22 +129,16 @@ fn plain(thread: &mut Thread, call: Call) -> u32 {
     result
 }
 
+/// `kernel_and_stream` is asked only after a success.
 #[inline(always)]
-fn launch(thread: &mut Thread, call: Call) -> u32 {
+pub fn launch(thread: &mut Thread, call: Call, kernel_and_stream: impl FnOnce() -> (u64, u64)) -> u32 {
     let result = call.forward();
     if result != 0 {
         failed(thread, call, result);
         return result;
     }
     // The kernel stands for its owner, so no stack has to be looked at.
-    let (kernel, stream) = match call.name() {
-        name if name.starts_with("cuGraph") => (call.arg(0), call.arg(1)),
-        name if name.starts_with("cuLaunchKernelEx") => {
-            // SAFETY: the call succeeded, so its configuration is there, with the stream at 32.
-            (call.arg(1), unsafe { ((call.arg(0) + 32) as *const u64).read_unaligned() })
-        }
-        _ => (call.arg(0), call.arg(8)),
-    };
+    let (kernel, stream) = kernel_and_stream();
     let site = first_use(thread, call, kernel);
     let launches = &thread.slot.launches;
     if launches[thread.launches % launches.len()].site.load(Relaxed) != site {
@@ -201,12 +150,18 @@ fn launch(thread: &mut Thread, call: Call) -> u32 {
     launch.tid.store(thread.tid.into(), Relaxed);
     launch
         .hook_and_syncs
-        .store((u64::from(call.index) + 1) | thread.session.context_syncs.load(Relaxed) << 16, Relaxed);
+        .store((u64::from(call.index()) + 1) | thread.session.context_syncs.load(Relaxed) << 16, Relaxed);
     result
 }
 
 #[inline(always)]
-fn work(thread: &mut Thread, call: Call, class: Class) -> u32 {
+pub fn launch_configured(thread: &mut Thread, call: Call) -> u32 {
+    // SAFETY: the call succeeded, so its configuration is there, with the stream at 32.
+    launch(thread, call, || (call.arg(1), unsafe { ((call.arg(0) + 32) as *const u64).read_unaligned() }))
+}
+
+#[inline(always)]
+pub fn work(thread: &mut Thread, call: Call) -> u32 {
     let result = call.forward();
     if result != 0 {
         failed(thread, call, result);
@@ -214,7 +169,7 @@ fn work(thread: &mut Thread, call: Call, class: Class) -> u32 {
     }
     first_use(thread, call, call.depth() as u64);
     match call.name() {
-        _ if class != Class::Sync => {}
+        _ if call.class() != Class::Sync => {}
         name if name.starts_with("cuCtx") => drop(thread.session.context_syncs.fetch_add(1, Relaxed)),
         name if name.starts_with("cuStream") => {
             let synced = thread.slot.launches.iter().filter(|launch| launch.stream.load(Relaxed) == call.arg(0));
@@ -225,15 +180,14 @@ fn work(thread: &mut Thread, call: Call, class: Class) -> u32 {
     result
 }
 
-#[inline(never)]
-fn make(thread: &mut Thread, call: Call, class: Class) -> u32 {
+pub fn make(thread: &mut Thread, call: Call) -> u32 {
     let result = call.forward();
     if result != 0 {
         failed(thread, call, result);
         return result;
     }
     let handle = made(call, 0);
-    if class == Class::Lookup && !is_recovery(thread, call, false) {
+    if call.class() == Class::Lookup && !is_recovery(thread, call, false) {
         let key = thread.key(call, handle);
         if thread.recall(key).is_some() {
             return result;
@@ -256,17 +210,16 @@ pub fn lethal(thread: &mut Thread, call: Call, lane: Lane, site: Site) -> (u32, 
     thread.check_top();
     let begun = thread.record(lane, describe(call, kind::BEGIN, 0, site));
     let result = call.forward();
-    let mut end = Record { kind: kind::END, hook: call.index, result, ..Record::default() };
+    let mut end = Record { kind: kind::END, hook: call.index(), result, ..Record::default() };
     end.args[0] = begun;
     if result != 0 {
-        thread.retry = (call.index, RETRY_WINDOW);
+        thread.retry = (call.index(), RETRY_WINDOW);
         recall_launches(thread, result);
     }
     (result, end)
 }
 
-#[inline(never)]
-fn free(thread: &mut Thread, call: Call) -> u32 {
+pub fn free(thread: &mut Thread, call: Call) -> u32 {
     let site = thread.site(call);
     let (result, end) = lethal(thread, call, Lane::Detail, site);
     thread.record(Lane::Detail, end);
@@ -274,80 +227,4 @@ fn free(thread: &mut Thread, call: Call) -> u32 {
         thread.session.epoch.fetch_add(1, Relaxed);
     }
     result
-}
-
-#[inline(always)]
-fn push(thread: &mut Thread, call: Call) -> u32 {
-    thread.check_top();
-    let result = call.forward_short();
-    if result != 0 {
-        failed(thread, call, result);
-        return result;
-    }
-    let site = thread.site(call);
-    thread.push(Entry { context: call.arg(0), site, hook: call.index });
-    if !thread.may_defer() || thread.retry.1 > 0 {
-        flush(thread);
-    }
-    result
-}
-
-#[cold]
-fn flush(thread: &mut Thread) {
-    let _errno = sys::Errno::keep();
-    thread.retry.1 = thread.retry.1.saturating_sub(1);
-    let session = thread.session;
-    thread.flush(&mut session.write());
-}
-
-#[inline(always)]
-fn pop(thread: &mut Thread, call: Call) -> u32 {
-    thread.check_top();
-    let result = call.forward_short();
-    if result != 0 {
-        failed(thread, call, result);
-    } else if thread.has_open_push() {
-        thread.pop();
-        thread.slot.pairs.store(thread.slot.pairs.load(Relaxed).wrapping_add(1), Relaxed);
-    } else {
-        replace_top(thread, call, 0);
-    }
-    result
-}
-
-#[inline(always)]
-fn set(thread: &mut Thread, call: Call) -> u32 {
-    let context = call.arg(0);
-    let changes = context != thread.top();
-    if changes {
-        thread.check_top();
-    }
-    let result = call.forward_short();
-    if result != 0 {
-        failed(thread, call, result);
-    } else if changes {
-        replace_top(thread, call, context);
-    } else if context != 0 {
-        // It changes nothing, but shows that this caller, too, means this context.
-        let key = thread.key(call, call.depth() as u64);
-        if thread.recall(key).is_none() {
-            record_use(thread, call, Some(key));
-        }
-    }
-    result
-}
-
-/// Records a pop, if `context` is 0, or a set.
-#[inline(never)]
-fn replace_top(thread: &mut Thread, call: Call, context: u64) {
-    let site = thread.site(call);
-    thread.record_with(Lane::Lifecycle, describe(call, kind::CALL, 0, site), |thread, _| {
-        thread.pop();
-        if context != 0 {
-            thread.push(Entry { context, site, hook: call.index });
-        }
-    });
-    if thread.slot.partial.load(Relaxed) != 0 {
-        thread.check_top();
-    }
 }

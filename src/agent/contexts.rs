@@ -186,7 +186,7 @@ fn begin(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> 
             }
         }
         (Class::Create, _) => {
-            thread.push(Entry { context: handle, site: record.site, hook: call.index });
+            thread.push(Entry { context: handle, site: record.site, hook: call.index() });
             if let Some(slot) = context_slot(writer, handle) {
                 fill(slot, handle, call.arg(Class::device_argument(call.name())) as u32, &record);
             }

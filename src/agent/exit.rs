@@ -169,14 +169,14 @@ fn wrap_runtime() {
 
 /// During exit, handles the calls that the usual path cannot. Returns their result.
 #[cold]
-pub fn intercept(call: Call, class: Class) -> Option<u32> {
-    let result = match class {
+pub fn intercept(call: Call) -> Option<u32> {
+    let result = match call.class() {
         Class::Runtime => call.forward(),
         _ if is_shut_down() => DEINITIALIZED,
         _ => return None,
     };
     if let Some(thread) = (result == DEINITIALIZED).then(thread::current).flatten() {
-        thread.slot.inside.store(u32::from(call.index) + 1, Relaxed);
+        thread.slot.inside.store(u32::from(call.index()) + 1, Relaxed);
         enter_phase(thread.session, kind::SHUT_DOWN);
         calls::failed(thread, call, result);
         thread.slot.inside.store(0, Relaxed);

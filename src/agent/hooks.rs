@@ -1,19 +1,29 @@
 //! The code that a swapped slot points to. It keeps every argument, and can pass them all on.
 
-use crate::wire::{ARGS, Class, MAX_HOOKS, base_name};
+use crate::dispatch::{self, Handler};
+use crate::wire::{ARGS, Class, MAX_HOOKS};
+use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-pub struct Hook {
-    pub name: &'static str,
-    pub class: Class,
-    /// It is one of the questions that frameworks ask before every launch, and takes two integers at most.
-    pub short: bool,
+/// One cache line holds all that a call needs to know about its function.
+#[repr(C, align(64))]
+struct Hook {
+    real: AtomicUsize,
+    handler: AtomicUsize,
+    /// It takes two integers at most, so no other argument is saved.
+    short: AtomicBool,
+    about: OnceLock<(&'static str, Class)>,
 }
 
-static HOOKS: [OnceLock<Hook>; MAX_HOOKS] = [const { OnceLock::new() }; MAX_HOOKS];
-/// The function behind each hook.
-static REAL: [AtomicUsize; MAX_HOOKS] = [const { AtomicUsize::new(0) }; MAX_HOOKS];
+static HOOKS: [Hook; MAX_HOOKS] = [const {
+    Hook {
+        real: AtomicUsize::new(0),
+        handler: AtomicUsize::new(0),
+        short: AtomicBool::new(false),
+        about: OnceLock::new(),
+    }
+}; MAX_HOOKS];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// While it is shut, a hook jumps straight to the driver.
 static GATE: AtomicBool = AtomicBool::new(false);
@@ -22,7 +32,7 @@ const THUNK_BYTES: usize = 16;
 
 /// A call's arguments, as the entry code saved them.
 #[repr(C)]
-pub struct Frame {
+struct Frame {
     integers: [u64; 6],
     floats: [u64; 8],
     saved_rbp: u64,
@@ -41,19 +51,14 @@ std::arch::global_asm!(
     ".set ctxtop_index, 0",
     ".rept {count}",
     "endbr64",
-    // mov r11d, index
-    ".byte 0x41, 0xbb",
-    ".long ctxtop_index",
+    "lea r11, [rip + {hooks} + {size} * ctxtop_index]",
     "jmp .Lctxtop_enter",
     ".balign 16",
     ".set ctxtop_index, ctxtop_index + 1",
     ".endr",
     ".Lctxtop_enter:",
     "cmp byte ptr [rip + {gate}], 0",
-    "jne .Lctxtop_open",
-    "lea r10, [rip + {real}]",
-    "jmp qword ptr [r10 + 8 * r11]",
-    ".Lctxtop_open:",
+    "je .Lctxtop_shut",
     "push rbp",
     ".cfi_def_cfa_offset 16",
     ".cfi_offset rbp, -16",
@@ -62,6 +67,8 @@ std::arch::global_asm!(
     "sub rsp, 112",
     "mov [rsp], rdi",
     "mov [rsp + 8], rsi",
+    "cmp byte ptr [r11 + {short}], 0",
+    "jne .Lctxtop_saved",
     "mov [rsp + 16], rdx",
     "mov [rsp + 24], rcx",
     "mov [rsp + 32], r8",
@@ -69,12 +76,16 @@ std::arch::global_asm!(
     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
     "movq qword ptr [rsp + 48 + 8 * \\n], xmm\\n",
     ".endr",
+    ".Lctxtop_saved:",
     "mov rdi, rsp",
-    "mov esi, r11d",
-    "call {dispatch}",
+    "mov rsi, r11",
+    "call qword ptr [r11 + {handler}]",
     "leave",
     ".cfi_def_cfa rsp, 8",
+    ".cfi_restore rbp",
     "ret",
+    ".Lctxtop_shut:",
+    "jmp qword ptr [r11 + {real}]",
     ".cfi_endproc",
     ".balign 16",
     ".globl ctxtop_forward",
@@ -108,8 +119,11 @@ std::arch::global_asm!(
     ".popsection",
     count = const MAX_HOOKS,
     gate = sym GATE,
-    real = sym REAL,
-    dispatch = sym crate::calls::dispatch,
+    hooks = sym HOOKS,
+    size = const size_of::<Hook>(),
+    real = const offset_of!(Hook, real),
+    handler = const offset_of!(Hook, handler),
+    short = const offset_of!(Hook, short),
 );
 
 unsafe extern "C" {
@@ -117,32 +131,26 @@ unsafe extern "C" {
     fn ctxtop_forward(frame: *const Frame, real: usize) -> u32;
 }
 
-/// A hooked call in progress.
+/// A hooked call in progress. Only the entry code makes one, and it must not outlive that call.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Call {
     /// Not a reference: the stack arguments are the caller's, and there may be fewer than ten.
     frame: *const Frame,
-    pub index: u16,
+    hook: &'static Hook,
 }
 
 impl Call {
-    /// # Safety
-    /// Both come from the entry code, and the result does not outlive that call.
-    pub unsafe fn new(frame: *const Frame, index: u16) -> Call {
-        Call { frame, index }
-    }
-
     #[inline(always)]
     pub fn forward(self) -> u32 {
-        let real = REAL.get(usize::from(self.index)).map_or(0, |real| real.load(Ordering::Relaxed));
         // SAFETY: the real function gets exactly the arguments that the program gave it.
-        unsafe { ctxtop_forward(self.frame, real) }
+        unsafe { ctxtop_forward(self.frame, self.hook.real.load(Ordering::Relaxed)) }
     }
 
     /// `forward` for a function that is known to take at most two integers, which is quicker.
     #[inline(always)]
     pub fn forward_short(self) -> u32 {
-        let real = REAL.get(usize::from(self.index)).map_or(0, |real| real.load(Ordering::Relaxed));
+        let real = self.hook.real.load(Ordering::Relaxed);
         // SAFETY: a hook is called only once its real function is stored.
         unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64) -> u32>(real)(self.arg(0), self.arg(1)) }
     }
@@ -160,36 +168,37 @@ impl Call {
     /// Where on the stack the return address is. With the stack above, it tells call paths apart.
     #[inline(always)]
     pub fn depth(self) -> usize {
-        self.frame as usize + std::mem::offset_of!(Frame, return_address)
+        self.frame as usize + offset_of!(Frame, return_address)
     }
 
     #[inline(always)]
-    pub fn hook(self) -> Option<&'static Hook> {
-        HOOKS.get(usize::from(self.index))?.get()
+    pub fn index(self) -> u16 {
+        ((std::ptr::from_ref(self.hook).addr() - HOOKS.as_ptr().addr()) / size_of::<Hook>()) as u16
     }
 
     pub fn name(self) -> &'static str {
-        self.hook().map_or("", |hook| hook.name)
+        self.hook.about.get().map_or("", |(name, _)| name)
+    }
+
+    pub fn class(self) -> Class {
+        self.hook.about.get().map_or(Class::Plain, |(_, class)| *class)
     }
 }
 
 /// Takes a hook for a function, and returns the address to call instead of it.
 pub fn add(name: &'static str, real: usize) -> Option<usize> {
     let index = COUNT.fetch_add(1, Ordering::Relaxed);
-    REAL.get(index)?.store(real, Ordering::Release);
-    HOOKS
-        .get(index)?
-        .set(Hook {
-            name,
-            class: Class::of(name),
-            short: matches!(base_name(name), "cuCtxGetCurrent" | "cuCtxGetDevice"),
-        })
-        .ok()?;
+    let (hook, class) = (HOOKS.get(index)?, Class::of(name));
+    let Handler { function, short } = dispatch::handler(name, class);
+    hook.real.store(real, Ordering::Relaxed);
+    hook.handler.store(function as usize, Ordering::Relaxed);
+    hook.short.store(short, Ordering::Relaxed);
+    hook.about.set((name, class)).ok()?;
     Some(ctxtop_thunks as *const () as usize + index * THUNK_BYTES)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    HOOKS.iter().map_while(|hook| Some(hook.get()?.name))
+    HOOKS.iter().map_while(|hook| Some(hook.about.get()?.0))
 }
 
 pub fn index_of(name: &str) -> Option<u16> {
@@ -198,7 +207,7 @@ pub fn index_of(name: &str) -> Option<u16> {
 
 /// The driver's own function, which no hook sees being called. 0 if there is none.
 pub fn real(name: &str) -> usize {
-    index_of(name).and_then(|index| REAL.get(usize::from(index))).map_or(0, |real| real.load(Ordering::Relaxed))
+    index_of(name).and_then(|index| HOOKS.get(usize::from(index))).map_or(0, |hook| hook.real.load(Ordering::Relaxed))
 }
 
 pub fn open_gate(open: bool) {

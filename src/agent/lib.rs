@@ -7,6 +7,7 @@
 mod attach;
 mod calls;
 mod contexts;
+mod dispatch;
 mod driver;
 mod elf;
 mod exit;
@@ -17,6 +18,7 @@ mod python;
 mod session;
 mod share;
 mod sites;
+mod stack;
 mod stubs;
 mod sys;
 mod thread;

@@ -310,14 +310,14 @@ impl Thread {
     /// The true site of a call. A path that this thread has taken before costs no unwinding.
     #[inline(always)]
     pub fn site(&mut self, call: Call) -> Site {
-        let native = self.paths.recognise(call.depth(), call.index).unwrap_or_else(|| self.unwind(call));
+        let native = self.paths.recognise(call.depth(), call.index()).unwrap_or_else(|| self.unwind(call));
         Site { native, python: python::fingerprint().map_or(0, |print| self.python_node(print)) }
     }
 
     #[cold]
     fn unwind(&mut self, call: Call) -> u32 {
         let (path, node) = self.intern_callers(call.depth());
-        self.paths.remember(call.depth(), call.index, path, node);
+        self.paths.remember(call.depth(), call.index(), path, node);
         node
     }
 
@@ -353,7 +353,7 @@ impl Thread {
     /// The key under which a call is remembered: it changes with the context and after any death.
     #[inline(always)]
     pub fn key(&self, call: Call, detail: u64) -> u64 {
-        mix(self.placement.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.index) << 48)
+        mix(self.placement.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.index()) << 48)
     }
 
     #[inline(always)]
