@@ -16,7 +16,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from random import Random
+from statistics import mean, median, stdev
 
 from screen import Screen
 
@@ -41,7 +42,7 @@ def seconds(*command: object) -> float:
 
 
 def report(what: str, figure: str, target: str = "") -> None:
-    print(f"{what:46}{figure}{f'   (target: {target})' if target else ''}", flush=True)
+    print(f"{what:50}{figure}{f'   (target: {target})' if target else ''}", flush=True)
 
 
 def build_calls(real: bool) -> list[str]:
@@ -80,7 +81,7 @@ def watchers() -> dict[str, list[str]]:
 def calls() -> None:
     program, ways = build_calls(real=True), watchers()
     best: dict[str, dict[str, float]] = {way: {} for way in ways}
-    for _ in range(3):
+    for _ in range(5):
         for way, prefix in ways.items():
             for name, figure in (line.split() for line in run(*prefix, *PIN, *program).splitlines()):
                 best[way][name] = min(float(figure), best[way].get(name, float("inf")))
@@ -89,31 +90,41 @@ def calls() -> None:
         report(f"native {name}, ns", f"bare {best['bare'][name]:.1f}; {added}", target)
 
 
+def spread(ratios: list[float]) -> str:
+    """The mean of one ratio for each process, with its standard error."""
+    error = f" ±{stdev(ratios) / len(ratios) ** 0.5:.1%}" if len(ratios) > 1 else ""
+    return f"{mean(ratios) - 1:+.1%}{error}"
+
+
 def torch() -> None:
     ways = watchers()
     # One process differs from the next by a few percent, so there are several of each.
-    copies = {way: 1 if way == "CUPTI" else 4 for way in ways}
+    copies = {way: 1 if way == "CUPTI" else 8 for way in ways}
     if shutil.which("compute-sanitizer"):
         ways["compute-sanitizer"], copies["compute-sanitizer"] = ["compute-sanitizer", "--log-file", os.devnull], 1
     with ExitStack() as stack:
         loop = [sys.executable, str(HERE / "torch_loops.py")]
         started = [
             (way, stack.enter_context(subprocess.Popen([*ways[way], *loop], stdin=-1, stdout=-1, text=True)))
+            for copy in range(max(copies.values()))
             for way in ways
-            for _ in range(copies[way])
+            if copy < copies[way]
         ]
+        quick = [(way, process) for way, process in started if way != "compute-sanitizer"]
 
         def ask(process: subprocess.Popen[str], request: str) -> float:
             assert process.stdin and process.stdout
             print(request, file=process.stdin, flush=True)
             return float(process.stdout.readline())
 
-        def measure(name: str, count: int, rounds: int) -> dict[str, float]:
-            # compute-sanitizer is too slow for more than a taste.
-            chosen = [(way, process) for way, process in started if way != "compute-sanitizer" or count == 2000]
-            figures = [[ask(process, f"{name} {count}") for _, process in chosen] for _ in range(rounds)]
-            best = [(way, min(row[at] for row in figures)) for at, (way, _) in enumerate(chosen)]
-            return {way: median(figure for other, figure in best if other == way) for way, _ in chosen}
+        def measure(request: str, rounds: int) -> tuple[float, dict[str, list[float]]]:
+            """The bare figure, and each process's figure over that of the bare ones in the same round."""
+            rows = [{p: ask(p, request) for _, p in Random(turn).sample(quick, len(quick))} for turn in range(rounds)]
+            bare = [median(row[process] for way, process in quick if way == "bare") for row in rows]
+            ratio = {p: median(row[p] / base for row, base in zip(rows, bare, strict=True)) for _, p in quick}
+            base = mean(ratio[process] for way, process in quick if way == "bare")
+            others = [way for way in dict(quick) if way != "bare"]
+            return median(bare), {way: [ratio[p] / base for its, p in quick if its == way] for way in others}
 
         for way, process in started:
             ask(process, "train 3" if way != "compute-sanitizer" else "launch 3")
@@ -121,21 +132,20 @@ def torch() -> None:
             while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
                 pid = int(children[0])
             os.sched_setaffinity(pid, {int(PIN[-1])})
-        loops = [
-            ("launch", 2000, 12, "+3%"),
-            ("launch", 20000, 3, "+3%"),
-            ("train", 5, 8, "+1%"),
-            ("train", 50, 2, "+1%"),
-        ]
-        for name, count, rounds, target in loops:
-            found = measure(name, count, rounds)
-            added = ", ".join(f"{way} {figure / found['bare'] - 1:+.1%}" for way, figure in list(found.items())[1:])
-            report(f"PyTorch {name} x{count}, ns", f"bare {found['bare']:.0f}; {added}", target)
-        found = measure("pair", 5000, 5)
-        report("Python push and pop, ns", f"bare {found['bare']:.0f}; ctxtop {found['ctxtop'] - found['bare']:+.0f}")
-        found = measure("memory", 1, 1)
-        added = ", ".join(f"{way} {figure - found['bare']:+.1f}" for way, figure in list(found.items())[1:])
-        report("PyTorch private and shared memory, MiB", f"bare {found['bare']:.0f}; {added}", "+16")
+        for name, count, target in [("launch", 2000, "+3%"), ("train", 10, "+1%")]:
+            for size, rounds in [(count, 30), (count * 10, 3)]:
+                bare, found = measure(f"{name} {size}", rounds)
+                added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())
+                report(f"PyTorch {name} x{size}, ns", f"bare {bare:.0f}; {added}", target)
+            ratios = [ask(process, f"{name} {count // 2} 40") for way, process in quick if way == "ctxtop"]
+            report(f"PyTorch {name}, hooks in and out of one process", spread(ratios), target)
+        sanitised = [ask(process, "launch 2000") for way, process in started if way == "compute-sanitizer"]
+        report("PyTorch launch under compute-sanitizer, ns", f"{sanitised[0]:.0f}" if sanitised else "missing")
+        bare, found = measure("pair 5000", 5)
+        report("Python push and pop, ns", f"bare {bare:.0f}; ctxtop {(mean(found['ctxtop']) - 1) * bare:+.0f}")
+        bare, found = measure("memory 1", 1)
+        added = ", ".join(f"{way} {(mean(ratios) - 1) * bare:+.1f}" for way, ratios in found.items())
+        report("PyTorch private and shared memory, MiB", f"bare {bare:.0f}; {added}", "+16")
 
 
 def startup() -> None:
@@ -163,6 +173,8 @@ def screen() -> None:
         with Screen([name]) as shown:
             shown.drain(2)
             idle = f"idle {shown.cpu_percent(8):.2f}% and {shown.resident_mib():.0f} MiB"
+            users = run("nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader").split()
+            idle += f", {len(users)} processes with a context"
         report(Path(name).name, f"first frame {median(frames):.0f} ms, {idle}", "50 ms, 0.5%" if name == CTXTOP else "")
     script = WORK / "busy.ctx"
     script.write_text("a: cudaSetDevice 0\na: bench start\nb@w: create c\nb@w: bench spin\nsay Busy.\n")

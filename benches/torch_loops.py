@@ -8,15 +8,18 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import torch
+from slots import Slots
 
+driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+slots = Slots()
 x = torch.ones(16, device="cuda")
 layers = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3), torch.nn.Flatten()]
 model = torch.nn.Sequential(*layers, torch.nn.Linear(64 * 60 * 60, 10)).cuda()
 optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
 images, labels = torch.randn(128, 3, 64, 64, device="cuda"), torch.randint(10, (128,), device="cuda")
-driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 driver.cuCtxGetCurrent(ctypes.byref(context))
 
 
@@ -39,12 +42,26 @@ def nanoseconds(work: Callable[[], object], count: int) -> float:
     return (time.perf_counter() - start) / count * 1e9
 
 
+def hooked_over_unhooked(work: Callable[[], object], count: int, rounds: int) -> float:
+    ratios = []
+    for turn in range(rounds):
+        taken = {}
+        for on in (True, False) if turn % 2 else (False, True):
+            slots.switch(on)
+            taken[on] = nanoseconds(work, count)
+        ratios.append(taken[True] / taken[False])
+    slots.switch(True)
+    return median(ratios)
+
+
 LOOPS: dict[str, Callable[[], object]] = {"launch": lambda: x.add_(1), "train": train, "pair": pair}
 
 for line in sys.stdin:
-    name, count = line.split()
+    name, count, *rounds = line.split()
     if name == "memory":
         status = dict(row.split(":") for row in Path("/proc/self/status").read_text().splitlines())
         print(sum(int(status[field].split()[0]) for field in ("RssAnon", "RssShmem")) / 1024, flush=True)
+    elif rounds:
+        print(hooked_over_unhooked(LOOPS[name], int(count), int(rounds[0])), flush=True)
     else:
         print(nanoseconds(LOOPS[name], int(count)), flush=True)
