@@ -97,6 +97,7 @@ fn is_recovery(thread: &mut Thread, call: Call, is_work: bool) -> bool {
     if left == 0 {
         return false;
     }
+    sys::rarely();
     thread.retry.1 = if hook == call.index() { 0 } else { left - 1 };
     hook == call.index() || is_work
 }
@@ -142,6 +143,7 @@ pub fn launch(thread: &mut Thread, call: Call, kernel_and_stream: impl FnOnce() 
     let site = first_use(thread, call, kernel);
     let launches = &thread.slot.launches;
     if launches[thread.launches % launches.len()].site.load(Relaxed) != site {
+        sys::rarely();
         thread.launches = thread.launches.wrapping_add(1);
     }
     let launch = &launches[thread.launches % launches.len()];

@@ -3,12 +3,12 @@
 use crate::hooks::Call;
 use crate::thread::{self, Thread};
 use crate::wire::{ARGS, Class, base_name};
-use crate::{calls, contexts, exit, stack};
+use crate::{calls, contexts, exit, stack, sys};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 /// The most arguments that a short function takes.
-const SHORT: usize = 2;
+const SHORT: usize = 3;
 
 pub struct Handler {
     pub function: extern "C" fn(Call) -> u32,
@@ -27,7 +27,7 @@ macro_rules! handler {
 pub fn handler(name: &str, class: Class) -> Handler {
     match (class, base_name(name)) {
         // Frameworks ask these before every launch.
-        (_, "cuCtxGetCurrent" | "cuCtxGetDevice") => {
+        (_, "cuCtxGetCurrent" | "cuCtxGetDevice" | "cuDevicePrimaryCtxGetState") => {
             handler!(SHORT, |thread, call| calls::plain(thread, call, call.forward_short()))
         }
         (Class::Plain | Class::Ask | Class::Init | Class::Runtime, _) => {
@@ -64,8 +64,10 @@ fn enclose(call: Call, arguments: usize, body: impl FnOnce(&mut Thread, Call) ->
     slot.calls.store(calls, Relaxed);
     if calls.is_multiple_of(256) {
         thread.session.check_lease();
+        thread::take_shortcut();
     }
     if thread.session.epoch.load(Relaxed) != 0 {
+        sys::rarely();
         (0..arguments).for_each(|at| slot.args[at].store(call.arg(at), Relaxed));
     }
     let result = body(thread, call);

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 struct Hook {
     real: AtomicUsize,
     handler: AtomicUsize,
-    /// It takes two integers at most, so no other argument is saved.
+    /// It takes three integers at most, so no other argument is saved.
     short: AtomicBool,
     about: OnceLock<(&'static str, Class)>,
 }
@@ -67,23 +67,30 @@ std::arch::global_asm!(
     "sub rsp, 112",
     "mov [rsp], rdi",
     "mov [rsp + 8], rsi",
-    "cmp byte ptr [r11 + {short}], 0",
-    "jne .Lctxtop_saved",
     "mov [rsp + 16], rdx",
+    "mov rdi, rsp",
+    "mov rsi, r11",
+    "cmp byte ptr [r11 + {short}], 0",
+    "je .Lctxtop_long",
+    // Each way has its own ending, because a jump that has gone cold costs more than these bytes.
+    ".macro ctxtop_handle",
+    "call qword ptr [r11 + {handler}]",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    ".cfi_restore rbp",
+    "ret",
+    ".endm",
+    ".cfi_remember_state",
+    "ctxtop_handle",
+    ".cfi_restore_state",
+    ".Lctxtop_long:",
     "mov [rsp + 24], rcx",
     "mov [rsp + 32], r8",
     "mov [rsp + 40], r9",
     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
     "movq qword ptr [rsp + 48 + 8 * \\n], xmm\\n",
     ".endr",
-    ".Lctxtop_saved:",
-    "mov rdi, rsp",
-    "mov rsi, r11",
-    "call qword ptr [r11 + {handler}]",
-    "leave",
-    ".cfi_def_cfa rsp, 8",
-    ".cfi_restore rbp",
-    "ret",
+    "ctxtop_handle",
     ".Lctxtop_shut:",
     "jmp qword ptr [r11 + {real}]",
     ".cfi_endproc",
@@ -147,12 +154,18 @@ impl Call {
         unsafe { ctxtop_forward(self.frame, self.hook.real.load(Ordering::Relaxed)) }
     }
 
-    /// `forward` for a function that is known to take at most two integers, which is quicker.
+    /// `forward` for a function that is known to take at most three integers, which is quicker.
     #[inline(always)]
     pub fn forward_short(self) -> u32 {
         let real = self.hook.real.load(Ordering::Relaxed);
         // SAFETY: a hook is called only once its real function is stored.
-        unsafe { std::mem::transmute::<usize, extern "C" fn(u64, u64) -> u32>(real)(self.arg(0), self.arg(1)) }
+        unsafe {
+            std::mem::transmute::<usize, extern "C" fn(u64, u64, u64) -> u32>(real)(
+                self.arg(0),
+                self.arg(1),
+                self.arg(2),
+            )
+        }
     }
 
     #[inline(always)]

@@ -17,6 +17,7 @@ mod hooks;
 mod python;
 mod session;
 mod share;
+mod shortcut;
 mod sites;
 mod stack;
 mod stubs;

@@ -128,3 +128,8 @@ impl Drop for Errno {
         unsafe { *__errno_location() = self.0 };
     }
 }
+
+/// Keeps the branch that calls it out of the straight path.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}

@@ -5,7 +5,7 @@ use crate::hooks::Call;
 use crate::session::{Lane, Session, Writer, lock};
 use crate::unwind::{self, FORK_LOCK, Paths};
 use crate::wire::{ARGS, MIRRORED_DEPTH, Record, Site, ThreadSlot, kind};
-use crate::{driver, exit, fork, python, sys};
+use crate::{driver, exit, fork, python, shortcut, sys};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
@@ -76,6 +76,7 @@ extern "C" fn ended(round: *mut c_void) {
         writer.region.header.pairs.fetch_add(thread.slot.pairs.swap(0, Relaxed), Relaxed);
         thread.slot.tid.store(0, Release);
     }
+    shortcut::clear();
     let thread = CURRENT.replace(std::ptr::null_mut());
     if !thread.is_null() {
         // SAFETY: it came from a box in `begin`, and nothing refers to it any more.
@@ -84,9 +85,13 @@ extern "C" fn ended(round: *mut c_void) {
 }
 
 /// This thread's state, if it has one in the current session and is not inside a hook.
-#[inline(always)]
 pub fn existing() -> Option<&'static mut Thread> {
-    let thread = Some(CURRENT.get()).filter(|thread| !thread.is_null())?;
+    usable(CURRENT.get())
+}
+
+#[inline(always)]
+fn usable(thread: *mut Thread) -> Option<&'static mut Thread> {
+    let thread = Some(thread).filter(|thread| !thread.is_null())?;
     // SAFETY: only this thread uses its state. A hook marks itself in the slot for as long as it
     // holds the reference, so a nested call or a signal handler does not get a second one.
     unsafe {
@@ -98,7 +103,16 @@ pub fn existing() -> Option<&'static mut Thread> {
 /// Like `existing`, but makes the state if need be.
 #[inline(always)]
 pub fn current() -> Option<&'static mut Thread> {
-    existing().or_else(begin)
+    #[cold]
+    fn the_long_way() -> Option<&'static mut Thread> {
+        existing().or_else(begin)
+    }
+    usable(shortcut::get()).or_else(the_long_way)
+}
+
+/// For a thread that has made many calls, and so is not one that starts CUDA in its last destructor.
+pub fn take_shortcut() {
+    shortcut::set(CURRENT.get());
 }
 
 pub fn is_inside_hook() -> bool {
@@ -359,6 +373,7 @@ impl Thread {
     #[inline(always)]
     pub fn recall(&mut self, key: u64) -> Option<u64> {
         if self.latest.0 != key {
+            sys::rarely();
             self.latest = (key, *self.seen.get(&key)?);
         }
         Some(self.latest.1)

@@ -82,6 +82,14 @@ fn ten_million_pairs_on_64_threads_lose_nothing_and_take_no_room() {
 }
 
 #[test]
+fn a_thread_inherits_nothing_from_the_one_whose_memory_it_reuses() {
+    let (done, report) = watched(&[&built("conduct"), "relay", "50"]);
+    let process = &report["processes"][0];
+    assert_eq!((done.code, stacks(&report)), (0, vec![&json!(["c1"]); 2]));
+    assert_eq!([&process["bytes"]["conduct"], &process["corrections"]], [51 * 64, 0]);
+}
+
+#[test]
 fn more_threads_than_the_table_holds_are_still_followed() {
     let (done, report) = watched(&[&built("conduct"), "threads", "1"]);
     assert_eq!((done.code, stacks(&report)), (0, vec![&json!(["c1"]); 2101]));

@@ -31,6 +31,14 @@ static void *storm(void *unused) {
   return (void *)(long)pause();
 }
 
+// Busy enough for the agent to keep its state at hand. The next thread gets the same stack and thread pointer.
+static void *busy_and_brief(void *last) {
+  for (int call = 0; call < 600; call++) cuCtxGetCurrent(&out);
+  cuCtxSetCurrent(primary), allocate();
+  if (last) pthread_barrier_wait(&barrier), pause();
+  return NULL;
+}
+
 static void start_threads(int count) {
   pthread_attr_t small;
   pthread_t thread;
@@ -68,6 +76,11 @@ int main(int count, char **arguments) {
     cuCtxCreate_v2(&context, 0, 0), cuCtxPushCurrent_v2(primary), raise(number);
   } else if (IS("storm") || IS("threads")) {
     start_threads(IS("storm") ? 64 : 2100);
+  } else if (IS("relay")) {
+    pthread_t thread;
+    pthread_barrier_init(&barrier, NULL, 2);
+    for (long turn = 0; turn < number; turn++) pthread_create(&thread, NULL, busy_and_brief, NULL), pthread_join(thread, NULL);
+    pthread_create(&thread, NULL, busy_and_brief, &thread), pthread_barrier_wait(&barrier);
   } else if (IS("flood")) {
     await_line();
     cuCtxCreate_v2(&context, 0, 0), cuDevicePrimaryCtxRetain(&out, 0), cuCtxPushCurrent_v2(primary);
