@@ -3,7 +3,7 @@
 use super::failures::Failures;
 use super::finding::{add_or_absorb, add_or_repeat};
 use super::{Detector, Finding, KINDS, Level, Moment};
-use crate::event::{Code, Ending, Tid};
+use crate::event::{Ending, Tid};
 use crate::world::{Process, rules};
 
 pub struct Case {
@@ -25,7 +25,7 @@ impl Case {
             return;
         }
         let reason = (!mark.result.is_ok()).then(|| rules::explain(process, mark.tid, op, mark.result)).flatten();
-        if mark.result.is_ok() || mark.result == Code::NEVER_RETURNED && op.is_lethal() && reason.is_none() {
+        if mark.took_effect(op) && reason.is_none() {
             self.failures.succeeded(moment);
             self.detectors.iter_mut().for_each(|detector| detector.observe(moment));
             return;

@@ -4,7 +4,7 @@ use super::{
     Context, ContextId, ContextKind, Death, Demise, Entry, Holdings, Mark, Move, Phase, Primary, Process, Resource,
     Thread,
 };
-use crate::event::{Code, Handle, Name, Op, Ordinal, ResourceKind, Role, Tid, Watch, What, Work};
+use crate::event::{Handle, Name, Op, Ordinal, ResourceKind, Role, Tid, Watch, What, Work};
 use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
@@ -67,7 +67,7 @@ impl Process {
 
     fn call(&mut self, op: &Op, mark: Mark) {
         self.started_cuda = true;
-        if mark.result.is_ok() || mark.result == Code::NEVER_RETURNED && op.is_lethal() {
+        if mark.took_effect(op) {
             self.succeed(op, &mark);
         } else if mark.result.is_sticky() {
             self.poisoned.get_or_insert_with(|| mark.clone());

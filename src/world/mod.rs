@@ -41,6 +41,11 @@ impl Mark {
         self.origin.owner()
     }
 
+    /// A call that kills and never returned is taken to have done its work.
+    pub fn took_effect(&self, op: &Op) -> bool {
+        self.result.is_ok() || self.result == Code::NEVER_RETURNED && op.is_lethal()
+    }
+
     /// "numba's cuCtxDestroy_v2 at a.py:10".
     pub fn cite(&self) -> String {
         format!("{}'s {} at {}", self.owner(), self.origin.call, self.origin.place())
