@@ -83,7 +83,7 @@ impl Blamer {
         let nameless = direct
             .filter(|(frame, _)| frame.function.is_none() && exit.is_some())
             .and_then(|(frame, _)| frame.module.as_deref());
-        let author = if nameless.is_some_and(|module| !symbols::imports(program, module, &call)) {
+        let author = if nameless.is_some_and(|module| !self.symbols.imports(program, module, &call)) {
             Author::Vendor
         } else {
             author

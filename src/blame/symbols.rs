@@ -21,6 +21,7 @@ const BORROWED_SOURCES: [&str; 7] =
 #[derive(Default)]
 pub struct Symbols {
     objects: HashMap<PathBuf, Option<Loader>>,
+    imports: HashMap<PathBuf, Vec<String>>,
     native: HashMap<(PathBuf, u32), Vec<Arc<Frame>>>,
     python: HashMap<(String, String, u32), Arc<Frame>>,
     sources: Sources,
@@ -78,22 +79,26 @@ fn resolve(loader: &Loader, address: u64, detailed: bool) -> Vec<Frame> {
     frames
 }
 
-/// Whether the object at `path` takes a function of this name from another.
-pub fn imports(program: &Program, path: &str, function: &str) -> bool {
-    let path = program.locate(Path::new(path));
-    let Some(file) = file_size(&path).and_then(|_| std::fs::File::open(path).ok()).map(ReadCache::new) else {
-        return false;
-    };
-    object::File::parse(&file).is_ok_and(|object| {
-        object.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name() == Ok(function))
-    })
+/// The CUDA functions that the object at `path` takes from others.
+fn cuda_imports(path: &Path) -> Option<Vec<String>> {
+    let file = ReadCache::new(file_size(path).and_then(|_| std::fs::File::open(path).ok())?);
+    let object = object::File::parse(&file).ok()?;
+    let names = object.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+    Some(names.filter(|name| name.starts_with("cu")).map(str::to_owned).collect())
 }
 
 impl Symbols {
+    pub fn imports(&mut self, program: &Program, object: &str, function: &str) -> bool {
+        let path = program.locate(Path::new(object));
+        let imports = self.imports.entry(path).or_insert_with_key(|path| cuda_imports(path).unwrap_or_default());
+        imports.iter().any(|name| name == function)
+    }
+
     pub fn native(&mut self, program: &Program, object: &[u8], address: u32, part: &Part) -> Vec<Arc<Frame>> {
         if self.native.len() >= REMEMBERED.0 {
             self.native.clear();
             self.objects.clear();
+            self.imports.clear();
         }
         let path = program.locate(Path::new(OsStr::from_bytes(object)));
         let frames = self.native.entry((path, address)).or_insert_with_key(|(path, _)| {
