@@ -23,9 +23,9 @@ use crate::diagnose::Study;
 use crate::event::{Event, GpuSample, Name, Pid, Reading};
 use crate::lab::Lab;
 use crate::monitor;
-use crate::script::{Script, lessons};
+use crate::script::Script;
 use anyhow::{Context, Result};
-use app::{App, Outcome};
+use app::{App, Outcome, Page};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -100,16 +100,10 @@ impl Screen {
             if !is_replay {
                 let sender = self.sender.clone();
                 monitor::watch(move |sample| sender.send(Message::Gpu(sample)).is_ok());
-                self.list_driver_users();
             }
         };
         let picked = self.run(&mut app, start_monitors, Some(attach));
-        if let Some(player) = app.player.filter(|player| {
-            player.unsaved && player.beats.len() < 1000 && lessons::find(&player.script.name).is_none()
-        }) {
-            let lines: String = player.text().lines().map(|line| format!("{}\n", crate::text::clean(line))).collect();
-            let _ = write!(std::io::stderr(), "# This script was not saved:\n{lines}");
-        }
+        let _ = std::io::stderr().write_all(app.parting_words().as_bytes());
         picked
     }
 
@@ -117,6 +111,7 @@ impl Screen {
     pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<Study> {
         let mut app = App::new(lab, opening, self.sender.clone());
         let shown = self.run(&mut app, || {}, None);
+        let _ = std::io::stderr().write_all(app.parting_words().as_bytes());
         capture.stop();
         let waiter = std::thread::spawn(move || capture.wait());
         let mut done = false;
@@ -156,6 +151,7 @@ impl Screen {
         let mut terminal = terminal::Terminal::open(self.sender.clone())?;
         let theme = theme::Theme::from_environment();
         let mut after_first_frame = Some(after_first_frame);
+        let mut listing = false;
         let (mut stale, mut urgent, mut drawn) = (true, true, Instant::now());
         loop {
             stale |= app.tick();
@@ -167,6 +163,9 @@ impl Screen {
                 }
                 (stale, urgent, drawn) = (false, false, Instant::now());
                 after_first_frame.take().into_iter().for_each(|start| start());
+                if app.page() == Page::Home && !std::mem::replace(&mut listing, true) {
+                    self.list_driver_users();
+                }
             }
             match self.inbox.recv_timeout(if stale { FRAME.saturating_sub(drawn.elapsed()) } else { app.patience() }) {
                 Ok(Message::Terminate) | Err(RecvTimeoutError::Disconnected) => return Ok(None),

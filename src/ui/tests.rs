@@ -214,6 +214,12 @@ fn the_sandbox_is_saved_without_overwriting_and_reloads() {
 }
 
 #[test]
+fn a_sandbox_that_is_left_for_a_lesson_is_not_lost() {
+    let words = Driver::open(Opening::Home).keys(":torch: acquire\nl↑\n s").app.parting_words();
+    assert!(words.matches("was not saved").count() == 1 && words.ends_with("torch: acquire\n"), "{words}");
+}
+
+#[test]
 fn names_from_outside_stay_text_and_hundreds_of_threads_fold() {
     let threads: String = (0..300).map(|number| format!("a\x1b[2J@t{number}: cudaSetDevice 0\n")).collect();
     let text = Driver::watching(&threads).text(80, 24);

@@ -90,6 +90,8 @@ pub struct App {
     /// What a click does where, as last drawn.
     pub hits: Vec<(Rect, Action)>,
     typed: Vec<String>,
+    /// Scripts that were closed without being saved.
+    unsaved: Vec<String>,
     lab: Lab,
     sender: SyncSender<Message>,
 }
@@ -107,6 +109,7 @@ impl App {
             gpus: Gpus::default(),
             hits: Vec::new(),
             typed: Vec::new(),
+            unsaved: Vec::new(),
             lab,
             sender,
         };
@@ -129,8 +132,21 @@ impl App {
     }
 
     fn play(&mut self, script: crate::script::Script, file: Option<std::path::PathBuf>) {
+        self.close_script();
         (self.player, self.picking, self.overlay) =
             (Some(Player::new(self.lab.clone(), script, file, self.sender.clone())), false, None);
+    }
+
+    fn close_script(&mut self) {
+        self.unsaved.extend(self.player.take().and_then(|player| player.unsaved_work()));
+    }
+
+    /// Every script that was changed and not saved, to print on the way out.
+    pub fn parting_words(&mut self) -> String {
+        self.close_script();
+        let lines =
+            self.unsaved.iter().flat_map(|text| ["# This script was not saved:"].into_iter().chain(text.lines()));
+        lines.map(|line| format!("{}\n", crate::text::clean(line))).collect()
     }
 
     pub fn into_study(self) -> Option<Study> {

@@ -215,7 +215,7 @@ impl App {
                         .pid,
                 )))
             }
-            Action::Back | Action::Lessons if self.live.is_some() => self.player = None,
+            Action::Back | Action::Lessons if self.live.is_some() => self.close_script(),
             Action::Back | Action::Lessons => (self.picking, self.home.list) = (true, 0),
             Action::NextLesson => {
                 let Some(next) = lessons::after(&player.script.name) else {

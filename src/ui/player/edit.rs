@@ -143,15 +143,7 @@ impl Player {
             .filter(|process| process.ending.is_none())
             .flat_map(|process| process.threads.values());
         let bound = threads.into_iter().any(|each| each.name.as_deref() == Some(thread) && each.top().is_some());
-        let bind = if bound || running {
-            String::new()
-        } else {
-            format!(
-                "{actor}: {}
-",
-                Action::SetDevice(0)
-            )
-        };
+        let bind = if bound || running { String::new() } else { format!("{actor}: {}\n", Action::SetDevice(0)) };
         self.insert(
             &format!("{bind}{actor}: {}", Action::Bench(if running { BenchMode::Stop } else { BenchMode::Start })),
             false,
@@ -180,6 +172,12 @@ impl Player {
             }
         }
         lines.join("\n") + "\n"
+    }
+
+    /// What the user has typed and would lose by leaving. A changed lesson is only an experiment.
+    pub fn unsaved_work(&self) -> Option<String> {
+        let is_work = self.unsaved && self.beats.len() < 1000 && script::lessons::find(&self.script.name).is_none();
+        is_work.then(|| self.text())
     }
 
     /// Writes the script to a file. Only its own file is ever replaced, and then whole or not at all.

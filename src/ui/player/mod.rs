@@ -54,7 +54,7 @@ pub struct Player {
     /// The script before the first of those changes, and the cursor then.
     original: Option<(Script, usize)>,
     /// Whether it has been changed since it was opened or saved.
-    pub unsaved: bool,
+    unsaved: bool,
     news: bool,
     lab: Lab,
     link: (u64, Link),
