@@ -5,8 +5,8 @@ use anyhow::{Result, bail};
 use std::io::Read;
 use std::sync::Arc;
 
-/// More table entries than a writer ever makes before it starts over.
-const LARGEST_TABLE: usize = 4 << 20;
+/// More memory than a writer's tables ever take before it starts over. A small file can unpack to far more.
+const TABLE_BYTES: usize = 1 << 30;
 const DEEPEST_STACK: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,7 @@ impl Ending {
 struct Tables {
     frames: Vec<Arc<Frame>>,
     origins: Vec<Arc<Origin>>,
+    bytes: usize,
 }
 
 /// Gives `each` every event that can be read. Only a file that is no trace of ours is an error.
@@ -81,7 +82,10 @@ impl Tables {
         if block.fresh {
             *self = Tables::default();
         }
-        if self.frames.len() + block.frames.len() + self.origins.len() + block.origins.len() > LARGEST_TABLE {
+        let stacks = block.origins.iter().map(|origin| size_of::<Origin>() + size_of::<usize>() * origin.frames.len());
+        self.bytes +=
+            bytes.len() - block.events.len() + block.frames.len() * size_of::<Frame>() + stacks.sum::<usize>();
+        if self.bytes > TABLE_BYTES {
             return Err(Malformed);
         }
         self.frames.extend(block.frames.into_iter().map(Arc::new));
@@ -92,4 +96,12 @@ impl Tables {
         }
         codec::unpack(block.events, &self.origins).try_for_each(|event| event.map(&mut *each))
     }
+}
+
+#[test]
+fn tables_that_outgrow_their_bound_are_damage() {
+    let block = Block { frames: vec![Frame::default(); 100], ..Block::default() };
+    let packed = lz4_flex::compress_prepend_size(&postcard::to_stdvec(&block).unwrap());
+    let mut tables = Tables { bytes: TABLE_BYTES - 150 * size_of::<Frame>(), ..Tables::default() };
+    assert!(tables.unpack(&packed, &mut drop).is_ok() && tables.unpack(&packed, &mut drop).is_err());
 }
