@@ -31,8 +31,6 @@ pub fn check_visible(pid: Pid) -> Result<Identity> {
 pub fn check_traceable(pid: Pid) -> Result<()> {
     let status = procfs::read(pid, "status");
     let field = |name| procfs::field(&status, name).unwrap_or_default();
-    let mappings = procfs::mappings(pid);
-    let has = |prefix: &str| mappings.iter().any(|mapping| mapping.is_named(prefix));
     match field("TracerPid") {
         "" | "0" if field("State").starts_with('T') => {
             bail!("it is stopped. Continue it first with `kill -CONT {pid}`")
@@ -40,18 +38,26 @@ pub fn check_traceable(pid: Pid) -> Result<()> {
         "" | "0" => {}
         tracer => bail!("process {tracer} is already tracing it. Detach that debugger first"),
     }
-    if has("ld-musl") {
-        bail!("it uses musl, and the agent needs glibc, as NVIDIA's driver does. Attach to the process that uses CUDA");
-    }
-    if !has("libc.so") && !has("libc-") {
-        bail!(
-            "it is statically linked, so it can load neither the agent nor the driver. Attach to the process that uses CUDA"
-        );
+    let mappings = procfs::mappings(pid);
+    if let Some(reason) = without_glibc(|prefix| mappings.iter().any(|mapping| mapping.is_named(prefix))) {
+        bail!("{reason}. Attach to the process that uses CUDA");
     }
     if field("x86_Thread_features").contains("shstk") {
         bail!("it uses a shadow stack, which forbids borrowing a thread. {WITHOUT_PTRACE}");
     }
     Ok(())
+}
+
+/// `has` says whether the name of any loaded file starts with this.
+fn without_glibc(has: impl Fn(&str) -> bool) -> Option<&'static str> {
+    if has("libc.so.6") || has("libc-2.") {
+        None
+    } else if has("ld-musl") || has("libc.so") {
+        // Debian's musl is a `libc.so`, of which `ld-musl` is only a link.
+        Some("it uses musl, and the agent needs glibc, as NVIDIA's driver does")
+    } else {
+        Some("it is statically linked, so it can load neither the agent nor the driver")
+    }
 }
 
 /// Yama's restriction on ptrace and its remedy, if there is one that binds us.
@@ -78,7 +84,15 @@ pub fn denied() -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::explain_scope;
+    use super::*;
+
+    #[test]
+    fn only_glibc_is_taken_for_glibc() {
+        let reason = |file: &str| without_glibc(|prefix| file.starts_with(prefix));
+        assert_eq!([reason("libc.so.6"), reason("libc-2.28.so")], [None; 2]);
+        assert!(["ld-musl-x86_64.so.1", "libc.so"].iter().all(|file| reason(file).unwrap().contains("musl")));
+        assert!(["server", "libc-client.so"].iter().all(|file| reason(file).unwrap().contains("statically")));
+    }
 
     #[test]
     fn each_yama_scope_has_its_remedy() {
