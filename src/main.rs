@@ -1,6 +1,7 @@
 //! ctxtop: a terminal inspector for CUDA contexts. `docs/architecture.md` is the map.
 //!
 //! It is a binary only, so that its command line and its files are its whole public surface.
+#![cfg_attr(fuzzing, no_main, allow(dead_code))]
 
 mod blame;
 #[cfg_attr(not(has_agent), allow(dead_code, reason = "what only an attach needs is unused without an agent"))]
@@ -8,6 +9,8 @@ mod capture;
 mod cli;
 mod diagnose;
 mod event;
+#[cfg(all(has_agent, any(test, fuzzing)))]
+mod fuzz;
 mod lab;
 mod monitor;
 mod reduce;

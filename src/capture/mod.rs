@@ -5,6 +5,8 @@
 
 pub mod attach;
 mod decode;
+#[cfg(all(has_agent, any(test, fuzzing)))]
+pub mod fuzz;
 pub mod install;
 pub mod launch;
 mod ops;
@@ -15,8 +17,6 @@ mod region;
 mod scout;
 pub mod signals;
 mod tap;
-#[cfg(all(test, has_agent))]
-mod tests;
 
 use crate::event::{Event, Pid};
 use std::sync::mpsc::{self, Sender};

@@ -11,6 +11,8 @@ mod words;
 pub use action::{Action, BenchMode, ContextName, Policy};
 pub use error::Errors;
 pub use parse::{DIRECTIVES, VERBS, parse};
+#[cfg(all(has_agent, any(test, fuzzing)))]
+pub use source::decode;
 pub use source::{load, read};
 
 use crate::event::{Code, Name, Ordinal};

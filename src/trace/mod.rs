@@ -5,6 +5,8 @@ mod writer;
 
 pub use reader::read;
 pub use writer::Writer;
+#[cfg(all(has_agent, any(test, fuzzing)))]
+pub use writer::write_block;
 
 use crate::event::{Caller, Frame, Name};
 use serde::{Deserialize, Serialize};

@@ -17,7 +17,7 @@ pub struct Writer<W: Write> {
     written_origins: usize,
 }
 
-pub(super) fn write_block(out: &mut impl Write, block: &[u8]) -> io::Result<()> {
+pub fn write_block(out: &mut impl Write, block: &[u8]) -> io::Result<()> {
     let packed = lz4_flex::compress_prepend_size(block);
     out.write_all(
         &[&(packed.len() as u32).to_le_bytes()[..], &crc32fast::hash(&packed).to_le_bytes(), &packed].concat(),

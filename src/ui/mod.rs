@@ -2,6 +2,8 @@
 
 mod app;
 mod drill;
+#[cfg(all(has_agent, any(test, fuzzing)))]
+pub mod fuzz;
 mod keys;
 mod lab_link;
 mod live;

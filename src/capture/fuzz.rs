@@ -1,0 +1,104 @@
+//! Fills a region from arbitrary bytes, as a watched process could, and reads it.
+
+use super::decode;
+use super::pump::Item;
+use super::region::View;
+use super::tap::Tap;
+use crate::event::wire::{self, Record, Region, Site};
+use crate::event::{Ending, Event, Pid, What};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use std::fs::File;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+const NAMES: &str = "\0cuDevicePrimaryCtxRetain\0cuDevicePrimaryCtxReset\0cuCtxCreate_v4\0cuCtxDestroy_v2\0cuCtxSetCurrent\0\
+    cuMemAllocPitch_v2\0cuMemFree_v2\0cuLaunchKernel\0cuGreenCtxCreate\0cuCtxPushCurrent_v2\0cuCtxPopCurrent_v2\0\
+    cuDevicePrimaryCtxRelease_v2\0cuMemcpy2D_v2\0cuCtxFromGreenCtx\0cuModuleLoad\0cuCtxDetach\0cuInit\0\x1b[2J\0";
+/// The places that are scribbled on: the header after its version, and the start of each table.
+const TABLES: [usize; 8] = [
+    offset_of!(Region, header.state),
+    offset_of!(Region, devices),
+    offset_of!(Region, threads),
+    offset_of!(Region, contexts),
+    offset_of!(Region, references),
+    offset_of!(Region, nodes),
+    offset_of!(Region, lifecycle),
+    offset_of!(Region, detail),
+];
+
+fn region_file(version: u64, sealed: bool) -> File {
+    let file = File::from(memfd_create("fuzz", MFdFlags::MFD_ALLOW_SEALING).unwrap());
+    file.set_len(size_of::<Region>() as u64).unwrap();
+    file.write_all_at(&[wire::MAGIC.to_le_bytes(), version.to_le_bytes()].concat(), 0).unwrap();
+    if sealed {
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK)).unwrap();
+    }
+    file
+}
+
+/// Mostly small, so that handles meet again, and sometimes at the edge of a width.
+fn word(byte: u8) -> u64 {
+    match byte {
+        0..128 => u64::from(byte % 6),
+        128..192 => 1 << (byte % 64),
+        _ => u64::MAX >> (byte % 64),
+    }
+}
+
+fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Record {
+    Record {
+        sequence,
+        time: word(site),
+        tid: u32::from(result >> 6),
+        kind: if kind < 128 { wire::kind::CALL } else { u16::from(kind % 18) },
+        hook: u16::from(hook % 20),
+        result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)],
+        site: Site::unpack(word(site)),
+        args: std::array::from_fn(|at| word(args[at % args.len()])),
+    }
+}
+
+/// Each twelve bytes are a record, a stray write or a look by the reader.
+pub fn events(bytes: &[u8]) -> Vec<Event> {
+    let file = region_file(wire::VERSION, true);
+    let (mut tap, mut raw) = (Tap::new(View::open(&file).unwrap().unwrap()), Vec::new());
+    let view = tap.view.clone();
+    let region = view.region();
+    region.text.iter().zip(NAMES.bytes()).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+    region.hooks.iter().zip(NAMES.match_indices('\0')).for_each(|(cell, (at, _))| cell.store(at as u32 + 1, Relaxed));
+    for chunk in bytes.as_chunks::<12>().0 {
+        match *chunk {
+            [250..=255, ..] => {
+                tap.drain(false, &mut raw);
+                tap.look_at_stacks(&mut raw);
+            }
+            [220..250, table, at, low, high, ..] => {
+                let place = TABLES[usize::from(table) % TABLES.len()] + 8 * usize::from(at);
+                file.write_all_at(&(word(low) | word(high) << 32).to_le_bytes(), place as u64).unwrap();
+            }
+            _ => {
+                let ring = &region.lifecycle;
+                let slot = &ring.records[ring.head.fetch_add(1, Relaxed) as usize % ring.records.len()];
+                record(region.header.sequence.fetch_add(1, Relaxed), *chunk).store(slot);
+            }
+        }
+    }
+    tap.drain(true, &mut raw);
+    tap.autopsy(Ending::Signalled(libc::SIGSEGV), &mut raw);
+    tap.count(&mut raw);
+    let ((items, backlog), (sink, events)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
+    for item in [Item::Tapped { parent: None, view }, Item::Raw(raw), Item::Event(What::Ended(Ending::Unknown))] {
+        items.send((Pid(1), item)).unwrap();
+    }
+    drop(items);
+    decode::run(&backlog, Box::new(move |batch| sink.send(batch).unwrap()));
+    events.iter().flatten().collect()
+}
+
+#[test]
+fn a_region_that_could_shrink_or_is_of_another_version_is_refused() {
+    assert!(View::open(&region_file(wire::VERSION, false)).unwrap().is_none());
+    assert!(View::open(&region_file(wire::VERSION + 1, true)).err().unwrap().to_string().contains("another version"));
+}

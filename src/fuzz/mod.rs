@@ -1,0 +1,98 @@
+//! Whatever a script, a trace or an agent's region holds, nothing panics and no escape sequence gets out.
+//!
+//! `tools/fuzz` runs these under libFuzzer, and `cargo test` on seeded changes to the same seeds.
+
+mod seeds;
+
+use crate::diagnose::Study;
+use crate::event::Event;
+use crate::lab::Lab;
+use crate::report::{Format, Report, Suppressions};
+use crate::{capture, reduce, script, trace, ui};
+
+struct Target {
+    name: &'static str,
+    run: fn(&[u8]),
+    seeds: fn() -> Vec<Vec<u8>>,
+}
+
+const TARGETS: [Target; 3] = [
+    Target { name: "script", run: script, seeds: seeds::scripts },
+    Target { name: "trace", run: trace, seeds: seeds::traces },
+    Target { name: "region", run: |bytes| judge(&capture::fuzz::events(bytes)), seeds: seeds::regions },
+];
+
+fn assert_harmless(text: &str) {
+    assert!(!text.contains('\x1b'), "{text:?}");
+}
+
+/// Everything that is ever done with events.
+fn judge(events: &[Event]) {
+    let mut study = Study::new(1 << 20);
+    events.iter().for_each(|event| study.push(event));
+    let report = Report::new(&study, &Suppressions::default(), None, Vec::new());
+    [Format::Text, Format::Json, Format::Junit].into_iter().for_each(|format| assert_harmless(&report.render(format)));
+    if let Some(Ok(extract)) = study.findings().first().map(|finding| reduce::extract(&study.history, finding)) {
+        assert_harmless(&extract.both());
+        script::parse("extracted", &extract.both()).expect("an extracted script can be read");
+    }
+    assert_harmless(&ui::fuzz::tour(study));
+}
+
+fn events_of(script: &script::Script) -> Vec<Event> {
+    let (mut runner, mut events) = (Lab::model().open(script).expect("the model runs anything"), Vec::new());
+    for line in &script.lines {
+        if runner.run(line).is_err() {
+            break;
+        }
+        events.extend_from_slice(runner.events());
+    }
+    events
+}
+
+fn script(bytes: &[u8]) {
+    match script::decode(bytes).map(|text| script::parse("fuzz", &text)) {
+        Ok(Ok(script)) => judge(&events_of(&script)),
+        Ok(Err(errors)) => assert_harmless(&errors.to_string()),
+        Err(_) => {}
+    }
+}
+
+/// The input is one unpacked block, since a change to a whole file only fails its checksum.
+fn trace(block: &[u8]) {
+    let (mut file, mut events) = (Vec::new(), Vec::new());
+    trace::Writer::new(&mut file).map(drop).expect("a vector takes a header");
+    trace::write_block(&mut file, block).expect("a vector takes a block");
+    trace::read(&file[..], |event| events.push(event)).expect("the header is right");
+    judge(&events);
+}
+
+#[cfg(fuzzing)]
+static CHOSEN: std::sync::LazyLock<&Target> = std::sync::LazyLock::new(|| {
+    let name = std::env::var("CTXTOP_FUZZ").unwrap_or_default();
+    TARGETS.iter().find(|target| target.name == name).expect("CTXTOP_FUZZ is script, trace or region")
+});
+
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(
+    init: (CHOSEN.seeds)().iter().enumerate().for_each(|(at, seed)| std::fs::write(format!("seed-{at}"), seed).unwrap()),
+    |bytes: &[u8]| (CHOSEN.run)(bytes)
+);
+
+#[cfg(test)]
+#[test]
+fn changed_seeds_are_survived() {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    for target in TARGETS {
+        let changes = prop::collection::vec((any::<Index>(), prop_oneof![0u8..8, any::<u8>()]), 0..4);
+        let run = |(mut bytes, changes): (Vec<u8>, Vec<(Index, u8)>)| {
+            changes.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            (target.run)(&bytes);
+            Ok(())
+        };
+        let done =
+            proptest::test_runner::TestRunner::new(crate::seeded(100)).run(&(select((target.seeds)()), changes), run);
+        assert!(done.is_ok(), "{}: {done:?}", target.name);
+    }
+}
