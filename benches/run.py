@@ -207,11 +207,14 @@ def replay() -> None:
     trace = WORK / "long.trace"
     for events in (1_000_000, 10_000_000):
         run(CTXTOP, "run", "--trace", trace, "--report", os.devnull, *build_calls(real=False), "events", events)
-        with Screen([CTXTOP, "replay", str(trace)]) as shown:
-            opened = shown.until(b"quit", shown.started)
-            seeks = [shown.press(key, b"\x1b") for key in [b"["] * 19 + [b"]"] * 19]
-            rate, memory = events / opened / 1e3, shown.resident_mib()
-        figures = f"{rate:.1f} M events/s, worst seek {max(seeks):.0f} ms, {memory:.0f} MiB"
+        rates, seeks = [], []
+        for _ in range(5):
+            with Screen([CTXTOP, "replay", str(trace)]) as shown:
+                rates.append(events / shown.until(b"quit", shown.started) / 1e3)
+                seeks += [shown.press(key, b"\x1b") for key in [b"["] * 19 + [b"]"] * 19]
+                memory = shown.resident_mib()
+        rate = f"{median(rates):.1f} M events/s ({min(rates):.1f} to {max(rates):.1f})"
+        figures = f"{rate}, worst seek {max(seeks):.0f} ms, {memory:.0f} MiB"
         report(f"replay of {events:,} events", figures, "2 M/s, 100 ms")
 
 

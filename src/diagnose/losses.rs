@@ -131,8 +131,10 @@ impl Detector for Losses {
 
     fn observe(&mut self, moment: &Moment<'_>) {
         let Moment { process, op, mark } = *moment;
-        self.waiting.extend(self.latest(process));
-        self.doomed = None;
+        if self.doomed.is_some() {
+            self.waiting.extend(self.latest(process));
+            self.doomed = None;
+        }
         if self.waiting.len() > MOST {
             add_or_repeat(&mut self.settled, self.waiting.remove(0).0);
         }

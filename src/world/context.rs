@@ -130,11 +130,10 @@ impl Holdings {
         let Some(count) = holding.counts.get_mut(&resource.kind) else { return };
         holding.bytes = holding.bytes.saturating_sub(resource.device_bytes());
         *count -= 1;
-        if *count == 0 {
-            holding.counts.remove(&resource.kind);
-        }
-        if holding.counts.is_empty() {
-            self.0.remove(resource.made.owner());
+        match (*count, holding.counts.len()) {
+            (0, 1) => drop(self.0.remove(resource.made.owner())),
+            (0, _) => drop(holding.counts.remove(&resource.kind)),
+            _ => {}
         }
     }
 }

@@ -81,12 +81,10 @@ impl Resources {
     /// Adds a resource, and returns those whose addresses it reuses.
     pub(super) fn insert(&mut self, resource: Resource) -> Vec<Resource> {
         if resource.kind.role() != Role::Memory {
-            return self
-                .handles
-                .insert(resource.handle, resource)
-                .filter(|old| old.freed.is_none())
-                .into_iter()
-                .collect();
+            return match self.handles.insert(resource.handle, resource) {
+                Some(old) if old.freed.is_none() => vec![old],
+                _ => Vec::new(),
+            };
         }
         let mut replaced = Vec::new();
         while let Some((&start, old)) = self.memory.range(..resource.end()).next_back() {
