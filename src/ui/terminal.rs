@@ -91,3 +91,24 @@ impl Drop for Terminal {
         restore();
     }
 }
+
+#[test]
+fn a_panic_is_printed_after_the_terminal_is_given_back() {
+    use std::io::Read;
+    if std::env::var_os("CTXTOP_TEST_PANIC").is_some() {
+        let _terminal = Terminal::open(std::sync::mpsc::sync_channel(1).0).unwrap();
+        panic!("planted");
+    }
+    let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
+    command.args(["--nocapture", "a_panic_is_printed_after"]);
+    command.env("CTXTOP_TEST_PANIC", "1");
+    let mut child = pair.slave.spawn_command(command).unwrap();
+    drop(pair.slave);
+    let mut output = String::new();
+    pair.master.try_clone_reader().unwrap().read_to_string(&mut output).unwrap();
+    assert!(!child.wait().unwrap().success());
+    // A terminal in raw mode would not add the carriage return.
+    let order = ["\x1b[?1049h", "\x1b[?1049l", "planted\r\n"].map(|text| output.find(text));
+    assert!(order[0].is_some() && order.is_sorted(), "{output:?}");
+}
