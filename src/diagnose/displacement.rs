@@ -28,8 +28,12 @@ impl Displacement<'_> {
 /// The displacement that made a call use a handle outside its context.
 pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Option<Displacement<'a>> {
     let Moment { process, mark, .. } = *moment;
-    let Reason::Elsewhere { resource, here } = reason? else { return None };
-    let (home, here) = (process.home_of(resource)?, process.contexts.get(here)?);
+    let (home, here, resource) = match reason? {
+        Reason::Elsewhere { resource, here } => (process.home_of(resource)?, here, Some(resource)),
+        Reason::NotCurrent { context, here } => (process.contexts.get(context)?, here, None),
+        _ => return None,
+    };
+    let here = process.contexts.get(here)?;
     // If the mismatch is with a stream, the stack has no part in it.
     let by_stack = process.workplace(mark.tid).is_some_and(|current| current.id == here.id);
     let departure =
@@ -39,7 +43,7 @@ pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Op
         here,
         how: departure.map(|left| left.how),
         by: departure.map_or(mark, |left| &left.by),
-        made: Some(&resource.made),
+        made: resource.map(|resource| &resource.made).or(home.made.as_ref()),
     })
 }
 

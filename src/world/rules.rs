@@ -33,6 +33,11 @@ pub enum Reason {
         resource: Resource,
         here: ContextId,
     },
+    /// The call takes only the current context, and that is `here`.
+    NotCurrent {
+        context: ContextId,
+        here: ContextId,
+    },
     NoReference(Ordinal),
     Null(Role),
     ZeroSize,
@@ -79,6 +84,7 @@ impl Reason {
             Reason::Poisoned(_) => code.is_sticky(),
             Reason::NoSuchDevice(_) => code == Code::INVALID_DEVICE,
             Reason::EmptyStack(_) | Reason::NoReference(_) | Reason::DestroyPrimary => no_context,
+            Reason::NotCurrent { .. } => code == Code::INVALID_CONTEXT,
             Reason::DeadContext(_) | Reason::Lost(_) | Reason::Freed(_) => bad_argument || crashed,
             Reason::Elsewhere { .. } | Reason::Null(_) | Reason::ZeroSize => bad_argument,
             Reason::TooLarge => code == Code::OUT_OF_MEMORY,
@@ -146,9 +152,10 @@ impl<'a> Survey<'a> {
             Op::Destroy { context } | Op::Push { context } if context.is_null() => {
                 self.fail(Code::INVALID_VALUE, Reason::Null(Role::Context));
             }
-            Op::Destroy { context } | Op::Detach { context } | Op::GreenDestroy { green: context } => {
+            Op::Destroy { context } | Op::GreenDestroy { green: context } => {
                 self.need_alive(self.process.context_at(context));
             }
+            Op::Detach { context } => self.need_current(self.process.context_at(context)),
             Op::Push { context } | Op::Set { context } => {
                 if let Some(stale) = self.process.context_at(context).filter(|c| c.stale) {
                     self.obstacles.push((Outcome::Undefined, Reason::DeadContext(stale.id)));
@@ -211,6 +218,15 @@ impl<'a> Survey<'a> {
             }
             Some(_) => {}
             None => self.blind = true,
+        }
+    }
+
+    fn need_current(&mut self, context: Option<&Context>) {
+        self.need_alive(context);
+        self.need_entry();
+        let both = context.zip(self.process.current(self.tid));
+        if let Some((context, here)) = both.filter(|(context, here)| context.id != here.id) {
+            self.fail(Code::INVALID_CONTEXT, Reason::NotCurrent { context: context.id, here: here.id });
         }
     }
 

@@ -68,6 +68,9 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
                 name_of(process, *here)
             )
         }
+        Reason::NotCurrent { context, here } => {
+            format!("This call needs {} to be current, but {} is.", name_of(process, *context), name_of(process, *here))
+        }
         Reason::NoReference(device) => match process.primaries.get(device).and_then(|p| p.last_release.as_ref()) {
             Some(last) => format!("The refcount is 0 since {}.", last.cite()),
             None => "The refcount is 0: nobody has acquired the primary.".to_owned(),

@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// The case in `kinds.c`, its finding's kind and level, and the culprit.
 #[rustfmt::skip]
-const CASES: [(&str, &str, &str, &str); 22] = [
+const CASES: [(&str, &str, &str, &str); 23] = [
     ("reset", "reset-under-owner", "broken", "kinds"),
     ("silent-reset", "reset-under-owner", "broken", "kinds"),
     ("unused-reset", "reset-under-owner", "hazard", "kinds"),
@@ -12,6 +12,7 @@ const CASES: [(&str, &str, &str, &str); 22] = [
     ("destroy", "destroyed-under-owner", "broken", "kinds"),
     ("foreign", "foreign-context", "hazard", "kinds"),
     ("displace", "context-displaced", "broken", "libframework.so"),
+    ("detach", "context-displaced", "broken", "libframework.so"),
     ("wrong-device", "wrong-device", "broken", "kinds"),
     ("stray", "stray-context", "hazard", "kinds"),
     ("no-context", "no-current-context", "broken", "kinds"),
@@ -86,6 +87,7 @@ fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
         ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
         match case {
             "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
+            "detach" => assert!(ctxtop(&["extract", &trace]).err.contains("no script can show")),
             _ => assert_extracts(&trace, kind),
         }
     }

@@ -62,6 +62,13 @@ static int displace(void) {
   return cuEventRecord(buffer, NULL);
 }
 
+static int detach(void) {
+  cuCtxCreate_v2(&context, 0, 0);
+  framework_select(0);  // culprit detach
+  if (!faulty) cuCtxPushCurrent_v2(context);
+  return cuCtxDetach(context);
+}
+
 static int wrong_device(void) {
   framework_select(1);
   framework_start();
@@ -176,7 +183,7 @@ int main(int count, char **arguments) {
       {"stray", stray}, {"no-context", no_context}, {"retry", retry}, {"unbalanced", unbalanced},
       {"foreign-pop", foreign_pop}, {"leak", leak}, {"reference-leak", reference_leak}, {"flags", flags},
       {"fork", forks}, {"sticky", sticky}, {"over-release", over_release}, {"late-driver", late_driver},
-      {"late-runtime", late_runtime}, {"late-start", late_start}, {NULL}};
+      {"late-runtime", late_runtime}, {"late-start", late_start}, {"detach", detach}, {NULL}};
   faulty = !strcmp(arguments[2], "faulty");
   if (strncmp(arguments[1], "late", 4)) cuInit(0);
   for (int at = 0; cases[at].name; at++)

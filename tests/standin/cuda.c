@@ -171,7 +171,11 @@ EXPORT(cuCtxDestroy_v2, Context *context) { return destroy(context); }
 EXPORT(cuCtxPushCurrent_v2, Context *context) { return push(context); }
 EXPORT(cuCtxGetCurrent, Context **context) { READY; *context = top(); return OK; }
 EXPORT(cuCtxAttach, Context **context, unsigned flags) { LOCKED; TRY(usable()); (*context = top())->attached++; return OK; }
-EXPORT(cuCtxDetach, Context *context) { LOCKED; return context->attached-- > 0 || context->primary ? OK : destroy(context); }
+EXPORT(cuCtxDetach, Context *context) {
+  LOCKED;
+  if (context != top()) return INVALID_CONTEXT;
+  return context->attached-- > 0 || context->primary ? OK : destroy(context);
+}
 
 EXPORT(cuCtxGetDevice, int *device) {
   READY;
