@@ -39,7 +39,11 @@ impl Packer {
         let elapsed = event.time.wrapping_sub(self.time) as i64;
         self.time = event.time;
         let record = (elapsed, event.pid, event.tid, origin, &event.what);
-        self.bytes = postcard::to_extend(&record, std::mem::take(&mut self.bytes)).expect("a vector takes any event");
+        // Nearly every event is short, and writing to a vector byte by byte is slow.
+        match postcard::to_slice(&record, &mut [0; 64]) {
+            Ok(short) => self.bytes.extend_from_slice(short),
+            Err(_) => self.bytes.extend(postcard::to_stdvec(&record).expect("a vector takes any event")),
+        }
     }
 }
 

@@ -23,7 +23,7 @@ impl Chunk {
             checkpoint: world.clone(),
             events: Packer::default(),
             origins: Table::default(),
-            capacity: (checkpoint_bytes / 16).clamp(CHUNK_EVENTS.0, CHUNK_EVENTS.1) as u64,
+            capacity: (checkpoint_bytes / 20).clamp(CHUNK_EVENTS.0, CHUNK_EVENTS.1) as u64,
             checkpoint_bytes,
         }
     }

@@ -210,6 +210,7 @@ impl Process {
 
     pub(super) fn weight(&self) -> usize {
         let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
-        160 * (8 + self.resources.count() + 2 * self.contexts.len() + threads.sum::<usize>())
+        // The maps that hold resources may be half empty.
+        160 * (8 + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
     }
 }
