@@ -59,8 +59,8 @@ fn with_primary(drafts: &[Draft]) -> Vec<Draft> {
     with_own_references(&drafts.iter().flat_map(change).collect::<Vec<_>>())
 }
 
-/// Undoes each push, create or acquire of the culprit once it has finished its run of steps.
-fn with_counterparts(drafts: &[Draft], cause: &Draft) -> Vec<Draft> {
+/// Undoes each push, create or acquire of the culprit: at once, or `late`, after the steps of its own that follow.
+fn with_counterparts(drafts: &[Draft], cause: &Draft, late: bool) -> Vec<Draft> {
     let undo = |draft: &Draft| match &draft.step.action {
         _ if std::mem::discriminant(&draft.step.action) != std::mem::discriminant(&cause.step.action)
             || draft.step.owner != cause.step.owner =>
@@ -72,11 +72,12 @@ fn with_counterparts(drafts: &[Draft], cause: &Draft) -> Vec<Draft> {
         Action::Acquire { device } => Some(Action::Release { device: *device, legacy: false }),
         _ => None,
     };
-    drafts
-        .iter()
-        .flat_map(|draft| [Some(draft.clone()), undo(draft).map(|action| added(draft, action))])
-        .flatten()
-        .collect()
+    let follows = |before: &Draft, draft: &Draft| {
+        late && undo(draft).is_none()
+            && (&before.step.owner, &before.step.thread) == (&draft.step.owner, &draft.step.thread)
+    };
+    let undone = |run: &[Draft]| undo(&run[0]).map(|action| added(&run[0], action));
+    drafts.chunk_by(follows).flat_map(|run| run.iter().cloned().chain(undone(run))).collect()
 }
 
 /// `finding` is the one that `drafts` give on the model, where each step is one line.
@@ -94,7 +95,7 @@ pub fn candidates(drafts: &[Draft], finding: &Finding) -> Vec<(&'static str, Vec
         let existing = contexts_before(drafts, at).into_iter().map(|context| wrap(at, None, context));
         existing.chain([wrap(at, Some(Action::Acquire { device: 0 }), ContextName::Primary(0))]).collect::<Vec<_>>()
     };
-    let balanced = |how| vec![(how, with_counterparts(drafts, cause))];
+    let balanced = |how| [false, true].map(|late| (how, with_counterparts(drafts, cause, late))).to_vec();
     match (finding.kind.name, &cause.step.action) {
         ("reset-under-owner", Action::Reset { .. }) => dropped("drop the reset"),
         ("reset-under-owner", _) => vec![("every owner takes a reference of its own", with_own_references(drafts))],
