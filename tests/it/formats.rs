@@ -39,7 +39,10 @@ fn each_faulty_workloads_trace_gives_its_one_finding_and_a_script() {
         let (report, kind) = (report(&name), text.split("culprit: ").nth(1).unwrap().lines().next().unwrap());
         let found = faults(&report);
         assert!(found.len() == 1 && found[0]["kind"] == kind && blames(found[0], "culprit"), "{name}: {found:#?}");
-        assert_extracts(&trace(&name), kind);
+        match found[0]["failed"]["call"].as_str() {
+            Some("cuCtxDetach") => assert!(ctxtop(&["extract", &trace(&name)]).err.contains("no script can show")),
+            _ => assert_extracts(&trace(&name), kind),
+        }
     }
     let report = report("reset_by_neighbour");
     assert_eq!(
