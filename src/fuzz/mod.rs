@@ -39,20 +39,9 @@ fn judge(events: &[Event]) {
     assert_harmless(&ui::fuzz::tour(study));
 }
 
-fn events_of(script: &script::Script) -> Vec<Event> {
-    let (mut runner, mut events) = (Lab::model().open(script).expect("the model runs anything"), Vec::new());
-    for line in &script.lines {
-        if runner.run(line).is_err() {
-            break;
-        }
-        events.extend_from_slice(runner.events());
-    }
-    events
-}
-
 fn script(bytes: &[u8]) {
     match script::decode(bytes).map(|text| script::parse("fuzz", &text)) {
-        Ok(Ok(script)) => judge(&events_of(&script)),
+        Ok(Ok(script)) => judge(&Lab::rehearse(&script).0),
         Ok(Err(errors)) => assert_harmless(&errors.to_string()),
         Err(_) => {}
     }

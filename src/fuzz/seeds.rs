@@ -1,6 +1,7 @@
 //! Where fuzzing starts: inputs that reach deep before anything is changed.
 
 use crate::event::Event;
+use crate::lab::Lab;
 use crate::{script, trace};
 
 /// Small real traces. They hold what no script makes: attaches, processes, frames and NVML's samples.
@@ -28,7 +29,7 @@ fn first_block(events: &[Event]) -> Vec<u8> {
 }
 
 pub fn traces() -> Vec<Vec<u8>> {
-    let played = script::lessons::ALL.iter().map(|lesson| super::events_of(&script::parse("a", lesson.text).unwrap()));
+    let played = script::lessons::ALL.iter().map(|lesson| Lab::rehearse(&script::parse("a", lesson.text).unwrap()).0);
     let recorded = RECORDED.map(|file| {
         let mut events = Vec::new();
         trace::read(file, |event| events.push(event)).unwrap();

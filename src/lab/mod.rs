@@ -112,6 +112,19 @@ impl Lab {
         Lab::new(Backend::Model, 0, None)
     }
 
+    /// Runs a script on the model, up to its first undefined step.
+    #[cfg(any(test, fuzzing))]
+    pub fn rehearse(script: &Script) -> (Vec<crate::event::Event>, Runner) {
+        let (mut runner, mut events) = (Lab::model().open(script).expect("the model runs anything"), Vec::new());
+        for line in &script.lines {
+            if runner.run(line).is_err() {
+                break;
+            }
+            events.extend_from_slice(runner.events());
+        }
+        (events, runner)
+    }
+
     pub fn open(&self, script: &Script) -> Result<Runner> {
         let reason = match self.backend {
             Backend::Model => None,

@@ -10,13 +10,7 @@ use proptest::prelude::*;
 /// The events and findings of a script, up to its first undefined step.
 fn run(lines: &[String]) -> (Vec<Event>, Vec<Finding>) {
     let script = script::parse("random", &lines.join("\n")).unwrap();
-    let (mut runner, mut events) = (Lab::model().open(&script).unwrap(), Vec::new());
-    for line in &script.lines {
-        if runner.run(line).is_err() {
-            break;
-        }
-        events.extend_from_slice(runner.events());
-    }
+    let (events, runner) = Lab::rehearse(&script);
     (events, runner.findings(true))
 }
 
