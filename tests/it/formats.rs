@@ -17,11 +17,9 @@ fn report(name: &str) -> Value {
     report
 }
 
-/// The workloads in a folder that have a trace, each with its text.
+/// The workloads in a folder, each with its text.
 fn workloads(folder: &str) -> Vec<(String, String)> {
-    let sources = files(&format!("tests/gpu/workloads/{folder}"))
-        .into_iter()
-        .filter(|path| std::path::Path::new(&trace(path.file_stem().unwrap().to_str().unwrap())).exists());
+    let sources = files(&format!("tests/gpu/workloads/{folder}")).into_iter().filter(|path| path.is_file());
     assert!(sources.clone().count() >= 16);
     sources
         .map(|path| (path.file_stem().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(&path).unwrap()))
