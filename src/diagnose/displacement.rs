@@ -21,7 +21,8 @@ impl Displacement<'_> {
     }
 
     pub fn finding(&self, kind: &'static Kind, level: Level, summary: String) -> Finding {
-        Finding::new(kind, level, Some(self.by), summary).about(Some(self.home)).about(Some(self.here)).made(self.made)
+        let finding = Finding { moved: self.how, ..Finding::new(kind, level, Some(self.by), summary) };
+        finding.about(Some(self.home)).about(Some(self.here)).made(self.made)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Kind, MOST};
 use crate::event::{Name, Ordinal, Pid, Tid};
-use crate::world::{Context, ContextId, Mark};
+use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -56,6 +56,8 @@ pub struct Finding {
     pub inferred: Option<String>,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
     pub(super) causes: Vec<(Pid, u64)>,
+    /// How the cause moved the victim's stack, if that is what it did.
+    pub(super) moved: Option<Move>,
     pub(super) root: Root,
     pub(super) contexts: Vec<ContextId>,
     /// It only leads up to other kinds, and gives way to any other finding about its contexts.
@@ -79,6 +81,7 @@ impl Finding {
             fix: kind.fix.to_owned(),
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
+            moved: None,
             root: Root::Cause,
             contexts: Vec::new(),
             precursor: false,

@@ -122,9 +122,7 @@ impl Detector for UnbalancedStack {
 
     /// A push that broke a call but was popped after all only buried the context for a while.
     fn revise(&self, finding: &mut Finding, process: &Process) {
-        let Some((push, failed)) =
-            finding.cause.as_ref().filter(|cause| cause.origin.call.contains("Push")).zip(finding.failed.as_ref())
-        else {
+        let (Some(Move::Push), Some(push), Some(failed)) = (finding.moved, &finding.cause, &finding.failed) else {
             return;
         };
         let is_open = |thread: &Thread| {
