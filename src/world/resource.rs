@@ -2,7 +2,8 @@
 
 use super::{ContextId, Mark};
 use crate::event::{Handle, Name, ResourceKind, Role};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use std::collections::{BTreeMap, VecDeque};
 
 /// Freed resources that are remembered, to explain a later use.
@@ -46,7 +47,8 @@ impl Resource {
 pub struct Resources {
     /// Address ranges, which never overlap.
     memory: BTreeMap<Handle, Resource>,
-    handles: FxHashMap<Handle, Resource>,
+    /// Stored densely: making and freeing then walk through memory in order, and a checkpoint copies no gaps.
+    handles: IndexMap<Handle, Resource, FxBuildHasher>,
     tombstones: VecDeque<(Role, Handle, u64)>,
 }
 
@@ -116,7 +118,7 @@ impl Resources {
             _ if !same => {}
             Role::Memory => drop(self.memory.remove(&handle)),
             Role::Module => self.handles.retain(|_, r| r.handle != handle && r.within != handle),
-            _ => drop(self.handles.remove(&handle)),
+            _ => drop(self.handles.swap_remove(&handle)),
         }
     }
 
