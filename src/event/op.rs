@@ -91,6 +91,21 @@ pub enum ResourceKind {
 }
 
 impl ResourceKind {
+    /// In the order of their declaration.
+    pub const ALL: [Self; 11] = [
+        Self::Buffer,
+        Self::Pitched,
+        Self::Managed,
+        Self::Pooled,
+        Self::Virtual,
+        Self::Pinned,
+        Self::Stream,
+        Self::Event,
+        Self::Module,
+        Self::Function,
+        Self::Library,
+    ];
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Buffer => "buffer",
@@ -167,4 +182,10 @@ impl Op {
     pub fn is_ask(&self) -> bool {
         matches!(self, Op::Use { work: Work::Ask, .. })
     }
+}
+
+#[test]
+fn every_resource_kind_is_listed_in_order() {
+    let stored = (0u8..).map_while(|position| postcard::from_bytes::<ResourceKind>(&[position]).ok());
+    assert_eq!(stored.collect::<Vec<_>>(), ResourceKind::ALL);
 }

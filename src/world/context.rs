@@ -90,7 +90,8 @@ impl Context {
 pub struct Holding {
     /// Device memory only.
     pub bytes: u64,
-    pub counts: BTreeMap<ResourceKind, u64>,
+    /// By `ResourceKind`.
+    counts: [u32; ResourceKind::ALL.len()],
     /// The owner's first resource here.
     pub first: Mark,
 }
@@ -99,9 +100,15 @@ impl Holding {
     /// "512 MiB, 2 streams".
     pub fn describe(&self) -> String {
         let memory = (self.bytes > 0).then(|| text::bytes(self.bytes));
-        let others = self.counts.iter().filter(|(kind, _)| **kind >= ResourceKind::Pinned);
-        let others = others.map(|(kind, n)| text::count(*n, kind.noun()));
+        let others = ResourceKind::ALL.into_iter().zip(self.counts);
+        let others = others.filter(|(kind, n)| *kind >= ResourceKind::Pinned && *n > 0);
+        let others = others.map(|(kind, n)| text::count(u64::from(n), kind.noun()));
         memory.into_iter().chain(others).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn absorb(&mut self, other: &Holding) {
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.counts.iter_mut().zip(other.counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
     }
 }
 
@@ -119,21 +126,19 @@ impl Holdings {
         if resource.kind == ResourceKind::Function {
             return;
         }
-        let fresh = || Holding { bytes: 0, counts: BTreeMap::new(), first: resource.made.clone() };
+        let fresh = || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone() };
         let holding = self.0.entry(resource.made.owner().clone()).or_insert_with(fresh);
         holding.bytes = holding.bytes.saturating_add(resource.device_bytes());
-        *holding.counts.entry(resource.kind).or_default() += 1;
+        holding.counts[resource.kind as usize] += 1;
     }
 
     pub(super) fn remove(&mut self, resource: &Resource) {
         let Some(holding) = self.0.get_mut(resource.made.owner()) else { return };
-        let Some(count) = holding.counts.get_mut(&resource.kind) else { return };
+        let Some(left) = holding.counts[resource.kind as usize].checked_sub(1) else { return };
         holding.bytes = holding.bytes.saturating_sub(resource.device_bytes());
-        *count -= 1;
-        match (*count, holding.counts.len()) {
-            (0, 1) => drop(self.0.remove(resource.made.owner())),
-            (0, _) => drop(holding.counts.remove(&resource.kind)),
-            _ => {}
+        holding.counts[resource.kind as usize] = left;
+        if holding.counts.iter().all(|count| *count == 0) {
+            self.0.remove(resource.made.owner());
         }
     }
 }

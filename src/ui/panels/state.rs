@@ -153,10 +153,7 @@ pub fn contexts(processes: &[&Process], since: u64, width: u16) -> Lines {
 fn total(sum: &mut Option<Holding>, holding: &Holding) {
     match sum {
         None => *sum = Some(holding.clone()),
-        Some(sum) => {
-            sum.bytes = sum.bytes.saturating_add(holding.bytes);
-            holding.counts.iter().for_each(|(kind, count)| *sum.counts.entry(*kind).or_default() += count);
-        }
+        Some(sum) => sum.absorb(holding),
     }
 }
 
