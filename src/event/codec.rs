@@ -39,11 +39,23 @@ impl Packer {
         let elapsed = event.time.wrapping_sub(self.time) as i64;
         self.time = event.time;
         let record = (elapsed, event.pid, event.tid, origin, &event.what);
-        // Nearly every event is short, and writing to a vector byte by byte is slow.
-        match postcard::to_slice(&record, &mut [0; 64]) {
-            Ok(short) => self.bytes.extend_from_slice(short),
-            Err(_) => self.bytes.extend(postcard::to_stdvec(&record).expect("a vector takes any event")),
-        }
+        postcard::serialize_with_flavor(&record, Append(&mut self.bytes)).expect("a vector takes any event");
+    }
+}
+
+/// Appends byte by byte. Postcard's own writers call `memcpy` for each number, which costs more than its few bytes.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Append<'_> {
+    type Output = ();
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
     }
 }
 
