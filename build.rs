@@ -6,7 +6,8 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=src/agent");
-    println!("cargo::rerun-if-changed=src/event/wire");
+    println!("cargo::rerun-if-changed=src/event/wire.rs");
+    println!("cargo::rerun-if-changed=src/event/calls");
     println!("cargo::rustc-check-cfg=cfg(has_agent)");
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");
@@ -20,6 +21,7 @@ fn main() {
         "--crate-name=ctxtop_agent",
         "--crate-type=cdylib",
         "--edition=2024",
+        "--cfg=standalone",
         "--target",
         &target,
     ]);

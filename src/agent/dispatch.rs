@@ -1,77 +1,103 @@
-//! Gives each function its handler. Names are looked at once, here, so that a call runs only its own code.
+//! Gives each function its handler. Its row is looked at once, here, so that a call runs only its own code.
 
-use crate::hooks::Call;
-use crate::thread::{self, Thread};
-use crate::wire::{ARGS, Class, base_name};
-use crate::{calls, contexts, exit, stack, sys};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::compiler_fence;
-
-/// The most arguments that a short function takes.
-const SHORT: usize = 3;
-
-pub struct Handler {
-    pub function: extern "C" fn(Call) -> u32,
-    pub short: bool,
-}
+use crate::calls::{Arg, Class, Role, Row, Work};
+use crate::platform::hook_code::{Call, Handler, SHORT};
+use crate::platform::rarely;
+use crate::record::{contexts, resources, stack, work};
+use crate::session::EXIT_HAS_BEGUN;
+use crate::thread::{Thread, current};
+use crate::{exit, hooks, stubs};
+use std::sync::atomic::Ordering::Relaxed;
 
 macro_rules! handler {
-    ($arguments:expr, $body:expr) => {{
+    ($short:expr, $body:expr) => {{
         extern "C" fn function(call: Call) -> u32 {
-            enclose(call, $arguments, $body)
+            enclose(call, $short, $body)
         }
-        Handler { function, short: $arguments == SHORT }
+        Handler { function, short: $short, positions: [0; 2], offset: 0 }
     }};
 }
 
-pub fn handler(name: &str, class: Class) -> Handler {
-    match (class, base_name(name)) {
-        // Frameworks ask these before every launch.
-        (_, "cuCtxGetCurrent" | "cuCtxGetDevice" | "cuDevicePrimaryCtxGetState") => {
-            handler!(SHORT, |thread, call| calls::plain(thread, call, call.forward_short()))
+pub fn handler(row: &'static Row) -> Handler {
+    let is_short = row.integer_args().is_some_and(|count| count <= SHORT);
+    match row.class {
+        Class::Push => handler!(true, stack::push),
+        Class::Pop => handler!(true, stack::pop),
+        Class::Set => handler!(true, stack::set),
+        Class::Use(Work::Launch) => launch_handler(row),
+        Class::Use(Work::Copy) => handler!(false, work::copy),
+        Class::Use(Work::Sync) => handler!(false, work::sync),
+        // Frameworks ask several short questions before every launch.
+        Class::Init | Class::Use(Work::Ask | Work::Record | Work::Other) if is_short => {
+            handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))
         }
-        (Class::Plain | Class::Ask | Class::Init | Class::Runtime, _) => {
-            handler!(ARGS, |thread, call| calls::plain(thread, call, call.forward()))
+        Class::Init | Class::Use(Work::Ask | Work::Record | Work::Other) => {
+            handler!(false, |thread, call| work::plain(thread, call, Call::forward))
         }
-        (Class::Push, _) => handler!(SHORT, stack::push),
-        (Class::Pop, _) => handler!(SHORT, stack::pop),
-        (Class::Set, _) => handler!(SHORT, stack::set),
-        (Class::Launch, "cuGraphLaunch") => {
-            handler!(ARGS, |thread, call| calls::launch(thread, call, || (call.arg(0), call.arg(1))))
-        }
-        (Class::Launch, "cuLaunchKernelEx") => handler!(ARGS, calls::launch_configured),
-        (Class::Launch, _) => handler!(ARGS, |thread, call| calls::launch(thread, call, || (call.arg(0), call.arg(8)))),
-        (Class::Copy | Class::Sync, _) => handler!(ARGS, calls::work),
-        (Class::Make | Class::Lookup, _) => handler!(ARGS, calls::make),
-        (Class::Free, _) => handler!(ARGS, calls::free),
-        _ => handler!(ARGS, |thread, call| contexts::change(thread, call, call.class())),
+        Class::Make(kind) if kind.is_part() => handler!(false, resources::look_up),
+        Class::Make(_) => handler!(false, resources::make),
+        Class::Free(_) => handler!(false, resources::free),
+        Class::Retain | Class::Create => handler!(false, make_context),
+        Class::Release { .. }
+        | Class::Reset { .. }
+        | Class::SetFlags
+        | Class::Destroy
+        | Class::Attach
+        | Class::Detach
+        | Class::GreenCreate
+        | Class::GreenAlias
+        | Class::GreenDestroy => handler!(false, contexts::change),
     }
 }
 
-/// Counts the call, and marks the thread as inside it while `body` runs.
-#[inline(always)]
-fn enclose(call: Call, arguments: usize, body: impl FnOnce(&mut Thread, Call) -> u32) -> u32 {
-    if exit::has_begun()
-        && let Some(result) = exit::intercept(call)
+fn launch_handler(row: &'static Row) -> Handler {
+    let position = |arg| row.position(arg).map(|at| at as u8);
+    let mut handler = handler!(false, work::launch_on_stream);
+    handler.positions[work::STREAM] = position(Arg::Takes(Role::Stream)).unwrap_or(0);
+    if let Some((pointer, structure)) = row.structure()
+        && let Some(stream) = structure.fields.iter().find(|field| field.role == Role::Stream)
     {
-        return result;
+        handler = handler!(false, |thread, call| {
+            // SAFETY: the row says that this argument points to a structure with the stream at this offset.
+            unsafe { work::launch_configured(thread, call) }
+        });
+        (handler.positions[work::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
     }
-    let Some(thread) = thread::current() else { return call.forward() };
-    let slot = thread.slot;
-    slot.inside.store(u32::from(call.index()) + 1, Relaxed);
-    compiler_fence(SeqCst);
+    handler.positions[work::KERNEL] = position(Arg::Takes(Role::Function)).or(position(Arg::Graph)).unwrap_or(0);
+    handler
+}
+
+fn make_context(thread: &mut Thread, call: Call) -> u32 {
+    let result = contexts::change(thread, call);
+    if result == 0 {
+        exit::watch_main_thread(thread.tid);
+    }
+    result
+}
+
+/// Counts the call, and lends `body` the thread's state.
+#[inline(always)]
+fn enclose(call: Call, short: bool, body: impl FnOnce(&mut Thread, Call) -> u32) -> u32 {
+    // SAFETY: the driver's stub has just called us.
+    if EXIT_HAS_BEGUN.load(Relaxed) && unsafe { stubs::is_shut_down() } {
+        return exit::refuse(call);
+    }
+    let Some(mut entered) = current::enter(call) else {
+        return if short { call.forward_short() } else { call.forward() };
+    };
+    let (slot, session) = (entered.thread().slot, entered.thread().session);
     let calls = slot.calls.load(Relaxed).wrapping_add(1);
     slot.calls.store(calls, Relaxed);
     if calls.is_multiple_of(256) {
-        thread.session.check_lease();
-        thread::take_shortcut();
+        session.check_lease();
+        entered.take_shortcut();
     }
-    if thread.session.epoch.load(Relaxed) != 0 {
-        sys::rarely();
-        (0..arguments).for_each(|at| slot.args[at].store(call.arg(at), Relaxed));
+    if session.epoch.load(Relaxed) != 0 {
+        rarely();
+        let count = if short { SHORT } else { hooks::row(call.hook()).args.len() };
+        for (at, cell) in slot.args.iter().take(count).enumerate() {
+            cell.store(call.arg(at), Relaxed);
+        }
     }
-    let result = body(thread, call);
-    compiler_fence(SeqCst);
-    slot.inside.store(0, Relaxed);
-    result
+    body(entered.thread(), call)
 }

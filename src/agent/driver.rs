@@ -2,14 +2,17 @@
 
 use crate::hooks;
 use crate::wire::{PRIMARY_TABLE, PRIMARY_TABLE_ENTRY};
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 type Function = unsafe extern "C" fn(u64, u64, u64) -> u32;
 
 static GET_CURRENT: AtomicUsize = AtomicUsize::new(0);
+static GET_STATE: AtomicUsize = AtomicUsize::new(0);
 
 pub fn find() {
     GET_CURRENT.store(hooks::real("cuCtxGetCurrent"), Ordering::Relaxed);
+    GET_STATE.store(hooks::real("cuDevicePrimaryCtxGetState"), Ordering::Relaxed);
 }
 
 /// # Safety
@@ -26,7 +29,8 @@ unsafe fn call(address: usize, args: [u64; 3]) -> Option<()> {
 pub unsafe fn get(address: usize, argument: u64) -> Option<u64> {
     let mut answer = 0u64;
     // SAFETY: as the caller promises.
-    unsafe { call(address, [&raw mut answer as u64, argument, 0]) }.map(|()| answer)
+    unsafe { call(address, [&raw mut answer as u64, argument, 0]) }?;
+    Some(answer)
 }
 
 #[inline(always)]
@@ -38,7 +42,7 @@ pub fn current() -> Option<u64> {
 /// The current context's device. It fails if that context is dead.
 pub fn current_device() -> Option<u32> {
     // SAFETY: it takes only the place for its answer.
-    unsafe { get(hooks::real("cuCtxGetDevice"), 0) }.map(|device| device as u32)
+    Some(unsafe { get(hooks::real("cuCtxGetDevice"), 0) }? as u32)
 }
 
 pub fn pop() -> Option<u64> {
@@ -51,30 +55,41 @@ pub fn push(context: u64) {
     unsafe { call(hooks::real("cuCtxPushCurrent_v2"), [context, 0, 0]) };
 }
 
-pub fn device_count() -> u32 {
+/// None until CUDA has started.
+pub fn device_count() -> Option<u32> {
     // SAFETY: it takes only the place for its answer.
-    unsafe { get(hooks::real("cuDeviceGetCount"), 0) }.unwrap_or(0) as u32
+    Some(unsafe { get(hooks::real("cuDeviceGetCount"), 0) }? as u32)
 }
 
-/// A device's name, UUID and bytes of memory. What the driver does not tell stays zero.
-pub fn describe(device: u32) -> ([u8; 128], [u64; 2], u64) {
+/// What the driver does not tell stays zero.
+pub struct Device {
+    name: [u8; 128],
+    pub uuid: [u64; 2],
+    pub bytes: u64,
+}
+
+impl Device {
+    pub fn name(&self) -> &[u8] {
+        CStr::from_bytes_until_nul(&self.name).unwrap_or_default().to_bytes()
+    }
+}
+
+pub fn describe(device: u32) -> Device {
     let (mut name, mut uuid) = ([0u8; 128], [0u64; 2]);
     // SAFETY: each answer has a place of the size that the call is told, or documents.
     unsafe {
         call(hooks::real("cuDeviceGetName"), [name.as_mut_ptr() as u64, 127, device.into()]);
         call(hooks::real("cuDeviceGetUuid"), [uuid.as_mut_ptr() as u64, device.into(), 0]);
-        (name, uuid, get(hooks::real("cuDeviceTotalMem_v2"), device.into()).unwrap_or(0))
+        Device { name, uuid, bytes: get(hooks::real("cuDeviceTotalMem_v2"), device.into()).unwrap_or(0) }
     }
 }
 
 /// A primary's flags, and whether it is active.
 pub fn primary_state(device: u32) -> Option<(u32, bool)> {
-    static FUNCTION: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| hooks::real("cuDevicePrimaryCtxGetState"));
     let (mut flags, mut active) = (0u32, 0u32);
     // SAFETY: both answers have a place of the right size.
-    unsafe { call(*FUNCTION, [device.into(), &raw mut flags as u64, &raw mut active as u64]) }
-        .map(|()| (flags, active != 0))
+    unsafe { call(GET_STATE.load(Ordering::Relaxed), [device.into(), &raw mut flags as u64, &raw mut active as u64]) }?;
+    Some((flags, active != 0))
 }
 
 /// A primary's handle without a retain, as the runtime gets it.
@@ -84,7 +99,7 @@ pub fn primary_state(device: u32) -> Option<(u32, bool)> {
 pub unsafe fn primary_handle(device: u32) -> Option<u64> {
     // SAFETY: as the caller promises.
     unsafe {
-        let table = get(hooks::real("cuGetExportTable"), PRIMARY_TABLE.as_ptr() as u64).filter(|table| *table != 0)?;
-        get(*(table as *const usize).add(PRIMARY_TABLE_ENTRY), device.into())
+        let table = get(hooks::real("cuGetExportTable"), PRIMARY_TABLE.as_ptr() as u64)?;
+        if table == 0 { None } else { get(*(table as *const usize).add(PRIMARY_TABLE_ENTRY), device.into()) }
     }
 }

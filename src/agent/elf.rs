@@ -1,17 +1,58 @@
 //! The objects that are loaded in this process: their segments, exports and imports.
 
-use crate::sys::{self, LoadedObject};
-use std::ffi::{CStr, c_int, c_void};
+use crate::platform::PAGE;
+use crate::platform::elf::*;
+use crate::platform::threads::{TimedMutex, Uninterrupted};
+use std::ffi::CStr;
 use std::ops::Range;
+use std::slice;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-#[repr(C)]
-pub struct Symbol {
-    name: u32,
-    info: u8,
-    other: u8,
-    section: u16,
-    value: usize,
-    pub size: usize,
+/// Held across `fork`, so that a child inherits none of the loader's and the unwinder's locks from us.
+pub static FORK_LOCK: TimedMutex = TimedMutex::new();
+static LOAD_COUNT: AtomicPtr<AtomicU64> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Runs `work` while no thread forks. A forking thread keeps the lock while other libraries' fork
+/// handlers wait for their own locks, which this thread may hold, so after a while `work` runs without.
+pub fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    let _guard = Uninterrupted::begin();
+    let held = FORK_LOCK.lock_within(100_000_000);
+    let result = work();
+    if held {
+        // SAFETY: it was taken above.
+        unsafe { FORK_LOCK.unlock() };
+    }
+    result
+}
+
+pub fn prepare() {
+    LOAD_COUNT.store(find_load_count().unwrap_or(0) as *mut AtomicU64, Relaxed);
+}
+
+/// Asks the loader how many objects it has loaded. Until that changes, an address stays in its object.
+pub fn count_loads() -> u64 {
+    let mut loads = 0;
+    each_object(&mut |object| {
+        loads = object.loads;
+        false
+    });
+    loads
+}
+
+/// The same with no lock, where the loader's own count was found.
+#[inline(always)]
+pub fn loads() -> u64 {
+    // SAFETY: it is null, or an aligned word of the loader's, which is never unloaded.
+    match unsafe { LOAD_COUNT.load(Relaxed).as_ref() } {
+        Some(count) => count.load(Relaxed),
+        None => count_loads_slowly(),
+    }
+}
+
+#[cold]
+fn count_loads_slowly() -> u64 {
+    without_forks(count_loads)
 }
 
 pub struct Object {
@@ -25,56 +66,35 @@ pub struct Object {
     dynamic: usize,
 }
 
-/// Calls `visit` for each object, while none can be unloaded, until it returns false.
-fn each(mut visit: impl FnMut(&LoadedObject) -> bool) {
-    extern "C" fn step(object: &LoadedObject, _size: usize, data: *mut c_void) -> c_int {
-        // SAFETY: `data` is the closure that `each` passed, and it outlives the iteration.
-        let visit = unsafe { &mut *data.cast::<&mut dyn FnMut(&LoadedObject) -> bool>() };
-        c_int::from(!visit(object))
-    }
-    let mut visit: &mut dyn FnMut(&LoadedObject) -> bool = &mut visit;
-    // SAFETY: `step` expects exactly this pointer.
-    unsafe { sys::dl_iterate_phdr(step, (&raw mut visit).cast()) };
+/// An exported function.
+pub struct Export {
+    pub name: &'static str,
+    pub code: &'static [u8],
 }
 
+/// Calls `visit` for each object, while none can be unloaded.
 pub fn visit(mut visit: impl FnMut(Object)) {
-    each(|loaded| {
+    each_object(&mut |loaded| {
         visit(Object::from(loaded));
         true
     });
-}
-
-/// Changes whenever an object is loaded or unloaded.
-pub fn edition() -> u64 {
-    let mut edition = 0;
-    each(|loaded| {
-        edition = loaded.adds + loaded.subs;
-        false
-    });
-    edition
 }
 
 impl From<&LoadedObject> for Object {
     fn from(loaded: &LoadedObject) -> Object {
         // SAFETY: the loader hands out a C string and `count` headers.
         let (path, headers) =
-            unsafe { (CStr::from_ptr(loaded.name), std::slice::from_raw_parts(loaded.headers, loaded.count.into())) };
-        let mut object = Object {
-            path: path.to_bytes().to_vec(),
-            bias: loaded.bias,
-            code: Vec::new(),
-            data: Vec::new(),
-            sealed: 0..0,
-            dynamic: 0,
-        };
+            unsafe { (CStr::from_ptr(loaded.name), slice::from_raw_parts(loaded.headers, loaded.count.into())) };
+        let (path, bias) = (path.to_bytes().to_vec(), loaded.bias);
+        let mut object = Object { path, bias, code: Vec::new(), data: Vec::new(), sealed: 0..0, dynamic: 0 };
         for header in headers {
-            let start = loaded.bias.wrapping_add(header.address as usize);
-            let range = start..start.wrapping_add(header.size as usize);
+            let start = bias.wrapping_add(header.address);
+            let end = start.wrapping_add(header.size);
             match header.kind {
-                1 if header.flags & 1 != 0 => object.code.push(range),
-                1 if header.flags & 2 != 0 => object.data.push(range),
-                2 => object.dynamic = start,
-                0x6474_e552 => object.sealed = range.start & !(sys::PAGE - 1)..range.end & !(sys::PAGE - 1),
+                PT_LOAD if header.flags & PF_X != 0 => object.code.push(start..end),
+                PT_LOAD if header.flags & PF_W != 0 => object.data.push(start..end),
+                PT_DYNAMIC => object.dynamic = start,
+                PT_GNU_RELRO => object.sealed = start & !(PAGE - 1)..end & !(PAGE - 1),
                 _ => {}
             }
         }
@@ -83,8 +103,8 @@ impl From<&LoadedObject> for Object {
 }
 
 impl Object {
-    pub fn file_name(&self) -> &[u8] {
-        self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+    pub fn is_named(&self, prefix: &str) -> bool {
+        self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default().starts_with(prefix.as_bytes())
     }
 
     pub fn has_code(&self, address: usize) -> bool {
@@ -95,97 +115,123 @@ impl Object {
         self.data.iter().any(|range| range.contains(&address))
     }
 
-    fn tag(&self, wanted: u64) -> Option<usize> {
-        let mut entry = Some(self.dynamic as *const [u64; 2]).filter(|entry| !entry.is_null())?;
-        // SAFETY: the dynamic section of a loaded object is a list that ends with tag 0.
-        unsafe {
-            while (*entry)[0] != wanted {
-                entry = Some(entry.add(1)).filter(|_| (*entry)[0] != 0)?;
-            }
-            Some((*entry)[1] as usize)
+    /// # Safety
+    /// The object stays loaded for as long as its tables, or anything from them, are used.
+    pub unsafe fn tables(&self) -> Tables<'_> {
+        let first = self.dynamic as *const Dynamic;
+        if first.is_null() {
+            return Tables { object: self, entries: &[] };
         }
+        let mut count = 0;
+        // SAFETY: the dynamic section of a loaded object is a list that ends with DT_NULL.
+        unsafe {
+            while (*first.add(count)).tag != DT_NULL {
+                count += 1;
+            }
+            Tables { object: self, entries: slice::from_raw_parts(first, count) }
+        }
+    }
+}
+
+/// The dynamic section of an object that stays loaded.
+pub struct Tables<'a> {
+    object: &'a Object,
+    entries: &'static [Dynamic],
+}
+
+impl Tables<'_> {
+    fn value(&self, tag: u64) -> Option<usize> {
+        Some(self.entries.iter().find(|entry| entry.tag == tag)?.value)
     }
 
     /// The loader makes most of these absolute, but not in a read-only dynamic section.
-    fn table(&self, tag: u64) -> Option<usize> {
-        self.tag(tag).map(|address| if address < self.bias { address + self.bias } else { address })
+    fn address(&self, tag: u64) -> Option<usize> {
+        let (address, bias) = (self.value(tag)?, self.object.bias);
+        Some(if address < bias { address + bias } else { address })
     }
 
     fn symbol_count(&self) -> Option<usize> {
-        // SAFETY: both hash tables are as the loader itself reads them.
+        // SAFETY: both hash tables are read as the loader itself reads them.
         unsafe {
-            if let Some(hash) = self.table(4) {
-                return Some(*(hash as *const u32).add(1) as usize);
+            if let Some(table) = self.address(DT_HASH) {
+                return Some((*(table as *const HashTable)).symbols as usize);
             }
-            let hash = self.table(0x6fff_fef5)? as *const u32;
-            let (buckets, first) = (
-                std::slice::from_raw_parts(hash.add(4 + 2 * *hash.add(2) as usize), *hash as usize),
-                *hash.add(1) as usize,
-            );
-            let mut last = Some(*buckets.iter().max()? as usize).filter(|last| *last >= first)?;
-            while *buckets.as_ptr_range().end.add(last - first) & 1 == 0 {
+            let table = self.address(DT_GNU_HASH)? as *const GnuHashTable;
+            let buckets = table.add(1).cast::<u64>().add((*table).filter_words as usize).cast::<u32>();
+            let buckets = slice::from_raw_parts(buckets, (*table).buckets as usize);
+            let first = (*table).first_symbol as usize;
+            let mut last = (*buckets.iter().max()? as usize).checked_sub(first)?;
+            // A chain's last entry has its lowest bit set.
+            while *buckets.as_ptr_range().end.add(last) & 1 == 0 {
                 last += 1;
             }
-            Some(last + 1)
+            Some(first + last + 1)
         }
     }
 
-    /// Looks symbols up by index. The object must stay loaded for as long as they are used.
-    fn symbols(&self) -> Option<impl Fn(usize) -> (&'static CStr, &'static Symbol)> {
-        let (names, symbols) = (self.table(5)?, self.table(6)? as *const Symbol);
-        // SAFETY: callers take the index from this object's own hash table or relocations.
-        Some(move |index| unsafe {
-            (CStr::from_ptr((names + (*symbols.add(index)).name as usize) as *const _), &*symbols.add(index))
-        })
+    /// # Safety
+    /// `offset` is from this object's own tables.
+    unsafe fn name(&self, offset: usize) -> Option<&'static str> {
+        // SAFETY: as the caller promises.
+        unsafe { CStr::from_ptr((self.address(DT_STRTAB)? + offset) as *const _) }.to_str().ok()
     }
 
-    /// The functions that it exports, with their machine code.
-    pub fn exports(&self) -> Vec<(&'static str, &'static [u8])> {
-        let Some((symbol, count)) = self.symbols().zip(self.symbol_count()) else { return Vec::new() };
-        let code = |(name, symbol): (&'static CStr, &Symbol)| {
-            let start = self.bias + symbol.value;
-            let defined = symbol.info & 15 == 2
-                && symbol.section != 0
-                && self.has_code(start)
-                && self.has_code(start + symbol.size.max(1) - 1);
-            // SAFETY: the range lies in a code segment, which is readable.
-            Some((
-                name.to_str().ok()?,
-                defined.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, symbol.size) })?,
-            ))
-        };
-        (0..count).map(symbol).filter_map(code).collect()
+    /// # Safety
+    /// `index` is from this object's own hash table or relocations.
+    unsafe fn symbol(&self, index: usize) -> Option<(&'static str, &'static Symbol)> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let symbol = &*(self.address(DT_SYMTAB)? as *const Symbol).add(index);
+            Some((self.name(symbol.name as usize)?, symbol))
+        }
+    }
+
+    pub fn exports(&self) -> Vec<Export> {
+        let mut exports = Vec::new();
+        for index in 0..self.symbol_count().unwrap_or(0) {
+            // SAFETY: the hash table counts the symbols.
+            let Some((name, symbol)) = (unsafe { self.symbol(index) }) else { continue };
+            let start = self.object.bias + symbol.value;
+            let in_code = self.object.has_code(start) && self.object.has_code(start + symbol.size.max(1) - 1);
+            if symbol.is_function() && symbol.is_defined() && in_code {
+                // SAFETY: the range lies in a code segment, which is readable.
+                exports.push(Export { name, code: unsafe { slice::from_raw_parts(start as *const u8, symbol.size) } });
+            }
+        }
+        exports
+    }
+
+    fn relocations(&self, start: u64, size: u64) -> &'static [Relocation] {
+        let (Some(start), Some(size)) = (self.address(start), self.value(size)) else { return &[] };
+        // SAFETY: the dynamic section gives the table's place and its size in bytes.
+        unsafe { slice::from_raw_parts(start as *const Relocation, size / size_of::<Relocation>()) }
     }
 
     /// The places from which it takes the addresses of imported functions with this prefix.
-    pub fn imports(&self, prefix: &[u8]) -> Vec<(&'static str, usize)> {
-        let Some(symbol) = self.symbols() else { return Vec::new() };
+    pub fn imports(&self, prefix: &str) -> Vec<(&'static str, usize)> {
         // The relative relocations come first, name no symbol, and are nearly all of a big library's.
-        let tables = [(23, 2, 0), (7, 8, self.tag(0x6fff_fff9).unwrap_or(0))].into_iter().filter_map(
-            |(start, size, skipped)| {
-                // SAFETY: the dynamic section gives the table's place and its size in bytes.
-                unsafe { std::slice::from_raw_parts(self.table(start)? as *const [usize; 3], self.tag(size)? / 24) }
-                    .get(skipped..)
-            },
-        );
-        let import = |[place, info, _]: &[usize; 3]| {
-            let (name, found) = Some(info >> 32).filter(|_| matches!(info & 0xffff_ffff, 6 | 7)).map(&symbol)?;
-            Some((
-                name.to_str().ok().filter(|name| found.section == 0 && name.as_bytes().starts_with(prefix))?,
-                self.bias + place,
-            ))
-        };
-        tables.flatten().filter_map(import).collect()
+        let general = self.relocations(DT_RELA, DT_RELASZ).iter().skip(self.value(DT_RELACOUNT).unwrap_or(0));
+        let mut imports = Vec::new();
+        for relocation in self.relocations(DT_JMPREL, DT_PLTRELSZ).iter().chain(general) {
+            if relocation.is_import()
+                // SAFETY: the index is the relocation's own.
+                && let Some((name, symbol)) = unsafe { self.symbol(relocation.symbol as usize) }
+                && !symbol.is_defined()
+                && name.starts_with(prefix)
+            {
+                imports.push((name, self.object.bias + relocation.place));
+            }
+        }
+        imports
     }
 
-    pub fn needs(&self, prefix: &[u8]) -> bool {
-        let Some(names) = self.table(5) else { return false };
-        // SAFETY: the dynamic section ends with tag 0, and a needed library's name is a C string.
-        unsafe {
-            let entries = (0..).map(|at| *(self.dynamic as *const [usize; 2]).add(at)).take_while(|[tag, _]| *tag != 0);
-            entries
-                .filter(|[tag, _]| *tag == 1)
-                .any(|[_, name]| CStr::from_ptr((names + name) as *const _).to_bytes().starts_with(prefix))
+    pub fn needs(&self, prefix: &str) -> bool {
+        for entry in self.entries {
+            // SAFETY: such an entry's value is the offset of a name.
+            if entry.tag == DT_NEEDED && unsafe { self.name(entry.value) }.unwrap_or_default().starts_with(prefix) {
+                return true;
+            }
         }
+        false
     }
 }

@@ -1,81 +1,74 @@
-//! A forked child must never write to its parent's region. It gets its own at its first driver call.
+//! The handlers around a fork. They keep who forked, for a child that goes on to call CUDA.
 
-use crate::session::{Lane, Session, lock};
-use crate::unwind::{self, FORK_LOCK, Return};
-use crate::wire::{Hints, Record, Site, kind, state};
-use crate::{hooks, python, sys, thread};
-use std::cell::Cell;
+use crate::child::{self, Fork};
+use crate::elf::FORK_LOCK;
+use crate::platform::threads::{self, Uninterrupted};
+use crate::platform::{hook_code, process};
+use crate::session::{EXIT_HAS_BEGUN, Session};
+use crate::thread::current;
+use crate::{driver, heap, python, stubs, unwind};
 use std::sync::Once;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-struct Fork {
-    parent: u32,
-    tid: u32,
-    native: Vec<Return>,
-    python: Vec<python::Frame>,
-}
-
-thread_local! {
-    static FORKING: Cell<*mut Fork> = const { Cell::new(std::ptr::null_mut()) };
-}
-
-/// In a child that has no session yet, the fork that made it.
-static ORIGIN: AtomicPtr<Fork> = AtomicPtr::new(std::ptr::null_mut());
+/// The pointer of the thread that holds `FORK_LOCK` for a fork, and what it noted.
+static FORKING_THREAD: AtomicUsize = AtomicUsize::new(0);
+static FORK: AtomicPtr<Fork> = AtomicPtr::new(std::ptr::null_mut());
 
 pub fn prepare() {
     static PREPARED: Once = Once::new();
-    // SAFETY: the handlers are plain functions, and the agent is never unloaded.
-    PREPARED.call_once(|| _ = unsafe { sys::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) });
+    PREPARED.call_once(|| _ = process::at_fork(before, in_parent, in_child));
+}
+
+/// The driver calls the agent from inside its first `cuInit`, which may fail afterwards.
+fn cuda_has_started() -> bool {
+    let has_devices = Session::current().is_some_and(|session| !session.region.used_devices().is_empty());
+    has_devices || child::inherits_cuda() || stubs::are_hooked() && driver::device_count().is_some()
 }
 
 extern "C" fn before() {
     // A fork from inside a hook, by the driver or a signal handler, may already hold the lock.
-    if thread::is_inside_hook() {
+    if current::is_inside_hook() || heap::is_low() {
         return;
     }
-    let _errno = sys::Errno::keep();
-    FORK_LOCK.acquire();
-    let fork =
-        Fork { parent: std::process::id(), tid: sys::tid(), native: unwind::callers(0), python: python::frames() };
-    FORKING.set(Box::into_raw(Box::new(fork)));
+    let _guard = Uninterrupted::begin();
+    FORK_LOCK.lock();
+    let fork = Fork {
+        parent: std::process::id(),
+        tid: threads::tid(),
+        cuda_had_started: cuda_has_started(),
+        native: unwind::callers(0),
+        python: python::frames(),
+    };
+    FORK.store(Box::into_raw(Box::new(fork)), Relaxed);
+    FORKING_THREAD.store(threads::thread_pointer(), Relaxed);
 }
 
 fn finish() -> Option<Box<Fork>> {
-    let fork = Some(FORKING.replace(std::ptr::null_mut())).filter(|fork| !fork.is_null())?;
-    FORK_LOCK.release();
-    // SAFETY: `before` made it from a box, and it has just been taken out of the cell.
-    Some(unsafe { Box::from_raw(fork) })
+    FORKING_THREAD.compare_exchange(threads::thread_pointer(), 0, Relaxed, Relaxed).ok()?;
+    // SAFETY: this thread ran `before`, which made the box and took the lock.
+    unsafe {
+        let fork = Box::from_raw(FORK.load(Relaxed));
+        FORK_LOCK.unlock();
+        Some(fork)
+    }
 }
 
 extern "C" fn in_parent() {
-    let _errno = sys::Errno::keep();
+    let _guard = Uninterrupted::begin();
     finish();
 }
 
 extern "C" fn in_child() {
-    let _errno = sys::Errno::keep();
-    let (fork, parent) = (finish(), Session::replace(None));
-    if let Some(parent) = parent {
+    let _guard = Uninterrupted::begin();
+    let mut is_awaited = true;
+    if let Some(parent) = Session::replace(None) {
         parent.abandon();
+        // Nobody is waiting for the children of a process that was merely attached to.
+        is_awaited = !parent.leased.load(Relaxed);
     }
-    // Nobody is waiting for the children of a process that was merely attached to.
-    match fork.filter(|_| parent.is_none_or(|parent| !parent.leased.load(Ordering::Relaxed))) {
-        Some(fork) => ORIGIN.store(Box::into_raw(fork), Ordering::Release),
-        None => hooks::open_gate(crate::exit::has_begun()),
+    match finish() {
+        Some(fork) if is_awaited => child::set_origin(fork),
+        _ => hook_code::open_gate(EXIT_HAS_BEGUN.load(Relaxed)),
     }
-}
-
-pub fn open_child_session() -> Option<&'static Session> {
-    let fork = Some(ORIGIN.swap(std::ptr::null_mut(), Ordering::Acquire)).filter(|fork| !fork.is_null())?;
-    // SAFETY: `in_child` made it from a box, and the swap gave it to this thread alone.
-    let fork = unsafe { Box::from_raw(fork) };
-    let session = Session::open(false, Hints::default())?;
-    let mut interner = lock(&session.interner);
-    let site = Site { native: interner.native(&fork.native), python: interner.python(&fork.python) };
-    drop(interner);
-    let mut record = Record { tid: fork.tid, kind: kind::FORK, site, ..Record::default() };
-    record.args[0] = fork.parent.into();
-    session.write().add(Lane::Lifecycle, record);
-    session.publish(state::HOOKED);
-    Some(session)
 }

@@ -1,88 +1,92 @@
 //! The library inside the watched process. It records; it does not judge.
 //!
 //! `build.rs` compiles it on its own, with the standard library only, and embeds it in ctxtop.
+//! A module imports only from the groups above its own.
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 #![allow(unsafe_code)]
 
-mod attach;
+#[path = "../event/calls/mod.rs"]
 mod calls;
-mod contexts;
-mod dispatch;
-mod driver;
-mod elf;
-mod exit;
-mod fork;
 mod hash;
-mod hooks;
-mod python;
-mod session;
-mod share;
-mod shortcut;
-mod sites;
-mod stack;
-mod stubs;
-mod sys;
-mod thread;
-mod unwind;
-#[path = "../event/wire/mod.rs"]
+#[path = "../event/wire.rs"]
 mod wire;
 
-use session::Session;
+mod platform;
+
+mod elf;
+mod heap;
+mod hooks;
+mod python;
+mod refcounts;
+mod region;
+mod syncs;
+mod writer;
+
+mod driver;
+mod interner;
+mod runtime;
+mod stubs;
+mod unwind;
+
+mod session;
+
+mod child;
+mod tables;
+
+mod thread;
+
+mod fork;
+mod record;
+
+mod exit;
+
+mod dispatch;
+
+mod install;
+
+mod attach;
+
+use platform::threads::Uninterrupted;
+use platform::{hook_code, process};
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::sync::Mutex;
-use wire::{kind, state};
-
-/// Held while hooks are installed, since `cuInit` and an attach can race. True once they are in.
-static INSTALLED: Mutex<bool> = Mutex::new(false);
-
-/// Hooks the driver and opens a session, unless one is running. Returns the session if it is new.
-fn start(attached: bool, hints: wire::Hints) -> Option<&'static Session> {
-    let mut installed = session::lock(&INSTALLED);
-    if Session::current().is_some_and(|session| session.state() == state::HOOKED) {
-        return None;
-    }
-    let session = Session::open(attached, hints)?;
-    if !*installed {
-        python::find();
-        *installed = stubs::install(session);
-        if *installed {
-            thread::prepare();
-            fork::prepare();
-            exit::prepare();
-        }
-    }
-    session.publish(if *installed { state::HOOKED } else { state::UNKNOWN_STUBS });
-    installed.then_some(session)
-}
+use std::sync::atomic::Ordering::Relaxed;
+use wire::{Record, kind};
 
 /// The driver calls this inside the first `cuInit`, because `CUDA_INJECTION64_PATH` names us.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> i32 {
-    let _errno = sys::Errno::keep();
+    let guard = Uninterrupted::begin();
     let earlier = std::env::var_os(wire::CHAIN_VARIABLE);
     let waited = attach::stop_waiting();
+    drop(guard);
     // The displaced tool goes first, so that its own calls are not taken for the program's.
     let answer = earlier.and_then(chain).unwrap_or(1);
-    if let Some(session) = start(false, waited.unwrap_or_default()) {
-        session.leased.store(waited.is_some(), std::sync::atomic::Ordering::Relaxed);
-        hooks::open_gate(true);
-        if let (Some(thread), Some(hook)) = (thread::current(), hooks::index_of("cuInit")) {
-            let site = thread.site_uncached();
-            thread
-                .record(session::Lane::Lifecycle, wire::Record { kind: kind::CALL, hook, site, ..Default::default() });
-        }
+    let _guard = Uninterrupted::begin();
+    if let Some(session) = install::start(false, waited.unwrap_or_default(), attach::entry()) {
+        session.leased.store(waited.is_some(), Relaxed);
+        hook_code::open_gate(true);
+        record_init();
     }
     answer
 }
 
+fn record_init() {
+    let (Some(mut entered), Some(hook)) = (thread::current::enter_outside_hooks(), hooks::find("cuInit")) else {
+        return;
+    };
+    let thread = entered.thread();
+    let site = thread.sites.here();
+    thread.record(writer::Lane::Lifecycle, Record { hook, site, ..Record::new(kind::UNTIMED_CALL, &[]) });
+    exit::watch_main_thread(thread.tid);
+}
+
 fn chain(path: OsString) -> Option<i32> {
-    let path = CString::new(path.into_vec()).ok().filter(|path| !path.is_empty())?;
-    // SAFETY: this is what the driver would have done with the library that the user named.
-    unsafe {
-        let library = Some(sys::dlopen(path.as_ptr(), sys::RTLD_LAZY)).filter(|library| !library.is_null())?;
-        let entry = sys::dlsym(library, c"InitializeInjection".as_ptr());
-        let entry = std::mem::transmute::<*mut std::ffi::c_void, Option<extern "C" fn() -> i32>>(entry)?;
-        Some(entry())
+    let path = CString::new(path.into_vec()).ok()?;
+    if path.is_empty() {
+        return None;
     }
+    // SAFETY: this is what the driver would have done with the library that the user named.
+    let initialise = unsafe { process::load_function(&path, c"InitializeInjection") }?;
+    Some(initialise())
 }

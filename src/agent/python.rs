@@ -4,7 +4,7 @@
 //! GIL. Only interpreter functions that merely read are called.
 
 use crate::hash::mix;
-use crate::sys;
+use crate::platform::process;
 use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -81,7 +81,7 @@ unsafe fn word(address: usize) -> usize {
 }
 
 fn locate() -> Option<Interpreter> {
-    let symbol = |name: &CStr| Some(sys::global(name)).filter(|address| *address != 0);
+    let symbol = |name: &CStr| Some(process::global(name)?.start);
     // SAFETY: these symbols have had the same types in every CPython 3.
     unsafe {
         let version = std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
@@ -95,9 +95,7 @@ fn locate() -> Option<Interpreter> {
         if symbol(c"_Py_MergeZeroLocalRefcount").is_some() || symbol(c"_Py_NegativeRefcount").is_some() {
             return None;
         }
-        let eval = symbol(c"_PyEval_EvalFrameDefault")?;
-        let mut found = std::ptr::null();
-        sys::dladdr1(eval as *const _, &mut [0; 4], &raw mut found, 1);
+
         Some(Interpreter {
             layout: layout(minor)?,
             is_initialised: std::mem::transmute::<usize, extern "C" fn() -> c_int>(symbol(c"Py_IsInitialized")?),
@@ -109,7 +107,7 @@ fn locate() -> Option<Interpreter> {
             )?),
             code_type: symbol(c"PyCode_Type")?,
             string_type: symbol(c"PyUnicode_Type")?,
-            eval_loop: eval..eval + found.as_ref().map_or(0, |symbol| symbol.size),
+            eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
         })
     }
 }

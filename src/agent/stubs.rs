@@ -1,16 +1,17 @@
 //! Finds the dispatch slot behind each of the driver's exports, and swaps it.
 //!
-//! An export is `cmpl $0x321cba00, flag; je deinitialised; ...; call or jmp *slot`. That is
-//! undocumented, so each stub is verified, and nothing is written unless the essential ones all pass.
+//! The stubs' shape is undocumented, so each is verified, and nothing is written unless the essential ones all pass.
 
-use crate::elf::{self, Object};
+use crate::calls::Row;
+use crate::elf::{self, Export, Object};
 use crate::hooks;
-use crate::session::Session;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use crate::platform::hook_code::{self, Handler};
+use crate::platform::memory::{self, ReadOnly};
+use crate::platform::{PAGE, stub_code};
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
-/// The flag has this value once the driver has shut down.
-pub const SHUT_DOWN: u32 = 0x321c_ba00;
 /// Without these we could not follow a stack or a reference, and would tell lies.
 const ESSENTIAL: [&str; 9] = [
     "cuInit",
@@ -24,77 +25,133 @@ const ESSENTIAL: [&str; 9] = [
     "cuDevicePrimaryCtxRelease",
 ];
 
-pub struct Stub {
-    pub name: &'static str,
-    pub flag: usize,
-    /// Where the compared constant is in the code.
-    pub constant: usize,
-    pub slot: usize,
+/// Its name and addresses are valid for as long as its driver is loaded.
+struct Stub {
+    name: &'static str,
+    flag: usize,
+    constant: usize,
+    slot: usize,
 }
 
-pub static HOOKED: OnceLock<Vec<Stub>> = OnceLock::new();
+/// The stubs of the driver that was hooked last. They are leaked.
+static HOOKED: AtomicPtr<Vec<Stub>> = AtomicPtr::new(std::ptr::null_mut());
 
-/// The address that the 32-bit displacement at `at` means, in an instruction that ends at `end`.
-fn target(code: &[u8], at: usize, end: usize) -> Option<usize> {
-    let displacement = i32::from_le_bytes(code.get(at..at + 4)?.try_into().ok()?);
-    Some((code.as_ptr() as usize + end).wrapping_add_signed(displacement as isize))
+fn hooked() -> &'static [Stub] {
+    // SAFETY: the pointer is null or valid for ever.
+    unsafe { HOOKED.load(Acquire).as_ref() }.map_or(&[], Vec::as_slice)
 }
 
-fn read(driver: &Object, name: &'static str, code: &[u8]) -> Option<Stub> {
-    let code = code.get(..code.len().min(400))?;
-    let compare = code
-        .windows(10)
-        .position(|bytes| bytes.starts_with(&[0x81, 0x3d]) && bytes.ends_with(&SHUT_DOWN.to_le_bytes()))?;
-    let flag = target(code, compare + 2, compare + 10).filter(|flag| driver.has_data(*flag))?;
-    let is_slot = |slot: &usize| {
-        // SAFETY: the address is aligned and lies in the driver's data.
-        slot.is_multiple_of(8)
-            && driver.has_data(*slot)
-            && !driver.sealed.contains(slot)
-            && unsafe { *(*slot as *const usize) } >= crate::sys::PAGE
-    };
-    let calls = (compare + 10..code.len()).filter(|at| matches!(code.get(*at..at + 2), Some([0xff, 0x15 | 0x25])));
-    let slot = calls.filter_map(|at| target(code, at + 2, at + 6)).find(is_slot)?;
-    Some(Stub { name, flag, constant: code.as_ptr() as usize + compare + 6, slot })
+/// What a slot holds, if the address can be one of this object's slots.
+fn slot_value(driver: &Object, slot: usize) -> Option<usize> {
+    if !slot.is_multiple_of(size_of::<usize>()) || !driver.has_data(slot) || driver.sealed.contains(&slot) {
+        return None;
+    }
+    // SAFETY: the address is aligned, and lies in the data of an object that is being visited.
+    let value = unsafe { *(slot as *const usize) };
+    (value >= PAGE).then_some(value)
+}
+
+fn read(driver: &Object, export: &Export) -> Option<Stub> {
+    let shape = stub_code::read(export.code)?;
+    let slot = shape.slots.into_iter().find(|slot| slot_value(driver, *slot).is_some())?;
+    driver.has_data(shape.flag).then_some(Stub { name: export.name, flag: shape.flag, constant: shape.constant, slot })
 }
 
 /// The loaded driver's exports, and those of them whose stub we understand.
-pub fn survey() -> (Vec<(&'static str, &'static [u8])>, Vec<Stub>) {
-    let mut best = (Vec::new(), Vec::new());
-    elf::visit(|object| {
-        if object.file_name().starts_with(b"libcuda.so") {
-            let mut exports = object.exports();
-            exports.retain(|(name, _)| name.starts_with("cu") && !name.starts_with("cudbg"));
-            let stubs: Vec<Stub> = exports.iter().filter_map(|(name, code)| read(&object, name, code)).collect();
-            if stubs.len() >= best.1.len() {
-                best = (exports, stubs);
-            }
-        }
-    });
-    best
+#[derive(Default)]
+pub struct Driver {
+    pub exports: Vec<Export>,
+    stubs: Vec<Stub>,
 }
 
-/// Returns whether the hooks are in place.
-pub fn install(session: &Session) -> bool {
-    let (exports, mut stubs) = survey();
-    let flag = stubs.iter().find(|stub| stub.name == "cuInit").map(|stub| stub.flag);
-    stubs.retain(|stub| Some(stub.flag) == flag);
-    let understood = ESSENTIAL.iter().all(|name| stubs.iter().any(|stub| stub.name == *name));
-    session.region.header.exports.store(exports.len() as u64, Ordering::Relaxed);
-    session.region.header.slots.store(stubs.len() as u64, Ordering::Relaxed);
-    if !understood {
-        return false;
+impl Driver {
+    pub fn find() -> Driver {
+        let mut best = Driver::default();
+        elf::visit(|object| {
+            if !object.is_named("libcuda.so") {
+                return;
+            }
+            // SAFETY: a program does not unload the driver while it starts or uses CUDA.
+            let mut found = Driver { exports: unsafe { object.tables() }.exports(), stubs: Vec::new() };
+            found.exports.retain(|export| export.name.starts_with("cu") && !export.name.starts_with("cudbg"));
+            for export in &found.exports {
+                found.stubs.extend(read(&object, export));
+            }
+            if found.stubs.len() >= best.stubs.len() {
+                best = found;
+            }
+        });
+        let flag = best.stub("cuInit").map(|stub| stub.flag);
+        best.stubs.retain(|stub| Some(stub.flag) == flag);
+        best
     }
-    // Two names for one function share a slot, which must be swapped only once.
-    stubs.sort_by_key(|stub| (stub.slot, std::cmp::Reverse(stub.name)));
-    let slots = stubs.chunk_by(|a, b| a.slot == b.slot).filter_map(<[Stub]>::first);
-    // SAFETY: `read` found each slot aligned and writable, and other threads only ever load it.
-    let slots = slots.map(|stub| (stub.name, unsafe { AtomicUsize::from_ptr(stub.slot as *mut usize) }));
-    let swaps: Vec<_> =
-        slots.filter_map(|(name, slot)| Some((slot, hooks::add(name, slot.load(Ordering::Relaxed))?))).collect();
-    crate::driver::find();
-    for (slot, thunk) in swaps {
-        slot.store(thunk, Ordering::Release);
+
+    fn stub(&self, name: &str) -> Option<&Stub> {
+        self.stubs.iter().find(|stub| stub.name == name)
     }
-    HOOKED.set(stubs).is_ok()
+
+    pub fn stub_count(&self) -> usize {
+        self.stubs.len()
+    }
+
+    pub fn is_understood(&self) -> bool {
+        ESSENTIAL.iter().all(|name| self.stub(name).is_some())
+    }
+
+    /// Swaps every slot. The gate must be shut until the agent is ready for calls.
+    pub fn hook(mut self, handler: fn(&'static Row) -> Handler) {
+        // Two names for one function share a slot, which must be swapped only once.
+        self.stubs.sort_by_key(|stub| (stub.slot, Reverse(stub.name)));
+        let is_reloaded = !hooked().is_empty();
+        let mut last_slot = 0;
+        for stub in &self.stubs {
+            if std::mem::replace(&mut last_slot, stub.slot) == stub.slot {
+                continue;
+            }
+            let known = if is_reloaded { hooks::find(stub.name) } else { None };
+            let Some(hook) = known.or_else(|| hooks::take(stub.name)) else { continue };
+            // SAFETY: `read` found the slot aligned and writable, it holds the export's real function,
+            // and other threads only ever load it.
+            unsafe {
+                let slot = AtomicUsize::from_ptr(stub.slot as *mut usize);
+                if let Some(thunk) = hooks::arm(hook, slot.load(Relaxed), handler(hooks::row(hook))) {
+                    slot.store(thunk, Release);
+                }
+            }
+        }
+        HOOKED.store(Box::leak(Box::new(self.stubs)), Release);
+    }
+}
+
+/// False before the hooks are in, and once the driver that had them has been unloaded.
+pub fn are_hooked() -> bool {
+    let Some(stub) = hooked().first() else { return false };
+    let mut found = false;
+    elf::visit(|object| found |= slot_value(&object, stub.slot).is_some_and(hook_code::contains));
+    found
+}
+
+/// # Safety
+/// The hooked driver is still loaded.
+pub unsafe fn is_shut_down() -> bool {
+    let Some(stub) = hooked().first() else { return false };
+    // SAFETY: the flag lies in that driver's data.
+    unsafe { (stub.flag as *const u32).read_volatile() == stub_code::SHUT_DOWN }
+}
+
+/// Changes the constant that each stub compares with, so that it calls its slot even after shutdown.
+///
+/// # Safety
+/// The hooked driver is still loaded, and the hooks now give the answer that its stubs would have given.
+pub unsafe fn keep_open() {
+    let places: Vec<usize> = hooked().iter().map(|stub| stub.constant).collect();
+    let (Some(first), Some(last)) = (places.iter().min(), places.iter().max()) else { return };
+    // SAFETY: the places are in the driver's code, and one byte changes atomically under running code.
+    unsafe {
+        memory::while_writable(*first..*last + 1, ReadOnly::Code, || {
+            for place in &places {
+                AtomicU8::from_ptr(*place as *mut u8).store(1, Relaxed);
+            }
+        });
+    }
 }

@@ -5,7 +5,7 @@ mod symbols;
 
 pub use owner::{Program, under_root};
 
-use crate::event::{Author, Caller, Frame, Name, Origin};
+use crate::event::{Author, Caller, Frame, Holder, Name, Origin};
 use owner::{Part, Paths};
 use std::sync::Arc;
 use symbols::Symbols;
@@ -33,66 +33,78 @@ pub struct Blamer {
 }
 
 fn is_exit(frame: &Frame) -> bool {
-    let in_libc = frame.module.as_deref().is_some_and(|module| crate::text::file_name(module).starts_with("libc"));
+    let in_libc = crate::text::file_name(frame.module.as_deref().unwrap_or_default()).starts_with("libc");
     in_libc && matches!(frame.function.as_deref(), Some("exit" | "__GI_exit" | "__run_exit_handlers"))
 }
 
+/// A frame, with whose code it is.
+type Placed = (Arc<Frame>, Part);
+
+/// Going outwards from the call, the owner is the first frame that is not a go-between. Returns its depth too.
+fn owner_of(program: &Program, frames: &[Placed]) -> (Name, Author, u32) {
+    let (mut outermost_vendor, mut through_binding) = (None, false);
+    for (depth, (frame, part)) in (0..).zip(frames) {
+        match part {
+            Part::Owner(owner, author) => return (owner.clone(), *author, depth),
+            Part::Vendor => outermost_vendor = Some(frame.module.as_deref().unwrap_or_default()),
+            Part::Binding => through_binding = true,
+            _ => {}
+        }
+    }
+    match outermost_vendor {
+        _ if frames.is_empty() => ("unknown".into(), Author::Vendor, 0),
+        Some(module) if !through_binding => (owner::library_name(module), Author::Vendor, 0),
+        _ => (program.name.clone(), Author::User, 0),
+    }
+}
+
 impl Blamer {
-    /// Going outwards from the call, the owner is the first frame that is not a go-between.
-    pub fn blame(&mut self, program: &Program, call: Name, stack: &Stack) -> Blamed {
-        let mut frames: Vec<(Arc<Frame>, Part)> = Vec::new();
+    /// The stack's frames, and whether they lie under C's `exit`.
+    fn frames(&mut self, program: &Program, stack: &Stack) -> (Vec<Placed>, bool) {
+        let mut frames = Vec::new();
         for (object, address) in &stack.native {
             let part = self.paths.native(program, object);
-            if part != Part::Hidden {
-                let resolved = self.symbols.native(program, object, *address, &part);
-                frames.extend(resolved.into_iter().map(|frame| (frame.clone(), part.refined(&frame))));
+            if part == Part::Hidden {
+                continue;
             }
-        }
-        // Whoever called `exit` is not responsible for what the handlers do.
-        let exit = frames.iter().position(|(frame, _)| is_exit(frame));
-        frames.truncate(exit.unwrap_or(frames.len()));
-        if !stack.python.is_empty() && exit.is_none() {
-            frames.retain(|(_, part)| *part != Part::Interpreter);
-            for (file, function, line) in &stack.python {
-                let part = self.paths.python(program, file);
-                frames.push((self.symbols.python(program, file, function, *line, part.is_users()), part));
-            }
-        }
-
-        let responsible = frames.iter().find_map(|(_, part)| match part {
-            Part::Owner(owner, author) => Some((owner.clone(), *author)),
-            _ => None,
-        });
-        let (owner, author) =
-            responsible.unwrap_or_else(|| match frames.iter().rfind(|(_, part)| *part == Part::Vendor) {
-                _ if frames.is_empty() => ("unknown".into(), Author::Vendor),
-                Some((frame, _)) if frames.iter().all(|(_, part)| *part != Part::Binding) => {
-                    (owner::library_name(frame.module.as_deref().unwrap_or_default()), Author::Vendor)
+            for frame in self.symbols.native(program, object, *address, &part) {
+                // Whoever called `exit` is not responsible for what the handlers do.
+                if is_exit(&frame) {
+                    return (frames, true);
                 }
-                _ => (program.name.clone(), Author::User),
-            });
-        // Each copy of the runtime lives in one object, whoever happens to call it.
-        let direct = frames.first().filter(|(frame, part)| *part != Part::Binding && !owner::is_driver_binding(frame));
-        let holder = match direct.and_then(|(frame, part)| Some((frame.module.as_ref()?, part))) {
-            Some((module, Part::Vendor)) => Caller::runtime_of(module),
-            Some((module, _)) => module.clone(),
-            None => owner.clone(),
-        };
-        // A static runtime in a stripped object has no names to know it by. But unlike the object's
-        // own code, it reaches the driver without importing from it.
-        let nameless = direct
-            .filter(|(frame, _)| frame.function.is_none() && exit.is_some())
-            .and_then(|(frame, _)| frame.module.as_deref());
-        let author = if nameless.is_some_and(|module| !self.symbols.imports(program, module, &call)) {
-            Author::Vendor
-        } else {
-            author
-        };
-        let depth = frames.iter().position(|(_, part)| matches!(part, Part::Owner(..))).unwrap_or(0) as u32;
-        let caller = Caller { owner, holder, author, inferred: false, depth };
-        Blamed {
-            origin: Origin { call, caller, frames: frames.into_iter().map(|(frame, _)| frame).collect() },
-            under_exit: exit.is_some(),
+                frames.push((frame.clone(), part.refined(&frame)));
+            }
         }
+        if !stack.python.is_empty() {
+            frames.retain(|(_, part)| *part != Part::Interpreter);
+        }
+        for (file, function, line) in &stack.python {
+            let part = self.paths.python(program, file);
+            frames.push((self.symbols.python(program, file, function, *line, part.is_users()), part));
+        }
+        (frames, false)
+    }
+
+    pub fn blame(&mut self, program: &Program, call: Name, stack: &Stack) -> Blamed {
+        let (frames, under_exit) = self.frames(program, stack);
+        let (owner, mut author, depth) = owner_of(program, &frames);
+        let mut holder = Holder::Direct(owner.clone());
+        if let Some((frame, part)) = frames.first()
+            && let Some(module) = &frame.module
+            && *part != Part::Binding
+            && !owner::is_driver_binding(module)
+        {
+            // Each copy of the runtime lives in one object, whoever happens to call it.
+            holder =
+                if *part == Part::Vendor { Holder::Runtime(module.clone()) } else { Holder::Direct(module.clone()) };
+            // A static runtime in a stripped object has no names to know it by. But unlike the object's
+            // own code, it reaches the driver without importing from it.
+            if under_exit && frame.function.is_none() && !self.symbols.imports(program, module, &call) {
+                author = Author::Vendor;
+            }
+        }
+        let caller = Caller { owner, holder, author, inferred: false, depth };
+        let frames = frames.into_iter().map(|(frame, _)| frame).collect();
+        Blamed { origin: Origin { call, caller, frames }, under_exit }
     }
 }

@@ -17,16 +17,24 @@ pub struct Program {
 
 /// Where we can open a process's `path`, given its file system if that is not ours.
 pub fn under_root(root: Option<&Path>, path: &Path) -> PathBuf {
-    root.map_or_else(|| path.to_owned(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+    match root {
+        Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
+        None => path.to_owned(),
+    }
 }
 
 impl Program {
     /// A program's name from its command line: for Python, the script or module that it runs.
     /// None for code on the command line, as in a spawned worker, which is named after its parent.
     pub fn name_from(arguments: &[String]) -> Option<Name> {
-        let first = file_name(arguments.first().filter(|first| !first.is_empty())?);
-        let mut rest = arguments.iter().skip(1).filter(|_| first.starts_with("python"));
-        while let Some(argument) = rest.next() {
+        let mut rest = arguments.iter();
+        let first = file_name(rest.next()?);
+        if first.is_empty() {
+            return None;
+        }
+        while first.starts_with("python")
+            && let Some(argument) = rest.next()
+        {
             match argument.as_str() {
                 "-c" => return None,
                 "-W" | "-X" => drop(rest.next()),
@@ -71,7 +79,7 @@ impl Part {
     /// What one frame of the object is. A static runtime is NVIDIA's, in whatever object it lies.
     pub fn refined(&self, frame: &Frame) -> Part {
         let function = frame.function.as_deref().unwrap_or_default();
-        let is_runtime = ["libcudart_static", "__cuda", "cudart::"].iter().any(|prefix| function.starts_with(prefix))
+        let is_runtime = starts_with_any(function, &["libcudart_static", "__cuda", "cudart::"])
             || function.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase)) && !frame.user;
         match self {
             Part::Owner(..) | Part::Extension(_) if is_runtime => Part::Vendor,
@@ -99,11 +107,50 @@ pub fn library_name(path: &str) -> Name {
     name.find(".so.").map_or(name, |at| &name[..at + 3]).into()
 }
 
-/// Whether the frame is in NVIDIA's Python bindings, outside the runtime that they carry.
-pub fn is_driver_binding(frame: &Frame) -> bool {
-    frame.module.as_deref().is_some_and(|module| {
-        (module.contains("/cuda/bindings/") || module.contains("/cuda/core/")) && !file_name(module).contains("runtime")
-    })
+/// Whether an object is one of NVIDIA's Python bindings, outside the runtime that they carry.
+pub fn is_driver_binding(module: &str) -> bool {
+    (module.contains("/cuda/bindings/") || module.contains("/cuda/core/")) && !file_name(module).contains("runtime")
+}
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The top-level entries that the packages in a folder have put there.
+fn installed_in(folder: &Path) -> HashSet<String> {
+    let mut installed = HashSet::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten().take(2000) {
+        let record = entry.path().join("RECORD");
+        if entry.file_name().as_encoded_bytes().ends_with(b".dist-info") && record.is_file() {
+            for line in std::fs::read_to_string(record).unwrap_or_default().lines() {
+                installed.extend(line.split(['/', ',']).next().map(str::to_owned));
+            }
+        }
+    }
+    installed
+}
+
+/// The project that an entry of a folder of packages belongs to.
+fn project_name<'a>(program: &Program, folder: &Path, entry: &'a str) -> &'a str {
+    let mut name = entry.split(['.', '-']).next().unwrap_or(entry);
+    while let Some((project, word)) = name.rsplit_once('_')
+        && !project.is_empty()
+        && PACKAGING_WORDS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x'))
+    {
+        name = project;
+    }
+    // `jaxlib` is a part of `jax`, but `matplotlib` is no part of anything.
+    match name.strip_suffix("lib") {
+        Some(project) if !project.is_empty() && program.locate(&folder.join(project)).is_dir() => project,
+        _ => name,
+    }
+}
+
+/// Whether a library comes from the system's packages or conda's.
+fn is_from_distribution(program: &Program, path: &str) -> bool {
+    let in_conda =
+        Path::new(path).ancestors().nth(2).is_some_and(|prefix| program.locate(&prefix.join("conda-meta")).is_dir());
+    in_conda || starts_with_any(path, &["/usr/lib", "/lib"])
 }
 
 #[derive(Default)]
@@ -118,21 +165,7 @@ impl Paths {
         if folder.ends_with("site-packages") || folder.ends_with("dist-packages") {
             return true;
         }
-        let installed = self.installed.entry(program.locate(folder)).or_insert_with_key(|folder| {
-            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(2000);
-            let records = entries
-                .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(b".dist-info"))
-                .map(|entry| entry.path().join("RECORD"));
-            let records: Vec<String> =
-                records.filter(|record| record.is_file()).flat_map(std::fs::read_to_string).collect();
-            records
-                .iter()
-                .flat_map(|record| record.lines())
-                .filter_map(|line| line.split(['/', ',']).next())
-                .map(str::to_owned)
-                .collect()
-        });
-        installed.contains(entry)
+        self.installed.entry(program.locate(folder)).or_insert_with_key(|folder| installed_in(folder)).contains(entry)
     }
 
     /// The part that a file plays if it is in an installed package.
@@ -142,65 +175,54 @@ impl Paths {
         for component in Path::new(path).components() {
             if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
         }
-        let mut places = plain.ancestors().filter_map(|place| {
-            Some((place.parent().filter(|folder| folder.is_absolute())?, place.file_name()?.to_string_lossy()))
-        });
-        let (folder, top) = places.find(|(folder, entry)| self.is_installed(program, folder, entry))?;
-        let mut name = top.split(['.', '-']).next()?;
-        while let Some((project, word)) = name.rsplit_once('_').filter(|(project, _)| !project.is_empty()) {
-            if !PACKAGING_WORDS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x')) {
-                break;
+        for place in plain.ancestors() {
+            let (folder, entry) = (place.parent()?, place.file_name()?.to_string_lossy());
+            if folder.is_absolute() && self.is_installed(program, folder, &entry) {
+                return Some(match project_name(program, folder, &entry) {
+                    "nvidia" | "cuda" => Part::Vendor,
+                    name if BINDINGS.contains(&name) => Part::Binding,
+                    name => Part::Owner(name.into(), Author::Package),
+                });
             }
-            name = project;
         }
-        // `jaxlib` is a part of `jax`, but `matplotlib` is no part of anything.
-        name = name
-            .strip_suffix("lib")
-            .filter(|project| !project.is_empty() && program.locate(&folder.join(project)).is_dir())
-            .unwrap_or(name);
-        Some(match name {
-            "nvidia" | "cuda" => Part::Vendor,
-            _ if BINDINGS.contains(&name) => Part::Binding,
-            _ => Part::Owner(name.into(), Author::Package),
-        })
+        None
     }
 
     pub fn native(&mut self, program: &Program, object: &[u8]) -> Part {
         let path = &*String::from_utf8_lossy(object);
         let name = file_name(path);
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let is_extension = name.contains(".cpython-") || name.contains(".abi3.");
-        match () {
-            _ if starts(&["libcuda.so", wire::AGENT_PREFIX]) => Part::Hidden,
-            _ if starts(&VENDOR_LIBRARIES) => Part::Vendor,
-            _ if starts(&BINDINGS) => Part::Binding,
-            _ if path.is_empty() || starts(&SYSTEM_LIBRARIES) || path.contains("/lib-dynload/") => Part::System,
-            _ if name.starts_with("libpython") || path == program.executable && program.is_python() => {
-                Part::Interpreter
-            }
-            _ if path == program.executable => Part::Owner(program.name.clone(), Author::User),
-            _ => self.package(program, path).unwrap_or_else(|| {
-                let in_conda = Path::new(path)
-                    .ancestors()
-                    .nth(2)
-                    .is_some_and(|prefix| program.locate(&prefix.join("conda-meta")).is_dir());
-                match in_conda || path.starts_with("/usr/lib") || path.starts_with("/lib") {
-                    _ if is_extension => Part::Extension(program.name.clone()),
-                    true => Part::Owner(library_name(path), Author::Package),
-                    false => Part::Owner(library_name(path), Author::User),
-                }
-            }),
+        if starts_with_any(name, &["libcuda.so", wire::AGENT_PREFIX]) {
+            Part::Hidden
+        } else if starts_with_any(name, &VENDOR_LIBRARIES) {
+            Part::Vendor
+        } else if starts_with_any(name, &BINDINGS) {
+            Part::Binding
+        } else if path.is_empty() || starts_with_any(name, &SYSTEM_LIBRARIES) || path.contains("/lib-dynload/") {
+            Part::System
+        } else if name.starts_with("libpython") || path == program.executable && program.is_python() {
+            Part::Interpreter
+        } else if path == program.executable {
+            Part::Owner(program.name.clone(), Author::User)
+        } else if let Some(part) = self.package(program, path) {
+            part
+        } else if name.contains(".cpython-") || name.contains(".abi3.") {
+            Part::Extension(program.name.clone())
+        } else if is_from_distribution(program, path) {
+            Part::Owner(library_name(path), Author::Package)
+        } else {
+            Part::Owner(library_name(path), Author::User)
         }
     }
 
     pub fn python(&mut self, program: &Program, file: &str) -> Part {
-        let typed = ["<string>", "<stdin", "<ipython", "<python-input", "<console>"]
-            .iter()
-            .any(|prefix| file.starts_with(prefix));
-        let standard =
-            file.contains("/lib/python3") || file.contains("/lib64/python3") || file.starts_with('<') && !typed;
-        self.package(program, file)
-            .unwrap_or_else(|| if standard { Part::System } else { Part::Owner(program.name.clone(), Author::User) })
+        let is_typed = starts_with_any(file, &["<string>", "<stdin", "<ipython", "<python-input", "<console>"]);
+        let is_standard =
+            file.contains("/lib/python3") || file.contains("/lib64/python3") || file.starts_with('<') && !is_typed;
+        match self.package(program, file) {
+            Some(part) => part,
+            None if is_standard => Part::System,
+            None => Part::Owner(program.name.clone(), Author::User),
+        }
     }
 }
 

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 const LARGEST_SOURCE: u64 = 4 << 20;
 /// Past this many frames or source files, the caches start over.
-const REMEMBERED: (usize, usize) = (200_000, 64);
+const REMEMBERED_FRAMES: usize = 200_000;
+const REMEMBERED_SOURCES: usize = 64;
 /// Code that is compiled into the user's objects without being theirs.
 const BORROWED_SOURCES: [&str; 7] =
     ["/usr/include/", "/include/c++/", "/lib/gcc/", "/rustc/", "/include/cuda", "/include/crt/", "tmpxft_"];
@@ -32,7 +33,21 @@ struct Sources(HashMap<PathBuf, Vec<String>>);
 
 /// The watched process chose the path, and opening a pipe or a device could block for ever.
 fn file_size(path: &Path) -> Option<u64> {
-    std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file).map(|metadata| metadata.len())
+    let metadata = std::fs::metadata(path).ok()?;
+    metadata.is_file().then_some(metadata.len())
+}
+
+fn source_lines(path: &Path) -> Option<Vec<String>> {
+    if file_size(path)? > LARGEST_SOURCE {
+        return None;
+    }
+    let bytes = std::fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).lines().map(|line| text::shorten(line.trim(), 160).into_owned()).collect())
+}
+
+fn load_object(path: &Path) -> Option<Loader> {
+    file_size(path)?;
+    Loader::new(path).ok()
 }
 
 impl Sources {
@@ -42,16 +57,13 @@ impl Sources {
         if !["py", "pyx", "c", "cc", "cpp", "cxx", "cu", "h", "hh", "hpp", "cuh", "rs", "f90"].contains(&ending) {
             return None;
         }
-        if self.0.len() >= REMEMBERED.1 {
+        if self.0.len() >= REMEMBERED_SOURCES {
             self.0.clear();
         }
-        let lines = self.0.entry(program.locate(Path::new(file))).or_insert_with_key(|path| {
-            let bytes = file_size(path).filter(|size| *size <= LARGEST_SOURCE).and_then(|_| std::fs::read(path).ok());
-            String::from_utf8_lossy(&bytes.unwrap_or_default())
-                .lines()
-                .map(|line| text::shorten(line.trim(), 160).into_owned())
-                .collect()
-        });
+        let lines = self
+            .0
+            .entry(program.locate(Path::new(file)))
+            .or_insert_with_key(|path| source_lines(path).unwrap_or_default());
         Some(lines.get(line.checked_sub(1)? as usize)?.as_str().into())
     }
 }
@@ -63,25 +75,32 @@ fn function_name(name: &str) -> Name {
 /// One frame, or several where functions were inlined. Debug information is read only if `detailed`.
 fn resolve(loader: &Loader, address: u64, detailed: bool) -> Vec<Frame> {
     let mut frames = Vec::new();
-    let mut found = detailed.then(|| loader.find_frames(address).ok()).flatten();
-    while let Some(Ok(Some(frame))) = found.as_mut().map(|found| found.next()) {
-        let (file, line) =
-            frame.location.map_or((None, None), |location| (location.file.map(Name::from), location.line));
-        let function = frame.function.and_then(|function| function.raw_name().ok().map(|name| function_name(&name)));
-        frames.push(Frame { function, file, line, ..Frame::default() });
+    if detailed && let Ok(mut found) = loader.find_frames(address) {
+        while let Ok(Some(inlined)) = found.next() {
+            let mut frame = Frame::default();
+            if let Some(location) = inlined.location {
+                (frame.file, frame.line) = (location.file.map(Name::from), location.line);
+            }
+            if let Some(function) = inlined.function
+                && let Ok(name) = function.raw_name()
+            {
+                frame.function = Some(function_name(&name));
+            }
+            frames.push(frame);
+        }
     }
-    if frames.is_empty() {
-        frames.push(Frame::default());
-    }
-    if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_none()) {
+    let mut outermost = frames.pop().unwrap_or_default();
+    if outermost.function.is_none() {
         outermost.function = loader.find_symbol(address).map(function_name);
     }
+    frames.push(outermost);
     frames
 }
 
 /// The CUDA functions that the object at `path` takes from others.
 fn cuda_imports(path: &Path) -> Option<Vec<String>> {
-    let file = ReadCache::new(file_size(path).and_then(|_| std::fs::File::open(path).ok())?);
+    file_size(path)?;
+    let file = ReadCache::new(std::fs::File::open(path).ok()?);
     let object = object::File::parse(&file).ok()?;
     let names = object.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
     Some(names.filter(|name| name.starts_with("cu")).map(str::to_owned).collect())
@@ -95,46 +114,46 @@ impl Symbols {
     }
 
     pub fn native(&mut self, program: &Program, object: &[u8], address: u32, part: &Part) -> Vec<Arc<Frame>> {
-        if self.native.len() >= REMEMBERED.0 {
+        if self.native.len() >= REMEMBERED_FRAMES {
             self.native.clear();
             self.objects.clear();
             self.imports.clear();
         }
-        let path = program.locate(Path::new(OsStr::from_bytes(object)));
-        let frames = self.native.entry((path, address)).or_insert_with_key(|(path, _)| {
-            let loader = self
-                .objects
-                .entry(path.clone())
-                .or_insert_with(|| file_size(path).and_then(|_| Loader::new(path).ok()));
-            let detailed = matches!(part, Part::Owner(..) | Part::Extension(_));
-            let frames = loader
-                .as_ref()
-                .map_or_else(|| vec![Frame::default()], |loader| resolve(loader, address.into(), detailed));
-            let module = (!object.is_empty()).then(|| Name::from(String::from_utf8_lossy(object)));
-            let complete = |frame: Frame| {
-                let own =
-                    frame.file.as_deref().zip(frame.line).filter(|(file, _)| {
-                        part.is_users() && !BORROWED_SOURCES.iter().any(|mark| file.contains(mark))
-                    });
-                let (user, source) =
-                    (own.is_some(), own.and_then(|(file, line)| self.sources.line(program, file, line)));
-                Arc::new(Frame { module: module.clone(), user, source, ..frame })
-            };
-            frames.into_iter().map(complete).collect()
-        });
-        frames.clone()
+        let key = (program.locate(Path::new(OsStr::from_bytes(object))), address);
+        if let Some(frames) = self.native.get(&key) {
+            return frames.clone();
+        }
+        let resolved = match self.objects.entry(key.0.clone()).or_insert_with_key(|path| load_object(path)) {
+            Some(loader) => resolve(loader, address.into(), matches!(part, Part::Owner(..) | Part::Extension(_))),
+            None => vec![Frame::default()],
+        };
+        let mut frames = Vec::new();
+        for mut frame in resolved {
+            if !object.is_empty() {
+                frame.module = Some(String::from_utf8_lossy(object).into());
+            }
+            if let (Some(file), Some(line)) = (&frame.file, frame.line)
+                && part.is_users()
+                && !BORROWED_SOURCES.iter().any(|mark| file.contains(mark))
+            {
+                (frame.user, frame.source) = (true, self.sources.line(program, file, line));
+            }
+            frames.push(Arc::new(frame));
+        }
+        self.native.insert(key, frames.clone());
+        frames
     }
 
     pub fn python(&mut self, program: &Program, file: &str, function: &str, line: u32, user: bool) -> Arc<Frame> {
-        if self.python.len() >= REMEMBERED.0 {
+        if self.python.len() >= REMEMBERED_FRAMES {
             self.python.clear();
         }
         let frame = self.python.entry((file.to_owned(), function.to_owned(), line)).or_insert_with(|| {
-            let source = user.then(|| self.sources.line(program, file, line)).flatten();
+            let source = if user { self.sources.line(program, file, line) } else { None };
             Arc::new(Frame {
                 function: Some(function.into()),
                 file: Some(file.into()),
-                line: Some(line).filter(|line| *line > 0),
+                line: (line > 0).then_some(line),
                 module: None,
                 source,
                 user,

@@ -1,9 +1,9 @@
 //! Fills a region from arbitrary bytes, as a watched process could, and reads it.
 
 use super::decode;
-use super::pump::Item;
+use super::poller::Item;
+use super::reader::Reader;
 use super::region::View;
-use super::tap::Tap;
 use crate::event::wire::{self, Record, Region, Site};
 use crate::event::{Ending, Event, Pid, What};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
@@ -51,8 +51,9 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
     Record {
         sequence,
         time: word(site),
+        began: word(hook),
         tid: u32::from(result >> 6),
-        kind: if kind < 128 { wire::kind::CALL } else { u16::from(kind % 18) },
+        kind: if kind < 128 { wire::kind::CALL } else { u16::from(kind % 20) },
         hook: u16::from(hook % 20),
         result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)],
         site: Site::unpack(word(site)),
@@ -63,16 +64,20 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
 /// Each twelve bytes are a record, a stray write or a look by the reader.
 pub fn events(bytes: &[u8]) -> Vec<Event> {
     let file = region_file(wire::VERSION, true);
-    let (mut tap, mut raw) = (Tap::new(View::open(&file).unwrap().unwrap()), Vec::new());
-    let view = tap.view.clone();
+    let (mut reader, mut raw) = (Reader::new(View::open(&file).unwrap().unwrap()), Vec::new());
+    let view = reader.view.clone();
     let region = view.region();
-    region.text.iter().zip(NAMES.bytes()).for_each(|(cell, byte)| cell.store(byte, Relaxed));
-    region.hooks.iter().zip(NAMES.match_indices('\0')).for_each(|(cell, (at, _))| cell.store(at as u32 + 1, Relaxed));
+    for (cell, byte) in region.text.iter().zip(NAMES.bytes()) {
+        cell.store(byte, Relaxed);
+    }
+    for (cell, (at, _)) in region.hooks.iter().zip(NAMES.match_indices('\0')) {
+        cell.store(at as u32 + 1, Relaxed);
+    }
     for chunk in bytes.as_chunks::<12>().0 {
         match *chunk {
             [250..=255, ..] => {
-                tap.drain(false, &mut raw);
-                tap.look_at_stacks(&mut raw);
+                reader.drain(false, &mut raw);
+                reader.look_at_stacks(&mut raw);
             }
             [220..250, table, at, low, high, ..] => {
                 let place = TABLES[usize::from(table) % TABLES.len()] + 8 * usize::from(at);
@@ -85,15 +90,15 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
             }
         }
     }
-    tap.drain(true, &mut raw);
-    tap.autopsy(Ending::Signalled(libc::SIGSEGV), &mut raw);
-    tap.count(&mut raw);
+    reader.drain(true, &mut raw);
+    reader.read_unrecorded(Ending::Signalled(libc::SIGSEGV), &mut raw);
+    reader.count(&mut raw);
     let ((items, backlog), (sink, events)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
-    for item in [Item::Tapped { parent: None, view }, Item::Raw(raw), Item::Event(What::Ended(Ending::Unknown))] {
+    for item in [Item::Region { parent: None, view }, Item::Raw(raw), Item::Event(What::Ended(Ending::Unknown))] {
         items.send((Pid(1), item)).unwrap();
     }
     drop(items);
-    decode::run(&backlog, Box::new(move |batch| sink.send(batch).unwrap()));
+    decode::run(&backlog, 0, Box::new(move |batch| sink.send(batch).unwrap()));
     events.iter().flatten().collect()
 }
 

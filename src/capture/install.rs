@@ -31,7 +31,8 @@ fn file_name() -> String {
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    let path = PathBuf::from(std::env::var_os(name)?);
+    path.is_absolute().then_some(path)
 }
 
 /// Whether a library in this folder can be loaded.
@@ -48,29 +49,37 @@ pub fn allows_code(_: &Path) -> bool {
 
 /// Whether only we and root can rename or replace what is in this folder, or any above it.
 fn is_guarded(folder: &Path) -> bool {
-    let guarded = |folder: &Path| {
-        fs::metadata(folder).is_ok_and(|found| {
-            [0, geteuid().as_raw()].contains(&found.uid()) && (found.mode() & 0o002 == 0 || found.mode() & 0o1000 != 0)
-        })
-    };
-    folder.canonicalize().is_ok_and(|folder| folder.ancestors().all(guarded))
+    let Ok(folder) = folder.canonicalize() else { return false };
+    for above in folder.ancestors() {
+        let Ok(found) = fs::metadata(above) else { return false };
+        let is_open = found.mode() & 0o002 != 0 && found.mode() & 0o1000 == 0;
+        if is_open || ![0, geteuid().as_raw()].contains(&found.uid()) {
+            return false;
+        }
+    }
+    true
+}
+
+/// Makes the folder if need be, and says whether it is ours alone and can hold a library.
+fn is_usable(folder: &Path) -> bool {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok();
+    let Ok(found) = fs::symlink_metadata(folder) else { return false };
+    let private = found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0;
+    made && private && is_guarded(folder) && allows_code(folder) && tempfile::tempfile_in(folder).is_ok()
 }
 
 /// A folder of ours that outlives this run, under the user's cache or else a shared folder.
 pub fn lasting_folder() -> Result<PathBuf> {
-    let cache =
-        variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))).map(|cache| cache.join("ctxtop"));
-    let shared = [std::env::temp_dir()]
-        .into_iter()
-        .chain(SHARED_FOLDERS.map(PathBuf::from))
-        .map(|folder| folder.join(format!("ctxtop-{}", geteuid())));
-    let usable = |folder: &PathBuf| {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok();
-        let private = fs::symlink_metadata(folder)
-            .is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0);
-        made && private && is_guarded(folder) && allows_code(folder) && tempfile::tempfile_in(folder).is_ok()
-    };
-    cache.into_iter().chain(shared).find(usable).context(
+    let mut folders = Vec::new();
+    match (variable("XDG_CACHE_HOME"), variable("HOME")) {
+        (Some(cache), _) => folders.push(cache.join("ctxtop")),
+        (None, Some(home)) => folders.push(home.join(".cache/ctxtop")),
+        (None, None) => {}
+    }
+    for shared in [std::env::temp_dir()].into_iter().chain(SHARED_FOLDERS.map(PathBuf::from)) {
+        folders.push(shared.join(format!("ctxtop-{}", geteuid())));
+    }
+    folders.into_iter().find(|folder| is_usable(folder)).context(
         "no private folder can hold the agent. Set XDG_CACHE_HOME to a folder of yours that is not mounted noexec",
     )
 }
@@ -109,17 +118,18 @@ fn is_named_by_a_process(folder: &Path) -> bool {
 
 /// Removes the folders of ctxtops that were killed, or whose programs outlived them.
 fn sweep(parent: &Path) {
-    let ours = fs::read_dir(parent).into_iter().flatten().flatten().filter(|entry| {
-        let old = |found: &fs::Metadata| {
-            found.modified().ok().and_then(|time| time.elapsed().ok()).is_some_and(|age| age.as_secs() >= 2)
-        };
-        entry.file_name().to_string_lossy().starts_with(FOLDER_PREFIX)
-            && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw() && old(&found))
-    });
-    for folder in
-        ours.map(|entry| entry.path()).filter(|folder| lock(folder).is_some() && !is_named_by_a_process(folder))
-    {
-        let _ = fs::remove_dir_all(folder);
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(FOLDER_PREFIX)
+            && let Ok(found) = entry.metadata()
+            && found.is_dir()
+            && found.uid() == geteuid().as_raw()
+            && let Ok(modified) = found.modified()
+            && modified.elapsed().unwrap_or_default().as_secs() >= 2
+            && lock(&entry.path()).is_some()
+            && !is_named_by_a_process(&entry.path())
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
     }
 }
 
@@ -131,15 +141,15 @@ impl Temporary {
     /// `root` is the process's file system if that is not ours, and `uid` its user.
     pub fn for_process(root: Option<&Path>, uid: u32) -> Result<Temporary> {
         require_agent()?;
-        let own = root.is_none() && uid == geteuid().as_raw();
-        let preferred = [Some(std::env::temp_dir()), variable("XDG_RUNTIME_DIR"), variable("HOME")]
-            .into_iter()
-            .flatten()
-            .filter(|_| own);
+        let mut places = Vec::new();
+        if root.is_none() && uid == geteuid().as_raw() {
+            places.extend(
+                [Some(std::env::temp_dir()), variable("XDG_RUNTIME_DIR"), variable("HOME")].into_iter().flatten(),
+            );
+        }
+        places.extend(SHARED_FOLDERS.map(PathBuf::from));
         let mut reason = "each is mounted noexec, or is open to other users".to_owned();
-        for place in
-            preferred.chain(SHARED_FOLDERS.map(PathBuf::from)).filter_map(|place| std::path::absolute(place).ok())
-        {
+        for place in places.into_iter().flat_map(std::path::absolute) {
             let here = under_root(root, &place);
             if allows_code(&here) && (root.is_some() || is_guarded(&here)) {
                 match Temporary::create(&here, &place, uid) {

@@ -1,22 +1,22 @@
 //! Watching real processes: starting or attaching to them, and turning what their agents write into events.
 //!
-//! Three threads share the work. The scout finds processes, the pump empties their rings, and the
-//! decoder resolves symbols, which is slow and so must not hold up the pump.
+//! Three threads share the work. Discovery finds processes, the poller empties their rings, and the
+//! decoder resolves symbols, which is slow and so must not hold up the poller.
 
 pub mod attach;
 mod decode;
+mod discovery;
 #[cfg(all(has_agent, any(test, fuzzing)))]
 pub mod fuzz;
 pub mod install;
 pub mod launch;
-mod ops;
+mod listener;
 pub mod output;
+mod poller;
 pub mod procfs;
-mod pump;
+mod reader;
 mod region;
-mod scout;
 pub mod signals;
-mod tap;
 
 use crate::event::{Event, Pid};
 use std::sync::mpsc::{self, Sender};
@@ -29,48 +29,49 @@ const BACKLOG: usize = 512;
 pub type Sink = Box<dyn FnMut(Vec<Event>) + Send>;
 
 pub struct Capture {
-    orders: Sender<pump::Order>,
-    pump: JoinHandle<()>,
+    requests: Sender<poller::Request>,
+    poller: JoinHandle<()>,
     decoder: JoinHandle<()>,
 }
 
 /// Adds events from elsewhere to a capture's stream, in the right place.
 #[derive(Clone)]
-pub struct Inlet(Sender<pump::Order>);
+pub struct Inlet(Sender<poller::Request>);
 
 impl Inlet {
     /// Returns false once the capture has ended.
     pub fn send(&self, what: crate::event::What) -> bool {
-        self.0.send(pump::Order::Event(Pid(0), what)).is_ok()
+        self.0.send(poller::Request::Event(Pid(0), what)).is_ok()
     }
 }
 
 impl Capture {
-    fn start(source: pump::Source, sink: Sink) -> Capture {
-        let ((orders, inbox), (raw, backlog)) = (mpsc::channel(), mpsc::sync_channel(BACKLOG));
-        let pump = std::thread::spawn(move || pump::run(source, &inbox, raw));
-        let decoder = std::thread::spawn(move || decode::run(&backlog, sink));
-        Capture { orders, pump, decoder }
+    /// Events are timed from `start`, on the agents' clock.
+    fn start(source: poller::Source, start: u64, sink: Sink) -> Capture {
+        let ((requests, inbox), (raw, backlog)) = (mpsc::channel(), mpsc::sync_channel(BACKLOG));
+        let poller = std::thread::spawn(move || poller::run(source, &inbox, raw));
+        let decoder = std::thread::spawn(move || decode::run(&backlog, start, sink));
+        Capture { requests, poller, decoder }
     }
 
     pub fn inlet(&self) -> Inlet {
-        Inlet(self.orders.clone())
+        Inlet(self.requests.clone())
     }
 
     /// Whether the process that was started or attached to has ended.
     pub fn has_ended(&self) -> bool {
-        self.pump.is_finished()
+        self.poller.is_finished()
     }
 
     /// Stops reading now. The processes run on.
     pub fn stop(&self) {
-        let _ = self.orders.send(pump::Order::Stop);
+        let _ = self.requests.send(poller::Request::Stop);
     }
 
     /// Waits until the capture has ended and the sink has had every event.
     pub fn wait(self) -> anyhow::Result<()> {
-        let (pump, decoder) = (self.pump.join(), self.decoder.join());
-        pump.and(decoder).map_err(|_| anyhow::anyhow!("ctxtop failed while watching. Please report this as a bug"))
+        let (poller, decoder) = (self.poller.join(), self.decoder.join());
+        poller.and(decoder).map_err(|_| anyhow::anyhow!("ctxtop failed while watching. Please report this as a bug"))
     }
 }
 

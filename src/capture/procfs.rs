@@ -36,16 +36,16 @@ fn stat(pid: Pid) -> Option<(Identity, bool)> {
 
 impl Identity {
     pub fn of(pid: Pid) -> Option<Identity> {
-        stat(pid).map(|(identity, _)| identity)
+        Some(stat(pid)?.0)
     }
 
-    /// For a process that ended before we could look.
-    pub fn gone(pid: Pid) -> Identity {
-        Identity { pid, parent: None, started: u64::MAX }
+    /// Also for a process that ended before we could look.
+    pub fn of_or_gone(pid: Pid) -> Identity {
+        Identity::of(pid).unwrap_or(Identity { pid, parent: None, started: u64::MAX })
     }
 
     pub fn is_alive(&self) -> bool {
-        stat(self.pid).is_some_and(|(now, alive)| alive && now.started == self.started)
+        matches!(stat(self.pid), Some((now, true)) if now.started == self.started)
     }
 }
 
@@ -75,20 +75,30 @@ pub fn threads(pid: Pid) -> impl Iterator<Item = u32> {
     numbered(&path(pid, "task"))
 }
 
+fn children(parent: Pid) -> Vec<Identity> {
+    let mut children = Vec::new();
+    for tid in threads(parent) {
+        for pid in read(parent, &format!("task/{tid}/children")).split_whitespace().flat_map(str::parse) {
+            children.extend(Identity::of(Pid(pid)));
+        }
+    }
+    children
+}
+
 /// Parents come before their children.
 pub fn descendants(root: Pid) -> Vec<Identity> {
     // Listing every process is the slow way, for kernels that do not list a thread's children.
-    let listed = Path::new("/proc/thread-self/children").exists();
-    let everyone: Vec<Identity> = if listed { Vec::new() } else { all().filter_map(Identity::of).collect() };
+    let is_listed = Path::new("/proc/thread-self/children").exists();
+    let everyone: Vec<Identity> = if is_listed { Vec::new() } else { all().filter_map(Identity::of).collect() };
     let (mut found, mut pending) = (Vec::new(), vec![root]);
-    while let Some(parent) = pending.pop().filter(|_| found.len() < 100_000) {
-        let lists: Vec<String> =
-            threads(parent).filter(|_| listed).map(|tid| read(parent, &format!("task/{tid}/children"))).collect();
-        let children = lists
-            .iter()
-            .flat_map(|list| list.split_whitespace())
-            .filter_map(|pid| Identity::of(Pid(pid.parse().ok()?)));
-        for child in children.chain(everyone.iter().copied().filter(|other| other.parent == Some(parent))) {
+    while found.len() < 100_000
+        && let Some(parent) = pending.pop()
+    {
+        let below = match is_listed {
+            true => children(parent),
+            false => everyone.iter().copied().filter(|other| other.parent == Some(parent)).collect(),
+        };
+        for child in below {
             pending.push(child.pid);
             found.push(child);
         }
@@ -98,26 +108,32 @@ pub fn descendants(root: Pid) -> Vec<Identity> {
 
 /// Whether `text` is in the environment that the process started with. None if it cannot be read.
 pub fn environment_has(pid: Pid, text: &[u8]) -> Option<bool> {
-    let environment = fs::read(path(pid, "environ")).ok().filter(|_| !text.is_empty())?;
-    Some(environment.windows(text.len()).any(|window| window == text))
+    let environment = fs::read(path(pid, "environ")).ok()?;
+    Some(environment.windows(text.len().max(1)).any(|window| window == text))
 }
 
 /// The process's open files whose names start with `prefix`, as paths that open them.
 pub fn open_files(pid: Pid, prefix: &str) -> Vec<PathBuf> {
-    let descriptors = numbered(&path(pid, "fd")).map(|fd| path(pid, &format!("fd/{fd}")));
-    descriptors
-        .filter(|fd| fs::read_link(fd).is_ok_and(|target| target.as_os_str().as_bytes().starts_with(prefix.as_bytes())))
-        .collect()
+    let mut files = Vec::new();
+    for number in numbered(&path(pid, "fd")) {
+        let file = path(pid, &format!("fd/{number}"));
+        if fs::read_link(&file).unwrap_or_default().as_os_str().as_bytes().starts_with(prefix.as_bytes()) {
+            files.push(file);
+        }
+    }
+    files
 }
 
 /// The process's file system, if it is in another mount namespace or under another root.
 pub fn foreign_root(pid: Pid) -> Option<PathBuf> {
-    let same = |entry| {
-        fs::read_link(path(pid, entry))
-            .ok()
-            .is_none_or(|theirs| fs::read_link(Path::new("/proc/self").join(entry)).is_ok_and(|ours| ours == theirs))
-    };
-    (!same("ns/mnt") || !same("root")).then(|| path(pid, "root"))
+    for entry in ["ns/mnt", "root"] {
+        if let Ok(theirs) = fs::read_link(path(pid, entry))
+            && fs::read_link(Path::new("/proc/self").join(entry)).ok() != Some(theirs)
+        {
+            return Some(path(pid, "root"));
+        }
+    }
+    None
 }
 
 #[derive(Clone, Debug)]
@@ -130,24 +146,29 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn is_named(&self, prefix: &str) -> bool {
-        self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+        self.path.file_name().unwrap_or_default().as_bytes().starts_with(prefix.as_bytes())
     }
 }
 
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let fields: Vec<&[u8]> = line.splitn(6, |byte| *byte == b' ').collect();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = std::str::from_utf8(fields.first()?).ok()?.split_once('-')?;
+    Some(Mapping {
+        range: hex(start)?..hex(end)?,
+        executable: fields.get(1)?.contains(&b'x'),
+        offset: hex(std::str::from_utf8(fields.get(2)?).ok()?)?,
+        path: OsStr::from_bytes(fields.get(5).copied().unwrap_or_default().trim_ascii_start()).into(),
+    })
+}
+
 pub fn mappings(pid: Pid) -> Vec<Mapping> {
-    let parse = |line: &[u8]| {
-        let fields: Vec<&[u8]> = line.splitn(6, |byte| *byte == b' ').collect();
-        let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = std::str::from_utf8(fields.first()?).ok()?.split_once('-')?;
-        let path = OsStr::from_bytes(fields.get(5).map_or(&[][..], |path| path.trim_ascii_start())).into();
-        Some(Mapping {
-            range: hex(start)?..hex(end)?,
-            executable: fields.get(1)?.contains(&b'x'),
-            offset: hex(std::str::from_utf8(fields.get(2)?).ok()?)?,
-            path,
-        })
-    };
-    fs::read(path(pid, "maps")).unwrap_or_default().split(|byte| *byte == b'\n').filter_map(parse).collect()
+    fs::read(path(pid, "maps")).unwrap_or_default().split(|byte| *byte == b'\n').filter_map(parse_mapping).collect()
+}
+
+/// The first mapping of a file whose name starts with `prefix`.
+pub fn find_mapping(pid: Pid, prefix: &str) -> Option<Mapping> {
+    mappings(pid).into_iter().find(|mapping| mapping.is_named(prefix))
 }
 
 pub fn has_driver(pid: Pid) -> bool {
@@ -156,9 +177,11 @@ pub fn has_driver(pid: Pid) -> bool {
 
 /// Every process that has the driver loaded and is none of ours. NVML may give host pids, or none.
 pub fn driver_users() -> Vec<(Pid, Name)> {
-    let own = Pid(std::process::id());
-    let users = all().filter(|pid| {
-        *pid != own && has_driver(*pid) && Identity::of(*pid).is_some_and(|identity| identity.parent != Some(own))
-    });
-    users.map(|pid| (pid, name(pid).unwrap_or_else(|| read(pid, "comm").trim().into()))).collect()
+    let (own, mut users) = (Pid(std::process::id()), Vec::new());
+    for pid in all() {
+        if pid != own && has_driver(pid) && matches!(Identity::of(pid), Some(found) if found.parent != Some(own)) {
+            users.push((pid, name(pid).unwrap_or(read(pid, "comm").trim().into())));
+        }
+    }
+    users
 }

@@ -2,8 +2,9 @@
 //! at any time, so every index and length is checked.
 #![allow(unsafe_code)]
 
-use crate::blame::Stack;
-use crate::event::wire::{self, Node, Region, Site};
+use crate::blame::{Program, Stack};
+use crate::event::wire::{self, Node, Region, Site, state};
+use crate::event::{DeviceInfo, Ending, Name, Pid, Watch};
 use anyhow::{Result, bail, ensure};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::File;
@@ -12,6 +13,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const LONGEST_TEXT: usize = 4096;
 const DEEPEST_STACK: usize = 256;
+/// How long an attached agent goes on recording after we last looked.
+pub const LEASE: u64 = 2_000_000_000;
 
 pub struct View {
     map: MmapRaw,
@@ -58,7 +61,59 @@ impl View {
         self.region().header.state.load(Acquire)
     }
 
-    pub fn bytes(&self, place: u64) -> Vec<u8> {
+    pub fn renew_lease(&self) {
+        self.region().header.lease.fetch_max(super::now() + LEASE, Relaxed);
+    }
+
+    pub fn watch(&self) -> Watch {
+        let header = &self.region().header;
+        match self.state() {
+            state::WAITING => Watch::NoCuda,
+            state::UNKNOWN_STUBS => {
+                let (slots, exports) = (header.slots.load(Relaxed), header.exports.load(Relaxed));
+                let reason = format!(
+                    "this driver's stubs have an unknown shape ({slots} of {exports} recognised), so nothing was touched. Please report the driver's version"
+                );
+                Watch::Unhooked(reason.into())
+            }
+            _ if header.attached.load(Relaxed) != 0 => Watch::Attached,
+            _ => Watch::FromStart,
+        }
+    }
+
+    pub fn parent(&self) -> Pid {
+        Pid(self.region().header.parent.load(Relaxed) as u32)
+    }
+
+    pub fn program_name(&self) -> Option<Name> {
+        let arguments = self.text(self.region().header.arguments.load(Relaxed));
+        let separator = char::from(wire::ARGUMENT_SEPARATOR);
+        Program::name_from(&arguments.split_terminator(separator).map(str::to_owned).collect::<Vec<_>>())
+    }
+
+    /// How the process ended, if it told its exit handlers.
+    pub fn ending(&self) -> Ending {
+        match self.region().header.exit_status.load(Relaxed).checked_sub(1) {
+            Some(status) => Ending::Exited((status as u8).into()),
+            None => Ending::Unknown,
+        }
+    }
+
+    pub fn devices(&self) -> Vec<DeviceInfo> {
+        let mut devices = Vec::new();
+        for slot in self.region().used_devices() {
+            let uuid = u128::from(slot.uuid[0].load(Relaxed)) | u128::from(slot.uuid[1].load(Relaxed)) << 64;
+            let bytes = slot.bytes.load(Relaxed);
+            devices.push(DeviceInfo {
+                name: self.text(slot.name.load(Relaxed)).into(),
+                uuid: (uuid != 0).then_some(DeviceInfo::spell_uuid(uuid.to_le_bytes())),
+                bytes: (bytes > 0).then_some(bytes),
+            });
+        }
+        devices
+    }
+
+    fn bytes(&self, place: u64) -> Vec<u8> {
         let from = self.region().text.get(place as usize..).unwrap_or_default();
         from.iter().take(LONGEST_TEXT).map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect()
     }
@@ -71,29 +126,32 @@ impl View {
         self.text(self.region().hooks.get(usize::from(hook)).map_or(0, |place| place.load(Acquire).into()))
     }
 
-    fn chain(&self, innermost: u32) -> impl Iterator<Item = &Node> {
-        let node = |number: u32| self.region().nodes.get(number as usize).filter(|_| number != 0);
-        std::iter::successors(node(innermost), move |callee| node(callee.caller.load(Acquire))).take(DEEPEST_STACK)
+    fn chain(&self, mut number: u32) -> Vec<&Node> {
+        let mut chain = Vec::new();
+        while number != 0
+            && chain.len() < DEEPEST_STACK
+            && let Some(node) = self.region().nodes.get(number as usize)
+        {
+            chain.push(node);
+            number = node.caller.load(Acquire);
+        }
+        chain
     }
 
     pub fn stack(&self, site: Site) -> Stack {
-        let place = |cell: &std::sync::atomic::AtomicU32| u64::from(cell.load(Relaxed));
-        Stack {
-            native: self
-                .chain(site.native)
-                .map(|node| (self.bytes(place(&node.file)), node.position.load(Relaxed)))
-                .collect(),
-            python: self
-                .chain(site.python)
-                .map(|node| {
-                    (self.text(place(&node.file)), self.text(place(&node.function)), node.position.load(Relaxed))
-                })
-                .collect(),
+        let mut stack = Stack::default();
+        for node in self.chain(site.native) {
+            stack.native.push((self.bytes(node.file.load(Relaxed).into()), node.position.load(Relaxed)));
         }
+        for node in self.chain(site.python) {
+            let (file, function) = (node.file.load(Relaxed), node.function.load(Relaxed));
+            stack.python.push((self.text(file.into()), self.text(function.into()), node.position.load(Relaxed)));
+        }
+        stack
     }
 
     /// Whether the agent has run out of room for stacks, so that a missing one means nothing.
     pub fn is_out_of_nodes(&self) -> bool {
-        self.region().nodes.last().is_some_and(|last| last.position.load(Relaxed) != 0)
+        self.region().header.missed.load(Relaxed) & (wire::missed::SITES | wire::missed::MEMORY) != 0
     }
 }

@@ -14,14 +14,14 @@ use std::time::Duration;
 
 /// A process in our group that blocks every signal. A signal does not say to whom else it was sent,
 /// but if it is pending there, it went to the whole group. It ends when we do.
-struct Witness(Child);
+struct GroupProbe(Child);
 
-impl Witness {
-    fn spawn() -> Option<Witness> {
+impl GroupProbe {
+    fn spawn() -> Option<GroupProbe> {
         let mut cat = Command::new("cat");
         // SAFETY: changing the signal mask is safe between fork and exec.
         unsafe { cat.pre_exec(|| Ok(SigSet::all().thread_block()?)) };
-        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(Witness)
+        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(GroupProbe)
     }
 
     fn has_seen(&self, signal: i32) -> bool {
@@ -30,7 +30,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for GroupProbe {
     fn drop(&mut self) {
         let _ = self.0.wait();
     }
@@ -38,7 +38,7 @@ impl Drop for Witness {
 
 pub fn forward_to(pid: Pid) -> Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    let (program, mut witness) = (Identity::of(pid), Witness::spawn());
+    let (program, mut probe) = (Identity::of(pid), GroupProbe::spawn());
     std::thread::spawn(move || {
         loop {
             let mut taken: Vec<i32> = signals.wait().collect();
@@ -46,7 +46,7 @@ pub fn forward_to(pid: Pid) -> Result<()> {
             std::thread::sleep(Duration::from_millis(10));
             taken.extend(signals.pending());
             taken.dedup();
-            let earlier = std::mem::replace(&mut witness, Witness::spawn());
+            let earlier = std::mem::replace(&mut probe, GroupProbe::spawn());
             let target = nix::unistd::Pid::from_raw(pid.0 as i32);
             let shares_group = nix::unistd::getpgid(Some(target)) == Ok(nix::unistd::getpgrp());
             taken.retain(|signal| !(shares_group && earlier.as_ref().is_some_and(|earlier| earlier.has_seen(*signal))));

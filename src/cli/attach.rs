@@ -22,19 +22,26 @@ fn cache_file(driver: &Path) -> Option<PathBuf> {
 }
 
 /// Learns a driver build's layout in a child of ours, once. Failing that, the refcount is unknown.
-fn calibrate(driver: &Path) -> Hints {
+fn layout_of(driver: &Path) -> Option<gpu::Layout> {
     let cache = cache_file(driver);
-    let cached =
-        cache.as_ref().and_then(|cache| serde_json::from_slice::<gpu::Layout>(&std::fs::read(cache).ok()?).ok());
-    let found = || {
-        let layout = gpu::find_layout(driver).ok()?;
-        let _ = cache.iter().zip(serde_json::to_vec(&layout)).try_for_each(|(cache, json)| std::fs::write(cache, json));
-        Some(layout)
-    };
-    cached.or_else(found).map_or_else(Hints::default, |layout| Hints {
-        refcount_offset: Some(layout.refcount_offset),
-        handle_lookup: layout.handle_lookup,
-    })
+    if let Some(cache) = &cache
+        && let Ok(json) = std::fs::read(cache)
+        && let Ok(layout) = serde_json::from_slice(&json)
+    {
+        return Some(layout);
+    }
+    let layout = gpu::find_layout(driver).ok()?;
+    if let (Some(cache), Ok(json)) = (cache, serde_json::to_vec(&layout)) {
+        let _ = std::fs::write(cache, json);
+    }
+    Some(layout)
+}
+
+fn calibrate(driver: &Path) -> Hints {
+    match layout_of(driver) {
+        Some(layout) => Hints { refcount_offset: Some(layout.refcount_offset), handle_lookup: layout.handle_lookup },
+        None => Hints::default(),
+    }
 }
 
 pub fn open(pid: Pid) -> Result<Attachment> {
@@ -42,8 +49,10 @@ pub fn open(pid: Pid) -> Result<Attachment> {
 }
 
 pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result<u8> {
-    let screen =
-        duration.is_none().then(|| Screen::new("Add `--for SECONDS` for a report with no screen")).transpose()?;
+    let screen = match duration {
+        Some(_) => None,
+        None => Some(Screen::new("Add `--for SECONDS` for a report with no screen")?),
+    };
     let recording = Recording::prepare(options, None)?;
     match screen {
         Some(screen) => on_screen(screen, Pid(pid), open(Pid(pid))?, recording),
@@ -52,11 +61,11 @@ pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result
 }
 
 fn note_pause(attachment: &Attachment, recording: &mut Recording) {
-    recording.warnings.extend(
-        attachment
-            .pause
-            .map(|pause| format!("The attach held one thread under ptrace for {:.1} ms.", pause.as_secs_f64() * 1e3)),
-    );
+    if let Some(pause) = attachment.pause {
+        recording
+            .warnings
+            .push(format!("The attach held one thread under ptrace for {:.1} ms.", pause.as_secs_f64() * 1e3));
+    }
 }
 
 pub fn on_screen(screen: Screen, pid: Pid, attachment: Attachment, mut recording: Recording) -> Result<u8> {
@@ -64,9 +73,9 @@ pub fn on_screen(screen: Screen, pid: Pid, attachment: Attachment, mut recording
     let files = attachment.files.clone();
     let capture = attachment.capture(recording.sink(screen.events()));
     recording.sample_gpus(&capture, true);
-    let study = screen.follow(Lab::model(), Opening::Live(Controls { pid, input: None, started: false }), capture);
+    let analysis = screen.follow(Lab::model(), Opening::Live(Controls { pid, input: None, started: false }), capture);
     files.remove();
-    Ok(recording.finish(&study?, Stream::Stdout))
+    Ok(recording.finish(&analysis?, Stream::Stdout))
 }
 
 fn headless(attachment: Attachment, duration: Duration, mut recording: Recording) -> Result<u8> {
@@ -75,7 +84,7 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     note_pause(&attachment, &mut recording);
-    let (files, (sink, study)) = (attachment.files.clone(), recording.headless());
+    let (files, (sink, analysis)) = (attachment.files.clone(), recording.headless());
     let (capture, began) = (attachment.capture(sink), Instant::now());
     recording.sample_gpus(&capture, false);
     while began.elapsed() < duration && !capture.has_ended() && !interrupted.load(Ordering::Relaxed) {
@@ -84,5 +93,6 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
     capture.stop();
     let waited = capture.wait();
     files.remove();
-    waited.map(|()| recording.finish(&lock(&study), Stream::Stdout))
+    waited?;
+    Ok(recording.finish(&lock(&analysis), Stream::Stdout))
 }

@@ -8,14 +8,17 @@ use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
 pub fn check(scripts: &[PathBuf], lab: &Lab, verbose: bool) -> Result<u8> {
-    let status = |path: &PathBuf| match check_one(path, lab, verbose) {
-        Ok(held) => u8::from(!held),
-        Err(error) => {
-            complain(&error);
-            COULD_NOT_RUN
+    let mut status = 0;
+    for path in scripts {
+        match check_one(path, lab, verbose) {
+            Ok(held) => status = status.max(u8::from(!held)),
+            Err(error) => {
+                complain(&error);
+                status = COULD_NOT_RUN;
+            }
         }
-    };
-    Ok(scripts.iter().map(status).max().unwrap_or(0))
+    }
+    Ok(status)
 }
 
 fn say(indent: &str, text: &str) -> Result<()> {
@@ -42,24 +45,30 @@ fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
             transcribe(line, &done, &runner)?;
         }
         let report = |what: &str| print(format!("{name}:{}: {}\n", line.number, clean(what)).as_bytes());
-        for disagreement in done.step.iter().flat_map(|step| &step.disagreements) {
-            report(&format!("the driver disagrees with the rules: {disagreement}"))?;
-        }
-        if let Some(measurement) = done.step.as_ref().and_then(|step| step.measurement).filter(|_| !verbose) {
-            report(&measurement.describe())?;
+        if let Some(step) = &done.step {
+            for disagreement in &step.disagreements {
+                report(&format!("the driver disagrees with the rules: {disagreement}"))?;
+            }
+            if !verbose && let Some(measurement) = step.measurement {
+                report(&measurement.describe())?;
+            }
         }
         checked += u64::from(done.check.is_some());
-        if let Some(check) = done.check.filter(|check| !check.held) {
+        if let Some(check) = done.check
+            && !check.held
+        {
             failed += 1;
             report(&format!("{}: expected {}, actual {}", check.subject, check.expected, check.actual))?;
-            done.step.filter(|_| !verbose).map_or(Ok(()), |step| say("    ", &step.why))?;
+            if !verbose && let Some(step) = done.step {
+                say("    ", &step.why)?;
+            }
         }
     }
     let outcome = match failed {
         0 => format!("ok    {name}: {} held", text::count(checked, "expectation")),
         _ => format!("FAIL  {name}: {failed} of {} did not hold", text::count(checked, "expectation")),
     };
-    print(format!("{outcome} ({})\n", clean(&runner.ground.describe())).as_bytes())?;
+    print(format!("{outcome} ({})\n", clean(&runner.runs_on.describe())).as_bytes())?;
     Ok(failed == 0)
 }
 
@@ -70,12 +79,12 @@ fn transcribe(line: &Line, done: &Done, runner: &Runner) -> Result<()> {
         (Item::Step(step), Some(result), _) => transcribe_step(step, result, runner),
         (Item::Expect(expectation), _, Some(check)) => {
             say("    checked ", &format!("{} = {}", check.subject, check.actual))?;
-            let shown = runner
-                .findings(true)
-                .into_iter()
-                .next()
-                .filter(|_| matches!(expectation, script::Expectation::Finding { kind: Some(_), .. }));
-            shown.map_or(Ok(()), |finding| say("            ", &finding.summary))
+            if let script::Expectation::Finding { kind: Some(_), .. } = expectation
+                && let Some(finding) = runner.findings(true).first()
+            {
+                say("            ", &finding.summary)?;
+            }
+            Ok(())
         }
         _ => Ok(()),
     }
@@ -83,23 +92,30 @@ fn transcribe(line: &Line, done: &Done, runner: &Runner) -> Result<()> {
 
 fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner) -> Result<()> {
     say("  ", &format!("{} => {}", step.text(), result.result))?;
-    let waiting = runner.benches().into_iter().filter_map(|bench| match bench.state {
-        BenchState::Waiting(rival) => Some(format!("{} waits for {rival}", bench.owner)),
-        _ => None,
-    });
+    let mut waiting = Vec::new();
+    for bench in runner.benches() {
+        if let BenchState::Waiting(rival) = bench.state {
+            waiting.push(format!("{} waits for {rival}", bench.owner));
+        }
+    }
+    let memory = match &result.memory {
+        Some(Ok(change)) => change.describe(),
+        Some(Err(reason)) => format!("unknown: {reason}"),
+        None => String::new(),
+    };
     let rows = [
         ("driver", result.calls.iter().map(|call| call.describe()).collect::<Vec<_>>().join(", ")),
         ("python", step.action.python().to_owned()),
         ("why", result.why.clone()),
         ("stack", runner.stack_of(&step.thread)),
         ("hurt", text::list(&result.hurt)),
-        (
-            "memory",
-            result.memory.as_ref().map_or_else(String::new, |memory| {
-                memory.as_ref().map_or_else(|reason| format!("unknown: {reason}"), |change| change.describe())
-            }),
-        ),
-        ("bench", result.measurement.map_or_else(|| text::list(waiting), |measurement| measurement.describe())),
+        ("memory", memory),
+        ("bench", result.measurement.map_or(text::list(waiting), |measurement| measurement.describe())),
     ];
-    rows.iter().filter(|(_, text)| !text.is_empty()).try_for_each(|(label, text)| say(&format!("    {label:8}"), text))
+    for (label, text) in rows {
+        if !text.is_empty() {
+            say(&format!("    {label:8}"), &text)?;
+        }
+    }
+    Ok(())
 }

@@ -1,11 +1,12 @@
 //! `ctxtop doctor`.
 
+use super::args::Options;
 use super::print;
-use super::recording::lock;
+use super::recording::{Recording, lock};
 use crate::capture::attach::refusal;
 use crate::capture::install::{self, Temporary};
 use crate::capture::launch::Launch;
-use crate::diagnose::Study;
+
 use crate::event::Watch;
 use crate::lab::gpu;
 use crate::{monitor, text};
@@ -14,7 +15,6 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
 
 /// What works, or what does not with its remedy.
 type Check = fn() -> Result<String>;
@@ -37,12 +37,11 @@ fn stubs() -> Result<String> {
     ours.shutdown(std::net::Shutdown::Write)?;
     let mut launch = Launch::prepare(&std::env::current_exe()?.into(), &[gpu::WORKER_COMMAND.into()])?;
     launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-    let (launched, study) = (launch.spawn()?, Arc::new(Mutex::new(Study::new(0))));
-    let (pid, fed) = (launched.pid(), study.clone());
-    let (capture, _agent) =
-        launched.capture(Box::new(move |events| events.iter().for_each(|event| lock(&fed).push(event))));
+    let launched = launch.spawn()?;
+    let (pid, (sink, analysis)) = (launched.pid(), Recording::prepare(&Options::default(), None)?.headless());
+    let (capture, _agent) = launched.capture(sink);
     capture.wait()?;
-    match lock(&study).world().process(pid).map(|process| &process.watch) {
+    match lock(&analysis).world().process(pid).map(|process| &process.watch) {
         Some(Watch::FromStart) => Ok("their shape is known, and a trial process was watched".to_owned()),
         Some(Watch::Unhooked(reason)) => bail!("{reason}"),
         _ => bail!("not checked, since the driver did not start or did not load the agent. See the driver's line"),
@@ -61,7 +60,10 @@ fn nvml() -> Result<String> {
 
 fn ptrace() -> Result<String> {
     install::require_agent()?;
-    refusal::yama().map_or_else(|| Ok("Yama does not restrict `ctxtop attach`".to_owned()), |remedy| bail!(remedy))
+    match refusal::yama() {
+        Some(remedy) => bail!(remedy),
+        None => Ok("Yama does not restrict `ctxtop attach`".to_owned()),
+    }
 }
 
 fn temporary() -> Result<String> {
@@ -82,7 +84,10 @@ pub fn doctor() -> Result<u8> {
         [("driver", driver), ("stubs", stubs), ("NVML", nvml), ("ptrace", ptrace), ("temporary", temporary)];
     let mut status = 0;
     for (name, check) in checks {
-        let (verdict, text) = check().map_or_else(|error| ("no", format!("{error:#}")), |text| ("ok", text));
+        let (verdict, text) = match check() {
+            Ok(text) => ("ok", text),
+            Err(error) => ("no", format!("{error:#}")),
+        };
         status |= u8::from(verdict == "no");
         let first = format!("{verdict:4}{name:11}");
         print(

@@ -2,17 +2,20 @@
 
 use super::replay::{HISTORY_BYTES, load};
 use super::{print, tell};
-use crate::diagnose::Study;
+use crate::diagnose::Analysis;
+use crate::world::History;
 use crate::{reduce, text};
 use anyhow::{Context, Result};
 use std::path::Path;
 
 pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
-    let mut study = Study::new(HISTORY_BYTES);
-    if let Some(warning) = load(path, &mut study, drop)? {
+    let mut analysis = Analysis::with(History::with_few_checkpoints(HISTORY_BYTES));
+    for warning in load(path, &mut analysis, drop)? {
         tell(&format!("ctxtop: {warning}\n"));
     }
-    let findings = study.findings();
+    let (findings, past) = (analysis.findings(), analysis.history.past());
+    // Its world may be large, and is about to be built again.
+    drop(analysis);
     let finding = number.checked_sub(1).and_then(|at| findings.get(at));
     let finding = finding.with_context(|| {
         format!(
@@ -20,9 +23,11 @@ pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
             text::count(findings.len() as u64, "finding")
         )
     })?;
-    let extract = reduce::extract(&study.history, finding)?;
+    let extract = reduce::extract(&past, finding)?;
     let script = if fixed {
-        extract.fixed.with_context(|| format!("no change of calls cures this finding on the model. {}", finding.fix))?
+        extract
+            .fixed
+            .with_context(|| format!("no change of calls cures this finding on the model. {}", finding.fix.advice))?
     } else {
         extract.fault
     };

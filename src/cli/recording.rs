@@ -3,7 +3,7 @@
 use super::args::Options;
 use super::{FOUND, OWN_FAILURE, print, tell};
 use crate::capture::{Capture, Sink};
-use crate::diagnose::{Level, Study};
+use crate::diagnose::{Analysis, Level};
 use crate::event::{Event, What};
 use crate::report::{Format, Report, Suppressions, Verdict};
 use crate::{monitor, trace};
@@ -70,15 +70,21 @@ struct Tracing {
 
 impl Tracing {
     fn take(&mut self, events: &[Event]) {
-        let Ok(writer) = &mut self.writer else { return };
-        let mut written = events.iter().try_for_each(|event| writer.push(event));
-        if self.flushed.elapsed() >= FLUSH_INTERVAL {
-            written = written.and_then(|()| writer.flush());
-            self.flushed = Instant::now();
-        }
-        if let Err(error) = written {
+        if let Err(error) = self.write(events) {
             self.writer = Err(error);
         }
+    }
+
+    fn write(&mut self, events: &[Event]) -> std::io::Result<()> {
+        let Ok(writer) = &mut self.writer else { return Ok(()) };
+        for event in events {
+            writer.push(event)?;
+        }
+        if self.flushed.elapsed() >= FLUSH_INTERVAL {
+            writer.flush()?;
+            self.flushed = Instant::now();
+        }
+        Ok(())
     }
 }
 
@@ -143,20 +149,24 @@ impl Recording {
         }
         let tracing = self.tracing.clone();
         Box::new(move |events| {
-            lock(&tracing).iter_mut().for_each(|tracing| tracing.take(&events));
+            if let Some(tracing) = &mut *lock(&tracing) {
+                tracing.take(&events);
+            }
             deliver(events);
         })
     }
 
-    /// A sink for when there is no screen, and the study that it feeds.
-    pub fn headless(&mut self) -> (Sink, Arc<Mutex<Study>>) {
-        let study = Arc::new(Mutex::new(Study::new(0)));
-        let fed = study.clone();
+    /// A sink for when there is no screen, and the analysis that it feeds.
+    pub fn headless(&mut self) -> (Sink, Arc<Mutex<Analysis>>) {
+        let analysis = Arc::new(Mutex::new(Analysis::new(0)));
+        let fed = analysis.clone();
         let feed = move |events: Vec<Event>| {
-            let mut study = lock(&fed);
-            events.iter().for_each(|event| study.push(event));
+            let mut analysis = lock(&fed);
+            for event in &events {
+                analysis.push(event);
+            }
         };
-        (self.sink(feed), study)
+        (self.sink(feed), analysis)
     }
 
     /// Adds NVML's readings to the stream, if a trace or a screen will show them.
@@ -170,14 +180,14 @@ impl Recording {
     }
 
     /// Ends the trace and writes the report. Returns 0, or the code for what went wrong.
-    pub fn finish(mut self, study: &Study, stream: Stream) -> u8 {
+    pub fn finish(mut self, analysis: &Analysis, stream: Stream) -> u8 {
         let mut failures = Vec::new();
-        if let Some(Tracing { path, writer, .. }) = lock(&self.tracing).take() {
-            failures.extend(writer.and_then(trace::Writer::finish).err().map(|error| {
-                format!("the trace {} is incomplete: {error}. It opens up to that point", path.display())
-            }));
+        if let Some(Tracing { path, writer, .. }) = lock(&self.tracing).take()
+            && let Err(error) = writer.and_then(trace::Writer::finish)
+        {
+            failures.push(format!("the trace {} is incomplete: {error}. It opens up to that point", path.display()));
         }
-        let report = Report::new(study, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
+        let report = Report::new(analysis, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
         let text = report.render(self.format);
         match self.report.take() {
             Some(destination) => {
@@ -189,11 +199,15 @@ impl Recording {
                 }
             }
             None if stream == Stream::Stdout => {
-                failures.extend(print(text.as_bytes()).err().map(|error| format!("{error:#}")))
+                if let Err(error) = print(text.as_bytes()) {
+                    failures.push(format!("{error:#}"));
+                }
             }
             None => tell(&text),
         }
-        failures.iter().for_each(|failure| tell(&format!("ctxtop: {}\n", crate::text::clean(failure))));
+        for failure in &failures {
+            tell(&format!("ctxtop: {}\n", crate::text::clean(failure)));
+        }
         match report.verdict() {
             Verdict::Fail => FOUND,
             Verdict::Pass if failures.is_empty() => 0,

@@ -42,10 +42,10 @@ pub fn run(program: &Program) -> Result<u8> {
         Err(code) => return Ok(code),
     };
     crate::capture::signals::forward_to(launched.pid())?;
-    let (pid, (sink, study)) = (launched.pid(), recording.headless());
+    let (pid, (sink, analysis)) = (launched.pid(), recording.headless());
     let (capture, _agent) = launched.capture(sink);
     recording.sample_gpus(&capture, false);
     capture.wait()?;
-    let study = lock(&study);
-    Ok(exit_code(study.world(), pid, recording.finish(&study, Stream::Stderr)))
+    let analysis = lock(&analysis);
+    Ok(exit_code(analysis.world(), pid, recording.finish(&analysis, Stream::Stderr)))
 }

@@ -35,11 +35,11 @@ pub fn watch(program: &Program) -> Result<u8> {
     recording.sample_gpus(&capture, true);
     output.follow(screen.output());
 
-    let study = screen.follow(Lab::model(), Opening::Live(Controls { pid, input, started: true }), capture)?;
-    let code = recording.finish(&study, Stream::Stderr);
-    if study.world().process(pid).is_some_and(|process| process.ending.is_none()) {
+    let analysis = screen.follow(Lab::model(), Opening::Live(Controls { pid, input, started: true }), capture)?;
+    let code = recording.finish(&analysis, Stream::Stderr);
+    if analysis.world().process(pid).is_some_and(|process| process.ending.is_none()) {
         agent.keep();
         tell(&format!("ctxtop: process {pid} runs on. Its output goes to {}\n", output_path.display()));
     }
-    Ok(exit_code(study.world(), pid, code))
+    Ok(exit_code(analysis.world(), pid, code))
 }

@@ -17,7 +17,7 @@ pub struct Displacement<'a> {
 
 impl Displacement<'_> {
     pub fn crosses_devices(&self) -> bool {
-        self.home.device.zip(self.here.device).is_some_and(|(home, here)| home != here)
+        matches!((self.home.device, self.here.device), (Some(home), Some(here)) if home != here)
     }
 
     pub fn finding(&self, kind: &'static Kind, level: Level, summary: String) -> Finding {
@@ -37,8 +37,7 @@ pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Op
     let here = process.contexts.get(here)?;
     // If the mismatch is with a stream, the stack has no part in it.
     let by_stack = process.workplace(mark.tid).is_some_and(|current| current.id == here.id);
-    let departure =
-        process.threads.get(&mark.tid).and_then(|thread| thread.departure_of(home.handle)).filter(|_| by_stack);
+    let departure = if by_stack { process.threads.get(&mark.tid)?.departure_of(home.handle) } else { None };
     Some(Displacement {
         home,
         here,
@@ -61,7 +60,10 @@ pub fn unnoticed<'a>(moment: &Moment<'a>) -> Option<Displacement<'a>> {
         return None;
     }
     let left = thread.departures.iter().rev().find(|left| is_own(left.entry.placer()))?;
-    let (home, here) = (process.context_of(&left.entry).filter(|home| home.is_alive())?, process.workplace(mark.tid)?);
-    let displaced = matches!(left.how, Move::Set | Move::Create) && !is_own(Some(&left.by)) && home.id != here.id;
-    displaced.then(|| Displacement { home, here, how: Some(left.how), by: &left.by, made: left.entry.placer() })
+    let (home, here) = (process.context_of(&left.entry)?, process.workplace(mark.tid)?);
+    let displaced = matches!(left.how, Move::Set | Move::Create)
+        && !is_own(Some(&left.by))
+        && home.id != here.id
+        && home.is_alive();
+    displaced.then_some(Displacement { home, here, how: Some(left.how), by: &left.by, made: left.entry.placer() })
 }

@@ -53,9 +53,10 @@ fn is_telling(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
         Some(Reason::Forked(_) | Reason::ShutDown) => true,
         // The runtime asks about the current context, and gives up if another owner destroyed it.
         Some(Reason::DeadContext(id)) => {
-            let names_it = matches!(moment.op, Op::Use { args, .. } if args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null()));
-            let context = moment.process.contexts.get(id).filter(|context| !context.is_primary() && !names_it);
-            context.and_then(|context| context.killer()).is_some_and(|killer| killer.owner() != moment.mark.owner())
+            let names_it = moment.op.handles().iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());
+            let Some(context) = moment.process.contexts.get(id) else { return false };
+            let by_other = matches!(context.killer(), Some(killer) if killer.owner() != moment.mark.owner());
+            by_other && !context.is_primary() && !names_it
         }
         _ => false,
     }
@@ -70,7 +71,7 @@ impl Failures {
         }
         if op.is_ask() && !is_telling(moment, reason) {
             if process.phase == Phase::Running {
-                self.last_question = Some(finding).filter(|finding| finding.level > Level::Note);
+                self.last_question = (finding.level > Level::Note).then_some(finding);
             }
             return;
         }
@@ -130,18 +131,15 @@ impl Failures {
     }
 
     pub fn findings(&self, process: &Process) -> Vec<Finding> {
-        let question = self.last_question.clone().filter(|_| {
-            process.ending.is_some_and(|ending| {
-                ending.is_failure() && matches!(ending, Ending::Exited(_) | Ending::Signalled(libc::SIGABRT))
-            })
-        });
-        let inferred = Some("the process failed right after this call".to_owned());
-        let question = question.map(|finding| Finding { inferred, ..finding });
-        self.certain
-            .iter()
-            .cloned()
-            .chain(self.pending.iter().map(|failure| failure.finding.clone()))
-            .chain(question)
-            .collect()
+        let mut findings = self.certain.clone();
+        for failure in &self.pending {
+            findings.push(failure.finding.clone());
+        }
+        let gave_up = matches!(process.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT)));
+        if gave_up && let Some(question) = &self.last_question {
+            let inferred = Some("the process failed right after this call".to_owned());
+            findings.push(Finding { inferred, ..question.clone() });
+        }
+        findings
     }
 }

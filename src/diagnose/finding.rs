@@ -1,6 +1,6 @@
 //! What a finding says, and when two are the same.
 
-use super::{Kind, MOST};
+use super::{Fix, Kind, MOST};
 use crate::event::{Name, Ordinal, Pid, Tid};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
@@ -21,6 +21,26 @@ impl Level {
             Level::Note => "note",
             Level::Hazard => "hazard",
             Level::Broken => "broken",
+        }
+    }
+}
+
+/// A call's part in a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallRole {
+    Made,
+    Cause,
+    Failed,
+    Suspect,
+}
+
+impl CallRole {
+    pub fn word(self) -> &'static str {
+        match self {
+            CallRole::Made => "made",
+            CallRole::Cause => "cause",
+            CallRole::Failed => "failed",
+            CallRole::Suspect => "suspect",
         }
     }
 }
@@ -51,7 +71,7 @@ pub struct Finding {
     pub victims: Vec<Name>,
     /// Calls of which one is the cause, where it is not known which.
     pub suspects: Vec<Mark>,
-    pub fix: String,
+    pub fix: &'static Fix,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
@@ -78,7 +98,7 @@ impl Finding {
             more: BTreeMap::new(),
             victims: Vec::new(),
             suspects: Vec::new(),
-            fix: kind.fix.to_owned(),
+            fix: &kind.fix,
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
             moved: None,
@@ -89,8 +109,10 @@ impl Finding {
     }
 
     pub(super) fn about(mut self, context: Option<&Context>) -> Finding {
-        self.device = self.device.or(context.and_then(|context| context.device));
-        self.contexts.extend(context.map(|context| context.id));
+        if let Some(context) = context {
+            self.device = self.device.or(context.device);
+            self.contexts.push(context.id);
+        }
         self
     }
 
@@ -112,10 +134,24 @@ impl Finding {
     }
 
     /// Made, cause and failed, as far as they are known.
-    pub fn calls(&self) -> impl Iterator<Item = (&'static str, &Mark)> {
-        let calls = [("made", &self.made), ("cause", &self.cause), ("failed", &self.failed)];
-        let suspects = self.suspects.iter().map(|mark| ("suspect", mark));
-        calls.into_iter().filter_map(|(role, mark)| Some((role, mark.as_ref()?))).chain(suspects)
+    pub fn calls(&self) -> impl Iterator<Item = (CallRole, &Mark)> {
+        let mut calls = Vec::new();
+        for (role, mark) in
+            [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (CallRole::Failed, &self.failed)]
+        {
+            if let Some(mark) = mark {
+                calls.push((role, mark));
+            }
+        }
+        for mark in &self.suspects {
+            calls.push((CallRole::Suspect, mark));
+        }
+        calls.into_iter()
+    }
+
+    /// The contexts that it is about.
+    pub fn contexts(&self) -> &[ContextId] {
+        &self.contexts
     }
 
     /// The call to point at first.
@@ -146,19 +182,18 @@ impl Finding {
 
     /// Whether it is the same fault at the same site: another turn of a loop, or another rank.
     pub fn repeats(&self, other: &Finding) -> bool {
-        let same_site = |a: &Mark, b: &Mark| {
-            a.origin.call == b.origin.call
-                && a.owner() == b.owner()
-                && a.origin.telling_frames() == b.origin.telling_frames()
-        };
-        self.kind == other.kind && self.lead().zip(other.lead()).is_some_and(|(a, b)| same_site(a, b))
+        let (Some(a), Some(b)) = (self.lead(), other.lead()) else { return false };
+        self.kind == other.kind
+            && a.origin.call == b.origin.call
+            && a.owner() == b.owner()
+            && a.origin.telling_frames() == b.origin.telling_frames()
     }
 
     /// Takes in another finding with the same root. This one's words stand.
     pub(super) fn absorb(&mut self, other: Finding) {
         self.level = self.level.max(other.level);
-        for cause in other.causes.into_iter().filter(|_| self.root == Root::Cause) {
-            if !self.causes.contains(&cause) && self.causes.len() < MOST {
+        for cause in other.causes {
+            if self.root == Root::Cause && !self.causes.contains(&cause) && self.causes.len() < MOST {
                 self.causes.push(cause);
             }
         }

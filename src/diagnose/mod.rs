@@ -1,19 +1,21 @@
 //! From events to findings. The same code judges scripts, live programs and traces.
 
-mod case;
 mod displacement;
 mod failures;
 mod finding;
+mod fix;
 mod kinds;
 mod losses;
+mod process;
 
-pub use finding::{Finding, Level};
+pub use finding::{CallRole, Finding, Level};
+pub use fix::{Change, Fix};
 pub use kinds::{KINDS, Kind};
 
 use crate::event::{Event, Op, Pid, Tid, What};
 use crate::world::rules::Reason;
 use crate::world::{History, Mark, Process, World};
-use case::Case;
+use process::ProcessDiagnosis;
 use std::collections::BTreeMap;
 
 /// Each list of findings or evidence holds at most this many different sites.
@@ -45,7 +47,7 @@ trait Detector: Send {
 
 #[derive(Default)]
 pub struct Diagnosis {
-    open: BTreeMap<Pid, Case>,
+    open: BTreeMap<Pid, ProcessDiagnosis>,
     /// The findings of processes that have ended.
     closed: Vec<Finding>,
 }
@@ -53,7 +55,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// Takes an event, before `world` does.
     pub fn observe(&mut self, world: &World, event: &Event) {
-        let Some(process) = world.process(event.pid).filter(|process| process.ending.is_none()) else { return };
+        let Some(process @ Process { ending: None, .. }) = world.process(event.pid) else { return };
         match &event.what {
             What::Call { op, .. } => {
                 if let Some(mark) = world.mark(event) {
@@ -80,8 +82,9 @@ impl Diagnosis {
     /// The findings so far, worst first. With `concluded`, as if every process ended now.
     pub fn findings(&self, world: &World, concluded: bool) -> Vec<Finding> {
         let mut findings = self.closed.clone();
-        for (pid, case) in &self.open {
-            for finding in world.process(*pid).into_iter().flat_map(|process| case.findings(process, concluded)) {
+        for (pid, diagnosis) in &self.open {
+            let Some(process) = world.process(*pid) else { continue };
+            for finding in diagnosis.findings(process, concluded) {
                 finding::add_or_repeat(&mut findings, finding);
             }
         }
@@ -91,15 +94,19 @@ impl Diagnosis {
 }
 
 /// A stream of events with all that follows from it: the past, the present and the findings.
-pub struct Study {
+pub struct Analysis {
     pub history: History,
     diagnosis: Diagnosis,
 }
 
-impl Study {
+impl Analysis {
     /// `budget` is the memory for the past, in bytes. With 0, only the present is kept.
-    pub fn new(budget: usize) -> Study {
-        Study { history: History::new(budget), diagnosis: Diagnosis::default() }
+    pub fn new(budget: usize) -> Analysis {
+        Analysis::with(History::new(budget))
+    }
+
+    pub fn with(history: History) -> Analysis {
+        Analysis { history, diagnosis: Diagnosis::default() }
     }
 
     pub fn push(&mut self, event: &Event) {

@@ -7,10 +7,13 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Code(pub u32);
 
-static NAMES: LazyLock<Vec<(Code, &str)>> = LazyLock::new(|| {
-    let rows = include_str!("codes.txt").lines().filter_map(|line| line.split_once(' '));
-    rows.filter_map(|(number, name)| Some((Code(number.parse().ok()?), name))).collect()
-});
+static NAMES: LazyLock<Vec<(Code, &str)>> =
+    LazyLock::new(|| include_str!("codes.txt").lines().filter_map(parse_row).collect());
+
+fn parse_row(line: &str) -> Option<(Code, &str)> {
+    let (number, name) = line.split_once(' ')?;
+    Some((Code(number.parse().ok()?), name))
+}
 
 impl Code {
     pub const SUCCESS: Code = Code(0);
@@ -23,8 +26,19 @@ impl Code {
     pub const INVALID_HANDLE: Code = Code(400);
     pub const ILLEGAL_ADDRESS: Code = Code(700);
     pub const CONTEXT_IS_DESTROYED: Code = Code(709);
+    pub const STREAM_DETACHED: Code = Code(917);
     /// Not the driver's: the process died inside the call.
     pub const NEVER_RETURNED: Code = Code(u32::MAX);
+
+    /// The device faults.
+    pub const STICKY: [Code; super::wire::STICKY.len()] = {
+        let (mut codes, mut at) = ([Code::SUCCESS; _], 0);
+        while at < super::wire::STICKY.len() {
+            codes[at] = Code(super::wire::STICKY[at]);
+            at += 1;
+        }
+        codes
+    };
 
     pub fn is_ok(self) -> bool {
         self == Code::SUCCESS
@@ -39,7 +53,7 @@ impl Code {
     }
 
     pub fn name(self) -> Option<&'static str> {
-        NAMES.iter().find(|(code, _)| *code == self).map(|(_, name)| *name)
+        Some(NAMES.iter().find(|(code, _)| *code == self)?.1)
     }
 
     /// Reads a number or a name, in any case and with or without CUDA's prefix.
@@ -49,7 +63,7 @@ impl Code {
         }
         let upper = text.to_ascii_uppercase();
         let bare = upper.trim_start_matches("CUDA_").trim_start_matches("ERROR_");
-        NAMES.iter().find(|(_, name)| *name == bare).map(|(code, _)| *code)
+        Some(NAMES.iter().find(|(_, name)| *name == bare)?.0)
     }
 }
 

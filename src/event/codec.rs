@@ -1,10 +1,11 @@
-//! Events as bytes, with their origins as numbers in a table that travels separately.
+//! Events as bytes, to keep the past small in memory. It is no file format, and changes with `What`.
 
-use super::{Event, Origin, Pid, Tid, What};
+use super::{Event, Origin, Pid, Span, Tid, What};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Numbers shared values by identity, from 0.
+#[derive(Clone)]
 pub struct Table<T> {
     /// Holding the values keeps their addresses from being reused.
     pub values: Vec<Arc<T>>,
@@ -24,10 +25,18 @@ impl<T> Table<T> {
             self.values.len() as u32 - 1
         })
     }
+
+    /// One more than the value's number, or 0 for none.
+    pub fn number_or_zero(&mut self, value: Option<&Arc<T>>) -> u32 {
+        match value {
+            Some(value) => self.number(value) + 1,
+            None => 0,
+        }
+    }
 }
 
 /// A run of encoded events.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Packer {
     pub bytes: Vec<u8>,
     time: u64,
@@ -35,16 +44,16 @@ pub struct Packer {
 
 impl Packer {
     pub fn push(&mut self, event: &Event, origins: &mut Table<Origin>) {
-        let origin = event.origin.as_ref().map_or(0, |origin| origins.number(origin) + 1);
+        let origin = origins.number_or_zero(event.origin.as_ref());
         let elapsed = event.time.wrapping_sub(self.time) as i64;
         self.time = event.time;
-        let record = (elapsed, event.pid, event.tid, origin, &event.what);
+        let record = (elapsed, event.pid, event.tid, origin, event.span.offsets(event.time), &event.what);
         postcard::serialize_with_flavor(&record, Append(&mut self.bytes)).expect("a vector takes any event");
     }
 }
 
 /// Appends byte by byte. Postcard's own writers call `memcpy` for each number, which costs more than its few bytes.
-struct Append<'a>(&'a mut Vec<u8>);
+pub struct Append<'a>(pub &'a mut Vec<u8>);
 
 impl postcard::ser_flavors::Flavor for Append<'_> {
     type Output = ();
@@ -59,26 +68,28 @@ impl postcard::ser_flavors::Flavor for Append<'_> {
     }
 }
 
-#[derive(Debug)]
-pub struct Malformed;
-
-pub fn unpack<'a>(
-    mut bytes: &'a [u8],
+/// The events that a `Packer` took.
+pub struct Unpacker<'a> {
+    bytes: &'a [u8],
     origins: &'a [Arc<Origin>],
-) -> impl Iterator<Item = Result<Event, Malformed>> + 'a {
-    let mut time = 0u64;
-    std::iter::from_fn(move || {
-        if bytes.is_empty() {
-            return None;
-        }
-        let record = postcard::take_from_bytes::<(i64, Pid, Tid, u32, What)>(bytes);
-        let Ok(((elapsed, pid, tid, origin, what), rest)) = record else {
-            bytes = &[];
-            return Some(Err(Malformed));
-        };
-        bytes = rest;
-        time = time.wrapping_add(elapsed as u64);
-        let origin = origin.checked_sub(1).map(|at| origins.get(at as usize).cloned().ok_or(Malformed));
-        Some(origin.transpose().map(|origin| Event { time, pid, tid, origin, what }))
-    })
+    time: u64,
+}
+
+impl Packer {
+    pub fn unpack<'a>(&'a self, origins: &'a Table<Origin>) -> Unpacker<'a> {
+        Unpacker { bytes: &self.bytes, origins: &origins.values, time: 0 }
+    }
+}
+
+impl Iterator for Unpacker<'_> {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        let (record, rest) = postcard::take_from_bytes(self.bytes).ok()?;
+        let (elapsed, pid, tid, origin, offsets, what): (i64, Pid, Tid, usize, _, What) = record;
+        self.bytes = rest;
+        self.time = self.time.wrapping_add_signed(elapsed);
+        let origin = if origin == 0 { None } else { Some(self.origins[origin - 1].clone()) };
+        Some(Event { time: self.time, pid, tid, origin, span: Span::from_offsets(self.time, offsets), what })
+    }
 }

@@ -1,7 +1,10 @@
 //! The vocabulary that scripts, watched programs and traces all speak.
 //!
-//! Traces store variants by position: append new ones, and never reorder or change old ones.
+//! These types are free to change: each version of the trace format has a module that converts.
 
+pub mod calls;
+#[cfg(test)]
+mod calls_tests;
 mod code;
 pub mod codec;
 mod op;
@@ -9,9 +12,10 @@ mod origin;
 mod sample;
 pub mod wire;
 
+pub use calls::{ResourceKind, Role, Work};
 pub use code::Code;
-pub use op::{Op, ResourceKind, Role, Work};
-pub use origin::{Author, Caller, Frame, Origin};
+pub use op::Op;
+pub use origin::{Author, Caller, Frame, Holder, Origin};
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
 
 use serde::{Deserialize, Serialize};
@@ -53,13 +57,46 @@ pub struct Event {
     pub pid: Pid,
     pub tid: Tid,
     pub origin: Option<Arc<Origin>>,
+    pub span: Span,
     pub what: What,
 }
 
+/// When a call began and ended, on the clock of `Event::time`.
+///
+/// A call that would only have been counted, had it not failed, has no beginning, and a push that is
+/// recorded late has neither time. One that takes effect before it returns ends in `What::Returned`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub began: Option<u64>,
+    pub ended: Option<u64>,
+}
+
+impl Span {
+    pub fn microseconds(self) -> Option<u64> {
+        self.ended?.checked_sub(self.began?)
+    }
+
+    /// Both times as distances from `time`, which are small numbers to store.
+    pub fn offsets(self, time: u64) -> (Option<i64>, Option<i64>) {
+        let offset = |at: u64| at.wrapping_sub(time) as i64;
+        (self.began.map(offset), self.ended.map(offset))
+    }
+
+    pub fn from_offsets(time: u64, (began, ended): (Option<i64>, Option<i64>)) -> Span {
+        let absolute = |offset: i64| time.wrapping_add_signed(offset);
+        Span { began: began.map(absolute), ended: ended.map(absolute) }
+    }
+}
+
 impl Event {
+    /// An event with no origin and no span.
+    pub fn new(pid: Pid, tid: Tid, time: u64, what: What) -> Event {
+        Event { time, pid, tid, origin: None, span: Span::default(), what }
+    }
+
     /// An event that is about the process rather than one of its calls.
     pub fn about(pid: Pid, time: u64, what: What) -> Event {
-        Event { time, pid, tid: Tid(pid.0), origin: None, what }
+        Event::new(pid, Tid(pid.0), time, what)
     }
 }
 
@@ -69,6 +106,8 @@ pub enum What {
         op: Op,
         result: Code,
     },
+    /// The end of the thread's latest call, which was seen to take effect before it returned.
+    Returned,
     /// A process appeared, or the way in which it is watched changed.
     Process {
         parent: Option<Pid>,
@@ -94,6 +133,8 @@ pub enum What {
         lifecycle: u64,
         other: u64,
     },
+    /// The agent could not record everything from here on.
+    Missed(Missed),
     SnapshotBegan,
     SnapshotEnded,
     /// How many driver calls the process has made, and how many push and pop pairs were summarised.
@@ -109,6 +150,18 @@ pub enum What {
     Gpu(Box<GpuSample>),
     /// Why NVML gives no samples.
     NoGpus(Name),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Missed {
+    /// It could get no more memory, so calls or their sites are missing.
+    Memory,
+    /// It could keep no state for a thread, whose calls are missing.
+    Threads,
+    /// Its table of frames is full, so new sites are unknown.
+    Sites,
+    /// The process runs a Python whose frames it cannot read.
+    PythonLines,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,12 +188,6 @@ pub enum Ending {
     Signalled(i32),
     /// Only a process's parent is told how it ended.
     Unknown,
-}
-
-impl Ending {
-    pub fn is_failure(self) -> bool {
-        !matches!(self, Ending::Exited(0) | Ending::Unknown)
-    }
 }
 
 impl fmt::Display for Ending {
@@ -189,6 +236,13 @@ pub enum Seen {
     },
     /// Every launch so far was followed by a good sync. Those that were not come next.
     Synced,
+    /// There were more such launches than those that are listed.
+    MoreLaunches,
+    /// In a snapshot: how often the primary has been reset since watching began. The origin made the latest.
+    Resets {
+        device: Ordinal,
+        count: u64,
+    },
     /// In a snapshot: the thread's stack is not known.
     Unknown,
 }

@@ -1,11 +1,11 @@
 //! Who made a call, and from where.
 
 use super::Name;
+use super::calls::{self, Class};
 use crate::text;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: Option<Name>,
     pub file: Option<Name>,
@@ -30,7 +30,7 @@ impl Frame {
 }
 
 /// Whose code the owner is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Author {
     /// The program or one of its plug-ins.
     User,
@@ -41,11 +41,10 @@ pub enum Author {
     Script,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub owner: Name,
-    /// Whom a primary reference taken by this call belongs to: a copy of the runtime, or the owner.
-    pub holder: Name,
+    pub holder: Holder,
     pub author: Author,
     /// The frames are those of an earlier call of the same kernel.
     pub inferred: bool,
@@ -53,16 +52,18 @@ pub struct Caller {
     pub depth: u32,
 }
 
-const RUNTIME: &str = "'s runtime";
+/// Whom a primary reference that a call takes belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Holder {
+    /// The library or owner that called the driver itself.
+    Direct(Name),
+    /// The copy of the runtime in this library, or in this owner of a script.
+    Runtime(Name),
+}
 
 impl Caller {
-    /// The holder that stands for the copy of the runtime in a library, or in a script's owner.
-    pub fn runtime_of(host: &str) -> Name {
-        format!("{host}{RUNTIME}").into()
-    }
-
     pub fn is_runtime(&self) -> bool {
-        self.holder.ends_with(RUNTIME)
+        matches!(self.holder, Holder::Runtime(_))
     }
 }
 
@@ -78,6 +79,11 @@ pub struct Origin {
 impl Origin {
     pub fn owner(&self) -> &Name {
         &self.caller.owner
+    }
+
+    /// What the function does, if it has a row.
+    pub fn class(&self) -> Option<Class> {
+        Some(calls::find(&self.call)?.class)
     }
 
     /// The user's own lines, innermost first.
@@ -105,7 +111,7 @@ impl Origin {
     /// The site, or failing that the owner's innermost frame.
     pub fn place(&self) -> String {
         let frame = self.site().or(self.frames.get(self.caller.depth as usize).map(Arc::as_ref));
-        frame.map_or_else(|| "an unknown place".to_owned(), Frame::place)
+        frame.map_or("an unknown place".to_owned(), Frame::place)
     }
 
     /// A script has no loops, so there an owner that repeats a call stands for one site.

@@ -33,8 +33,10 @@ pub struct GpuProcess {
 
 impl GpuSample {
     pub fn bytes_of(&self, pid: Pid) -> Reading<u64> {
-        let listed = self.processes.as_ref().map_err(Name::clone)?.iter().find(|p| p.pid == pid);
-        let unlisted = "this pid is not listed (no context, or a container hides it)";
-        listed.map_or_else(|| Err(unlisted.into()), |process| process.bytes.clone())
+        let listed = self.processes.as_ref().map_err(Name::clone)?;
+        match listed.iter().find(|process| process.pid == pid) {
+            Some(process) => process.bytes.clone(),
+            None => Err("this pid is not listed (no context, or a container hides it)".into()),
+        }
     }
 }

@@ -4,7 +4,7 @@
 
 mod seeds;
 
-use crate::diagnose::Study;
+use crate::diagnose::Analysis;
 use crate::event::Event;
 use crate::lab::Lab;
 use crate::report::{Format, Report, Suppressions};
@@ -28,15 +28,21 @@ fn assert_harmless(text: &str) {
 
 /// Everything that is ever done with events.
 fn judge(events: &[Event]) {
-    let mut study = Study::new(1 << 20);
-    events.iter().for_each(|event| study.push(event));
-    let report = Report::new(&study, &Suppressions::default(), None, Vec::new());
-    [Format::Text, Format::Json, Format::Junit].into_iter().for_each(|format| assert_harmless(&report.render(format)));
-    if let Some(Ok(extract)) = study.findings().first().map(|finding| reduce::extract(&study.history, finding)) {
+    let mut analysis = Analysis::new(1 << 20);
+    for event in events {
+        analysis.push(event);
+    }
+    let report = Report::new(&analysis, &Suppressions::default(), None, Vec::new());
+    for format in [Format::Text, Format::Json, Format::Junit] {
+        assert_harmless(&report.render(format));
+    }
+    if let Some(Ok(extract)) =
+        analysis.findings().first().map(|finding| reduce::extract(&analysis.history.past(), finding))
+    {
         assert_harmless(&extract.both());
         script::parse("extracted", &extract.both()).expect("an extracted script can be read");
     }
-    assert_harmless(&ui::fuzz::tour(study));
+    assert_harmless(&ui::fuzz::tour(analysis));
 }
 
 fn script(bytes: &[u8]) {
@@ -47,10 +53,11 @@ fn script(bytes: &[u8]) {
     }
 }
 
-/// The input is one unpacked block, since a change to a whole file only fails its checksum.
-fn trace(block: &[u8]) {
+/// The input is a byte that picks the version and then one unpacked block, since a change to a whole file only fails its checksum.
+fn trace(input: &[u8]) {
+    let Some((version, block)) = input.split_first() else { return };
     let (mut file, mut events) = (Vec::new(), Vec::new());
-    trace::Writer::new(&mut file).map(drop).expect("a vector takes a header");
+    trace::write_header(&mut file, 2 - u32::from(version % 2)).expect("a vector takes a header");
     trace::write_block(&mut file, block).expect("a vector takes a block");
     trace::read(&file[..], |event| events.push(event)).expect("the header is right");
     judge(&events);
@@ -64,7 +71,9 @@ static CHOSEN: std::sync::LazyLock<&Target> = std::sync::LazyLock::new(|| {
 
 #[cfg(fuzzing)]
 libfuzzer_sys::fuzz_target!(
-    init: (CHOSEN.seeds)().iter().enumerate().for_each(|(at, seed)| std::fs::write(format!("seed-{at}"), seed).unwrap()),
+    init: for (at, seed) in (CHOSEN.seeds)().iter().enumerate() {
+        std::fs::write(format!("seed-{at}"), seed).unwrap();
+    },
     |bytes: &[u8]| (CHOSEN.run)(bytes)
 );
 
@@ -76,7 +85,9 @@ fn changed_seeds_are_survived() {
     for target in TARGETS {
         let changes = prop::collection::vec((any::<Index>(), prop_oneof![0u8..8, any::<u8>()]), 0..4);
         let run = |(mut bytes, changes): (Vec<u8>, Vec<(Index, u8)>)| {
-            changes.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            for (at, byte) in changes {
+                *at.get_mut(&mut bytes) = byte;
+            }
             (target.run)(&bytes);
             Ok(())
         };

@@ -18,24 +18,33 @@ pub fn scripts() -> Vec<Vec<u8>> {
     script::lessons::ALL.iter().map(|lesson| actions(lesson.text).into_bytes()).collect()
 }
 
-/// The first block of a trace of these events, unpacked.
-fn first_block(events: &[Event]) -> Vec<u8> {
+/// A trace's version, and its first block unpacked.
+fn first_block(file: &[u8]) -> Vec<u8> {
+    let length = u32::from_le_bytes(file[16..20].try_into().unwrap()) as usize;
+    [vec![file[12]], lz4_flex::decompress_size_prepended(&file[24..][..length]).unwrap()].concat()
+}
+
+fn written(events: &[Event]) -> Vec<u8> {
     let mut file = Vec::new();
     let mut writer = trace::Writer::new(&mut file).unwrap();
-    events.iter().for_each(|event| writer.push(event).unwrap());
+    for event in events {
+        writer.push(event).unwrap();
+    }
     writer.finish().unwrap();
-    let length = u32::from_le_bytes(file[16..20].try_into().unwrap()) as usize;
-    lz4_flex::decompress_size_prepended(&file[24..][..length]).unwrap()
+    file
 }
 
 pub fn traces() -> Vec<Vec<u8>> {
-    let played = script::lessons::ALL.iter().map(|lesson| Lab::rehearse(&script::parse("a", lesson.text).unwrap()).0);
-    let recorded = RECORDED.map(|file| {
+    let mut seeds = Vec::new();
+    for lesson in script::lessons::ALL {
+        seeds.push(first_block(&written(&Lab::rehearse(&script::parse("a", lesson.text).unwrap()).0)));
+    }
+    for file in RECORDED {
         let mut events = Vec::new();
         trace::read(file, |event| events.push(event)).unwrap();
-        events
-    });
-    played.chain(recorded).map(|events| first_block(&events)).collect()
+        seeds.extend([first_block(file), first_block(&written(&events))]);
+    }
+    seeds
 }
 
 /// Runs of small numbers, which are the likeliest kinds, hooks and handles.

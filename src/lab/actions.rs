@@ -170,17 +170,17 @@ impl Runner {
     pub(super) fn buffer(&mut self, pid: Pid, name: &Name) -> Result<Handle> {
         let Some(&(handle, made)) = self.run.names.buffers.get(name) else { return Ok(Handle::NULL) };
         let process = self.process(pid);
-        let heir = process
+        let successor = process
             .resources
             .find(Role::Memory, handle)
             .filter(|found| found.made.index != made && process.is_live(found));
-        if let Some(heir) = heir {
+        if let Some(successor) = successor {
             let reuse = format!(
                 "{name} is gone, and the driver has given its address to {}'s {}.",
-                heir.made.owner(),
-                heir.name()
+                successor.made.owner(),
+                successor.name()
             );
-            if self.run.background.iter().any(|bench| bench.uses(heir.handle)) {
+            if self.run.background.iter().any(|bench| bench.uses(successor.handle)) {
                 return Err(undefined("a write to or a free of the benchmark's memory", &reuse));
             }
             self.say(&reuse);

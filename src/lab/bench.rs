@@ -98,7 +98,7 @@ impl Runner {
         let (id, handle, name) = (context.id, context.handle, context.name());
         if mode == BenchMode::Once {
             self.step.measurement = self.driver.measure(actor.pid, actor.tid, job)?;
-            self.dismantle(actor, job)?;
+            self.free_job(actor, job)?;
         } else {
             let thread = Name::from(format!("{}:bench", actor.owner));
             let actor = Actor { tid: self.add_thread(&thread, actor.pid), ..actor.clone() };
@@ -129,15 +129,18 @@ impl Runner {
         let process = self.process(actor.pid);
         let capacity = process.current(actor.tid).and_then(|context| process.devices.get(&context.device?)?.bytes);
         let array = ARRAY_BYTES.min(capacity.unwrap_or(u64::MAX) / 24) >> 20 << 20;
-        let buffer =
-            triad.then(|| self.make(actor, ResourceKind::Buffer, &name, 3 * array + Job::TAIL_BYTES)).transpose()?;
+        let buffer = if triad {
+            Some((self.make(actor, ResourceKind::Buffer, &name, 3 * array + Job::TAIL_BYTES)?, array))
+        } else {
+            None
+        };
         let stream = self.make(actor, ResourceKind::Stream, &name, 0)?;
         let (module, kernel) = self.load(actor, &name)?;
         self.launch(actor, kernel, stream)?;
-        Ok(Job { module, stream, arrays: buffer.map(|buffer| (buffer, array)) })
+        Ok(Job { module, stream, arrays: buffer })
     }
 
-    fn dismantle(&mut self, actor: &Actor, job: Job) -> Result<()> {
+    fn free_job(&mut self, actor: &Actor, job: Job) -> Result<()> {
         let buffer = job.arrays.map(|(buffer, _)| (Role::Memory, buffer));
         for (role, handle) in [(Role::Module, job.module), (Role::Stream, job.stream)].into_iter().chain(buffer) {
             carry_on(self.call(actor, Op::Free { role, handle }))?;
@@ -179,11 +182,13 @@ impl Runner {
 
     /// What each owner's benchmark has measured since the last time.
     pub fn measurements(&mut self) -> Result<Vec<(Name, Reading<Measurement>)>> {
-        let collected = self.driver.collect()?.into_iter();
-        let owner = |tid| {
-            self.run.background.iter().find(|bench| bench.actor.tid == tid).map(|bench| bench.actor.owner.clone())
-        };
-        Ok(collected.filter_map(|(tid, reading)| Some((owner(tid)?, reading))).collect())
+        let mut measurements = Vec::new();
+        for (tid, reading) in self.driver.collect()? {
+            if let Some(bench) = self.run.background.iter().find(|bench| bench.actor.tid == tid) {
+                measurements.push((bench.actor.owner.clone(), reading));
+            }
+        }
+        Ok(measurements)
     }
 
     /// Pauses every benchmark before a call that may kill a context: no kernel may meet freed memory.
@@ -222,7 +227,7 @@ impl Runner {
         let Background { actor, thread, job, stopped, .. } = self.run.background.remove(at);
         self.driver.repeat(actor.pid, actor.tid, None)?;
         if stopped.is_none() {
-            self.dismantle(&actor, job)?;
+            self.free_job(&actor, job)?;
         }
         carry_on(self.call(&actor, Op::Pop))?;
         self.run.threads.remove(&thread);

@@ -8,7 +8,8 @@ use crate::world::{Process, why};
 use anyhow::{Result, bail};
 
 fn spell(names: impl Iterator<Item = String>, nothing: &str) -> String {
-    Some(names.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or_else(|| nothing.to_owned())
+    let text = names.collect::<Vec<_>>().join(" ");
+    if text.is_empty() { nothing.to_owned() } else { text }
 }
 
 impl Runner {
@@ -23,7 +24,7 @@ impl Runner {
         let word = |active: bool| if active { "yes" } else { "no" }.to_owned();
         Ok(match expectation {
             Expectation::Current { thread, context } => {
-                let expected = Some(context.clone()).filter(|context| *context != ContextName::None);
+                let expected = (*context != ContextName::None).then_some(context.clone());
                 self.check_stack(thread, expected.as_slice(), false)?
             }
             Expectation::Stack { thread, contexts } => self.check_stack(thread, contexts, true)?,
@@ -41,25 +42,22 @@ impl Runner {
             }
             Expectation::Finding { kind, level } => {
                 let findings = self.findings(true);
-                let worst = findings.first().filter(|worst| worst.level > Level::Note || kind.is_some());
-                let expected = spell(kind.iter().chain(level).cloned(), "none");
-                let words = worst
-                    .into_iter()
-                    .flat_map(|worst| [Some(worst.kind.name), level.as_ref().map(|_| worst.level.word())]);
-                plain("finding", expected, spell(words.flatten().map(str::to_owned), "none"))
+                let actual = match findings.first() {
+                    Some(worst) if worst.level == Level::Note && kind.is_none() => "none".to_owned(),
+                    Some(worst) if level.is_some() => format!("{} {}", worst.kind.name, worst.level.word()),
+                    Some(worst) => worst.kind.name.to_owned(),
+                    None => "none".to_owned(),
+                };
+                plain("finding", spell(kind.iter().chain(level).cloned(), "none"), actual)
             }
         })
     }
 
     /// A thread's stack as a script would write it, bottom first.
     pub fn stack_of(&self, thread: &Name) -> String {
-        let entries = self.run.threads.get(thread).map(|&(pid, tid)| (pid, &self.process(pid).threads[&tid].stack));
-        spell(
-            entries
-                .into_iter()
-                .flat_map(|(pid, stack)| stack.iter().map(move |entry| script_name(self.process(pid), entry.handle))),
-            "empty",
-        )
+        let Some(&(pid, tid)) = self.run.threads.get(thread) else { return "empty".to_owned() };
+        let process = self.process(pid);
+        spell(process.threads[&tid].stack.iter().map(|entry| script_name(process, entry.handle)), "empty")
     }
 
     fn check_stack(&mut self, thread: &Name, expected: &[ContextName], whole: bool) -> Result<Check> {

@@ -15,7 +15,7 @@ pub use bench::{BenchState, BenchView, Measurement};
 pub use expect::script_name;
 pub use runner::Runner;
 
-use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid};
+use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
 use crate::script::Script;
 use crate::text;
 use crate::world::Process;
@@ -84,7 +84,7 @@ pub struct Lab {
 
 /// What a script is running on.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ground {
+pub enum RunsOn {
     Gpu {
         name: Name,
         cuda: String,
@@ -93,12 +93,12 @@ pub enum Ground {
     Model(Option<String>),
 }
 
-impl Ground {
+impl RunsOn {
     pub fn describe(&self) -> String {
         match self {
-            Ground::Gpu { name, cuda } => format!("real driver (CUDA {cuda}) on {name}"),
-            Ground::Model(None) => "driver model".to_owned(),
-            Ground::Model(Some(reason)) => format!("driver model: {reason}"),
+            RunsOn::Gpu { name, cuda } => format!("real driver (CUDA {cuda}) on {name}"),
+            RunsOn::Model(None) => "driver model".to_owned(),
+            RunsOn::Model(Some(reason)) => format!("driver model: {reason}"),
         }
     }
 }
@@ -136,7 +136,7 @@ impl Lab {
         };
         let device = DeviceInfo { name: "modelled GPU".into(), uuid: None, bytes: Some(model::DEVICE_BYTES) };
         let devices = vec![device; script.devices.max(1) as usize];
-        Ok(Runner::new(script, Box::<model::Model>::default(), Ground::Model(reason), devices, None))
+        Ok(Runner::new(script, Box::<model::Model>::default(), RunsOn::Model(reason), devices, None))
     }
 
     /// A runner on the GPU, or why the script cannot have one.
@@ -159,8 +159,8 @@ impl Lab {
         ordinals.rotate_left(self.first_device as usize);
         ordinals.truncate(script.devices.max(1) as usize);
         let devices: Vec<_> = ordinals.iter().map(|ordinal| machine.devices[*ordinal as usize].clone()).collect();
-        let ground = Ground::Gpu { name: devices[0].name.clone(), cuda: machine.cuda.clone() };
-        Ok(Ok(Runner::new(script, Box::new(gpu::Gpu::new(ordinals)), ground, devices, self.gauge.clone())))
+        let runs_on = RunsOn::Gpu { name: devices[0].name.clone(), cuda: machine.cuda.clone() };
+        Ok(Ok(Runner::new(script, Box::new(gpu::Gpu::new(ordinals)), runs_on, devices, self.gauge.clone())))
     }
 }
 
@@ -213,10 +213,12 @@ pub struct SubCall {
 impl SubCall {
     /// "cuCtxPopCurrent_v2", with the result unless it is success, and the prediction if it differs.
     pub fn describe(&self) -> String {
-        match self.predicted.filter(|predicted| *predicted != self.result) {
-            Some(predicted) => format!("{}: {} (predicted {predicted})", self.name, self.result),
-            None if self.result.is_ok() => self.name.to_string(),
-            None => format!("{}: {}", self.name, self.result),
+        match self.predicted {
+            Some(predicted) if predicted != self.result => {
+                format!("{}: {} (predicted {predicted})", self.name, self.result)
+            }
+            _ if self.result.is_ok() => self.name.to_string(),
+            _ => format!("{}: {}", self.name, self.result),
         }
     }
 }
@@ -249,37 +251,10 @@ fn with_made(op: &Op, made: Handle) -> Op {
     op
 }
 
-/// The driver function that a script's call stands for.
+/// The function that a script's call stands for.
 fn function_of(op: &Op) -> &'static str {
-    use crate::event::{ResourceKind, Role, Work};
-    match op {
-        Op::Init => "cuInit",
-        Op::Retain { .. } => "cuDevicePrimaryCtxRetain",
-        Op::Release { legacy: false, .. } => "cuDevicePrimaryCtxRelease_v2",
-        Op::Release { .. } => "cuDevicePrimaryCtxRelease",
-        Op::Reset { legacy: false, .. } => "cuDevicePrimaryCtxReset_v2",
-        Op::Reset { .. } => "cuDevicePrimaryCtxReset",
-        Op::Flags { .. } => "cuDevicePrimaryCtxSetFlags_v2",
-        Op::Create { .. } => "cuCtxCreate_v2",
-        Op::Destroy { .. } => "cuCtxDestroy_v2",
-        Op::Attach => "cuCtxAttach",
-        Op::Detach { .. } => "cuCtxDetach",
-        Op::GreenCreate { .. } => "cuGreenCtxCreate",
-        Op::GreenAlias { .. } => "cuCtxFromGreenCtx",
-        Op::GreenDestroy { .. } => "cuGreenCtxDestroy",
-        Op::Push { .. } => "cuCtxPushCurrent_v2",
-        Op::Pop => "cuCtxPopCurrent_v2",
-        Op::Set { .. } => "cuCtxSetCurrent",
-        Op::Make { kind: ResourceKind::Stream, .. } => "cuStreamCreate",
-        Op::Make { kind: ResourceKind::Module, .. } => "cuModuleLoadData",
-        Op::Make { kind: ResourceKind::Function, .. } => "cuModuleGetFunction",
-        Op::Make { .. } => "cuMemAlloc_v2",
-        Op::Free { role: Role::Stream, .. } => "cuStreamDestroy_v2",
-        Op::Free { role: Role::Module, .. } => "cuModuleUnload",
-        Op::Free { .. } => "cuMemFree_v2",
-        Op::Use { work: Work::Launch, .. } => "cuLaunchKernel",
-        Op::Use { work: Work::Copy, .. } => "cuMemsetD8_v2",
-        Op::Use { .. } => "cuCtxSynchronize",
-        Op::Fork { .. } => "fork",
+    match op.class() {
+        Some(class) => calls::scripted_name(class).expect("scripts make only calls that have a scripted row"),
+        None => "fork",
     }
 }

@@ -1,16 +1,16 @@
 //! Takes a script's lines one at a time, and holds what the driver did beside what the rules said.
 
-use super::actions::Bindings;
+use super::actions::{Bindings, sync};
 use super::bench::Background;
 use super::runtime::Runtimes;
-use super::{Check, Done, Driver, Gauge, Ground, MemoryChange, StepResult, SubCall, function_of, made_by};
+use super::{Check, Done, Driver, Gauge, MemoryChange, RunsOn, StepResult, SubCall, function_of, made_by};
 use crate::diagnose::{Diagnosis, Finding};
 use crate::event::{
-    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Name, Op, Origin, Pid, Tid, Watch, What,
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Holder, Name, Op, Origin, Pid, Tid, Watch, What,
 };
 use crate::script::{Item, Line, MAIN_THREAD, Script, Step};
 use crate::world::rules::{self, Outcome};
-use crate::world::{Process, World, why};
+use crate::world::{ContextId, Process, World, why};
 use anyhow::{Result, anyhow};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub(super) struct Actor {
     pub pid: Pid,
     pub tid: Tid,
     pub owner: Name,
-    pub holder: Name,
+    pub holder: Holder,
     pub site: Arc<Frame>,
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Run {
 }
 
 pub struct Runner {
-    pub ground: Ground,
+    pub runs_on: RunsOn,
     pub(super) driver: Box<dyn Driver>,
     pub(super) world: World,
     pub(super) run: Run,
@@ -80,16 +80,28 @@ fn blank_step() -> StepResult {
     }
 }
 
+/// The other owner whose context the call would take off this thread's stack.
+fn displaced_by(process: &Process, actor: &Actor, op: &Op) -> Option<Name> {
+    let top = process.top(actor.tid)?;
+    let takes_it_off = match *op {
+        Op::Set { context } => context != top.handle,
+        Op::Pop => !top.may_belong_to(&actor.owner),
+        _ => false,
+    };
+    let owner = top.placer()?.owner();
+    (takes_it_off && *owner != actor.owner).then_some(owner.clone())
+}
+
 impl Runner {
     pub(super) fn new(
         script: &Script,
         driver: Box<dyn Driver>,
-        ground: Ground,
+        runs_on: RunsOn,
         devices: Vec<DeviceInfo>,
         gauge: Option<Gauge>,
     ) -> Runner {
         Runner {
-            ground,
+            runs_on,
             driver,
             world: World::default(),
             run: Run::default(),
@@ -134,7 +146,7 @@ impl Runner {
     }
 
     pub(super) fn is_real(&self) -> bool {
-        matches!(self.ground, Ground::Gpu { .. })
+        matches!(self.runs_on, RunsOn::Gpu { .. })
     }
 
     pub(super) fn process(&self, pid: Pid) -> &Process {
@@ -148,7 +160,7 @@ impl Runner {
     }
 
     pub(super) fn tell(&mut self, pid: Pid, tid: Tid, what: What) {
-        self.emit(Event { time: 0, pid, tid, origin: None, what });
+        self.emit(Event::new(pid, tid, 0, what));
     }
 
     fn announce(&mut self, pid: Pid, parent: Option<Pid>) {
@@ -188,7 +200,13 @@ impl Runner {
         let (pid, tid) = self.thread(&step.thread)?;
         let source = Some(step.text().into());
         let site = Frame { file: Some(self.file.clone()), line: Some(number), source, user: true, ..Frame::default() };
-        let actor = Actor { pid, tid, owner: step.owner.clone(), holder: step.owner.clone(), site: Arc::new(site) };
+        let actor = Actor {
+            pid,
+            tid,
+            owner: step.owner.clone(),
+            holder: Holder::Direct(step.owner.clone()),
+            site: Arc::new(site),
+        };
         let before = self.read_memory(pid);
         let result = match self.act(&actor, &step.action) {
             Ok(()) => Code::SUCCESS,
@@ -214,26 +232,17 @@ impl Runner {
     /// Makes one driver call, and returns the handle that it made.
     pub(super) fn call(&mut self, actor: &Actor, op: Op) -> Flow<Handle> {
         let process = self.process(actor.pid);
-        let verdict = rules::predict(process, actor.tid, &op);
+        let prediction = rules::predict(process, actor.tid, &op);
         let name = function_of(&op);
-        let (predicted, explanation) = match (verdict.outcome, &verdict.reason) {
+        let (predicted, explanation) = match (prediction.outcome, &prediction.reason) {
             (Outcome::Undefined, Some(reason)) => return Err(undefined(name, &why::failure(process, reason)).into()),
             (Outcome::Returns(code), Some(reason)) => (Some(code), why::failure(process, reason)),
             (outcome, _) => {
                 ((outcome != Outcome::Unknown).then_some(Code::SUCCESS), why::effect(process, actor.tid, &op))
             }
         };
-        let displaced = process
-            .top(actor.tid)
-            .filter(|top| matches!(op, Op::Set { context } if context != top.handle) || op == Op::Pop);
-        let displaced = displaced.filter(|top| op != Op::Pop || !top.may_belong_to(&actor.owner));
-        let displaced = displaced.and_then(|top| top.placer()).map(|by| by.owner().clone());
-        let endangered = match op {
-            Op::Reset { device, .. } | Op::Release { device, .. } => process.primary_context(device),
-            Op::Destroy { context } => process.context_at(context),
-            _ => None,
-        };
-        let endangered = endangered.filter(|context| context.is_alive()).map(|context| context.id);
+        let (displaced, endangered) =
+            (displaced_by(process, actor, &op), process.endangered_by(&op).map(|context| context.id));
 
         if endangered.is_some() {
             self.hold_background()?;
@@ -241,28 +250,41 @@ impl Runner {
         let process = self.world.process(actor.pid).expect("it was there a moment ago");
         let (op, result) = self.driver.call(process, actor.tid, &op)?;
         let made = made_by(&op);
-        self.narrate(name, predicted, result, explanation);
+        self.narrate(&op, predicted, result, explanation);
         self.record(actor, name, op, result);
 
-        let killed = endangered.and_then(|id| self.process(actor.pid).contexts.get(&id)).filter(|c| !c.is_alive());
-        let losers: Vec<Name> = killed.into_iter().flat_map(|context| context.holdings.0.keys().cloned()).collect();
-        self.step.displaced =
-            displaced.filter(|owner| result.is_ok() && *owner != actor.owner).or(self.step.displaced.take());
-        for owner in losers {
-            if owner != actor.owner && !self.step.hurt.contains(&owner) {
-                self.step.hurt.push(owner);
-            }
+        if result.is_ok() && displaced.is_some() {
+            self.step.displaced = displaced;
         }
-        if endangered.is_some() {
+        if let Some(id) = endangered {
+            self.note_hurt(actor, id);
             self.resume_background()?;
         }
         if result.is_ok() { Ok(made) } else { Err(Halt::Failed(result)) }
     }
 
-    fn narrate(&mut self, name: &str, predicted: Option<Code>, result: Code, explanation: String) {
+    fn note_hurt(&mut self, actor: &Actor, endangered: ContextId) {
+        let Some(process) = self.world.process(actor.pid) else { return };
+        if let Some(context) = process.contexts.get(&endangered)
+            && !context.is_alive()
+        {
+            for owner in context.holdings.0.keys() {
+                if *owner != actor.owner && !self.step.hurt.contains(owner) {
+                    self.step.hurt.push(owner.clone());
+                }
+            }
+        }
+    }
+
+    fn narrate(&mut self, op: &Op, predicted: Option<Code>, result: Code, explanation: String) {
+        let name = function_of(op);
         // The rules see neither a fault that has not surfaced nor other processes' memory.
         let foreseeable = !result.is_sticky() && result != Code::OUT_OF_MEMORY;
-        self.step.calls.push(SubCall { name: name.into(), result, predicted: predicted.filter(|_| foreseeable) });
+        self.step.calls.push(SubCall {
+            name: name.into(),
+            result,
+            predicted: if foreseeable { predicted } else { None },
+        });
         match predicted.filter(|predicted| *predicted != result) {
             Some(_) if result.is_sticky() => {
                 self.step.why = "A kernel launched earlier has faulted. The error surfaces at the next call that waits, whoever makes it.".to_owned();
@@ -277,7 +299,7 @@ impl Runner {
             }
             None if !result.is_ok() => self.step.why = explanation,
             // Starting CUDA and waiting for a kernel are not what a step is about.
-            None if name == "cuInit" || name == "cuCtxSynchronize" && !self.step.why.is_empty() => {}
+            None if *op == Op::Init || *op == sync() && !self.step.why.is_empty() => {}
             None => self.say(&explanation),
         }
     }
@@ -302,13 +324,8 @@ impl Runner {
             depth: 0,
         };
         let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()] };
-        self.emit(Event {
-            time: 0,
-            pid: actor.pid,
-            tid: actor.tid,
-            origin: Some(Arc::new(origin)),
-            what: What::Call { op, result },
-        });
+        let event = Event::new(actor.pid, actor.tid, 0, What::Call { op, result });
+        self.emit(Event { origin: Some(Arc::new(origin)), ..event });
     }
 }
 

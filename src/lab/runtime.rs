@@ -1,8 +1,9 @@
 //! The CUDA runtime, as the driver calls that it makes. Each owner has a copy of its own.
 
 use super::runner::{Actor, Flow, Halt, Runner};
-use crate::event::{Caller, Code, Handle, Name, Op, Ordinal, Pid, Role, Tid};
+use crate::event::{Code, Handle, Holder, Name, Op, Ordinal, Pid, Role, Tid};
 use crate::script::Action;
+use crate::world::{Context, Phase};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
@@ -21,14 +22,14 @@ struct Scope {
 
 impl Runner {
     pub(super) fn act_through_runtime(&mut self, owner: &Actor, action: &Action) -> Flow {
-        let actor = &Actor { holder: Caller::runtime_of(&owner.owner), ..owner.clone() };
+        let actor = &Actor { holder: Holder::Runtime(owner.owner.clone()), ..owner.clone() };
         let key = (actor.tid, actor.owner.clone());
         match action {
             Action::SetDevice(device) => self.set_device(actor, *device),
             Action::Malloc { name, bytes } => {
                 self.unbind_buffer(name);
                 self.bind(actor)?;
-                if *bytes == 0 && self.process(actor.pid).current(actor.tid).is_some_and(|context| context.is_alive()) {
+                if *bytes == 0 && self.process(actor.pid).current(actor.tid).is_some_and(Context::is_alive) {
                     self.say("The runtime answers a request for 0 bytes with a null pointer.");
                     return Ok(());
                 }
@@ -66,7 +67,8 @@ impl Runner {
     fn hold(&mut self, actor: &Actor, device: Ordinal) -> Flow<Handle> {
         let key = (actor.pid, actor.owner.clone(), device);
         if self.run.runtimes.held.contains(&key) {
-            if let Some(context) = self.process(actor.pid).primary_context(device).filter(|context| context.is_alive())
+            if let Some(context) = self.process(actor.pid).primary_context(device)
+                && context.is_alive()
             {
                 return Ok(context.handle);
             }
@@ -102,13 +104,14 @@ impl Runner {
     }
 
     fn device_reset(&mut self, actor: &Actor) -> Flow {
-        let current =
-            self.process(actor.pid).current(actor.tid).filter(|context| context.is_primary() && context.is_alive());
         let process = self.process(actor.pid);
-        let unreachable = process.forked.is_some() || process.phase == crate::world::Phase::ShutDown;
-        let Some(device) = current.and_then(|context| context.device).or(unreachable.then_some(0)) else {
-            self.say("cudaDeviceReset does nothing unless the live primary is on top of the stack.");
-            return Ok(());
+        let device = match process.current(actor.tid) {
+            Some(context) if context.is_primary() && context.is_alive() => context.device.unwrap_or(0),
+            _ if process.forked.is_some() || process.phase == Phase::ShutDown => 0,
+            _ => {
+                self.say("cudaDeviceReset does nothing unless the live primary is on top of the stack.");
+                return Ok(());
+            }
         };
         self.call(actor, Op::Reset { device, legacy: false })?;
         if self.run.runtimes.held.remove(&(actor.pid, actor.owner.clone(), device)) {

@@ -112,27 +112,28 @@ proptest! {
     }
 
     #[test]
-    fn any_script_keeps_the_books_and_can_be_rewound(steps in prop::collection::vec((0u8..3, 0u8..2, 0..ANY_ACTION.len()), 0..80), back in 0u64..200) {
+    fn any_script_keeps_the_books_and_can_be_rewound(steps in prop::collection::vec((0u8..3, 0u8..2, 0..ANY_ACTION.len()), 0..80)) {
         let prelude = ["a: acquire", "a: create c", "a: alloc x 9", "a: load m"].map(str::to_owned);
         let lines = steps.iter().map(|(owner, thread, action)| format!("o{owner}@t{thread}: {}", ANY_ACTION[*action]));
         let (events, _) = run(&prelude.into_iter().chain(lines).collect::<Vec<_>>());
-        let (mut history, mut then) = (History::new(1 << 20), String::new());
-        let back = back % events.len() as u64;
+        let (mut history, mut then) = (History::with_small_chunks(), Vec::new());
         for event in &events {
-            if history.now().events == back {
-                then = format!("{:?}", history.now());
-            }
+            then.push(format!("{:?}", history.now()));
             history.push(event);
             for process in history.now().processes.values() {
                 let live: u64 = process.resources.iter().filter(|resource| process.is_live(resource)).map(|resource| resource.device_bytes()).sum();
                 prop_assert_eq!(process.bytes_by_owner().values().sum::<u64>(), live);
                 for (device, primary) in &process.primaries {
                     prop_assert!(primary.refcount > Some(0) || !process.is_active(*device));
-                    prop_assert_eq!(primary.refcount != Some(primary.claimed()), primary.theft.is_some());
+                    prop_assert_eq!(primary.refcount != Some(primary.claimed()), primary.over_release.is_some());
                 }
             }
         }
-        prop_assert_eq!(format!("{:?}", history.world_after(back)), then);
+        prop_assert!(history.checkpoints() > 1);
+        for (count, then) in (0..).zip(then).step_by(7) {
+            prop_assert_eq!(format!("{:?}", history.world_after(count)), then);
+            prop_assert!(history.events_from(count).map(|(_, event)| event).eq(events[count as usize..].iter().cloned()));
+        }
     }
 }
 
@@ -143,7 +144,9 @@ fn history_forgets_its_start_and_keeps_its_present() {
         .chain((0..60_000).map(|at| ["a: push primary", "a: pop"][at % 2].to_owned()))
         .collect();
     let mut history = History::new(100_000);
-    run(&lines).0.iter().for_each(|event| history.push(event));
+    for event in &run(&lines).0 {
+        history.push(event);
+    }
     assert!(history.start() > 30_000);
     assert_eq!(history.world_after(0).events, history.start());
     assert_eq!(history.world_after(59_000).events, 59_000);

@@ -1,8 +1,8 @@
 //! Changes of calls that may cure a finding. Each is only a candidate until the model has run it.
 
 use super::Draft;
-use crate::diagnose::Finding;
-use crate::event::Name;
+use crate::diagnose::{Change, Finding};
+use crate::event::{Name, Ordinal};
 use crate::script::{Action, ContextName, Step};
 use crate::world::Mark;
 
@@ -10,33 +10,27 @@ fn added(like: &Draft, action: Action) -> Draft {
     Draft { step: Step { action, ..like.step.clone() }, comment: "the fix".to_owned(), role: None }
 }
 
-fn spliced(drafts: &[Draft], at: usize, instead: impl IntoIterator<Item = Draft>) -> Vec<Draft> {
-    drafts[..at].iter().cloned().chain(instead).chain(drafts[at + 1..].iter().cloned()).collect()
+fn spliced(drafts: &[Draft], at: usize, instead: &[Draft]) -> Vec<Draft> {
+    [&drafts[..at], instead, &drafts[at + 1..]].concat()
 }
 
-/// The contexts that exist before a step, newest first.
-fn contexts_before(drafts: &[Draft], at: usize) -> Vec<ContextName> {
-    let made = drafts[..at].iter().rev().filter_map(|draft| match &draft.step.action {
-        Action::Create { name, .. } => Some(ContextName::Created(name.clone())),
-        Action::Acquire { device } => Some(ContextName::Primary(*device)),
-        _ => None,
-    });
-    made.collect()
+fn first_device(drafts: &[Draft]) -> Ordinal {
+    drafts.iter().find_map(|draft| draft.step.action.device()).unwrap_or(0)
 }
 
 /// Every owner takes a reference of its own before its first step, as the runtime would for it.
 fn with_own_references(drafts: &[Draft]) -> Vec<Draft> {
-    let mut holders: Vec<&Name> = drafts
-        .iter()
-        .filter(|draft| matches!(draft.step.action, Action::Acquire { .. }))
-        .map(|draft| &draft.step.owner)
-        .collect();
-    let device = drafts.iter().find_map(|draft| draft.step.action.device()).unwrap_or(0);
+    let mut holders: Vec<&Name> = Vec::new();
+    for draft in drafts {
+        if matches!(draft.step.action, Action::Acquire { .. }) {
+            holders.push(&draft.step.owner);
+        }
+    }
     let mut changed = Vec::new();
     for draft in drafts {
         if !holders.contains(&&draft.step.owner) {
             holders.push(&draft.step.owner);
-            changed.push(added(draft, Action::Acquire { device }));
+            changed.push(added(draft, Action::Acquire { device: first_device(drafts) }));
         }
         changed.push(draft.clone());
     }
@@ -44,86 +38,93 @@ fn with_own_references(drafts: &[Draft]) -> Vec<Draft> {
 }
 
 fn with_primary(drafts: &[Draft]) -> Vec<Draft> {
-    let device = drafts.iter().find_map(|draft| draft.step.action.device()).unwrap_or(0);
-    let primary = ContextName::Primary(device);
-    let change = |draft: &Draft| match &draft.step.action {
-        Action::Create { .. } => {
-            vec![added(draft, Action::Acquire { device }), added(draft, Action::Set(primary.clone()))]
+    let (device, mut changed) = (first_device(drafts), Vec::new());
+    for draft in drafts {
+        let set = added(draft, Action::Set(ContextName::Primary(device)));
+        match &draft.step.action {
+            Action::Create { .. } => changed.extend([added(draft, Action::Acquire { device }), set]),
+            Action::Destroy(ContextName::Created(_)) => {
+                changed.push(added(draft, Action::Release { device, legacy: false }))
+            }
+            Action::Push(ContextName::Created(_)) | Action::Set(ContextName::Created(_)) => changed.push(set),
+            _ => changed.push(draft.clone()),
         }
-        Action::Destroy(ContextName::Created(_)) => vec![added(draft, Action::Release { device, legacy: false })],
-        Action::Push(ContextName::Created(_)) | Action::Set(ContextName::Created(_)) => {
-            vec![added(draft, Action::Set(primary.clone()))]
-        }
-        _ => vec![draft.clone()],
-    };
-    with_own_references(&drafts.iter().flat_map(change).collect::<Vec<_>>())
+    }
+    with_own_references(&changed)
 }
 
-/// Undoes each push, create or acquire of the culprit: at once, or `late`, after the steps of its own that follow.
+/// What undoes a step, if it is a push, create or acquire like the cause.
+fn counterpart(draft: &Draft, cause: &Draft) -> Option<Draft> {
+    let action = match (&draft.step.action, &cause.step.action) {
+        _ if draft.step.owner != cause.step.owner => return None,
+        (Action::Push(_), Action::Push(_)) => Action::Pop,
+        (Action::Create { name, .. }, Action::Create { .. }) => Action::Destroy(ContextName::Created(name.clone())),
+        (&Action::Acquire { device }, Action::Acquire { .. }) => Action::Release { device, legacy: false },
+        _ => return None,
+    };
+    Some(added(draft, action))
+}
+
+/// Undoes each step like the cause: at once, or `late`, after its owner's steps that follow on that thread.
 fn with_counterparts(drafts: &[Draft], cause: &Draft, late: bool) -> Vec<Draft> {
-    let undo = |draft: &Draft| match &draft.step.action {
-        _ if std::mem::discriminant(&draft.step.action) != std::mem::discriminant(&cause.step.action)
-            || draft.step.owner != cause.step.owner =>
-        {
-            None
+    let (mut changed, mut pending) = (Vec::new(), None::<Draft>);
+    for draft in drafts {
+        let undo = counterpart(draft, cause);
+        if let Some(waiting) = &pending {
+            let follows = (&waiting.step.owner, &waiting.step.thread) == (&draft.step.owner, &draft.step.thread);
+            if !late || !follows || undo.is_some() {
+                changed.extend(pending.take());
+            }
         }
-        Action::Push(_) => Some(Action::Pop),
-        Action::Create { name, .. } => Some(Action::Destroy(ContextName::Created(name.clone()))),
-        Action::Acquire { device } => Some(Action::Release { device: *device, legacy: false }),
-        _ => None,
-    };
-    let follows = |before: &Draft, draft: &Draft| {
-        late && undo(draft).is_none()
-            && (&before.step.owner, &before.step.thread) == (&draft.step.owner, &draft.step.thread)
-    };
-    let undone = |run: &[Draft]| undo(&run[0]).map(|action| added(&run[0], action));
-    drafts.chunk_by(follows).flat_map(|run| run.iter().cloned().chain(undone(run))).collect()
+        changed.push(draft.clone());
+        pending = pending.or(undo);
+    }
+    changed.extend(pending);
+    changed
 }
 
-/// `finding` is the one that `drafts` give on the model, where each step is one line.
-pub fn candidates(drafts: &[Draft], finding: &Finding) -> Vec<(&'static str, Vec<Draft>)> {
-    let step_of = |mark: &Mark| Some(mark.origin.site()?.line? as usize - 1).filter(|at| *at < drafts.len());
-    let Some(at) = finding.cause.as_ref().and_then(step_of) else { return Vec::new() };
-    let (cause, failed) = (&drafts[at], finding.failed.as_ref().and_then(step_of));
-    let dropped = |how| vec![(how, spliced(drafts, at, []))];
-    let around_failure = |how| {
-        let wrap = |at: usize, prefix: Option<Action>, context| {
-            let steps = prefix.into_iter().chain([Action::Push(context)]).map(|action| added(&drafts[at], action));
-            (how, spliced(drafts, at, steps.chain([drafts[at].clone(), added(&drafts[at], Action::Pop)])))
+/// The step at `at` between a push and a pop: of each context that exists by then, newest first, or of a new one.
+fn with_push_around(drafts: &[Draft], at: usize) -> Vec<Vec<Draft>> {
+    let step = &drafts[at];
+    let around = |context| vec![added(step, Action::Push(context)), step.clone(), added(step, Action::Pop)];
+    let mut candidates = Vec::new();
+    for earlier in drafts[..at].iter().rev() {
+        let context = match &earlier.step.action {
+            Action::Create { name, .. } => ContextName::Created(name.clone()),
+            Action::Acquire { device } => ContextName::Primary(*device),
+            _ => continue,
         };
-        let at = failed.unwrap_or(drafts.len() - 1);
-        let existing = contexts_before(drafts, at).into_iter().map(|context| wrap(at, None, context));
-        existing.chain([wrap(at, Some(Action::Acquire { device: 0 }), ContextName::Primary(0))]).collect::<Vec<_>>()
-    };
-    let balanced = |how| [false, true].map(|late| (how, with_counterparts(drafts, cause, late))).to_vec();
-    match (finding.kind.name, &cause.step.action) {
-        ("reset-under-owner", Action::Reset { .. }) => dropped("drop the reset"),
-        ("reset-under-owner", _) => vec![("every owner takes a reference of its own", with_own_references(drafts))],
-        ("over-release", _) => dropped("drop the release"),
-        ("flags-changed", _) => dropped("leave the flags alone"),
-        ("stray-context", _) => dropped("do not activate the other GPU"),
-        ("destroyed-under-owner" | "foreign-context", _) => vec![("use the primary context", with_primary(drafts))],
-        ("context-displaced" | "wrong-device", _) => {
-            let others = drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect();
-            [
-                around_failure("push and pop the context around the call"),
-                vec![("leave current what was current", others)],
-            ]
-            .concat()
+        candidates.push(spliced(drafts, at, &around(context)));
+    }
+    let acquired = [vec![added(step, Action::Acquire { device: 0 })], around(ContextName::Primary(0))].concat();
+    candidates.push(spliced(drafts, at, &acquired));
+    candidates
+}
+
+/// Whoever fails starts CUDA for itself, after the cause and before the rest.
+fn with_cause_first(drafts: &[Draft], cause: usize, failed: &Draft) -> Vec<Draft> {
+    let start = [added(failed, Action::Acquire { device: 0 }), added(failed, Action::Set(ContextName::Primary(0)))];
+    [&drafts[cause..=cause], &start, &spliced(drafts, cause, &[])].concat()
+}
+
+fn step_of(mark: Option<&Mark>, drafts: &[Draft]) -> Option<usize> {
+    let at = mark?.origin.site()?.line? as usize - 1;
+    (at < drafts.len()).then_some(at)
+}
+
+/// The ways to make a change. `finding` is the one that `drafts` give on the model, where each step is one line.
+pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Vec<Draft>> {
+    let Some(at) = step_of(finding.cause.as_ref(), drafts) else { return Vec::new() };
+    let (cause, failed) = (&drafts[at], step_of(finding.failed.as_ref(), drafts));
+    match change {
+        Change::DropCause => vec![spliced(drafts, at, &[])],
+        Change::DropCulprit => {
+            vec![drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect()]
         }
-        ("no-current-context", _) => around_failure("make a context current on that thread"),
-        ("unbalanced-stack", Action::Pop | Action::Set(_)) => dropped("pop only what you pushed"),
-        ("unbalanced-stack", _) => balanced("pop after each push"),
-        ("context-leak", _) => balanced("give each one back after use"),
-        ("fork-after-init", _) => {
-            let bound = [Action::Acquire { device: 0 }, Action::Set(ContextName::Primary(0))]
-                .map(|action| added(&drafts[failed.unwrap_or(at)], action));
-            vec![(
-                "fork before CUDA starts",
-                [cause.clone()].into_iter().chain(bound).chain(spliced(drafts, at, [])).collect(),
-            )]
-        }
-        ("late-teardown", _) => dropped("skip the call once exit has begun"),
-        _ => Vec::new(),
+        Change::TakeOwnReferences => vec![with_own_references(drafts)],
+        Change::UsePrimary => vec![with_primary(drafts)],
+        Change::PushAroundFailure => with_push_around(drafts, failed.unwrap_or(drafts.len() - 1)),
+        Change::UndoCause => vec![with_counterparts(drafts, cause, false), with_counterparts(drafts, cause, true)],
+        Change::MoveCauseFirst => vec![with_cause_first(drafts, at, &drafts[failed.unwrap_or(at)])],
     }
 }

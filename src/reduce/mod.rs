@@ -1,23 +1,24 @@
 //! From a finding to the smallest script that shows it, and to a fix that has been tried on the model.
 
+mod actions;
+mod dependencies;
 mod fix;
 mod transcribe;
 
-use crate::diagnose::{Finding, Level};
-use crate::event::{Code, Name};
+use crate::diagnose::{CallRole, Finding, Level};
+use crate::event::Code;
 use crate::lab::Lab;
 use crate::script::{self, Action, Step};
 use crate::text::clean;
-use crate::world::History;
-use anyhow::{Context, Result};
+use crate::world::Past;
+use anyhow::{Result, bail};
 
 /// A step, with the real call that it stands for.
 #[derive(Clone, Debug)]
 struct Draft {
     step: Step,
     comment: String,
-    /// Its part in the finding: made, cause or failed.
-    role: Option<&'static str>,
+    role: Option<CallRole>,
 }
 
 /// What a script did on the model.
@@ -30,22 +31,28 @@ struct Trial {
 fn try_out(drafts: &[Draft]) -> Option<Trial> {
     let text: String = drafts.iter().map(|draft| draft.step.text() + "\n").collect();
     let script = script::parse("trial", &text).ok()?;
-    let mut runner = Lab::model().open(&script).ok()?;
-    let results = script.lines.iter().map(|line| Some(runner.run(line).ok()?.step?.result)).collect::<Option<_>>()?;
+    let (mut runner, mut results) = (Lab::model().open(&script).ok()?, Vec::new());
+    for line in &script.lines {
+        results.push(runner.run(line).ok()?.step?.result);
+    }
     Some(Trial { results, findings: runner.findings(true) })
 }
 
 /// Delta debugging: drops ever smaller runs of steps, until no single step can go.
-fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft]) -> bool) -> Vec<Draft> {
+fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft], &Trial) -> bool) -> Vec<Draft> {
     let mut size = drafts.len().div_ceil(2).max(1);
     loop {
         let (before, mut end) = (drafts.len(), drafts.len());
         while end > 0 {
             let start = end.saturating_sub(size);
+            let mut shorter = drafts[..start].to_vec();
             // The finding's own calls go last, so that the script tells the real story.
-            let stays = |(at, draft): &(usize, &Draft)| !(start..end).contains(at) || size > 1 && draft.role.is_some();
-            let shorter: Vec<Draft> = drafts.iter().enumerate().filter(stays).map(|(_, draft)| draft.clone()).collect();
-            if shorter.len() < drafts.len() && keeps(&shorter) {
+            shorter.extend(drafts[start..end].iter().filter(|draft| size > 1 && draft.role.is_some()).cloned());
+            shorter.extend_from_slice(&drafts[end..]);
+            if shorter.len() < drafts.len()
+                && let Some(trial) = try_out(&shorter)
+                && keeps(&shorter, &trial)
+            {
                 drafts = shorter;
             }
             end = start;
@@ -58,21 +65,24 @@ fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft]) -> bool) -> Vec<Dra
 }
 
 fn render(drafts: &[Draft], results: &[Code]) -> String {
-    let spell = |(draft, result): (&Draft, &Code)| match draft.step.action {
-        // A real driver refuses to unload a dead module with a code that varies from run to run.
-        Action::Unload(_) if !result.is_ok() => draft.step.text(),
-        _ => format!("{} => {result}", draft.step.text()),
-    };
-    let steps: Vec<String> = drafts.iter().zip(results).map(spell).collect();
+    let mut steps = Vec::new();
+    for (draft, result) in drafts.iter().zip(results) {
+        steps.push(match draft.step.action {
+            // A real driver refuses to unload a dead module with a code that varies from run to run.
+            Action::Unload(_) if !result.is_ok() => draft.step.text(),
+            _ => format!("{} => {result}", draft.step.text()),
+        });
+    }
     let width = steps.iter().map(|step| step.chars().count()).max().unwrap_or(0);
-    let line = |(step, draft): (&String, &Draft)| {
-        format!(
-            "{step:width$}  # {}{}\n",
-            draft.role.map_or_else(String::new, |role| format!("{role}: ")),
-            clean(&draft.comment)
-        )
-    };
-    steps.iter().zip(drafts).map(line).collect()
+    let mut lines = String::new();
+    for (step, draft) in steps.iter().zip(drafts) {
+        let role = match draft.role {
+            Some(role) => format!("{}: ", role.word()),
+            None => String::new(),
+        };
+        lines += &format!("{step:width$}  # {role}{}\n", clean(&draft.comment));
+    }
+    lines
 }
 
 pub struct Extract {
@@ -85,73 +95,78 @@ pub struct Extract {
 impl Extract {
     /// The fault and then the fix, to step through one after the other.
     pub fn both(&self) -> String {
-        let fixed = self.fixed.iter().flat_map(|fixed| ["restart"].into_iter().chain(fixed.lines().skip(1)));
-        self.fault.lines().chain(fixed).map(|line| format!("{line}\n")).collect()
+        match self.fixed.as_deref().and_then(|fixed| fixed.split_once('\n')) {
+            Some((_title, fixed)) => format!("{}restart\n{fixed}", self.fault),
+            None => self.fault.clone(),
+        }
     }
 }
 
-pub fn extract(history: &History, finding: &Finding) -> Result<Extract> {
-    let kind = finding.kind;
-    let inexpressible = || {
-        format!(
-            "no script can show this {} finding: it depends on calls that scripts lack, on a step that is undefined, or on events from before the trace begins",
-            kind.name
-        )
-    };
-    let mut drafts = transcribe::transcribe(history, finding).with_context(inexpressible)?;
-    let culprit: Option<Name> =
-        drafts.iter().find(|draft| draft.role == Some("cause")).map(|draft| draft.step.owner.clone());
-    let is_like = |found: &Finding| {
-        found.kind == kind
-            && found.cause.as_ref().zip(culprit.as_ref()).is_none_or(|(cause, culprit)| cause.owner() == culprit)
-    };
-    let whole = try_out(&drafts).with_context(inexpressible)?;
-    drafts.iter_mut().zip(whole.results).for_each(|(draft, result)| draft.step.expected = Some(result));
-    let shown = whole.findings.into_iter().find(is_like).with_context(inexpressible)?;
-    let level = shown.level;
-    let is_same =
-        |found: &Finding| is_like(found) && found.level == level && found.failed.is_some() == shown.failed.is_some();
-    // Dropping a step must not make another one fail, which would tell another story.
-    let is_faithful = |drafts: &[Draft], trial: &Trial| {
-        drafts
-            .iter()
-            .zip(&trial.results)
-            .all(|(draft, result)| result.is_ok() || draft.step.expected != Some(Code::SUCCESS))
-    };
-    let drafts = minimise(drafts, |drafts| {
-        try_out(drafts).is_some_and(|trial| trial.findings.iter().any(is_same) && is_faithful(drafts, &trial))
-    });
-    // Only now can the finding be required to stand alone, as the script's last line will expect.
-    let leads = |drafts: &[Draft]| {
-        try_out(drafts)
-            .is_some_and(|trial| trial.findings.first().is_some_and(|worst| worst.kind == kind && worst.level == level))
-    };
-    let drafts = minimise(drafts, leads);
-    let trial = try_out(&drafts).filter(|_| leads(&drafts)).with_context(inexpressible)?;
+/// Whether no step fails that succeeded in the whole run, which would tell another story.
+fn is_faithful(drafts: &[Draft], trial: &Trial) -> bool {
+    drafts
+        .iter()
+        .zip(&trial.results)
+        .all(|(draft, result)| result.is_ok() || draft.step.expected != Some(Code::SUCCESS))
+}
 
-    let cured = |(how, drafts): (&'static str, Vec<Draft>)| {
-        let trial = try_out(&drafts).filter(|trial| {
-            trial.results.iter().all(|result| result.is_ok())
-                && trial.findings.iter().all(|found| found.level == Level::Note && found.kind != kind)
-        })?;
-        Some((how, render(&drafts, &trial.results)))
+/// The fewest steps that give the finding on the model, with what they do.
+fn smallest(past: &Past, finding: &Finding) -> Option<(Vec<Draft>, Trial)> {
+    let mut drafts = transcribe::transcribe(past, finding)?;
+    let cause = drafts.iter().find(|draft| draft.role == Some(CallRole::Cause));
+    let culprit = cause.map(|draft| draft.step.owner.clone());
+    let is_like = |found: &Finding| match (&found.cause, &culprit) {
+        (Some(cause), Some(culprit)) if cause.owner() != culprit => false,
+        _ => found.kind == finding.kind,
     };
-    let fix = fix::candidates(&drafts, &trial.findings[0]).into_iter().find_map(cured);
-    let advice = match &fix {
-        Some((how, _)) => format!("# fix checked on the model: {how}. `ctxtop extract --fixed` prints that script.\n"),
-        None => format!("# fix, not checked: {}\n", finding.fix),
+    let whole = try_out(&drafts)?;
+    for (draft, result) in drafts.iter_mut().zip(whole.results) {
+        draft.step.expected = Some(result);
+    }
+    let shown = whole.findings.into_iter().find(is_like)?;
+    let is_same = |found: &Finding| {
+        is_like(found) && found.level == shown.level && found.failed.is_some() == shown.failed.is_some()
     };
-    let summary = clean(&trial.findings[0].summary);
-    Ok(Extract {
-        fault: format!(
-            "title {}\nsay {summary}\n{}expect finding = {} {}\n{advice}",
-            kind.name,
-            render(&drafts, &trial.results),
-            kind.name,
-            level.word()
-        ),
-        fixed: fix.map(|(how, steps)| {
-            format!("title {}, fixed\nsay Fix checked on the model: {how}.\n{steps}expect finding = none\n", kind.name)
-        }),
+    let drafts = minimise(drafts, |drafts, trial| trial.findings.iter().any(is_same) && is_faithful(drafts, trial));
+    // Only now can the finding be required to stand alone, as the script's last line will expect.
+    let leads = |trial: &Trial| matches!(trial.findings.first(), Some(worst) if (worst.kind, worst.level) == (shown.kind, shown.level));
+    let drafts = minimise(drafts, |_, trial| leads(trial));
+    let trial = try_out(&drafts)?;
+    leads(&trial).then_some((drafts, trial))
+}
+
+/// The first change after which nothing fails and nothing is found: in words, and as steps.
+fn cure(drafts: &[Draft], finding: &Finding) -> Option<(&'static str, String)> {
+    for &(change, how) in finding.fix.changes {
+        for changed in fix::candidates(change, drafts, finding) {
+            if let Some(trial) = try_out(&changed)
+                && trial.results.iter().copied().all(Code::is_ok)
+                && trial.findings.iter().all(|found| found.level == Level::Note && found.kind != finding.kind)
+            {
+                return Some((how, render(&changed, &trial.results)));
+            }
+        }
+    }
+    None
+}
+
+pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
+    let kind = finding.kind.name;
+    let Some((drafts, trial)) = smallest(past, finding) else {
+        bail!(
+            "no script can show this {kind} finding: it depends on calls that scripts lack, on a step that is undefined, or on events from before the trace begins"
+        );
+    };
+    let shown = &trial.findings[0];
+    let (summary, steps, level) = (clean(&shown.summary), render(&drafts, &trial.results), shown.level.word());
+    let script = format!("title {kind}\nsay {summary}\n{steps}expect finding = {kind} {level}\n");
+    Ok(match cure(&drafts, shown) {
+        Some((how, steps)) => Extract {
+            fault: format!("{script}# fix checked on the model: {how}. `ctxtop extract --fixed` prints that script.\n"),
+            fixed: Some(format!(
+                "title {kind}, fixed\nsay Fix checked on the model: {how}.\n{steps}expect finding = none\n"
+            )),
+        },
+        None => Extract { fault: format!("{script}# fix, not checked: {}\n", finding.fix.advice), fixed: None },
     })
 }

@@ -1,360 +1,270 @@
-//! A real process's calls as script steps, leaving out what cannot matter to a finding.
+//! A real process's calls as script steps.
 
 use super::Draft;
-use crate::diagnose::Finding;
-use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Seen, Tid, Watch, What, Work};
-use crate::script::{Action, ContextName, MAIN_THREAD, Policy, Step};
-use crate::world::{ContextId, ContextKind, History, Mark, Process};
+use super::actions::Actions;
+use super::dependencies::Dependencies;
+use crate::diagnose::{CallRole, Finding};
+use crate::event::calls::Class;
+use crate::event::{Code, Event, Name, Op, Ordinal, Pid, Seen, Tid, Watch, What};
+use crate::script::{Action, ContextName, MAIN_THREAD, Step};
+use crate::world::{Mark, Past, Process};
 use std::collections::{HashMap, HashSet};
 
-/// Of like calls, by one owner on one thread in one context, only the first few are kept.
-const ALIKE: u32 = 2;
-const MOST_STEPS: usize = 20_000;
-const LARGEST_BUFFER: u64 = 64 << 20;
+/// A run that gives no more steps than this is taken whole, since any of them may turn out to matter.
+const SHORT_RUN: usize = 600;
+const MOST_STEPS: usize = 2000;
+/// More references than this, held by one owner, show nothing new.
+const MOST_REFERENCES: u32 = 20;
 /// The owner of what was there before an attach.
 const EARLIER: &str = "earlier";
 
-struct Scribe<'a> {
+struct Transcriber<'a> {
     finding: &'a Finding,
-    pid: Pid,
+    needed: &'a Dependencies,
+    /// Whether calls that the finding does not depend on are left out.
+    selective: bool,
+    actions: Actions,
     drafts: Vec<Draft>,
-    /// Every primary's handle. The runtime makes one current before it retains it.
-    primaries: HashMap<Handle, Ordinal>,
     acquired: HashSet<Ordinal>,
+    /// Steps that name a primary which nothing has acquired yet.
     deferred: Vec<(Ordinal, Draft)>,
-    /// The script's name for what each event made.
-    names: HashMap<u64, Name>,
-    contexts: HashMap<ContextId, Name>,
-    counters: HashMap<&'static str, u32>,
     threads: HashMap<(Pid, Tid), Name>,
-    alike: HashMap<(Name, Tid, Option<ContextId>, u8), u32>,
-    /// The events that made the handles with which the finding's calls were made.
-    needed: HashSet<u64>,
-    /// Stand-ins for what each owner had in a context before an attach.
-    older: HashMap<Name, Name>,
+    references: HashMap<(Name, Ordinal), u32>,
 }
 
 fn word(name: &str) -> Name {
-    let word: String =
-        name.chars().take(40).map(|c| if c.is_alphanumeric() || "._-+".contains(c) { c } else { '_' }).collect();
+    let mut word = String::new();
+    for c in name.chars().take(40) {
+        word.push(if c.is_alphanumeric() || "._-+".contains(c) { c } else { '_' });
+    }
     if word.is_empty() { "unnamed".into() } else { word.into() }
 }
 
-fn handles(op: &Op) -> Vec<(Role, Handle)> {
-    match op {
-        Op::Use { args, .. } => args.clone(),
-        Op::Free { role, handle } => vec![(*role, *handle)],
-        _ => Vec::new(),
-    }
+fn draft(owner: &str, thread: &Name, action: Action, comment: &str) -> Draft {
+    let step = Step { owner: word(owner), thread: thread.clone(), action, expected: None };
+    Draft { step, comment: comment.to_owned(), role: None }
 }
 
-pub fn transcribe(history: &History, finding: &Finding) -> Option<Vec<Draft>> {
+pub fn transcribe(past: &Past, finding: &Finding) -> Option<Vec<Draft>> {
     let pid = finding.failed.as_ref().or(finding.lead())?.pid;
-    let family: HashSet<Pid> = finding.calls().map(|(_, mark)| mark.pid).collect();
-    let mut needed = HashSet::new();
-    for (_, mark) in finding.calls() {
-        let (world, event) = (history.world_after(mark.index), history.events_from(mark.index).next()?.1);
-        if let (Some(process), What::Call { op, .. }) = (world.process(mark.pid), &event.what) {
-            let resources = handles(op).into_iter().filter_map(|(role, handle)| process.resources.find(role, handle));
-            needed.extend(
-                resources
-                    .flat_map(|resource| [Some(resource), process.resources.find(Role::Module, resource.within)])
-                    .flatten()
-                    .map(|resource| resource.made.index),
-            );
-        }
+    let needed = Dependencies::of(past, finding, pid);
+    let whole = Transcriber::new(finding, &needed, pid, false).run(past, SHORT_RUN);
+    if whole.len() <= SHORT_RUN {
+        return Some(whole);
     }
-    let primaries = history
-        .now()
-        .process(pid)
-        .into_iter()
-        .flat_map(|process| &process.primaries)
-        .filter_map(|(device, primary)| Some((primary.handle?, *device)))
-        .collect();
-    let mut scribe = Scribe {
-        finding,
-        pid,
-        drafts: Vec::new(),
-        primaries,
-        acquired: HashSet::new(),
-        deferred: Vec::new(),
-        names: HashMap::new(),
-        contexts: HashMap::new(),
-        counters: HashMap::new(),
-        threads: HashMap::new(),
-        alike: HashMap::new(),
-        needed,
-        older: HashMap::new(),
-    };
-    let end = if finding.failed.is_some() { finding.until() + 1 } else { u64::MAX };
-    let mut world = history.world_after(history.start());
-    for (_, event) in history.events_from(history.start()).take_while(|(index, _)| *index < end) {
-        let before = world.process(event.pid).filter(|_| family.contains(&event.pid));
-        if let Some(process) = before {
-            scribe.event(process, &event, world.mark(&event));
-        }
-        world.apply(&event);
-        if scribe.drafts.len() > MOST_STEPS {
-            break;
-        }
-    }
-    Some(scribe.drafts)
+    Some(Transcriber::new(finding, &needed, pid, true).run(past, MOST_STEPS))
 }
 
-impl Scribe<'_> {
-    fn fresh(&mut self, prefix: &'static str) -> Name {
-        let count = self.counters.entry(prefix).or_default();
-        *count += 1;
-        format!("{prefix}{count}").into()
+impl<'a> Transcriber<'a> {
+    fn new(finding: &'a Finding, needed: &'a Dependencies, pid: Pid, selective: bool) -> Transcriber<'a> {
+        let is_device_fault = matches!(&finding.failed, Some(failed) if failed.result.is_sticky());
+        Transcriber {
+            finding,
+            needed,
+            selective,
+            actions: Actions::new(pid, is_device_fault, needed.primaries.clone()),
+            drafts: Vec::new(),
+            acquired: HashSet::new(),
+            deferred: Vec::new(),
+            threads: HashMap::new(),
+            references: HashMap::new(),
+        }
+    }
+
+    /// It stops once it has more than `most` steps.
+    fn run(mut self, past: &Past, most: usize) -> Vec<Draft> {
+        let family: HashSet<Pid> = self.finding.calls().map(|(_, mark)| mark.pid).collect();
+        let last = if self.finding.failed.is_some() { self.finding.until() } else { u64::MAX };
+        let mut world = past.start();
+        for (index, event) in past.events() {
+            if index > last || self.drafts.len() > most {
+                break;
+            }
+            if family.contains(&event.pid)
+                && let Some(process) = world.process(event.pid)
+            {
+                match (&event.what, world.mark(&event)) {
+                    (What::Call { op, .. }, Some(mark)) => self.call(process, op, &mark),
+                    (What::ThreadNamed(_), _) => {}
+                    _ => self.other_event(process, &event),
+                }
+            }
+            world.apply(&event);
+        }
+        self.drafts
+    }
+
+    fn shows_thread(&self, process: &Process, tid: Tid) -> bool {
+        !self.selective || self.needed.threads.contains(&(process.pid, tid))
     }
 
     fn thread(&mut self, process: &Process, tid: Tid) -> Name {
         if process.forked.is_some() {
             return "child".into();
         }
-        let number = self.threads.len() + 1;
-        let named = || {
-            if tid.0 == process.pid.0 || process.thread_name(tid) == MAIN_THREAD {
-                MAIN_THREAD.into()
-            } else {
-                format!("{}-{number}", word(&process.thread_name(tid))).into()
-            }
+        if !self.shows_thread(process, tid) {
+            return MAIN_THREAD.into();
+        }
+        if let Some(name) = self.threads.get(&(process.pid, tid)) {
+            return name.clone();
+        }
+        let real_name = process.thread_name(tid);
+        let name: Name = if tid.0 == process.pid.0 || real_name == MAIN_THREAD {
+            MAIN_THREAD.into()
+        } else {
+            format!("{}-{}", word(&real_name), self.threads.len() + 1).into()
         };
-        self.threads.entry((process.pid, tid)).or_insert_with(named).clone()
+        self.threads.insert((process.pid, tid), name.clone());
+        name
     }
 
-    fn event(&mut self, process: &Process, event: &Event, mark: Option<Mark>) {
-        if matches!(event.what, What::ThreadNamed(_)) {
-            return;
-        }
-        let thread = self.thread(process, event.tid);
-        let unseen = |owner: &str, action, comment: &str| Draft {
-            step: Step { owner: word(owner), thread: thread.clone(), action, expected: None },
-            comment: comment.to_owned(),
-            role: None,
-        };
+    fn other_event(&mut self, process: &Process, event: &Event) {
+        let (thread, state) = (&self.thread(process, event.tid), process.threads.get(&event.tid));
         let is_late = self.finding.kind.errors.contains(&Code::DEINITIALIZED);
-        match (&event.what, mark) {
-            (What::Call { op, .. }, Some(mark)) => self.call(process, op, &mark, thread),
-            (What::ExitBegan, _) if is_late && !process.started_cuda => {
-                self.drafts.push(unseen(&process.name, Action::Exit, "exit begins"))
+        match &event.what {
+            What::ExitBegan if is_late && !process.started_cuda => {
+                self.drafts.push(draft(&process.name, thread, Action::Exit, "exit begins"));
             }
-            (What::DriverShutDown, _) if is_late => {
-                self.drafts.push(unseen(&process.name, Action::Exit, "exit begins, and CUDA shuts down"))
+            What::DriverShutDown if is_late => {
+                self.drafts.push(draft(&process.name, thread, Action::Exit, "exit begins, and CUDA shuts down"));
             }
-            (&What::Seen(Seen::Primary { device, active: true, .. }), _) if self.acquired.insert(device) => {
-                self.drafts.push(unseen(EARLIER, Action::Acquire { device }, "before the attach"));
+            &What::Seen(Seen::Primary { device, active: true, .. }) if self.acquired.insert(device) => {
+                self.drafts.push(draft(EARLIER, thread, Action::Acquire { device }, "before the attach"));
             }
+            _ if !self.shows_thread(process, event.tid) => {}
             // A script's threads never end, so what a thread took with it is popped instead.
-            (What::ThreadEnded, _) => {
-                let left = process.threads.get(&event.tid).into_iter().flat_map(|thread| thread.stack.iter().rev());
-                let unpushed = left.take_while(|entry| entry.pushed_by().is_none()).filter_map(|entry| entry.placer());
-                self.drafts.extend(unpushed.map(|by| unseen(by.owner(), Action::Pop, "the thread ends")));
+            What::ThreadEnded => {
+                let Some(state) = state else { return };
+                for entry in state.stack.iter().rev().take_while(|entry| entry.pushed_by().is_none()) {
+                    if let Some(by) = entry.placer() {
+                        self.drafts.push(draft(by.owner(), thread, Action::Pop, "the thread ends"));
+                    }
+                }
             }
-            (What::Seen(Seen::Stack(handles)), _)
-                if process.threads.get(&event.tid).is_none_or(|thread| thread.partial) =>
-            {
-                let known: Vec<_> = handles.iter().filter_map(|handle| self.context(process, *handle)).collect();
-                self.drafts.extend(
-                    known.into_iter().map(|context| unseen(EARLIER, Action::Push(context), "before the attach")),
-                );
+            What::Seen(Seen::Stack(handles)) if state.is_none_or(|state| state.partial) => {
+                for handle in handles {
+                    if let Some(context) = self.actions.context(process, *handle) {
+                        self.drafts.push(draft(EARLIER, thread, Action::Push(context), "before the attach"));
+                    }
+                }
             }
             _ => {}
         }
     }
 
-    fn context(&self, process: &Process, handle: Handle) -> Option<ContextName> {
-        match process.context_at(handle) {
-            _ if handle.is_null() => Some(ContextName::None),
-            Some(context) if context.kind == ContextKind::Created => {
-                self.contexts.get(&context.id).cloned().map(ContextName::Created)
-            }
-            Some(context) => context.device.map(ContextName::Primary),
-            None => self.primaries.get(&handle).map(|device| ContextName::Primary(*device)),
-        }
+    fn role_of(&self, mark: &Mark) -> Option<CallRole> {
+        let roles = self.finding.calls().filter(|(_, call)| call.index == mark.index);
+        Some(roles.min_by_key(|(role, _)| *role != CallRole::Cause)?.0)
     }
 
-    fn call(&mut self, process: &Process, op: &Op, mark: &Mark, thread: Name) {
-        let roles = self.finding.calls().filter(|(_, call)| call.index == mark.index).map(|(role, _)| role);
-        let role = roles.min_by_key(|role| *role != "cause");
-        // In a script an owner's references are all alike, so one that robs its own runtime needs two names.
-        let robbed = mark.origin.caller.is_runtime()
+    /// In a script an owner's references are all alike, so one that releases its own runtime's needs two names.
+    fn owner_of<'m>(&self, op: &Op, mark: &'m Mark) -> &'m str {
+        if mark.origin.caller.is_runtime()
             && matches!(op, Op::Retain { .. } | Op::Release { .. })
-            && self.finding.cause.as_ref().is_some_and(|cause| {
-                cause.owner() == mark.owner()
-                    && !cause.origin.caller.is_runtime()
-                    && cause.origin.call.contains("Release")
-            });
-        let owner = if robbed { "runtime".into() } else { word(mark.owner()) };
-        let draft = |action| {
-            let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
-            Draft { step: Step { owner: owner.clone(), thread: thread.clone(), action, expected: None }, comment, role }
-        };
-        // A victim of what came after an attach may have made all that it lost before it.
-        let in_older = process.workplace(mark.tid).is_some_and(|context| context.made.is_none()) && op.is_work();
-        let device = self.finding.device.unwrap_or(0);
-        if (in_older || role == Some("failed") && process.watch == Watch::Attached)
-            && !self.older.contains_key(mark.owner())
+            && let Some(cause) = &self.finding.cause
+            && cause.owner() == mark.owner()
+            && !cause.origin.caller.is_runtime()
+            && matches!(cause.origin.class(), Some(Class::Release { .. }))
         {
-            let name = self.fresh("old");
-            self.older.insert(mark.owner().clone(), name.clone());
-            let prelude = [
-                Action::Acquire { device },
-                Action::Push(ContextName::Primary(device)),
-                Action::Alloc { name, bytes: 1 << 20 },
-                Action::Pop,
-            ];
-            let prelude = prelude.map(|action| Draft {
-                comment: "stands for what it had before the attach".to_owned(),
-                role: None,
-                ..draft(action)
-            });
-            self.drafts.splice(..0, prelude);
+            return "runtime";
+        }
+        mark.owner()
+    }
+
+    /// Puts steps in front for what the call's owner may have had before an attach.
+    fn add_older(&mut self, process: &Process, op: &Op, mark: &Mark, owner: &str, thread: &Name) {
+        let in_older = op.is_work() && process.workplace(mark.tid).is_some_and(|context| context.made.is_none());
+        let is_victim = process.watch == Watch::Attached && self.role_of(mark) == Some(CallRole::Failed);
+        if (in_older || is_victim) && !self.actions.older.contains_key(mark.owner()) {
+            let (name, device) = (self.actions.fresh_name("old"), self.finding.device.unwrap_or(0));
+            self.actions.older.insert(mark.owner().clone(), name.clone());
+            let (push, alloc) = (Action::Push(ContextName::Primary(device)), Action::Alloc { name, bytes: 1 << 20 });
+            for (at, action) in [Action::Acquire { device }, push, alloc, Action::Pop].into_iter().enumerate() {
+                self.drafts.insert(at, draft(owner, thread, action, "stands for what it had before the attach"));
+            }
         }
         if let &Op::Release { device, .. } = op
             && process.primaries.get(&device).is_some_and(|primary| primary.unclaimed() > 0)
         {
-            self.drafts.insert(
-                0,
-                Draft { comment: "before the attach".to_owned(), role: None, ..draft(Action::Acquire { device }) },
-            );
+            self.drafts.insert(0, draft(owner, thread, Action::Acquire { device }, "before the attach"));
         }
-        let matters = role.is_some() || self.needed.contains(&mark.index);
-        let action = self
-            .action(process, op, mark, matters)
-            .or_else(|| matters.then_some(Action::Sync).filter(|_| !mark.result.is_ok()));
-        let Some(action) = action.filter(|_| mark.result.is_ok() || matters) else { return };
-        if mark.result.is_sticky() {
-            return self.drafts.push(draft(Action::Sync));
+    }
+
+    fn call(&mut self, process: &Process, op: &Op, mark: &Mark) {
+        let role = self.role_of(mark);
+        let matters = role.is_some() || self.needed.events.contains(&mark.index);
+        if self.selective && !matters && !self.needed.include(process, op, mark) {
+            return;
         }
-        match action {
+        let (owner, thread) = (self.owner_of(op, mark), self.thread(process, mark.tid));
+        self.add_older(process, op, mark, owner, &thread);
+        let action = match self.actions.action(process, op, mark, matters) {
+            _ if !mark.result.is_ok() && !matters => return,
+            Some(action) if !mark.result.is_sticky() => action,
+            None if mark.result.is_ok() => return,
+            _ => Action::Sync,
+        };
+        let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
+        self.add(Draft { role, ..draft(owner, &thread, action, &comment) });
+    }
+
+    fn add(&mut self, draft: Draft) {
+        match draft.step.action {
             Action::Set(ContextName::Primary(device)) | Action::Push(ContextName::Primary(device))
                 if !self.acquired.contains(&device) =>
             {
-                self.deferred.push((device, draft(action)))
+                self.deferred.push((device, draft));
             }
+            Action::Acquire { .. } | Action::Release { .. } if self.selective && self.is_idle_reference(&draft) => {}
             Action::Acquire { device } => {
                 self.acquired.insert(device);
-                self.drafts.push(draft(action));
-                self.drafts
-                    .extend(self.deferred.extract_if(.., |(waiting, _)| *waiting == device).map(|(_, draft)| draft));
+                self.drafts.push(draft);
+                for (_, waiting) in self.deferred.extract_if(.., |(waits_for, _)| *waits_for == device) {
+                    self.drafts.push(waiting);
+                }
             }
-            action => self.add(draft(action)),
+            _ => self.add_or_cancel(draft),
         }
+    }
+
+    /// Counts an acquire or a release, and says whether it can be left out. A release that follows its
+    /// acquire at once takes that with it.
+    fn is_idle_reference(&mut self, draft: &Draft) -> bool {
+        let (Action::Acquire { device } | Action::Release { device, .. }) = draft.step.action else { return false };
+        let held = self.references.entry((draft.step.owner.clone(), device)).or_default();
+        let is_acquire = draft.step.action == Action::Acquire { device };
+        let most = if is_acquire { *held + 1 } else { *held };
+        *held = if is_acquire { most } else { most.saturating_sub(1) };
+        if draft.role.is_some() || most > MOST_REFERENCES || is_acquire {
+            return draft.role.is_none() && most > MOST_REFERENCES;
+        }
+        let acquires = |earlier: &Draft| earlier.step.action == Action::Acquire { device };
+        // The first acquire stays, since a script must acquire a primary before it names it.
+        let undoes_last = matches!(&self.drafts[..], [before @ .., last]
+            if acquires(last) && last.step.owner == draft.step.owner && last.role.is_none() && before.iter().any(acquires));
+        if undoes_last {
+            self.drafts.pop();
+        }
+        undoes_last
     }
 
     /// A push that is popped at once, and a set that is replaced at once, leave no trace.
-    fn add(&mut self, draft: Draft) {
-        let last = self
-            .drafts
-            .iter()
-            .rposition(|earlier| earlier.step.thread == draft.step.thread)
-            .filter(|at| self.drafts[*at].role.is_none() && draft.role.is_none());
-        match (last.map(|at| &self.drafts[at].step.action), &draft.step.action) {
-            (Some(Action::Push(_)), Action::Pop) => drop(last.map(|at| self.drafts.remove(at))),
-            (Some(Action::Set(old)), Action::Set(new)) if *old != ContextName::None && *new != ContextName::None => {
-                last.map(|at| self.drafts.remove(at));
-                self.drafts.push(draft);
+    fn add_or_cancel(&mut self, draft: Draft) {
+        if let Some(last) = self.drafts.iter().rposition(|earlier| earlier.step.thread == draft.step.thread)
+            && self.drafts[last].role.is_none()
+            && draft.role.is_none()
+        {
+            match (&self.drafts[last].step.action, &draft.step.action) {
+                (Action::Push(_), Action::Pop) => {
+                    self.drafts.remove(last);
+                    return;
+                }
+                (Action::Set(old), Action::Set(new)) if *old != ContextName::None && *new != ContextName::None => {
+                    self.drafts.remove(last);
+                }
+                _ => {}
             }
-            _ => self.drafts.push(draft),
         }
-    }
-
-    fn is_among_first(&mut self, process: &Process, mark: &Mark, class: u8) -> bool {
-        let key = (mark.owner().clone(), mark.tid, process.workplace(mark.tid).map(|context| context.id), class);
-        let count = self.alike.entry(key).or_default();
-        *count = count.saturating_add(1);
-        *count <= ALIKE
-    }
-
-    fn name_of(&self, process: &Process, role: Role, handle: Handle) -> Option<Name> {
-        let resource = process.resources.find(role, handle)?;
-        let module = process.resources.find(Role::Module, resource.within);
-        self.names.get(&module.unwrap_or(resource).made.index).cloned()
-    }
-
-    fn action(&mut self, process: &Process, op: &Op, mark: &Mark, matters: bool) -> Option<Action> {
-        Some(match *op {
-            // After shutdown, what a call was given makes no difference.
-            Op::Free { .. } | Op::Use { .. } if mark.result == Code::DEINITIALIZED => Action::Sync,
-            Op::Init => Action::Init,
-            Op::Fork { child } if child == self.pid => Action::Fork("child".into()),
-            Op::Retain { device, .. } | Op::GreenCreate { device, .. } => Action::Acquire { device },
-            Op::Release { device, legacy } => Action::Release { device, legacy },
-            Op::GreenDestroy { green } => Action::Release { device: process.context_at(green)?.device?, legacy: false },
-            Op::Reset { device, legacy } => Action::Reset { device, legacy },
-            Op::Flags { device, flags } => Action::Flags {
-                device: process.flags_target(mark.tid, device)?,
-                policy: Policy::ALL.into_iter().find(|policy| *policy as u32 == flags & 7)?,
-            },
-            Op::Create { device, .. } => {
-                let name = self.fresh("ctx");
-                self.contexts.insert(process.next_context(), name.clone());
-                Action::Create { name, device }
-            }
-            Op::Destroy { context } => Action::Destroy(self.context(process, context)?),
-            Op::Detach { context } if process.context_at(context)?.attached == 0 => {
-                Action::Destroy(self.context(process, context).filter(|name| matches!(name, ContextName::Created(_)))?)
-            }
-            Op::Push { context } => Action::Push(self.context(process, context)?),
-            Op::Set { context } => Action::Set(self.context(process, context)?),
-            Op::Pop => Action::Pop,
-            Op::Make { kind, bytes, within, .. }
-                if kind.dies_with_context()
-                    && within.is_null()
-                    && (self.is_among_first(process, mark, kind as u8) || matters) =>
-            {
-                // An event, like a kernel, works only in its own context, so a module stands for it.
-                let name = self.fresh(if kind.role() == Role::Memory {
-                    "buffer"
-                } else if kind == ResourceKind::Stream {
-                    "stream"
-                } else {
-                    "module"
-                });
-                self.names.insert(mark.index, name.clone());
-                match kind.role() {
-                    Role::Memory => Action::Alloc { name, bytes: bytes.clamp(1, LARGEST_BUFFER) },
-                    Role::Stream => Action::Stream(name),
-                    _ => Action::Load(name),
-                }
-            }
-            Op::Free { role, handle } => match (role, self.name_of(process, role, handle)?) {
-                (Role::Memory, name) => Action::Free(name),
-                (Role::Stream, name) => Some(Action::DestroyStream(name))
-                    .filter(|_| process.resources.find(role, handle).is_some_and(|stream| process.is_live(stream)))?,
-                (_, name) => Action::Unload(name),
-            },
-            Op::Use { work: Work::Launch, .. }
-                if self.finding.failed.as_ref().is_some_and(|failed| failed.result.is_sticky()) && matters =>
-            {
-                Action::Fault
-            }
-            Op::Use { work, ref args }
-                if matters || work != Work::Ask && self.is_among_first(process, mark, 100 + work as u8) =>
-            {
-                let named = |roles: &[Role], dead_first: bool| {
-                    let mut found: Vec<_> = args.iter().filter(|(role, _)| roles.contains(role)).collect();
-                    found.sort_by_key(|(role, handle)| {
-                        dead_first
-                            && process.resources.find(*role, *handle).is_none_or(|resource| process.is_live(resource))
-                    });
-                    found.into_iter().find_map(|(role, handle)| self.name_of(process, *role, *handle))
-                };
-                let live_stream = args.iter().any(|(role, handle)| {
-                    *role == Role::Stream
-                        && process.resources.find(*role, *handle).is_some_and(|stream| process.is_live(stream))
-                });
-                let older = || self.older.get(mark.owner()).filter(|_| !mark.result.is_ok()).cloned();
-                match (named(&[Role::Function, Role::Event], false), named(&[Role::Memory], true).or_else(older)) {
-                    (Some(module), _) => {
-                        Action::Launch { module, stream: named(&[Role::Stream], false).filter(|_| live_stream) }
-                    }
-                    (None, Some(buffer)) => Action::Touch(buffer),
-                    (None, None) => Action::Sync,
-                }
-            }
-            _ => return None,
-        })
+        self.drafts.push(draft);
     }
 }

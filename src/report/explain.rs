@@ -51,20 +51,26 @@ fn wrap(label: &str, text: &str) -> String {
 }
 
 fn kind(kind: &Kind) -> String {
-    let errors = kind.errors.iter().map(|code| format!("{code} ({})", code.0)).collect::<Vec<_>>().join(", ");
-    let errors = if errors.is_empty() { String::new() } else { wrap("errors", &errors) };
-    let lesson = lessons::find(kind.name)
-        .map_or_else(String::new, |lesson| wrap("lesson", &format!("ctxtop play {}", lesson.name)));
-    format!("{}\n{}{errors}{}{lesson}", kind.name, wrap("cause", kind.meaning), wrap("fix", kind.fix))
+    let errors: Vec<_> = kind.errors.iter().map(|code| format!("{code} ({})", code.0)).collect();
+    let lesson = if lessons::find(kind.name).is_some() { format!("ctxtop play {}", kind.name) } else { String::new() };
+    let rows = [
+        ("cause", kind.meaning),
+        ("you see", kind.symptom),
+        ("errors", &errors.join(", ")),
+        ("fix", kind.fix.advice),
+        ("lesson", &lesson),
+    ];
+    let mut text = format!("{}\n", kind.name);
+    for (label, row) in rows {
+        if !row.is_empty() {
+            text += &wrap(label, row);
+        }
+    }
+    text
 }
 
 fn error(code: Code) -> String {
-    let mut kinds: Vec<_> = KINDS
-        .iter()
-        .filter(|kind| {
-            kind.errors.contains(&code) || code.is_sticky() && kind.errors.first() == Some(&Code::ILLEGAL_ADDRESS)
-        })
-        .collect();
+    let mut kinds: Vec<_> = KINDS.iter().filter(|kind| kind.errors.contains(&code)).collect();
     kinds.sort_by_key(|kind| kind.errors.iter().position(|error| *error == code));
     let name = if code.is_ok() { "CUDA_SUCCESS".to_owned() } else { format!("CUDA_ERROR_{code}") };
     if kinds.is_empty() {

@@ -24,7 +24,7 @@ fn call(mark: &Mark) -> Value {
     let object = json!({
         "call": origin.call,
         "result": mark.result.to_string(),
-        "owner": (!origin.frames.is_empty()).then(|| mark.owner()),
+        "owner": (!origin.frames.is_empty()).then_some(mark.owner()),
         "pid": mark.pid,
         "tid": mark.tid,
         "file": site.and_then(|site| site.file.as_ref()),
@@ -49,7 +49,7 @@ fn finding(finding: &Finding) -> Value {
         "device": finding.device,
         "times": finding.times().0,
         "victims": finding.victims,
-        "fix": finding.fix,
+        "fix": finding.fix.advice,
         "basis": if finding.inferred.is_some() { "inferred" } else { "seen" },
         "inferred_from": finding.inferred,
         "made": finding.made.as_ref().map(call),
@@ -65,8 +65,8 @@ fn context_id(context: &Context) -> String {
 }
 
 fn thread(process: &Process, tid: Tid, thread: &Thread) -> Value {
-    let id = |entry: &Entry| process.context_of(entry).map_or_else(|| format!("{:#x}", entry.handle.0), context_id);
-    let known = !thread.partial && !process.in_gap;
+    let id = |entry: &Entry| process.context_of(entry).map_or(format!("{:#x}", entry.handle.0), context_id);
+    let known = !thread.partial && !process.gaps.is_open();
     let stack = known.then(|| thread.entries().map(id).collect::<Vec<_>>());
     let object =
         json!({"tid": tid, "name": thread.name, "stack": stack, "current": thread.entries().next_back().map(id)});
@@ -91,9 +91,11 @@ fn context(context: &Context) -> Value {
 
 fn primary(process: &Process, device: Ordinal, primary: &Primary) -> Value {
     let mut holders = primary.by_owner();
-    holders.extend(Some((process.unclaimed_label().into(), primary.unclaimed())).filter(|(_, count)| *count > 0));
+    if primary.unclaimed() > 0 {
+        holders.insert(process.unclaimed_label().into(), primary.unclaimed());
+    }
     let uuid = process.devices.get(&device).and_then(|info| info.uuid.as_ref());
-    let basis = primary.refcount.map_or("unknown", |_| process.basis(primary.measured).word());
+    let basis = if primary.refcount.is_some() { process.basis(primary.measured).word() } else { "unknown" };
     let object = json!({"device": device, "uuid": uuid, "refcount": primary.refcount, "basis": basis, "active": process.is_active(device), "holders": holders});
     let reason = primary.refcount.is_none().then_some("this driver's count could not be read");
     with_reason(object, reason.or(uuid.is_none().then_some("the driver gave no UUID")))
@@ -101,10 +103,7 @@ fn primary(process: &Process, device: Ordinal, primary: &Primary) -> Value {
 
 fn process(process: &Process) -> Value {
     let state = process.settled();
-    let used = state
-        .primaries
-        .iter()
-        .filter(|(_, primary)| primary.generations > 0 || primary.refcount.is_some_and(|count| count > 0));
+    let used = state.primaries.iter().filter(|(_, primary)| primary.generations > 0 || primary.refcount > Some(0));
     let object = json!({
         "pid": process.pid,
         "parent": process.parent,
@@ -114,7 +113,7 @@ fn process(process: &Process) -> Value {
         "running": process.ending.is_none(),
         "exit_status": match process.ending { Some(Ending::Exited(status)) => Some(status), _ => None },
         "signal": match process.ending { Some(Ending::Signalled(signal)) => Some(signal), _ => None },
-        "lost_events": process.lost_lifecycle.saturating_add(process.lost_other),
+        "lost_events": process.gaps.lost(),
         "calls": process.is_watched().then_some(process.calls),
         "summarised_pairs": process.is_watched().then_some(process.pairs),
         "corrections": process.corrections,
@@ -123,7 +122,8 @@ fn process(process: &Process) -> Value {
         "primaries": used.map(|(device, each)| primary(state, *device, each)).collect::<Vec<_>>(),
         "bytes": state.bytes_by_owner(),
     });
-    with_reason(object, blind_spot(process).or_else(|| (!process.is_watched()).then(|| status(process))))
+    let unwatched = if process.is_watched() { None } else { Some(status(process)) };
+    with_reason(object, blind_spot(process).or(unwatched))
 }
 
 pub(super) fn render(report: &Report<'_>) -> String {
@@ -136,8 +136,14 @@ pub(super) fn render(report: &Report<'_>) -> String {
         "survivors": report.survivors().iter().map(|process| process.pid).collect::<Vec<_>>(),
         "warnings": report.warnings,
     });
-    // JSON lets these through unescaped, but a terminal that shows the report would obey them.
-    let spelt =
-        |c: char| if c > '~' && crate::text::is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    format!("{document:#}\n").chars().map(spelt).collect()
+    // JSON lets these through unescaped, but a terminal that shows the report would execute them.
+    let mut text = String::new();
+    for c in format!("{document:#}\n").chars() {
+        if c > '~' && crate::text::is_unsafe(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }

@@ -1,15 +1,27 @@
 //! The report for CI systems: a test case for each finding, and one for each process.
 
 use super::{Report, blind_spot, plain, status};
-use crate::diagnose::Level;
+use crate::diagnose::{Finding, Level};
 use crate::event::Watch;
 use crate::text::clean;
+use crate::world::Process;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Passed,
+    /// Passed, with something to read.
+    Remark,
+    Skipped,
+    Failure,
+    Error,
+}
 
 struct Case {
     class: String,
     name: String,
-    /// The element that says what went wrong, with its message and its text.
-    outcome: Option<(&'static str, String, String)>,
+    outcome: Outcome,
+    message: String,
+    text: String,
 }
 
 fn escape(text: &str) -> String {
@@ -23,60 +35,68 @@ fn escape(text: &str) -> String {
         .replace('\'', "&apos;")
 }
 
+fn finding_case(finding: &Finding, outcome: Outcome) -> Case {
+    let mut name = finding.kind.name.to_owned();
+    if let Some(lead) = finding.lead() {
+        name += &format!(" at {}", lead.origin.place());
+    }
+    let class = format!("ctxtop.{}", finding.level.word());
+    Case { class, name, outcome, message: finding.summary.clone(), text: plain::finding(finding) }
+}
+
+fn process_case(process: &Process) -> Case {
+    let (outcome, message) = match blind_spot(process) {
+        Some(reason) => (Outcome::Error, reason),
+        None if process.is_watched() => (Outcome::Passed, String::new()),
+        None => (Outcome::Skipped, status(process)),
+    };
+    let name = format!("{} is watched", process.name);
+    Case { class: "ctxtop.process".to_owned(), name, outcome, message, text: String::new() }
+}
+
 fn cases(report: &Report<'_>) -> Vec<Case> {
-    let threshold = report.fail_on.unwrap_or(Level::Hazard);
-    let hidden = report.hidden.iter().flat_map(|entry| &entry.findings).map(|finding| (finding, true));
-    let findings = report.findings.iter().map(|finding| (finding, false)).chain(hidden).map(|(finding, suppressed)| {
-        let element = if suppressed {
-            "skipped"
-        } else if finding.level >= threshold {
-            "failure"
-        } else {
-            "system-out"
-        };
-        let place = finding.lead().map_or_else(String::new, |lead| format!(" at {}", lead.origin.place()));
-        Case {
-            class: format!("ctxtop.{}", finding.level.word()),
-            name: format!("{}{place}", finding.kind.name),
-            outcome: Some((element, finding.summary.clone(), plain::finding(finding))),
+    let (threshold, mut cases) = (report.fail_on.unwrap_or(Level::Hazard), Vec::new());
+    for finding in &report.findings {
+        cases.push(finding_case(finding, if finding.level >= threshold { Outcome::Failure } else { Outcome::Remark }));
+    }
+    for entry in &report.hidden {
+        for finding in &entry.findings {
+            cases.push(finding_case(finding, Outcome::Skipped));
         }
-    });
-    let processes =
-        report.world.tree().into_iter().filter(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda).map(
-            |(_, process)| {
-                let outcome = blind_spot(process)
-                    .map(|reason| ("error", reason))
-                    .or_else(|| (!process.is_watched()).then(|| ("skipped", status(process))));
-                Case {
-                    class: "ctxtop.process".to_owned(),
-                    name: format!("{} is watched", process.name),
-                    outcome: outcome.map(|(element, reason)| (element, reason, String::new())),
-                }
-            },
-        );
-    findings.chain(processes).collect()
+    }
+    for (depth, process) in report.world.tree() {
+        if depth == 0 || process.watch != Watch::NoCuda {
+            cases.push(process_case(process));
+        }
+    }
+    cases
+}
+
+fn testcase(case: &Case) -> String {
+    let (name, message, text) = (escape(&clean(&case.name)), escape(&clean(&case.message)), escape(&case.text));
+    let inside = match case.outcome {
+        Outcome::Passed => String::new(),
+        Outcome::Remark => format!("<system-out>{text}</system-out>"),
+        Outcome::Skipped => format!(r#"<skipped message="{message}">{text}</skipped>"#),
+        Outcome::Failure => format!(r#"<failure message="{message}">{text}</failure>"#),
+        Outcome::Error => format!(r#"<error message="{message}">{text}</error>"#),
+    };
+    format!("    <testcase classname=\"{}\" name=\"{name}\">{inside}</testcase>\n", case.class)
 }
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let cases = cases(report);
-    let count = |wanted: &str| {
-        cases.iter().filter(|case| case.outcome.as_ref().is_some_and(|(element, ..)| *element == wanted)).count()
-    };
-    let totals =
-        format!(r#"name="ctxtop" tests="{}" failures="{}" errors="{}""#, cases.len(), count("failure"), count("error"));
+    let count = |wanted| cases.iter().filter(|case| case.outcome == wanted).count();
+    let totals = format!(
+        r#"name="ctxtop" tests="{}" failures="{}" errors="{}""#,
+        cases.len(),
+        count(Outcome::Failure),
+        count(Outcome::Error)
+    );
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals} skipped=\"{}\">\n",
-        count("skipped")
+        count(Outcome::Skipped)
     );
-    for Case { class, name, outcome } in &cases {
-        let inside = match outcome {
-            Some(("system-out", _, text)) => format!("<system-out>{}</system-out>", escape(text)),
-            Some((element, message, text)) => {
-                format!(r#"<{element} message="{}">{}</{element}>"#, escape(&clean(message)), escape(text))
-            }
-            None => String::new(),
-        };
-        xml += &format!("    <testcase classname=\"{class}\" name=\"{}\">{inside}</testcase>\n", escape(&clean(name)));
-    }
+    xml.extend(cases.iter().map(testcase));
     xml + &format!("    <system-out>{}</system-out>\n  </testsuite>\n</testsuites>\n", escape(&plain::render(report)))
 }

@@ -1,15 +1,17 @@
 //! What was watched and what was found, as text, JSON or JUnit.
 
 pub mod explain;
+mod finding;
 mod json;
 mod junit;
 mod plain;
 mod suppress;
 
-pub use plain::{finding_heading, finding_rows, references, status};
+pub use finding::{finding_heading, finding_rows};
+pub use plain::{references, status};
 pub use suppress::Suppressions;
 
-use crate::diagnose::{Finding, Level, Study};
+use crate::diagnose::{Analysis, Finding, Level};
 use crate::event::Watch;
 use crate::world::{Process, World};
 use suppress::Hidden;
@@ -41,13 +43,13 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(
-        study: &'a Study,
+        analysis: &'a Analysis,
         suppressions: &Suppressions,
         fail_on: Option<Level>,
         warnings: Vec<String>,
     ) -> Report<'a> {
-        let (findings, hidden) = suppressions.apply(study.findings());
-        Report { world: study.world(), findings, hidden, warnings, fail_on }
+        let (findings, hidden) = suppressions.apply(analysis.findings());
+        Report { world: analysis.world(), findings, hidden, warnings, fail_on }
     }
 
     pub fn render(&self, format: Format) -> String {
@@ -78,7 +80,9 @@ impl<'a> Report<'a> {
 fn blind_spot(process: &Process) -> Option<String> {
     match &process.watch {
         Watch::Unhooked(reason) => Some(format!("not watched: {reason}")),
-        _ => (process.lost_lifecycle > 0)
-            .then(|| format!("{} lifecycle events were overwritten before they were read", process.lost_lifecycle)),
+        _ if process.gaps.lifecycle > 0 => {
+            Some(format!("{} lifecycle events were overwritten before they were read", process.gaps.lifecycle))
+        }
+        _ => None,
     }
 }

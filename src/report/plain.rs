@@ -1,80 +1,16 @@
-//! The report for people: 100 columns, ready to paste. The screen shows the same words.
+//! The report for people: 100 columns, ready to paste.
 
-use super::{Report, blind_spot};
+use super::{Report, blind_spot, finding_heading, finding_rows};
 use crate::diagnose::{Finding, Level};
 use crate::event::{Ordinal, Watch};
-use crate::script::lessons;
+
 use crate::text::{self, clean};
-use crate::world::{Mark, Process};
+use crate::world::{Process, why};
 use std::fmt::Write;
 
 const WIDTH: usize = 100;
 const LISTED_PROCESSES: usize = 24;
 const LISTED_NOTES: usize = 5;
-
-pub fn finding_heading(finding: &Finding) -> String {
-    let shown = finding.pids.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let pids = match finding.pids.len() {
-        1 => format!("pid {shown}"),
-        count @ 5.. => format!("{count} processes (pids {shown}, ...)"),
-        _ => format!("pids {shown}"),
-    };
-    let device = finding.device.map_or_else(String::new, |device| format!(", GPU {device}"));
-    let times = match finding.times() {
-        (times, capped) if times > finding.pids.len() => {
-            format!(", {times}{} times", if capped { " or more" } else { "" })
-        }
-        _ => String::new(),
-    };
-    format!("{}  {}  {pids}{device}{times}", finding.level.word(), finding.kind.name)
-}
-
-fn site_rows(mark: &Mark) -> Vec<String> {
-    let origin = &mark.origin;
-    let inferred = if origin.caller.inferred { "  (inferred from an earlier launch of this kernel)" } else { "" };
-    let row = |(depth, frame): (usize, &crate::event::Frame)| {
-        let what = frame.source.as_ref().or(frame.function.as_ref()).map_or("", |text| text);
-        let place = format!("{}{}", if depth == 0 { "" } else { "from " }, frame.place());
-        format!(
-            "{place}  {}{}",
-            text::shorten(what, 88usize.saturating_sub(place.len()).max(20)),
-            if depth == 0 { inferred } else { "" }
-        )
-    };
-    let rows: Vec<String> = origin.telling_frames().into_iter().enumerate().map(row).collect();
-    if rows.is_empty() { vec!["no call stack was recorded".to_owned()] } else { rows }
-}
-
-/// A finding's body as labelled rows. A row with no label continues the one above.
-pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
-    let mut rows = Vec::new();
-    let same = |a: &Option<Mark>, b: &Mark| a.as_ref().is_some_and(|a| (a.index, a.pid) == (b.index, b.pid));
-    for (role, mark) in finding.calls() {
-        if role == "made" && same(&finding.cause, mark) {
-            continue;
-        }
-        let mut row = format!("{}  {}", mark.owner(), mark.origin.call);
-        if role == "failed" {
-            let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
-            let _ = write!(row, ": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
-        }
-        rows.push((role, row));
-        if !(role == "failed" && same(&finding.cause, mark)) {
-            rows.extend(site_rows(mark).into_iter().map(|row| ("", row)));
-        }
-    }
-    let lesson = lessons::find(finding.kind.name)
-        .map_or_else(String::new, |lesson| format!(" Try it: ctxtop play {}", lesson.name));
-    rows.push(("fix", format!("{}{lesson}", finding.fix)));
-    rows.push((
-        "basis",
-        finding
-            .inferred
-            .as_ref()
-            .map_or_else(|| "seen: these calls were all recorded".to_owned(), |from| format!("inferred: {from}")),
-    ));
-    rows
-}
 
 fn paragraph(out: &mut String, first: &str, rest: &str, text: &str) {
     let options = textwrap::Options::new(WIDTH)
@@ -100,7 +36,9 @@ pub fn references(process: &Process, device: Ordinal) -> String {
     let Some(primary) = process.primaries.get(&device) else { return "no references".to_owned() };
     let mut holders: Vec<_> = primary.by_owner().into_iter().collect();
     holders.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    holders.extend(Some((process.unclaimed_label().into(), primary.unclaimed())).filter(|(_, count)| *count > 0));
+    if primary.unclaimed() > 0 {
+        holders.push((process.unclaimed_label().into(), primary.unclaimed()));
+    }
     let holders = holders.iter().map(|(owner, count)| format!("{owner} {count}")).collect::<Vec<_>>().join(", ");
     let total = match primary.refcount {
         Some(count) => {
@@ -109,7 +47,7 @@ pub fn references(process: &Process, device: Ordinal) -> String {
         None => "references unknown (this driver's count could not be read)".to_owned(),
     };
     match holders {
-        _ if primary.theft.is_some() => format!("{total}, but owners believe they hold more: {holders}"),
+        _ if primary.over_release.is_some() => format!("{total}, but owners believe they hold more: {holders}"),
         holders if holders.is_empty() => total,
         holders => format!("{total}: {holders}"),
     }
@@ -126,137 +64,148 @@ pub fn status(process: &Process) -> String {
         Watch::NoCuda => "has not started CUDA".to_owned(),
         Watch::Unhooked(_) => "could not be hooked".to_owned(),
     };
-    process.ending.map_or_else(|| format!("{watched}, running"), |ending| format!("{watched}, {ending}"))
+    match process.ending {
+        Some(ending) => format!("{watched}, {ending}"),
+        None => format!("{watched}, running"),
+    }
 }
 
-fn process(out: &mut String, depth: usize, process: &Process) {
-    let indent = "  ".repeat(depth.min(8) + 1);
-    let mut detail = |text: &str| paragraph(out, &format!("{indent}  "), &format!("{indent}    "), text);
-    let state = process.settled();
-    for (device, _) in state.primaries.iter().filter(|(_, primary)| primary.generations > 0) {
-        detail(&format!("GPU {device} primary: {}", references(state, *device)));
+/// The lines under a process.
+fn details(process: &Process) -> Vec<String> {
+    let (state, mut lines) = (process.settled(), Vec::new());
+    for (device, primary) in &state.primaries {
+        if primary.generations > 0 {
+            lines.push(format!("GPU {device} primary: {}", references(state, *device)));
+        }
     }
-    let created = state.contexts.values().filter(|context| context.is_alive() && !context.is_primary()).count();
-    let held: Vec<_> = state
-        .bytes_by_owner()
-        .into_iter()
-        .filter(|(_, bytes)| *bytes > 0)
-        .map(|(owner, bytes)| format!("{owner} {}", text::bytes(bytes)))
-        .collect();
+    let created = state.live_contexts().filter(|context| !context.is_primary()).count();
     if created > 0 {
-        detail(&format!("{} alive", text::count(created as u64, "created context")));
+        lines.push(format!("{} alive", text::count(created as u64, "created context")));
+    }
+    let mut held = Vec::new();
+    for (owner, bytes) in state.bytes_by_owner() {
+        if bytes > 0 {
+            held.push(format!("{owner} {}", text::bytes(bytes)));
+        }
     }
     if !held.is_empty() {
-        detail(&format!("memory{}: {}", if state.is_complete() { "" } else { " seen allocated" }, held.join(", ")));
+        lines.push(format!("memory{}: {}", if state.is_complete() { "" } else { " seen allocated" }, held.join(", ")));
     }
     if process.watch == Watch::Attached {
         for (tid, thread) in state.threads.iter().filter(|(_, thread)| thread.entries().next().is_some()).take(8) {
-            let names: Vec<_> =
-                thread.entries().map(|entry| crate::world::why::context_name(state, entry.handle)).collect();
-            detail(&format!(
-                "thread {} ({}): {}{}",
-                tid.0,
-                state.thread_name(*tid),
-                if thread.partial { "... " } else { "" },
-                text::shorten(&names.join(" "), 200)
-            ));
+            let names: Vec<_> = thread.entries().map(|entry| why::context_name(state, entry.handle)).collect();
+            let (name, beneath) = (state.thread_name(*tid), if thread.partial { "... " } else { "" });
+            lines.push(format!("thread {} ({name}): {beneath}{}", tid.0, text::shorten(&names.join(" "), 200)));
         }
     }
-    if let Some(reason) = blind_spot(process) {
-        detail(&reason);
+    lines.extend(blind_spot(process));
+    if process.gaps.other > 0 {
+        lines.push(format!("{} other events were overwritten, so older resources are unknown", process.gaps.other));
     }
-    if process.lost_other > 0 {
-        detail(&format!("{} other events were overwritten, so older resources are unknown", process.lost_other));
-    }
+    lines
 }
 
 fn conclusion(report: &Report<'_>) -> String {
-    let counts = [Level::Broken, Level::Hazard]
-        .map(|level| report.findings.iter().filter(|finding| finding.level == level).count() as u64);
-    let processes = || report.world.processes.values().map(|process| &**process);
-    match counts {
-        [0, 0] if processes().next().is_none() => "Nothing to judge: no process was recorded.".to_owned(),
-        [0, 0]
-            if !processes().any(Process::is_watched) && processes().all(|process| process.watch == Watch::NoCuda) =>
-        {
-            "Nothing to judge: CUDA was never started.".to_owned()
+    let count = |level| report.findings.iter().filter(|finding| finding.level == level).count() as u64;
+    let (broken, hazards) = (count(Level::Broken), count(Level::Hazard));
+    if broken + hazards > 0 {
+        return format!("{broken} broken, {}.", text::count(hazards, "hazard"));
+    }
+    let (mut used_cuda, mut watched, mut blind) = (false, false, false);
+    for process in report.world.processes.values() {
+        used_cuda |= process.watch != Watch::NoCuda;
+        watched |= process.is_watched();
+        blind |= blind_spot(process).is_some();
+    }
+    let words = if report.world.processes.is_empty() {
+        "Nothing to judge: no process was recorded."
+    } else if !used_cuda {
+        "Nothing to judge: CUDA was never started."
+    } else if !watched {
+        "Nothing to judge: no process could be watched."
+    } else if blind {
+        "Nothing was found in what was seen, but not everything was seen."
+    } else if report.hidden.iter().any(|entry| !entry.findings.is_empty()) {
+        "No findings besides those suppressed."
+    } else {
+        "No findings."
+    };
+    words.to_owned()
+}
+
+fn write_processes(out: &mut String, report: &Report<'_>) {
+    let mut tree = report.world.tree();
+    let all = tree.len();
+    tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda);
+    for (depth, process) in tree.iter().take(LISTED_PROCESSES) {
+        let indent = "  ".repeat(depth.min(&8) + 1);
+        paragraph(out, &indent, "      ", &format!("pid {} {}: {}", process.pid, process.name, status(process)));
+        for line in details(process) {
+            paragraph(out, &format!("{indent}  "), &format!("{indent}    "), &line);
         }
-        [0, 0] if !processes().any(Process::is_watched) => "Nothing to judge: no process could be watched.".to_owned(),
-        [0, 0] if processes().any(|process| blind_spot(process).is_some()) => {
-            "Nothing was found in what was seen, but not everything was seen.".to_owned()
+    }
+    let unlisted = [
+        (tree.len().saturating_sub(LISTED_PROCESSES), "more, listed by --format json"),
+        (all - tree.len(), "in which no start of CUDA was seen"),
+    ];
+    for (count, what) in unlisted {
+        if count > 0 {
+            let _ = writeln!(out, "  and {} {what}", text::count(count as u64, "process"));
         }
-        [0, 0] if report.hidden.iter().any(|entry| !entry.findings.is_empty()) => {
-            "No findings besides those suppressed.".to_owned()
+    }
+    let survivors: Vec<_> =
+        report.survivors().iter().map(|process| format!("{} ({})", process.pid, process.name)).collect();
+    if !survivors.is_empty() {
+        let survivors = survivors.join(", ");
+        paragraph(
+            out,
+            "  ",
+            "    ",
+            &format!("Still running, and no longer watched: {}", text::shorten(&survivors, 2000)),
+        );
+    }
+}
+
+fn write_notes(out: &mut String, notes: &[&Finding]) {
+    for note in notes.iter().take(LISTED_NOTES) {
+        let mut line = format!("{}  {}", note.kind.name, note.summary);
+        if let Some(mark) = note.failed.as_ref().or(note.lead()) {
+            line += &format!(" ({}: {} at {})", mark.origin.call, mark.result, mark.origin.place());
         }
-        [0, 0] => "No findings.".to_owned(),
-        [broken, hazards] => format!("{broken} broken, {}.", text::count(hazards, "hazard")),
+        paragraph(out, "note  ", "      ", &line);
+    }
+    if notes.len() > LISTED_NOTES {
+        let more = text::count((notes.len() - LISTED_NOTES) as u64, "more note");
+        let _ = writeln!(out, "and {more}, listed by --format json");
+    }
+}
+
+fn write_suppressions(out: &mut String, report: &Report<'_>) {
+    for entry in &report.hidden {
+        let mut hid = Vec::new();
+        for found in &entry.findings {
+            let place = found.lead().map(|lead| lead.origin.place()).unwrap_or_default();
+            hid.push(format!("{} {} at {place}", found.level.word(), found.kind.name));
+        }
+        let outcome = if hid.is_empty() { "matched nothing".to_owned() } else { format!("hid {}", text::list(hid)) };
+        paragraph(out, "", "  ", &format!("Suppression on line {} (`{}`) {outcome}.", entry.line, entry.text));
     }
 }
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let mut out = format!("ctxtop {}\n", env!("CARGO_PKG_VERSION"));
-    let mut tree = report.world.tree();
-    let all = tree.len();
-    tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda);
-    let idle = all - tree.len();
-    for (depth, found) in tree.iter().take(LISTED_PROCESSES) {
-        paragraph(
-            &mut out,
-            &"  ".repeat(depth.min(&8) + 1),
-            "      ",
-            &format!("pid {} {}: {}", found.pid, found.name, status(found)),
-        );
-        process(&mut out, *depth, found);
+    write_processes(&mut out, report);
+    for warning in &report.warnings {
+        paragraph(&mut out, "  ", "    ", warning);
     }
-    let unlisted = [
-        (tree.len().saturating_sub(LISTED_PROCESSES), "more, listed by --format json"),
-        (idle, "in which no start of CUDA was seen"),
-    ];
-    for (count, what) in unlisted.into_iter().filter(|(count, _)| *count > 0) {
-        let _ = writeln!(out, "  and {} {what}", text::count(count as u64, "process"));
-    }
-    let survivors: Vec<_> =
-        report.survivors().iter().map(|process| format!("{} ({})", process.pid, process.name)).collect();
-    if !survivors.is_empty() {
-        paragraph(
-            &mut out,
-            "  ",
-            "    ",
-            &format!("Still running, and no longer watched: {}", text::shorten(&survivors.join(", "), 2000)),
-        );
-    }
-    report.warnings.iter().for_each(|warning| paragraph(&mut out, "  ", "    ", warning));
-
     let (notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| found.level == Level::Note);
     for fault in &faults {
         let _ = write!(out, "\n{}", finding(fault));
     }
-    out.push_str(if faults.is_empty() { "" } else { "\n" });
-    for note in notes.iter().take(LISTED_NOTES) {
-        let place = note.failed.as_ref().or(note.lead()).map_or_else(String::new, |mark| {
-            format!(" ({}: {} at {})", mark.origin.call, mark.result, mark.origin.place())
-        });
-        paragraph(&mut out, "note  ", "      ", &format!("{}  {}{place}", note.kind.name, note.summary));
+    if !faults.is_empty() {
+        out.push('\n');
     }
-    if notes.len() > LISTED_NOTES {
-        let _ = writeln!(
-            out,
-            "and {}, listed by --format json",
-            text::count((notes.len() - LISTED_NOTES) as u64, "more note")
-        );
-    }
-    for entry in &report.hidden {
-        let hid = entry.findings.iter().map(|found| {
-            format!(
-                "{} {} at {}",
-                found.level.word(),
-                found.kind.name,
-                found.lead().map_or_else(String::new, |lead| lead.origin.place())
-            )
-        });
-        let outcome =
-            if entry.findings.is_empty() { "matched nothing".to_owned() } else { format!("hid {}", text::list(hid)) };
-        paragraph(&mut out, "", "  ", &format!("Suppression on line {} (`{}`) {outcome}.", entry.line, entry.text));
-    }
+    write_notes(&mut out, &notes);
+    write_suppressions(&mut out, report);
     out + &conclusion(report) + "\n"
 }

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 const FIELDS: [&str; 3] = ["kind", "owner", "site"];
 const MOST_ENTRIES: usize = 10_000;
 
-struct Entry {
+struct Rule {
     line: usize,
     text: String,
     /// In the order of `FIELDS`.
@@ -18,7 +18,7 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub struct Suppressions(Vec<Entry>);
+pub struct Suppressions(Vec<Rule>);
 
 /// What one entry hid.
 pub struct Hidden {
@@ -35,33 +35,39 @@ fn parse_line(line: &str) -> Result<Option<[WildMatch; 3]>, String> {
             Some((key, value)) => (FIELDS.iter().position(|field| key.eq_ignore_ascii_case(field)), value),
             None => (values.iter().position(Option::is_none), word.as_str()),
         };
-        let at = at
-            .filter(|at| values[*at].is_none())
-            .ok_or_else(|| format!("`{word}` does not fit: write KIND [OWNER [SITE]], or kind=, owner= and site="))?;
+        let at = match at {
+            Some(at) if values[at].is_none() => at,
+            _ => return Err(format!("`{word}` does not fit: write KIND [OWNER [SITE]], or kind=, owner= and site=")),
+        };
         values[at] = Some(value);
     }
     let patterns = values.map(|value| WildMatch::new_case_insensitive(value.unwrap_or("*")));
     if !KINDS.iter().any(|kind| patterns[0].matches(kind.name)) {
         let kind = values[0].unwrap_or_default();
-        let hint = text::nearest(kind, KINDS.iter().map(|kind| kind.name))
-            .map_or_else(|| "`ctxtop explain` lists them".to_owned(), |near| format!("did you mean `{near}`?"));
+        let hint = match text::nearest(kind, KINDS.iter().map(|kind| kind.name)) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "`ctxtop explain` lists them".to_owned(),
+        };
         return Err(format!("there is no kind `{kind}`: {hint}"));
     }
     Ok((!words.is_empty()).then_some(patterns))
 }
 
-impl Entry {
+/// Whether the pattern fits the end of the frame's path, with its line or without.
+fn names_frame(site: &WildMatch, frame: &Frame) -> bool {
+    let mut path = frame.file.as_deref().unwrap_or_default();
+    while !site.matches(path) && !site.matches(&format!("{path}:{}", frame.line.unwrap_or(0))) {
+        let Some((_, rest)) = path.split_once('/') else { return false };
+        path = rest;
+    }
+    true
+}
+
+impl Rule {
     fn matches(&self, finding: &Finding) -> bool {
-        let [kind, owner, site] = &self.patterns;
-        let at_site = |frame: &Frame| {
-            let file = frame.file.as_deref().unwrap_or_default();
-            let mut endings = file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file]);
-            endings.any(|ending| site.matches(ending) || site.matches(&format!("{ending}:{}", frame.line.unwrap_or(0))))
-        };
-        let blamed = finding.lead().is_some_and(|lead| {
-            owner.matches(lead.owner()) && (site.matches("") || lead.origin.frames.iter().any(|frame| at_site(frame)))
-        });
-        kind.matches(finding.kind.name) && blamed
+        let ([kind, owner, site], Some(lead)) = (&self.patterns, finding.lead()) else { return false };
+        let is_at_site = site.matches("") || lead.origin.frames.iter().any(|frame| names_frame(site, frame));
+        kind.matches(finding.kind.name) && owner.matches(lead.owner()) && is_at_site
     }
 }
 
@@ -75,7 +81,8 @@ impl Suppressions {
                 _ if entries.len() + mistakes.len() >= MOST_ENTRIES => {
                     bail!("{} has more than {MOST_ENTRIES} entries. Use `*` to cover several in one", path.display())
                 }
-                Ok(patterns) => entries.extend(patterns.map(|patterns| Entry { line, text: source, patterns })),
+                Ok(Some(patterns)) => entries.push(Rule { line, text: source, patterns }),
+                Ok(None) => {}
                 Err(mistake) => mistakes
                     .push(clean(&format!("{}:{line}: {}", path.display(), text::shorten(&mistake, 200))).into_owned()),
             }
@@ -88,7 +95,7 @@ impl Suppressions {
 
     /// The findings that remain, and what each entry hid.
     pub fn apply(&self, mut findings: Vec<Finding>) -> (Vec<Finding>, Vec<Hidden>) {
-        let hide = |entry: &Entry| Hidden {
+        let hide = |entry: &Rule| Hidden {
             line: entry.line,
             text: entry.text.clone(),
             findings: findings.iter().filter(|finding| entry.matches(finding)).cloned().collect(),

@@ -164,19 +164,8 @@ impl Parser {
             "acquire" => Action::Acquire { device: words.on_gpu()? },
             "release" => Action::Release { legacy: words.accept("legacy"), device: words.on_gpu()? },
             "reset" => Action::Reset { legacy: words.accept("legacy"), device: words.on_gpu()? },
-            "flags" => {
-                let word = words.choose("policy", &Policy::ALL.map(Policy::word))?;
-                let policy = Policy::ALL.into_iter().find(|policy| policy.word() == word).unwrap_or(Policy::Auto);
-                Action::Flags { policy, device: words.on_gpu()? }
-            }
-            "create" => {
-                let word = words.need("a name for the context")?;
-                if primary_in(word).is_some() || word.is("none") || word.is("empty") {
-                    return word
-                        .flaw(format!("`{}` is reserved: choose another name, or `acquire` the primary", word.text));
-                }
-                Action::Create { name: scope.contexts.add(word.text), device: words.on_gpu()? }
-            }
+            "flags" => Action::Flags { policy: policy(words)?, device: words.on_gpu()? },
+            "create" => scope.create(words)?,
             "destroy" => {
                 let word = words.need("a context")?;
                 match words.argument() {
@@ -201,12 +190,7 @@ impl Parser {
                 Action::Launch { module, stream: words.accept("on").then(|| scope.stream(words)).transpose()? }
             }
             "sync" => Action::Sync,
-            "bench" if words.argument().is_none() => Action::Bench(BenchMode::Once),
-            "bench" => Action::Bench(match words.choose("benchmark mode", &["start", "spin", "stop"])? {
-                "start" => BenchMode::Start,
-                "spin" => BenchMode::Spin,
-                _ => BenchMode::Stop,
-            }),
+            "bench" => Action::Bench(bench_mode(words)?),
             "fault" => Action::Fault,
             "cudaSetDevice" => Action::SetDevice(words.device()?),
             "cudaMalloc" => Action::Malloc {
@@ -219,25 +203,11 @@ impl Parser {
                 *scope.open_scopes.entry((who.0.clone(), who.1.clone())).or_default() += 1;
                 Action::Enter { device: words.device()?, private: words.accept("private") }
             }
-            "leave" => {
-                let open = scope.open_scopes.entry((who.0.clone(), who.1.clone())).or_default();
-                let unopened =
-                    || Flaw(at, format!("{} is in no device scope on this thread: `enter N` opens one", who.0));
-                *open = open.checked_sub(1).ok_or_else(unopened)?;
-                Action::Leave
-            }
+            "leave" => scope.leave(who, at)?,
             "init" => Action::Init,
             "atexit" => Action::AtExit,
             "exit" => Action::Exit,
-            _ => {
-                let word = words.need("a name for the child's thread")?;
-                if scope.threads.find(word.text).is_some() {
-                    return word.flaw(format!("`{}` is already a thread: give the child a new name", word.text));
-                }
-                let thread = scope.threads.add(word.text);
-                scope.children.insert(thread.clone());
-                Action::Fork(thread)
-            }
+            _ => scope.fork(words)?,
         };
         match action {
             Action::Acquire { device } | Action::SetDevice(device) => scope.primaries.extend([device]),
@@ -287,7 +257,50 @@ impl Parser {
     }
 }
 
+fn policy(words: &mut Words<'_>) -> Parsed<Policy> {
+    let word = words.choose("policy", &Policy::ALL.map(Policy::word))?;
+    Ok(Policy::ALL.into_iter().find(|policy| policy.word() == word).unwrap_or(Policy::Auto))
+}
+
+fn bench_mode(words: &mut Words<'_>) -> Parsed<BenchMode> {
+    if words.argument().is_none() {
+        return Ok(BenchMode::Once);
+    }
+    Ok(match words.choose("benchmark mode", &["start", "spin", "stop"])? {
+        "start" => BenchMode::Start,
+        "spin" => BenchMode::Spin,
+        _ => BenchMode::Stop,
+    })
+}
+
 impl Scope {
+    fn create(&mut self, words: &mut Words<'_>) -> Parsed<Action> {
+        let word = words.need("a name for the context")?;
+        if primary_in(word).is_some() || word.is("none") || word.is("empty") {
+            return word.flaw(format!("`{}` is reserved: choose another name, or `acquire` the primary", word.text));
+        }
+        Ok(Action::Create { name: self.contexts.add(word.text), device: words.on_gpu()? })
+    }
+
+    fn leave(&mut self, (owner, thread): (&Name, &Name), at: usize) -> Parsed<Action> {
+        let open = self.open_scopes.entry((owner.clone(), thread.clone())).or_default();
+        if *open == 0 {
+            return Err(Flaw(at, format!("{owner} is in no device scope on this thread: `enter N` opens one")));
+        }
+        *open -= 1;
+        Ok(Action::Leave)
+    }
+
+    fn fork(&mut self, words: &mut Words<'_>) -> Parsed<Action> {
+        let word = words.need("a name for the child's thread")?;
+        if self.threads.find(word.text).is_some() {
+            return word.flaw(format!("`{}` is already a thread: give the child a new name", word.text));
+        }
+        let thread = self.threads.add(word.text);
+        self.children.insert(thread.clone());
+        Ok(Action::Fork(thread))
+    }
+
     fn context(&self, word: Word<'_>) -> Parsed<ContextName> {
         match primary_in(word) {
             Some(device) if self.primaries.contains(&device) => Ok(ContextName::Primary(device)),

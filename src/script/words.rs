@@ -129,7 +129,9 @@ impl<'a> Words<'a> {
     pub fn size(&mut self) -> Parsed<u64> {
         let word = self.need("a size, such as 512MiB")?;
         let (digits, mut unit) = word.text.split_at(word.text.find(char::is_alphabetic).unwrap_or(word.text.len()));
-        if let Some(next) = self.argument().filter(|_| unit.is_empty()) {
+        if unit.is_empty()
+            && let Some(next) = self.argument()
+        {
             unit = next.text;
             self.take();
         }

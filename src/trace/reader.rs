@@ -1,107 +1,114 @@
-use super::{Block, LARGEST_BLOCK, MAGIC, VERSION};
-use crate::event::codec::{self, Malformed};
-use crate::event::{Event, Frame, Origin};
-use anyhow::{Result, bail};
-use std::io::Read;
-use std::sync::Arc;
+//! Reads a file's header and blocks, and says how much of it could be read.
 
-/// More memory than a writer's tables ever take before it starts over. A small file can unpack to far more.
-const TABLE_BYTES: usize = 1 << 30;
-const DEEPEST_STACK: usize = 4096;
+use super::{LARGEST_BLOCK, MAGIC, Malformed, Tables, VERSION, v1, v2};
+use crate::event::Event;
+use crate::text;
+use anyhow::{Result, bail};
+use std::io::{self, Read};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum Completeness {
     Whole,
+    /// The trace is whole, but the file goes on after it.
+    Followed,
     CutOff,
     Damaged,
 }
 
-impl Ending {
-    /// What to tell the user, if anything.
-    pub fn warning(self, events: u64) -> Option<String> {
-        let how = match self {
-            Ending::Whole => return None,
-            Ending::CutOff => "is cut off",
-            Ending::Damaged => "is damaged",
-        };
-        Some(format!("The trace {how} after {}. What came later is unknown.", crate::text::count(events, "event")))
+#[derive(Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub completeness: Completeness,
+    pub events: u64,
+    /// Records that only a newer ctxtop knows.
+    pub skipped: u64,
+}
+
+impl Summary {
+    /// What to tell the user about the parts of the file that were not read.
+    pub fn warnings(&self) -> Vec<String> {
+        let events = text::count(self.events, "event");
+        let mut warnings = Vec::new();
+        match self.completeness {
+            Completeness::Whole => {}
+            Completeness::Followed => warnings.push(format!(
+                "The file goes on after the trace's end, and only the {events} before that were read. Give each run a file of its own."
+            )),
+            Completeness::CutOff => {
+                warnings.push(format!("The trace is cut off after {events}. What came later is unknown."));
+            }
+            Completeness::Damaged => {
+                warnings.push(format!("The trace is damaged after {events}. What came later is unknown."));
+            }
+        }
+        if self.skipped > 0 {
+            let records = text::count(self.skipped, "record");
+            warnings.push(format!("Skipped {records} that only a newer ctxtop knows. Upgrade to see the whole trace."));
+        }
+        warnings
     }
 }
 
-#[derive(Default)]
-struct Tables {
-    frames: Vec<Arc<Frame>>,
-    origins: Vec<Arc<Origin>>,
-    bytes: usize,
+/// The next `count` bytes, or None if the file ends first.
+fn take(input: &mut impl Read, count: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    input.take(count as u64).read_to_end(&mut bytes)?;
+    Ok((bytes.len() == count).then_some(bytes))
+}
+
+fn word(bytes: &[u8]) -> u32 {
+    u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]])
+}
+
+fn read_version(input: &mut impl Read) -> Result<u32> {
+    let header = take(input, MAGIC.len() + 4)?.unwrap_or_default();
+    let Some(version) = header.strip_prefix(MAGIC).map(word) else {
+        bail!(
+            "it is not a ctxtop trace. Record one with `ctxtop run --trace FILE -- CMD`; a script opens with `ctxtop play`"
+        );
+    };
+    if !(1..=VERSION).contains(&version) {
+        bail!("it has format version {version}, and this ctxtop reads versions 1 to {VERSION}. Upgrade ctxtop");
+    }
+    Ok(version)
+}
+
+/// The next block, unpacked, or why there is none.
+fn next_block(input: &mut impl Read) -> io::Result<Result<Vec<u8>, Completeness>> {
+    let Some(head) = take(input, 8)? else { return Ok(Err(Completeness::CutOff)) };
+    let (length, checksum) = (word(&head) as usize, word(&head[4..]));
+    if (length, checksum) == (0, 0) {
+        return Ok(Err(if take(input, 1)?.is_some() { Completeness::Followed } else { Completeness::Whole }));
+    }
+    if !(4..=LARGEST_BLOCK).contains(&length) {
+        return Ok(Err(Completeness::Damaged));
+    }
+    let Some(packed) = take(input, length)? else { return Ok(Err(Completeness::CutOff)) };
+    if crc32fast::hash(&packed) != checksum || word(&packed) as usize > LARGEST_BLOCK {
+        return Ok(Err(Completeness::Damaged));
+    }
+    Ok(lz4_flex::decompress_size_prepended(&packed).or(Err(Completeness::Damaged)))
 }
 
 /// Gives `each` every event that can be read. Only a file that is no trace of ours is an error.
-pub fn read(mut input: impl Read, mut each: impl FnMut(Event)) -> Result<Ending> {
-    let mut take = |count: usize| {
-        let mut bytes = Vec::new();
-        input
-            .by_ref()
-            .take(count as u64)
-            .read_to_end(&mut bytes)
-            .map(|_| Some(bytes).filter(|bytes| bytes.len() == count))
+pub fn read(mut input: impl Read, mut each: impl FnMut(Event)) -> Result<Summary> {
+    let version = read_version(&mut input)?;
+    let (mut tables, mut events, mut skipped) = (Tables::default(), 0, 0);
+    let mut counted = |event| {
+        events += 1;
+        each(event);
     };
-    let word = |bytes: &[u8]| u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
-    match take(MAGIC.len() + 4)?.as_deref().and_then(|header| header.strip_prefix(MAGIC)).map(word) {
-        None => bail!(
-            "it is not a ctxtop trace. Record one with `ctxtop run --trace FILE -- CMD`; a script opens with `ctxtop play`"
-        ),
-        Some(VERSION) => {}
-        Some(version) => {
-            bail!("it has format version {version}, and this ctxtop reads version {VERSION}. Upgrade ctxtop")
+    let completeness = loop {
+        let block = match next_block(&mut input)? {
+            Ok(block) => block,
+            Err(completeness) => break completeness,
+        };
+        let outcome = match version {
+            1 => v1::read_block(&block, &mut tables, &mut counted),
+            _ => v2::read_block(&block, &mut tables, &mut skipped, &mut counted),
+        };
+        if let Err(Malformed) = outcome {
+            break Completeness::Damaged;
         }
-    }
-    let mut tables = Tables::default();
-    loop {
-        let Some(head) = take(8)? else { return Ok(Ending::CutOff) };
-        let (length, checksum) = (word(&head) as usize, word(&head[4..]));
-        if (length, checksum) == (0, 0) {
-            return Ok(Ending::Whole);
-        }
-        if !(4..=LARGEST_BLOCK).contains(&length) {
-            return Ok(Ending::Damaged);
-        }
-        let Some(packed) = take(length)? else { return Ok(Ending::CutOff) };
-        if crc32fast::hash(&packed) != checksum
-            || word(&packed) as usize > LARGEST_BLOCK
-            || tables.unpack(&packed, &mut each).is_err()
-        {
-            return Ok(Ending::Damaged);
-        }
-    }
-}
-
-impl Tables {
-    fn unpack(&mut self, packed: &[u8], each: &mut impl FnMut(Event)) -> Result<(), Malformed> {
-        let bytes = lz4_flex::decompress_size_prepended(packed).map_err(|_| Malformed)?;
-        let block: Block<'_> = postcard::from_bytes(&bytes).map_err(|_| Malformed)?;
-        if block.fresh {
-            *self = Tables::default();
-        }
-        let stacks = block.origins.iter().map(|origin| size_of::<Origin>() + size_of::<usize>() * origin.frames.len());
-        self.bytes +=
-            bytes.len() - block.events.len() + block.frames.len() * size_of::<Frame>() + stacks.sum::<usize>();
-        if self.bytes > TABLE_BYTES {
-            return Err(Malformed);
-        }
-        self.frames.extend(block.frames.into_iter().map(Arc::new));
-        for stored in block.origins {
-            let frames = stored.frames.iter().take(DEEPEST_STACK).map(|at| self.frames.get(*at as usize).cloned());
-            let frames = frames.collect::<Option<_>>().ok_or(Malformed)?;
-            self.origins.push(Arc::new(Origin { call: stored.call, caller: stored.caller, frames }));
-        }
-        codec::unpack(block.events, &self.origins).try_for_each(|event| event.map(&mut *each))
-    }
-}
-
-#[test]
-fn tables_that_outgrow_their_bound_are_damage() {
-    let block = Block { frames: vec![Frame::default(); 100], ..Block::default() };
-    let packed = lz4_flex::compress_prepend_size(&postcard::to_stdvec(&block).unwrap());
-    let mut tables = Tables { bytes: TABLE_BYTES - 150 * size_of::<Frame>(), ..Tables::default() };
-    assert!(tables.unpack(&packed, &mut drop).is_ok() && tables.unpack(&packed, &mut drop).is_err());
+    };
+    Ok(Summary { completeness, events, skipped })
 }

@@ -48,6 +48,93 @@ fn owner_rows(context: Option<ContextId>, holdings: &Holdings) -> impl Iterator<
     })
 }
 
+fn process_rows(process: &Process) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let mut threads: Vec<_> = process.threads.iter().collect();
+    threads.sort_by_key(|(_, thread)| thread.entries().next().is_none());
+    for (tid, thread) in threads {
+        let mut spans = vec![plain(format!("thread {} {}  ", tid.0, thread.name.as_deref().unwrap_or_default()))];
+        spans.extend(state::stack(process, thread, u64::MAX));
+        rows.push((Line::from(spans), Some(Node::Thread(*tid))));
+    }
+    for context in process.contexts.values() {
+        let spans = vec![plain("context "), state::badge(context, false), faint(format!("  {}", why::fate(context)))];
+        rows.push((Line::from(spans), Some(Node::Context(context.id))));
+    }
+    rows.extend(owner_rows(None, &process.unbound));
+    rows
+}
+
+fn thread_rows(process: &Process, tid: Tid) -> Vec<Row> {
+    let Some(thread) = process.threads.get(&tid) else { return Vec::new() };
+    let mut rows = Vec::new();
+    for entry in thread.entries().rev().take(MOST_RESOURCES) {
+        rows.push(match process.context_of(entry) {
+            Some(context) => (Line::from(state::badge(context, false)), Some(Node::Context(context.id))),
+            None => (Line::from(plain(why::context_name(process, entry.handle))), None),
+        });
+        if let Some(by) = entry.placer() {
+            rows.push(site_row("  made current by", by));
+        }
+    }
+    if let Some(last) = &thread.last_call {
+        rows.push(site_row("last recorded call by", last));
+    }
+    rows
+}
+
+fn context_rows(process: &Process, id: ContextId) -> Vec<Row> {
+    let Some(context) = process.contexts.get(&id) else { return Vec::new() };
+    let mut rows: Vec<Row> = owner_rows(Some(id), &context.holdings).collect();
+    if let Some(made) = &context.made {
+        rows.push(site_row("made by", made));
+    }
+    if let Some(killer) = context.killer() {
+        rows.push(site_row("killed by", killer));
+    }
+    if let Some(primary) = process.primaries.values().find(|primary| primary.context == Some(id)) {
+        for claim in &primary.claims {
+            rows.push(site_row(&format!("{} taken by", text::count(claim.count.into(), "reference")), &claim.first));
+        }
+    }
+    rows
+}
+
+fn resource_rows(process: &Process, context: Option<ContextId>, name: &Name) -> Vec<Row> {
+    let mut own = Vec::new();
+    for resource in process.resources.iter() {
+        let is_listed = resource.freed.is_none() && resource.kind != ResourceKind::Function;
+        if is_listed && resource.context == context && resource.made.owner() == name {
+            own.push(resource);
+        }
+    }
+    own.sort_by_key(|resource| (std::cmp::Reverse(resource.bytes), resource.made.index));
+    let mut rows = Vec::new();
+    for resource in own.iter().take(MOST_RESOURCES) {
+        let size = if resource.bytes > 0 { text::bytes(resource.bytes) } else { String::new() };
+        let spans = vec![
+            plain(format!("{size:>9}  {}", resource.name())),
+            faint(format!("  {}", resource.made.origin.place())),
+        ];
+        rows.push((Line::from(spans), Some(Node::Site(resource.made.clone()))));
+    }
+    if own.len() > MOST_RESOURCES {
+        rows.push((Line::from(faint(format!("and {} smaller ones", own.len() - MOST_RESOURCES))), None));
+    }
+    rows
+}
+
+fn frame_rows(mark: &Mark) -> Vec<Row> {
+    let call = plain(format!(" called {}: {}", mark.origin.call, mark.result));
+    let mut rows = vec![(Line::from(vec![owner(mark.owner()), call]), None)];
+    for frame in mark.origin.frames.iter() {
+        let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
+        let text = format!("  {}  {what}", frame.place());
+        rows.push((Line::from(if frame.user { styled(text, STRONG) } else { faint(text) }), None));
+    }
+    rows
+}
+
 impl Node {
     fn name(&self, process: &Process) -> String {
         match self {
@@ -63,106 +150,11 @@ impl Node {
 
     pub fn rows(&self, process: &Process) -> Vec<Row> {
         match self {
-            Node::Process => {
-                let mut threads: Vec<_> = process.threads.iter().collect();
-                threads.sort_by_key(|(_, thread)| thread.entries().next().is_none());
-                let threads = threads.into_iter().map(|(tid, thread)| {
-                    let name = plain(format!("thread {} {}  ", tid.0, thread.name.as_deref().unwrap_or_default()));
-                    (
-                        Line::from([vec![name], state::stack(process, thread, u64::MAX)].concat()),
-                        Some(Node::Thread(*tid)),
-                    )
-                });
-                let contexts = process.contexts.values().map(|context| {
-                    (
-                        Line::from(vec![
-                            plain("context "),
-                            state::badge(context, false),
-                            faint(format!("  {}", why::fate(context))),
-                        ]),
-                        Some(Node::Context(context.id)),
-                    )
-                });
-                threads.chain(contexts).chain(owner_rows(None, &process.unbound)).collect()
-            }
-            Node::Thread(tid) => {
-                let entries =
-                    process.threads.get(tid).into_iter().flat_map(|thread| thread.entries().rev()).take(MOST_RESOURCES);
-                let rows = entries.flat_map(|entry| {
-                    let context = process.context_of(entry);
-                    let name = context.map_or_else(
-                        || plain(why::context_name(process, entry.handle)),
-                        |context| state::badge(context, false),
-                    );
-                    [
-                        Some((Line::from(name), context.map(|context| Node::Context(context.id)))),
-                        entry.placer().map(|by| site_row("  made current by", by)),
-                    ]
-                });
-                let last = process
-                    .threads
-                    .get(tid)
-                    .and_then(|thread| thread.last_call.as_ref())
-                    .map(|last| site_row("last recorded call by", last));
-                rows.flatten().chain(last).collect()
-            }
-            Node::Context(id) => {
-                let Some(context) = process.contexts.get(id) else { return Vec::new() };
-                let claims = process
-                    .primaries
-                    .values()
-                    .filter(|primary| primary.context == Some(*id))
-                    .flat_map(|primary| &primary.claims);
-                let claims = claims.map(|claim| {
-                    site_row(&format!("{} taken by", text::count(claim.count.into(), "reference")), &claim.first)
-                });
-                let life = [("made by", context.made.as_ref()), ("killed by", context.killer())]
-                    .into_iter()
-                    .filter_map(|(label, mark)| Some(site_row(label, mark?)));
-                owner_rows(Some(*id), &context.holdings).chain(life).chain(claims).collect()
-            }
-            Node::Owner(context, name) => {
-                let own = process.resources.iter().filter(|found| {
-                    found.context == *context
-                        && found.made.owner() == name
-                        && found.freed.is_none()
-                        && found.kind != ResourceKind::Function
-                });
-                let mut own: Vec<_> = own.collect();
-                own.sort_by_key(|resource| (std::cmp::Reverse(resource.bytes), resource.made.index));
-                let more = own
-                    .len()
-                    .checked_sub(MOST_RESOURCES)
-                    .map(|more| (Line::from(faint(format!("and {more} smaller ones"))), None));
-                let row = |resource: &&crate::world::Resource| {
-                    let size = if resource.bytes > 0 { text::bytes(resource.bytes) } else { String::new() };
-                    (
-                        Line::from(vec![
-                            plain(format!("{size:>9}  {}", resource.name())),
-                            faint(format!("  {}", resource.made.origin.place())),
-                        ]),
-                        Some(Node::Site(resource.made.clone())),
-                    )
-                };
-                own.iter().take(MOST_RESOURCES).map(row).chain(more).collect()
-            }
-            Node::Site(mark) => {
-                let frames = mark.origin.frames.iter().map(|frame| {
-                    let what = frame.source.as_ref().or(frame.function.as_ref()).map_or("", |text| text);
-                    let text = format!("  {}  {what}", frame.place());
-                    (Line::from(if frame.user { styled(text, STRONG) } else { faint(text) }), None)
-                });
-                [(
-                    Line::from(vec![
-                        owner(mark.owner()),
-                        plain(format!(" called {}: {}", mark.origin.call, mark.result)),
-                    ]),
-                    None,
-                )]
-                .into_iter()
-                .chain(frames)
-                .collect()
-            }
+            Node::Process => process_rows(process),
+            Node::Thread(tid) => thread_rows(process, *tid),
+            Node::Context(id) => context_rows(process, *id),
+            Node::Owner(context, name) => resource_rows(process, *context, name),
+            Node::Site(mark) => frame_rows(mark),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Message;
 use crate::diagnose::Finding;
 use crate::event::{Event, Name, Reading};
-use crate::lab::{BenchView, Check, Ground, Lab, Measurement, Runner, StepResult};
+use crate::lab::{BenchView, Check, Lab, Measurement, Runner, RunsOn, StepResult};
 use crate::script::{Item, Line, Question, Script};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub struct Ran {
 }
 
 pub enum Reply {
-    Opened(Ground),
+    Opened(RunsOn),
     Ran(Box<Ran>),
     Measured(Vec<(Name, Reading<Measurement>)>),
     Failed(String),
@@ -41,7 +41,7 @@ impl Link {
         std::thread::spawn(move || {
             let reply = |reply| replies.send(Message::Lab(id, reply)).ok();
             match lab.open(&script) {
-                Ok(runner) => reply(Reply::Opened(runner.ground.clone())).and_then(|()| serve(runner, &inbox, reply)),
+                Ok(runner) => reply(Reply::Opened(runner.runs_on.clone())).and_then(|()| serve(runner, &inbox, reply)),
                 Err(error) => reply(Reply::Failed(format!("{error:#}"))),
             }
         });

@@ -1,7 +1,7 @@
 //! Looking at real processes, as they run or from a trace.
 
 use super::timeline::{Filter, REACH};
-use crate::diagnose::{Finding, Level, Study};
+use crate::diagnose::{Analysis, Finding, Level};
 use crate::event::{Event, Pid};
 use crate::world::{Process, World};
 use std::collections::VecDeque;
@@ -32,7 +32,7 @@ pub enum Focus {
 }
 
 pub struct Live {
-    pub study: Study,
+    pub analysis: Analysis,
     /// None for a trace.
     pub controls: Option<Controls>,
     pub title: String,
@@ -55,12 +55,12 @@ impl Live {
     pub fn watching(controls: Controls) -> Live {
         let title = format!("{} {}", if controls.started { "watching" } else { "attached to" }, controls.pid);
         let lower = if controls.started { Focus::Output } else { Focus::Timeline };
-        Live { controls: Some(controls), lower, ..Live::replaying(Study::new(HISTORY_BYTES), title) }
+        Live { controls: Some(controls), lower, ..Live::replaying(Analysis::new(HISTORY_BYTES), title) }
     }
 
-    pub fn replaying(study: Study, title: String) -> Live {
+    pub fn replaying(analysis: Analysis, title: String) -> Live {
         Live {
-            study,
+            analysis,
             controls: None,
             title,
             past: None,
@@ -77,7 +77,7 @@ impl Live {
     }
 
     pub fn world(&self) -> &World {
-        self.past.as_ref().unwrap_or(self.study.world())
+        self.past.as_ref().unwrap_or(self.analysis.world())
     }
 
     /// The chosen process, or else the first that is watched.
@@ -96,7 +96,7 @@ impl Live {
     pub fn is_running_ours(&self) -> bool {
         let ours = self.controls.as_ref().filter(|controls| controls.started);
         ours.is_some_and(|controls| {
-            self.study.world().process(controls.pid).is_none_or(|process| process.ending.is_none())
+            self.analysis.world().process(controls.pid).is_none_or(|process| process.ending.is_none())
         })
     }
 
@@ -105,7 +105,9 @@ impl Live {
     }
 
     pub fn take_events(&mut self, events: &[Event]) {
-        events.iter().for_each(|event| self.study.push(event));
+        for event in events {
+            self.analysis.push(event);
+        }
     }
 
     pub fn take_output(&mut self, bytes: &[u8]) {
@@ -122,7 +124,7 @@ impl Live {
     }
 
     pub fn needs_judging(&self) -> bool {
-        self.judged.is_none_or(|(events, _)| events != self.study.world().events)
+        self.judged.is_none_or(|(events, _)| events != self.analysis.world().events)
     }
 
     /// Brings the findings up to date if that is due. Returns a new one to announce, if there is one.
@@ -130,8 +132,8 @@ impl Live {
         if !self.needs_judging() || self.judged.is_some_and(|(_, when)| when.elapsed() < JUDGE_INTERVAL) {
             return None;
         }
-        let old = std::mem::replace(&mut self.findings, self.study.findings());
-        self.judged = Some((self.study.world().events, Instant::now()));
+        let old = std::mem::replace(&mut self.findings, self.analysis.findings());
+        self.judged = Some((self.analysis.world().events, Instant::now()));
         let is_new = |found: &Finding| {
             found.level > Level::Note
                 && !old
@@ -140,7 +142,9 @@ impl Live {
         };
         let new = self.findings.iter().position(is_new);
         self.finding = self.finding.min(self.findings.len().saturating_sub(1));
-        if let Some(new) = new.filter(|_| self.past.is_none()) {
+        if self.past.is_none()
+            && let Some(new) = new
+        {
             (self.finding, self.focus, self.lower) = (new, Focus::Findings, Focus::Findings);
         }
         Some(new.map(|at| self.findings[at].clone()))
@@ -187,13 +191,13 @@ impl Live {
 
     /// Shows the world just after the event with this index.
     pub fn seek(&mut self, index: u64, pid: Option<Pid>) {
-        self.past = Some(self.study.history.world_after(index.saturating_add(1)));
+        self.past = Some(self.analysis.history.world_after(index.saturating_add(1)));
         self.chosen = pid.or(self.chosen);
     }
 
     /// Moves by a number of matching events. The first move from the present only pauses.
     pub fn scrub(&mut self, events: isize) {
-        let (history, shown) = (&self.study.history, self.world().events);
+        let (history, shown) = (&self.analysis.history, self.world().events);
         let found = match events {
             _ if self.past.is_none() && self.controls.is_none() && events > 0 => {
                 self.filter.from(history, history.start()).next()
@@ -213,7 +217,7 @@ impl Live {
     }
 
     pub fn leap(&mut self, twentieths: isize) {
-        let (start, end) = (self.study.history.start(), self.study.world().events);
+        let (start, end) = (self.analysis.history.start(), self.analysis.world().events);
         let stride = ((end - start) / 20).max(2) as i64;
         self.seek(
             self.world().events.saturating_sub(1).saturating_add_signed(stride * twentieths as i64).clamp(start, end),
@@ -230,7 +234,9 @@ impl Live {
     }
 
     pub fn signal(&self, signal: nix::sys::signal::Signal) {
-        if let Some(controls) = self.controls.as_ref().filter(|_| self.is_running_ours()) {
+        if self.is_running_ours()
+            && let Some(controls) = &self.controls
+        {
             // The program leads a process group of its own.
             let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(controls.pid.0 as i32), signal);
         }

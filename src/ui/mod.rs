@@ -21,7 +21,7 @@ pub use live::Controls;
 
 use crate::capture::attach::Attachment;
 use crate::capture::{Capture, procfs};
-use crate::diagnose::Study;
+use crate::diagnose::Analysis;
 use crate::event::{Event, GpuSample, Name, Pid, Reading};
 use crate::lab::Lab;
 use crate::monitor;
@@ -45,7 +45,7 @@ pub enum Opening {
     Live(Controls),
     Replay {
         name: String,
-        study: Box<Study>,
+        analysis: Box<Analysis>,
         warning: Option<String>,
     },
 }
@@ -105,28 +105,29 @@ impl Screen {
             }
         };
         let picked = self.run(&mut app, start_monitors, Some(attach));
-        let _ = std::io::stderr().write_all(app.parting_words().as_bytes());
+        let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());
         picked
     }
 
     /// Shows a capture until the user quits, and returns all that it saw.
-    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<Study> {
+    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<Analysis> {
         let mut app = App::new(lab, opening, self.sender.clone());
         let shown = self.run(&mut app, || {}, None);
-        let _ = std::io::stderr().write_all(app.parting_words().as_bytes());
+        let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());
         capture.stop();
         let waiter = std::thread::spawn(move || capture.wait());
         let mut done = false;
         while !done {
             done = waiter.is_finished();
             std::thread::sleep(Duration::from_millis(1));
-            self.inbox
-                .try_iter()
-                .filter(|message| matches!(message, Message::Events(_)))
-                .for_each(|events| app.receive(events));
+            for message in self.inbox.try_iter() {
+                if matches!(message, Message::Events(_)) {
+                    app.receive(message);
+                }
+            }
         }
         waiter.join().ok().context("the capture failed")??;
-        shown.and(app.into_study().context("nothing was being watched"))
+        shown.and(app.into_analysis().context("nothing was being watched"))
     }
 
     /// Reading every process's mappings can be slow, so it rests in proportion.
@@ -164,7 +165,9 @@ impl Screen {
                     return Ok(None);
                 }
                 (stale, urgent, drawn) = (false, false, Instant::now());
-                after_first_frame.take().into_iter().for_each(|start| start());
+                if let Some(start) = after_first_frame.take() {
+                    start();
+                }
                 if app.page() == Page::Home && !std::mem::replace(&mut listing, true) {
                     self.list_driver_users();
                 }

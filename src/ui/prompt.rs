@@ -85,9 +85,10 @@ impl Prompt {
     }
 
     pub fn candidates(&self, script: Option<&Script>) -> Vec<String> {
-        script
-            .filter(|_| self.purpose.takes_actions())
-            .map_or_else(Vec::new, |script| candidates(self.input.value(), script))
+        match script {
+            Some(script) if self.purpose.takes_actions() => candidates(self.input.value(), script),
+            _ => Vec::new(),
+        }
     }
 
     fn complete(&mut self, script: Option<&Script>) {

@@ -38,7 +38,9 @@ impl Driver {
     fn open(opening: Opening) -> Driver {
         let (sender, inbox) = mpsc::sync_channel(16);
         let mut driver = Driver { app: App::new(Lab::model(), opening, sender), inbox };
-        [0, 518, 1030].into_iter().for_each(|used| driver.app.receive(Message::Gpu(Ok(sample(used)))));
+        for used in [0, 518, 1030] {
+            driver.app.receive(Message::Gpu(Ok(sample(used))));
+        }
         driver.keys("")
     }
 
@@ -65,7 +67,7 @@ impl Driver {
         if let Some(action) = keys::action(&self.app, input) {
             self.app.update(action);
         }
-        while self.app.player.as_ref().is_some_and(|player| player.is_busy() || player.ground.is_none()) {
+        while self.app.player.as_ref().is_some_and(|player| player.is_busy() || player.runs_on.is_none()) {
             self.app.receive(self.inbox.recv().unwrap());
         }
     }
@@ -215,7 +217,7 @@ fn the_sandbox_is_saved_without_overwriting_and_reloads() {
 
 #[test]
 fn a_sandbox_that_is_left_for_a_lesson_is_not_lost() {
-    let words = Driver::open(Opening::Home).keys(":torch: acquire\nl↑\n s").app.parting_words();
+    let words = Driver::open(Opening::Home).keys(":torch: acquire\nl↑\n s").app.unsaved_scripts();
     assert!(words.matches("was not saved").count() == 1 && words.ends_with("torch: acquire\n"), "{words}");
 }
 

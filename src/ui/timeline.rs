@@ -98,6 +98,10 @@ pub fn row(world: &World, event: &Event, timed: bool) -> Line<'static> {
     };
     spans.extend([owner(origin.owner()), plain(format!(" {}{detail}", origin.call))]);
     spans.extend((!result.is_ok()).then(|| styled(format!(" {result}"), BAD)));
+    // A shorter call is no reason for anyone to wait.
+    if let Some(took @ 10_000..) = event.span.microseconds() {
+        spans.push(plain(format!(" took {:.2} s", took as f64 / 1e6)));
+    }
     spans.extend(timed.then(|| faint(format!("  {}", origin.place()))));
     spans.into()
 }

@@ -20,7 +20,7 @@ pub enum ContextKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Demise {
+pub enum KilledBy {
     Reset,
     LastRelease,
     Destroy,
@@ -28,11 +28,11 @@ pub enum Demise {
 
 #[derive(Clone, Debug)]
 pub struct Death {
-    pub how: Demise,
+    pub how: KilledBy,
     /// None if the context was found dead, with no call seen to kill it.
     pub by: Option<Mark>,
     /// The over-release that made this release the last one too early.
-    pub theft: Option<Mark>,
+    pub over_release: Option<Mark>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,21 +94,36 @@ pub struct Holding {
     counts: [u32; ResourceKind::ALL.len()],
     /// The owner's first resource here.
     pub first: Mark,
+    /// How many of them were made since events were last lost. The others may have been freed unseen.
+    certain: u32,
 }
 
 impl Holding {
     /// "512 MiB, 2 streams".
     pub fn describe(&self) -> String {
-        let memory = (self.bytes > 0).then(|| text::bytes(self.bytes));
-        let others = ResourceKind::ALL.into_iter().zip(self.counts);
-        let others = others.filter(|(kind, n)| *kind >= ResourceKind::Pinned && *n > 0);
-        let others = others.map(|(kind, n)| text::count(u64::from(n), kind.noun()));
-        memory.into_iter().chain(others).collect::<Vec<_>>().join(", ")
+        let mut parts = Vec::new();
+        if self.bytes > 0 {
+            parts.push(text::bytes(self.bytes));
+        }
+        for &kind in ResourceKind::ALL {
+            let count = self.counts[kind as usize];
+            if count > 0 && !kind.is_device_memory() {
+                parts.push(text::count(count.into(), kind.noun()));
+            }
+        }
+        parts.join(", ")
+    }
+
+    /// Whether the owner is sure to have something here.
+    pub fn is_certain(&self) -> bool {
+        self.certain > 0
     }
 
     pub fn absorb(&mut self, other: &Holding) {
         self.bytes = self.bytes.saturating_add(other.bytes);
-        self.counts.iter_mut().zip(other.counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        for (sum, count) in self.counts.iter_mut().zip(other.counts) {
+            *sum = sum.saturating_add(count);
+        }
     }
 }
 
@@ -122,21 +137,29 @@ impl Holdings {
     }
 
     pub(super) fn add(&mut self, resource: &Resource) {
-        // A kernel is a part of its module, not a thing of its own to lose.
-        if resource.kind == ResourceKind::Function {
+        // A part is no thing of its own to lose.
+        if resource.kind.is_part() {
             return;
         }
-        let fresh = || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone() };
+        let fresh = || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone(), certain: 0 };
         let holding = self.0.entry(resource.made.owner().clone()).or_insert_with(fresh);
         holding.bytes = holding.bytes.saturating_add(resource.device_bytes());
         holding.counts[resource.kind as usize] += 1;
+        holding.certain += 1;
     }
 
-    pub(super) fn remove(&mut self, resource: &Resource) {
+    pub(super) fn doubt(&mut self) {
+        for holding in self.0.values_mut() {
+            holding.certain = 0;
+        }
+    }
+
+    pub(super) fn remove(&mut self, resource: &Resource, was_certain: bool) {
         let Some(holding) = self.0.get_mut(resource.made.owner()) else { return };
         let Some(left) = holding.counts[resource.kind as usize].checked_sub(1) else { return };
         holding.bytes = holding.bytes.saturating_sub(resource.device_bytes());
         holding.counts[resource.kind as usize] = left;
+        holding.certain = holding.certain.saturating_sub(was_certain.into());
         if holding.counts.iter().all(|count| *count == 0) {
             self.0.remove(resource.made.owner());
         }

@@ -1,18 +1,17 @@
 //! What each event does to a process.
 
+use super::gaps::Repair;
 use super::{
-    Context, ContextId, ContextKind, Death, Demise, Entry, Holdings, Mark, Move, Phase, Primary, Process, Resource,
-    Thread,
+    Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process, Thread,
 };
-use crate::event::{Handle, Name, Op, Ordinal, ResourceKind, Role, Tid, Watch, What, Work};
+use crate::event::{Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
 use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
 const DEAD_CONTEXTS: usize = 256;
-const LAUNCHES: usize = 16;
 
 impl Process {
-    pub(super) fn apply(&mut self, tid: Tid, what: &What, mark: Option<Mark>) {
+    pub(super) fn apply(&mut self, index: u64, tid: Tid, what: &What, mark: Option<Mark>) {
         match what {
             What::Call { op, .. } => {
                 if let Some(mark) = mark {
@@ -31,37 +30,36 @@ impl Process {
                 self.thread(tid).open.push(entry);
             }
             What::Closed => self.thread(tid).open.clear(),
-            What::Lost { lifecycle, other } => self.lose(*lifecycle, *other),
+            What::Lost { lifecycle, other } => self.lose(index, *lifecycle, *other),
+            What::Missed(missed) => _ = self.missed.insert(*missed),
             What::SnapshotBegan => self.begin_snapshot(),
             What::SnapshotEnded => self.end_snapshot(),
             What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
             What::Label { handle, name } => self.label(*handle, name),
-            What::Process { .. } | What::Gpu(_) | What::NoGpus(_) => {}
+            What::Returned | What::Process { .. } | What::Gpu(_) | What::NoGpus(_) => {}
         }
     }
 
     fn advance(&mut self, phase: Phase) {
         // In a gap the state is not to be trusted, and the snapshot that follows is the better one.
-        if self.phase == Phase::Running && !self.in_gap {
+        if self.phase == Phase::Running && !self.gaps.is_open() {
             self.before_exit = Some(Arc::new(self.clone()));
         }
         self.phase = self.phase.max(phase);
     }
 
+    /// Names the live context with this handle, or else the newest resource.
     fn label(&mut self, handle: Handle, name: &Name) {
-        let newest = [Role::Memory, Role::Other]
-            .into_iter()
-            .filter_map(|role| Some((self.resources.exact(role, handle)?.made.index, role)))
-            .max_by_key(|(index, _)| *index);
-        let context = self.by_handle.get(&handle).and_then(|id| self.contexts.get_mut(id));
-        match (context.filter(|context| context.is_alive()), newest) {
-            (Some(context), _) => context.label = Some(name.clone()),
-            (None, Some((_, role))) => {
-                if let Some(resource) = self.resources.exact(role, handle) {
-                    resource.label = Some(name.clone());
-                }
-            }
-            (None, None) => {}
+        if let Some(context) = self.context_mut(handle)
+            && context.is_alive()
+        {
+            context.label = Some(name.clone());
+            return;
+        }
+        let mut made = |role| Some(self.resources.exact(role, handle)?.made.index);
+        let role = if made(Role::Memory) > made(Role::Other) { Role::Memory } else { Role::Other };
+        if let Some(resource) = self.resources.exact(role, handle) {
+            resource.label = Some(name.clone());
         }
     }
 
@@ -70,7 +68,7 @@ impl Process {
         if mark.took_effect(op) {
             self.succeed(op, &mark);
         } else if mark.result.is_sticky() {
-            self.poisoned.get_or_insert_with(|| mark.clone());
+            self.poisoned.get_or_insert(mark.clone());
         }
         let thread = self.thread(mark.tid);
         thread.open.clear();
@@ -80,11 +78,14 @@ impl Process {
     fn succeed(&mut self, op: &Op, mark: &Mark) {
         let tid = mark.tid;
         match *op {
-            Op::Init => drop(self.init.get_or_insert_with(|| mark.clone())),
-            Op::Retain { device, context } => self.retain(device, Some(context), mark),
+            // After a gap it is not known which generation these would hit. The snapshot says.
+            Op::Retain { .. } | Op::Release { .. } | Op::Reset { .. } if self.gaps.repair == Repair::Awaited => {}
+            Op::Init => _ = self.init.get_or_insert(mark.clone()),
+            Op::Retain { device, context } => self.retain(device, context, mark),
             Op::Release { device, .. } => self.release(device, mark),
             Op::Reset { device, legacy } => {
-                self.kill_primary(device, Demise::Reset, Some(mark));
+                self.primary(device).resets += 1;
+                self.kill_primary(device, KilledBy::Reset, Some(mark));
                 if legacy {
                     self.release(device, mark);
                 }
@@ -111,7 +112,7 @@ impl Process {
                 _ => {}
             },
             Op::GreenCreate { device, green } => {
-                self.retain(device, None, mark);
+                self.retain(device, Handle::NULL, mark);
                 self.add_context(green, ContextKind::Green, Some(device), Some(mark));
             }
             Op::GreenAlias { green, context } => {
@@ -124,11 +125,7 @@ impl Process {
             Op::Set { context } if !context.is_null() => self.place(context, Move::Set, mark),
             Op::Pop | Op::Set { .. } => self.thread(tid).pop(Move::Pop, mark),
             Op::Make { kind, handle, bytes, within } => self.make(kind, handle, bytes, within, mark),
-            Op::Free { role, handle } => {
-                if let Some(resource) = self.resources.free(role, handle, mark) {
-                    self.disown(&resource);
-                }
-            }
+            Op::Free { role, handle } => self.free(role, handle, mark),
             Op::Use { work, ref args } => self.work(work, args, mark),
             Op::Fork { .. } => {}
         }
@@ -136,7 +133,10 @@ impl Process {
 
     /// The device whose primary a change of flags reaches.
     pub fn flags_target(&self, tid: Tid, device: Option<Ordinal>) -> Option<Ordinal> {
-        device.or_else(|| self.workplace(tid).filter(|context| context.is_primary())?.device)
+        match (device, self.workplace(tid)) {
+            (None, Some(context)) if context.is_primary() => context.device,
+            _ => device,
+        }
     }
 
     pub(super) fn thread(&mut self, tid: Tid) -> &mut Thread {
@@ -153,14 +153,17 @@ impl Process {
         self.contexts.get_mut(self.by_handle.get(&handle)?)
     }
 
-    fn workplace_mut(&mut self, tid: Tid) -> Option<&mut Context> {
+    pub(super) fn workplace_mut(&mut self, tid: Tid) -> Option<&mut Context> {
         let id = self.workplace(tid)?.id;
         self.contexts.get_mut(&id)
     }
 
     pub(super) fn entry(&self, handle: Handle, by: Option<(Move, Mark)>) -> Entry {
-        let created = self.context_at(handle).filter(|context| !context.is_primary());
-        Entry { handle, created: created.map(|context| context.id), opened: by.clone(), placed: by, replaced: false }
+        let created = match self.context_at(handle) {
+            Some(context) if !context.is_primary() => Some(context.id),
+            _ => None,
+        };
+        Entry { handle, created, opened: by.clone(), placed: by, replaced: false }
     }
 
     fn place(&mut self, handle: Handle, how: Move, mark: &Mark) {
@@ -205,27 +208,28 @@ impl Process {
     }
 
     /// Makes sure that the primary is alive. A green context activates it without showing its handle.
-    pub(super) fn activate(&mut self, device: Ordinal, handle: Option<Handle>, by: Option<&Mark>) {
+    pub(super) fn activate(&mut self, device: Ordinal, handle: Handle, by: Option<&Mark>) {
         let active = self.is_active(device);
         let primary = self.primary(device);
-        primary.handle = handle.filter(|handle| !handle.is_null()).or(primary.handle);
+        if !handle.is_null() {
+            primary.handle = Some(handle);
+        }
         let handle = primary.handle.unwrap_or(Handle::NULL);
-        match primary.context.filter(|_| active) {
-            Some(id) if !handle.is_null() => {
-                self.by_handle.insert(handle, id);
-                self.contexts.entry(id).and_modify(|context| context.handle = handle);
-            }
-            Some(_) => {}
-            None => {
-                primary.generations = primary.generations.saturating_add(1);
-                let kind = ContextKind::Primary { generation: primary.generations };
-                let id = self.add_context(handle, kind, Some(device), by);
-                self.primary(device).context = Some(id);
-            }
+        if !active {
+            primary.generations = primary.generations.saturating_add(1);
+            let kind = ContextKind::Primary { generation: primary.generations };
+            let id = self.add_context(handle, kind, Some(device), by);
+            self.primary(device).context = Some(id);
+        } else if let Some(id) = primary.context
+            && !handle.is_null()
+            && let Some(context) = self.contexts.get_mut(&id)
+        {
+            context.handle = handle;
+            self.by_handle.insert(handle, id);
         }
     }
 
-    fn retain(&mut self, device: Ordinal, handle: Option<Handle>, mark: &Mark) {
+    fn retain(&mut self, device: Ordinal, handle: Handle, mark: &Mark) {
         self.activate(device, handle, Some(mark));
         self.primary(device).take(mark, 1);
     }
@@ -234,16 +238,16 @@ impl Process {
         let primary = self.primary(device);
         primary.give_back(mark);
         if primary.refcount == Some(0) {
-            self.kill_primary(device, Demise::LastRelease, Some(mark));
+            self.kill_primary(device, KilledBy::LastRelease, Some(mark));
         }
         self.primary(device).settle();
     }
 
-    pub(super) fn kill_primary(&mut self, device: Ordinal, how: Demise, by: Option<&Mark>) {
+    pub(super) fn kill_primary(&mut self, device: Ordinal, how: KilledBy, by: Option<&Mark>) {
         let primary = self.primary(device);
-        let theft = primary.theft.clone().filter(|_| how == Demise::LastRelease);
+        let over_release = if how == KilledBy::LastRelease { primary.over_release.clone() } else { None };
         if let Some(id) = primary.context {
-            self.kill(id, Death { how, by: by.cloned(), theft });
+            self.kill(id, Death { how, by: by.cloned(), over_release });
         }
     }
 
@@ -254,15 +258,15 @@ impl Process {
         // A context that is older than the watch may first be heard of at its death.
         let known = self.by_handle.get(&handle).copied();
         let id = known.unwrap_or_else(|| self.add_context(handle, ContextKind::Created, None, None));
-        self.kill(id, Death { how: Demise::Destroy, by: Some(mark.clone()), theft: None });
+        self.kill(id, Death { how: KilledBy::Destroy, by: Some(mark.clone()), over_release: None });
     }
 
     fn destroy_green(&mut self, green: Handle, mark: &Mark) {
-        let Some(context) = self.context_at(green).filter(|context| context.is_alive()) else { return };
+        let Some(context @ Context { death: None, .. }) = self.context_at(green) else { return };
         // The reference is the green context's own, whoever destroys it.
-        let holder = context.made.as_ref().map_or(&mark.origin, |made| &made.origin).clone();
+        let holder = context.made.as_ref().unwrap_or(mark).origin.clone();
         let (id, device) = (context.id, context.device);
-        self.kill(id, Death { how: Demise::Destroy, by: Some(mark.clone()), theft: None });
+        self.kill(id, Death { how: KilledBy::Destroy, by: Some(mark.clone()), over_release: None });
         if let Some(device) = device {
             let mut origin = (*mark.origin).clone();
             origin.caller.holder = holder.caller.holder.clone();
@@ -271,7 +275,7 @@ impl Process {
     }
 
     pub(super) fn kill(&mut self, id: ContextId, death: Death) {
-        let Some(context) = self.contexts.get_mut(&id).filter(|context| context.is_alive()) else { return };
+        let Some(context @ Context { death: None, .. }) = self.contexts.get_mut(&id) else { return };
         context.death = Some(death);
         self.dead.push_back(id);
         if self.dead.len() >= 2 * DEAD_CONTEXTS {
@@ -281,7 +285,9 @@ impl Process {
 
     fn mark_stale(&mut self) {
         for id in &self.dead {
-            self.contexts.entry(*id).and_modify(|context| context.stale = context.kind == ContextKind::Created);
+            if let Some(context) = self.contexts.get_mut(id) {
+                context.stale = context.kind == ContextKind::Created;
+            }
         }
     }
 
@@ -294,61 +300,5 @@ impl Process {
         let contexts = &self.contexts;
         self.by_handle.retain(|_, id| contexts.contains_key(id));
         self.resources.retain(|resource| resource.context.is_none_or(|id| contexts.contains_key(&id)));
-    }
-
-    fn make(&mut self, kind: ResourceKind, handle: Handle, bytes: u64, within: Handle, mark: &Mark) {
-        let is_memory = kind < ResourceKind::Pinned;
-        let workplace = self.note_use(mark, is_memory);
-        if handle.is_null() || self.resources.is_full() {
-            return;
-        }
-        let module = self.resources.find(Role::Module, within).filter(|_| kind == ResourceKind::Function);
-        let context = module.map_or(workplace, |module| module.context).filter(|_| kind.dies_with_context());
-        let label = module.and_then(|module| module.label.clone());
-        let resource = Resource { kind, handle, bytes, context, within, label, made: mark.clone(), freed: None };
-        if let Some(holdings) = self.live_holdings_of(&resource) {
-            holdings.add(&resource);
-        }
-        for replaced in self.resources.insert(resource) {
-            self.disown(&replaced);
-        }
-    }
-
-    fn live_holdings_of(&mut self, resource: &Resource) -> Option<&mut Holdings> {
-        let Some(id) = resource.context else { return Some(&mut self.unbound) };
-        self.contexts.get_mut(&id).filter(|context| context.is_alive()).map(|context| &mut context.holdings)
-    }
-
-    fn disown(&mut self, resource: &Resource) {
-        if let Some(holdings) = self.live_holdings_of(resource) {
-            holdings.remove(resource);
-        }
-    }
-
-    fn note_use(&mut self, mark: &Mark, real_work: bool) -> Option<ContextId> {
-        let context = self.workplace_mut(mark.tid).filter(|context| context.is_alive())?;
-        context.last_used = mark.index;
-        if context.made.is_none() && !context.old_users.contains_key(mark.owner()) {
-            context.old_users.insert(mark.owner().clone(), mark.clone());
-        }
-        let (id, device) = (context.id, context.device);
-        self.worked_on.extend(device.filter(|_| real_work));
-        Some(id)
-    }
-
-    fn work(&mut self, work: Work, args: &[(Role, Handle)], mark: &Mark) {
-        self.note_use(mark, matches!(work, Work::Launch | Work::Copy));
-        match work {
-            Work::Launch if self.poisoned.is_none() => {
-                self.launches.retain(|earlier| !Arc::ptr_eq(&earlier.origin, &mark.origin));
-                if self.launches.len() >= LAUNCHES {
-                    self.launches.pop_front();
-                }
-                self.launches.push_back(mark.clone());
-            }
-            Work::Sync if args.iter().all(|(role, _)| *role == Role::Context) => self.launches.clear(),
-            Work::Sync => self.launches.retain(|launch| launch.tid != mark.tid),
-            _ => {}
-        }
     }
 }

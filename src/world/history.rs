@@ -1,13 +1,16 @@
 //! The past: events in packed chunks, each with the world as it was before them.
 
 use super::World;
-use crate::event::codec::{self, Packer, Table};
+use crate::event::codec::{Packer, Table};
 use crate::event::{Event, Origin};
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 /// A chunk grows with the world, so that checkpoints stay a small share of the memory.
-const CHUNK_EVENTS: (usize, usize) = (8192, 131_072);
+const CHUNK_EVENTS: RangeInclusive<usize> = 8192..=131_072;
 
+#[derive(Clone)]
 struct Chunk {
     checkpoint: World,
     events: Packer,
@@ -17,19 +20,19 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn after(world: &World) -> Chunk {
+    fn after(world: &World, events: &RangeInclusive<usize>) -> Chunk {
         let checkpoint_bytes = world.weight();
         Chunk {
             checkpoint: world.clone(),
             events: Packer::default(),
             origins: Table::default(),
-            capacity: (checkpoint_bytes / 20).clamp(CHUNK_EVENTS.0, CHUNK_EVENTS.1) as u64,
+            capacity: (checkpoint_bytes / 20).clamp(*events.start(), *events.end()) as u64,
             checkpoint_bytes,
         }
     }
 
     fn events(&self) -> impl Iterator<Item = Event> {
-        codec::unpack(&self.events.bytes, &self.origins.values).map_while(Result::ok)
+        self.events.unpack(&self.origins)
     }
 
     fn bytes(&self) -> usize {
@@ -37,16 +40,50 @@ impl Chunk {
     }
 }
 
+/// The events that a history knew at one moment, to go through from their start on any thread.
+pub struct Past(VecDeque<Arc<Chunk>>);
+
+impl Past {
+    pub fn start(&self) -> World {
+        self.0.front().map(|chunk| chunk.checkpoint.clone()).unwrap_or_default()
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (u64, Event)> {
+        self.0.iter().flat_map(|chunk| (chunk.checkpoint.events..).zip(chunk.events()))
+    }
+}
+
 pub struct History {
     now: World,
-    chunks: VecDeque<Chunk>,
+    chunks: VecDeque<Arc<Chunk>>,
     budget: usize,
+    chunk_events: RangeInclusive<usize>,
 }
 
 impl History {
     /// Once the past takes more than `budget` bytes, its oldest events are forgotten.
     pub fn new(budget: usize) -> History {
-        History { now: World::default(), chunks: VecDeque::new(), budget }
+        History { now: World::default(), chunks: VecDeque::new(), budget, chunk_events: CHUNK_EVENTS }
+    }
+
+    /// For when nothing will seek. Checkpoints of a large world take far more memory than its events.
+    pub fn with_few_checkpoints(budget: usize) -> History {
+        History { chunk_events: budget / 100..=budget / 100, ..History::new(budget) }
+    }
+
+    pub fn past(&self) -> Past {
+        Past(self.chunks.clone())
+    }
+
+    /// With a checkpoint every five events.
+    #[cfg(test)]
+    pub fn with_small_chunks() -> History {
+        History { chunk_events: 5..=5, ..History::new(usize::MAX) }
+    }
+
+    #[cfg(test)]
+    pub fn checkpoints(&self) -> usize {
+        self.chunks.len()
     }
 
     pub fn now(&self) -> &World {
@@ -62,7 +99,7 @@ impl History {
         if self.budget > 0 {
             self.open_chunk();
         }
-        if let Some(chunk) = self.chunks.back_mut() {
+        if let Some(chunk) = self.chunks.back_mut().map(Arc::make_mut) {
             chunk.events.push(event, &mut chunk.origins);
         }
         self.now.apply(event);
@@ -71,14 +108,14 @@ impl History {
     fn open_chunk(&mut self) {
         match self.chunks.back_mut() {
             Some(last) if self.now.events - last.checkpoint.events < last.capacity => return,
-            Some(last) => last.events.bytes.shrink_to_fit(),
+            Some(last) => Arc::make_mut(last).events.bytes.shrink_to_fit(),
             None => {}
         }
-        let mut total: usize = self.chunks.iter().map(Chunk::bytes).sum();
+        let mut total: usize = self.chunks.iter().map(|chunk| chunk.bytes()).sum();
         while total > self.budget {
             total -= self.chunks.pop_front().map_or(total, |oldest| oldest.bytes());
         }
-        self.chunks.push_back(Chunk::after(&self.now));
+        self.chunks.push_back(Arc::new(Chunk::after(&self.now, &self.chunk_events)));
     }
 
     fn chunk_of(&self, index: u64) -> usize {
@@ -87,8 +124,9 @@ impl History {
 
     /// The world after the first `count` events, or the oldest that is known.
     pub fn world_after(&self, count: u64) -> World {
-        let Some(chunk) = self.chunks.get(self.chunk_of(count)).filter(|_| count < self.now.events) else {
-            return self.now.clone();
+        let chunk = match self.chunks.get(self.chunk_of(count)) {
+            Some(chunk) if count < self.now.events => chunk,
+            _ => return self.now.clone(),
         };
         let mut world = chunk.checkpoint.clone();
         for event in chunk.events().take(count.saturating_sub(world.events) as usize) {

@@ -2,7 +2,9 @@
 
 mod context;
 mod fold;
+mod gaps;
 mod history;
+mod launches;
 mod observe;
 mod primary;
 mod process;
@@ -10,9 +12,11 @@ mod resource;
 pub mod rules;
 mod thread;
 pub mod why;
+mod work;
 
-pub use context::{Context, ContextId, ContextKind, Death, Demise, Holding, Holdings};
-pub use history::History;
+pub use context::{Context, ContextId, ContextKind, Death, Holding, Holdings, KilledBy};
+pub use gaps::Gaps;
+pub use history::{History, Past};
 pub use primary::Primary;
 pub use process::{Phase, Process};
 pub use resource::Resource;
@@ -39,6 +43,10 @@ pub struct Mark {
 impl Mark {
     pub fn owner(&self) -> &Name {
         self.origin.owner()
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.origin.caller.author == Author::Script
     }
 
     /// A call that kills and never returned is taken to have done its work.
@@ -106,24 +114,30 @@ impl World {
                 self.gpus.insert(sample.index, Arc::new((**sample).clone()));
             }
             What::Process { parent, name, watch } => self.announce(event.pid, *parent, name, watch),
-            What::Call { op: Op::Fork { child }, .. } => {
-                let parent = self.process(event.pid);
-                // The agent reports a fork only if CUDA had started, even where the parent is unseen.
-                let scripted = event.origin.as_ref().is_some_and(|origin| origin.caller.author == Author::Script);
-                let started = !scripted || parent.is_some_and(|parent| parent.started_cuda);
-                let init = parent.and_then(|parent| parent.init.clone());
-                if let Some(child) = self.processes.get_mut(child).filter(|_| started).map(Arc::make_mut) {
-                    (child.forked, child.inherited_init) = (mark, init);
-                }
-            }
+            What::Call { op: Op::Fork { child }, .. } => self.fork(event.pid, *child, mark),
             what => {
                 if let Some(process) = self.processes.get_mut(&event.pid) {
-                    Arc::make_mut(process).apply(event.tid, what, mark);
+                    Arc::make_mut(process).apply(self.events - 1, event.tid, what, mark);
                 }
                 if let What::Ended(_) = what {
                     self.retire(event.pid);
                 }
             }
+        }
+    }
+
+    fn fork(&mut self, parent: Pid, child: Pid, mark: Option<Mark>) {
+        let (started, init) = match self.process(parent) {
+            Some(parent) => (parent.started_cuda, parent.init.clone()),
+            None => (false, None),
+        };
+        // The agent reports a fork only if CUDA had started, even where the parent is unseen.
+        let scripted = matches!(&mark, Some(mark) if mark.is_scripted());
+        if let Some(child) = self.processes.get_mut(&child)
+            && (started || !scripted)
+        {
+            let child = Arc::make_mut(child);
+            (child.forked, child.inherited_init) = (mark, init);
         }
     }
 

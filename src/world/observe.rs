@@ -1,13 +1,18 @@
 //! State that is read from the driver or from a snapshot, and so overrides what the calls implied.
 
-use super::{ContextId, ContextKind, Death, Demise, Holdings, Mark, Move, Process};
+use super::gaps::Repair;
+use super::launches::Launches;
+use super::{ContextKind, Death, KilledBy, Mark, Move, Process};
 use crate::event::{Handle, Ordinal, Seen, Tid, Watch};
 
 impl Process {
     pub(super) fn observe(&mut self, tid: Tid, seen: &Seen, mark: Option<Mark>) {
         match *seen {
             Seen::Unknown => self.thread(tid).partial = true,
-            Seen::Synced => self.launches.clear(),
+            Seen::Synced => self.launches = Launches::default(),
+            Seen::MoreLaunches => self.launches.has_more = true,
+            Seen::Resets { device, count } => self.observe_resets(device, count, mark),
+            Seen::Primary { .. } if self.gaps.repair == Repair::Awaited => {}
             Seen::Top(handle) => self.observe_top(tid, handle),
             Seen::Stack(ref handles) => self.observe_stack(tid, handles),
             Seen::Primary { device, context, active } => self.observe_primary(device, context, active, mark),
@@ -18,9 +23,10 @@ impl Process {
                 primary.settle();
             }
             Seen::Context { device, context } => {
-                let known = self.context_at(context).filter(|known| known.is_alive()).map(|known| known.id);
-                let id =
-                    known.unwrap_or_else(|| self.add_context(context, ContextKind::Created, device, mark.as_ref()));
+                let id = match self.context_at(context) {
+                    Some(known) if known.is_alive() => known.id,
+                    _ => self.add_context(context, ContextKind::Created, device, mark.as_ref()),
+                };
                 self.unconfirmed.retain(|other| *other != id);
             }
             Seen::Entry { context, pushed } => {
@@ -35,7 +41,7 @@ impl Process {
                     primary.take(&mark, size);
                 } else {
                     primary.drop_claim(&mark, size);
-                    primary.refcount = primary.refcount.map(|count| count.saturating_sub(size));
+                    primary.add_to_refcount(count);
                 }
             }
         }
@@ -71,41 +77,65 @@ impl Process {
 
     fn observe_primary(&mut self, device: Ordinal, handle: Handle, active: bool, mark: Option<Mark>) {
         if active {
-            self.activate(device, Some(handle), mark.as_ref());
+            self.activate(device, handle, mark.as_ref());
         } else {
-            self.kill_primary(device, Demise::Reset, None);
+            self.kill_primary(device, KilledBy::Reset, None);
         }
     }
 
-    /// With events missing, a resource that looks live may be freed, and a tombstone may be reused.
-    /// Forgetting them all costs detail, but cannot cause a false finding.
-    pub(super) fn lose(&mut self, lifecycle: u64, other: u64) {
-        self.lost_lifecycle = self.lost_lifecycle.saturating_add(lifecycle);
-        self.lost_other = self.lost_other.saturating_add(other);
-        self.in_gap |= lifecycle > 0;
+    /// Catches up with the resets that were lost in a gap, of which only the latest's caller is known.
+    fn observe_resets(&mut self, device: Ordinal, count: u64, latest: Option<Mark>) {
+        let missed = count.saturating_sub(std::mem::replace(&mut self.primary(device).resets, count));
+        if missed > 1 {
+            self.kill_primary(device, KilledBy::Reset, None);
+        }
+        if missed > 0 {
+            self.activate(device, Handle::NULL, None);
+            self.kill_primary(device, KilledBy::Reset, latest.as_ref());
+        }
+    }
+
+    /// What was known stays, but a resource that looks live may have been freed.
+    pub(super) fn lose(&mut self, index: u64, lifecycle: u64, other: u64) {
+        self.gaps.add(index, lifecycle, other);
         self.started_cuda = true;
-        self.resources = Default::default();
-        self.unbound = Holdings::default();
+        self.unbound.doubt();
         for context in self.contexts.values_mut() {
-            context.holdings = Holdings::default();
+            if context.is_alive() {
+                context.holdings.doubt();
+            }
+        }
+        if lifecycle == 0 {
+            return;
+        }
+        // A dead primary may have been revived and killed again, by somebody else.
+        for primary in self.primaries.values_mut() {
+            if let Some(id) = primary.context
+                && let Some(dead) = self.contexts.get(&id)
+                && !dead.is_alive()
+            {
+                primary.context = None;
+                self.by_handle.remove(&dead.handle);
+            }
         }
     }
 
     pub(super) fn begin_snapshot(&mut self) {
+        self.gaps.repair = Repair::InSnapshot;
         self.threads.clear();
         let zero = (self.watch != Watch::Attached).then_some(0);
         for primary in self.primaries.values_mut() {
             primary.claims.clear();
-            (primary.refcount, primary.measured, primary.theft, primary.flags) = (zero, false, None, None);
+            (primary.refcount, primary.measured, primary.over_release, primary.flags) = (zero, false, None, None);
         }
-        let created = self.contexts.values().filter(|c| c.is_alive() && c.kind == ContextKind::Created);
-        self.unconfirmed = created.map(|context| context.id).collect::<Vec<ContextId>>();
+        let created = self.live_contexts().filter(|context| context.kind == ContextKind::Created);
+        self.unconfirmed = created.map(|context| context.id).collect();
     }
 
     pub(super) fn end_snapshot(&mut self) {
         for id in std::mem::take(&mut self.unconfirmed) {
-            self.kill(id, Death { how: Demise::Destroy, by: None, theft: None });
+            self.kill(id, Death { how: KilledBy::Destroy, by: None, over_release: None });
         }
-        self.in_gap = false;
+        self.gaps.repair = Repair::Done;
     }
 }

@@ -20,6 +20,8 @@ pub struct Primary {
     /// The latest generation, dead or alive.
     pub context: Option<ContextId>,
     pub generations: u32,
+    /// How many resets have been seen.
+    pub resets: u64,
     /// None after an attach, until it has been read.
     pub refcount: Option<u32>,
     /// Whether `refcount` was read from the driver since it last changed.
@@ -28,7 +30,7 @@ pub struct Primary {
     /// After an over-release the claims add up to more than the refcount.
     pub claims: Vec<Claim>,
     /// The first over-release that has not been made good.
-    pub theft: Option<Mark>,
+    pub over_release: Option<Mark>,
     pub last_release: Option<Mark>,
 }
 
@@ -39,7 +41,7 @@ impl Primary {
 
     /// References that no call we saw accounts for.
     pub fn unclaimed(&self) -> u32 {
-        self.refcount.map_or(0, |count| count.saturating_sub(self.claimed()))
+        self.refcount.unwrap_or(0).saturating_sub(self.claimed())
     }
 
     pub fn by_owner(&self) -> BTreeMap<Name, u32> {
@@ -65,16 +67,22 @@ impl Primary {
         self.claim_of(by).is_some() || self.refcount.is_none() || self.unclaimed() > 0
     }
 
-    pub(super) fn take(&mut self, by: &Mark, count: u32) {
-        self.refcount = self.refcount.map(|old| old.saturating_add(count));
+    pub(super) fn add_to_refcount(&mut self, change: i64) {
+        if let Some(count) = &mut self.refcount {
+            *count = i64::from(*count).saturating_add(change).clamp(0, u32::MAX.into()) as u32;
+        }
         self.measured = false;
+    }
+
+    pub(super) fn take(&mut self, by: &Mark, count: u32) {
+        self.add_to_refcount(count.into());
         let same = |claim: &Claim| {
             claim.first.tid == by.tid
                 && claim.first.origin.same_site(&by.origin)
                 && claim.first.origin.caller.holder == by.origin.caller.holder
         };
-        let crowded = || self.claim_of(by).filter(|_| self.claims.len() >= CLAIMS);
-        match self.claims.iter().rposition(same).or_else(crowded) {
+        let merged = if self.claims.len() >= CLAIMS { self.claim_of(by) } else { None };
+        match self.claims.iter().rposition(same).or(merged) {
             Some(at) => self.claims[at].count = self.claims[at].count.saturating_add(count),
             None => self.claims.push(Claim { first: by.clone(), count }),
         }
@@ -82,16 +90,17 @@ impl Primary {
 
     pub(super) fn give_back(&mut self, by: &Mark) {
         if !self.may_release(by) && self.refcount != Some(0) {
-            self.theft.get_or_insert_with(|| by.clone());
+            self.over_release.get_or_insert(by.clone());
         }
         self.drop_claim(by, 1);
-        self.refcount = self.refcount.map(|count| count.saturating_sub(1));
-        self.measured = false;
+        self.add_to_refcount(-1);
         self.last_release = Some(by.clone());
     }
 
     pub(super) fn drop_claim(&mut self, by: &Mark, mut count: u32) {
-        while let Some(at) = self.claim_of(by).filter(|_| count > 0) {
+        while count > 0
+            && let Some(at) = self.claim_of(by)
+        {
             let dropped = count.min(self.claims[at].count);
             count -= dropped;
             self.claims[at].count -= dropped;
@@ -103,8 +112,8 @@ impl Primary {
 
     /// Forgets an over-release once nobody is short of a reference any more.
     pub(super) fn settle(&mut self) {
-        if self.refcount.is_some_and(|count| count >= self.claimed()) {
-            self.theft = None;
+        if self.refcount >= Some(self.claimed()) {
+            self.over_release = None;
         }
     }
 }

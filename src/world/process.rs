@@ -1,8 +1,9 @@
 //! One process, and the questions that can be asked of it.
 
+use super::launches::Launches;
 use super::resource::Resources;
-use super::{Basis, Context, ContextId, ContextKind, Entry, Holdings, Mark, Primary, Resource, Thread};
-use crate::event::{DeviceInfo, Ending, Handle, Name, Ordinal, Pid, Tid, Watch};
+use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Mark, Primary, Resource, Thread};
+use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, Tid, Watch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -40,14 +41,11 @@ pub struct Process {
     pub inherited_init: Option<Mark>,
     /// The first call that reported a device fault.
     pub poisoned: Option<Mark>,
-    /// The latest launches since the last good sync.
-    pub launches: VecDeque<Mark>,
+    pub launches: Launches,
     /// The state just before exit began.
     pub before_exit: Option<Arc<Process>>,
-    pub lost_lifecycle: u64,
-    pub lost_other: u64,
-    /// Lifecycle events were lost, and the snapshot that repairs the state has not ended yet.
-    pub in_gap: bool,
+    pub gaps: Gaps,
+    pub missed: BTreeSet<Missed>,
     pub calls: u64,
     pub pairs: u64,
     /// How often the driver's state was found to differ from what the calls implied.
@@ -80,11 +78,10 @@ impl Process {
             forked: None,
             inherited_init: None,
             poisoned: None,
-            launches: VecDeque::new(),
+            launches: Launches::default(),
             before_exit: None,
-            lost_lifecycle: 0,
-            lost_other: 0,
-            in_gap: false,
+            gaps: Gaps::default(),
+            missed: BTreeSet::new(),
             calls: 0,
             pairs: 0,
             corrections: 0,
@@ -101,7 +98,12 @@ impl Process {
 
     /// Whether every resource and every use of a context since the start is known.
     pub fn is_complete(&self) -> bool {
-        self.watch != Watch::Attached && self.lost_lifecycle == 0 && self.lost_other == 0
+        self.watch != Watch::Attached && self.gaps.lost() == 0 && !self.misses_calls()
+    }
+
+    /// Whether the agent has said that it left calls out.
+    pub fn misses_calls(&self) -> bool {
+        self.missed.contains(&Missed::Memory) || self.missed.contains(&Missed::Threads)
     }
 
     pub fn is_over(&self) -> bool {
@@ -127,8 +129,10 @@ impl Process {
     }
 
     pub fn thread_name(&self, tid: Tid) -> String {
-        let name = self.threads.get(&tid).and_then(|thread| thread.name.as_deref());
-        name.map_or_else(|| format!("thread {}", tid.0), str::to_owned)
+        match self.threads.get(&tid) {
+            Some(Thread { name: Some(name), .. }) => name.to_string(),
+            _ => format!("thread {}", tid.0),
+        }
     }
 
     /// The context that has this handle now, or had it last.
@@ -138,7 +142,10 @@ impl Process {
 
     /// The context that a stack entry means, even if its address has since been reused.
     pub fn context_of(&self, entry: &Entry) -> Option<&Context> {
-        entry.created.map_or_else(|| self.context_at(entry.handle), |id| self.contexts.get(&id))
+        match entry.created {
+            Some(id) => self.contexts.get(&id),
+            None => self.context_at(entry.handle),
+        }
     }
 
     pub fn top(&self, tid: Tid) -> Option<&Entry> {
@@ -162,6 +169,29 @@ impl Process {
         self.contexts.get(&self.primaries.get(&device)?.context?)
     }
 
+    pub fn live_contexts(&self) -> impl Iterator<Item = &Context> {
+        self.contexts.values().filter(|context| context.is_alive())
+    }
+
+    /// The green context that a stream was made in.
+    pub fn green_of(&self, stream: &Resource) -> Option<&Context> {
+        let green = self.context_at(stream.within)?;
+        // A newer one has only reused the handle.
+        let is_older = green.made.as_ref()?.index < stream.made.index;
+        (green.kind == ContextKind::Green && is_older).then_some(green)
+    }
+
+    /// The live context that a call may kill.
+    pub fn endangered_by(&self, op: &Op) -> Option<&Context> {
+        let context = match *op {
+            Op::Reset { device, .. } | Op::Release { device, .. } => self.primary_context(device)?,
+            Op::GreenDestroy { green } => self.primary_context(self.context_at(green)?.device?)?,
+            Op::Destroy { context } | Op::Detach { context } => self.context_at(context)?,
+            _ => return None,
+        };
+        context.is_alive().then_some(context)
+    }
+
     pub fn is_active(&self, device: Ordinal) -> bool {
         self.primary_context(device).is_some_and(Context::is_alive)
     }
@@ -179,8 +209,8 @@ impl Process {
 
     /// The dead context that took the resource with it.
     pub fn lost_with(&self, resource: &Resource) -> Option<&Context> {
-        let mortal = resource.freed.is_none() && resource.kind.dies_with_context();
-        self.home_of(resource).filter(|home| mortal && !home.is_alive())
+        let home = self.home_of(resource)?;
+        (resource.freed.is_none() && resource.kind.dies_with_context() && !home.is_alive()).then_some(home)
     }
 
     pub fn is_live(&self, resource: &Resource) -> bool {
@@ -189,8 +219,7 @@ impl Process {
 
     /// The live contexts' holdings, then those that belong to no context.
     pub fn live_holdings(&self) -> impl Iterator<Item = &Holdings> {
-        let alive = self.contexts.values().filter(|context| context.is_alive());
-        alive.map(|context| &context.holdings).chain([&self.unbound])
+        self.live_contexts().map(|context| &context.holdings).chain([&self.unbound])
     }
 
     /// Device memory in live resources, by owner.

@@ -18,7 +18,7 @@ pub struct Resource {
     pub bytes: u64,
     /// None for what belongs to the process, or was made in a context that we do not know.
     pub context: Option<ContextId>,
-    /// The module of a kernel.
+    /// The module of a kernel, the stream of a pooled buffer, or the green context of a stream.
     pub within: Handle,
     pub label: Option<Name>,
     pub made: Mark,
@@ -27,7 +27,7 @@ pub struct Resource {
 
 impl Resource {
     pub fn device_bytes(&self) -> u64 {
-        if self.kind == ResourceKind::Pinned { 0 } else { self.bytes }
+        if self.kind.is_device_memory() { self.bytes } else { 0 }
     }
 
     /// "buffer weights", or "buffer 0x7f00".
@@ -67,10 +67,12 @@ impl Resources {
 
     /// The resource that `handle` names or, for memory, points into.
     pub fn find(&self, role: Role, handle: Handle) -> Option<&Resource> {
-        match role {
-            Role::Memory => self.memory.range(..=handle).next_back().map(|(_, r)| r).filter(|r| handle < r.end()),
-            _ => self.handles.get(&handle).filter(|resource| resource.kind.role() == role),
+        if role == Role::Memory {
+            let (_, resource) = self.memory.range(..=handle).next_back()?;
+            return (handle < resource.end()).then_some(resource);
         }
+        let resource = self.handles.get(&handle)?;
+        (role == resource.kind.role() || role == Role::Other).then_some(resource)
     }
 
     pub(super) fn exact(&mut self, role: Role, handle: Handle) -> Option<&mut Resource> {
@@ -93,7 +95,11 @@ impl Resources {
             if old.end() <= resource.handle {
                 break;
             }
-            replaced.extend(self.memory.remove(&start).filter(|old| old.freed.is_none()));
+            if let Some(old) = self.memory.remove(&start)
+                && old.freed.is_none()
+            {
+                replaced.push(old);
+            }
         }
         self.memory.insert(resource.handle, resource);
         replaced
@@ -101,7 +107,10 @@ impl Resources {
 
     /// Marks a resource as freed, and returns it if it was not already.
     pub(super) fn free(&mut self, role: Role, handle: Handle, by: &Mark) -> Option<Resource> {
-        let resource = self.exact(role, handle).filter(|resource| resource.freed.is_none())?;
+        let resource = self.exact(role, handle)?;
+        if resource.freed.is_some() {
+            return None;
+        }
         resource.freed = Some(by.clone());
         let resource = resource.clone();
         self.tombstones.push_back((role, handle, by.index));
@@ -113,7 +122,7 @@ impl Resources {
 
     fn forget_oldest(&mut self) {
         let Some((role, handle, index)) = self.tombstones.pop_front() else { return };
-        let same = self.exact(role, handle).and_then(|r| r.freed.as_ref()).is_some_and(|by| by.index == index);
+        let same = matches!(self.exact(role, handle), Some(Resource { freed: Some(by), .. }) if by.index == index);
         match role {
             _ if !same => {}
             Role::Memory => drop(self.memory.remove(&handle)),

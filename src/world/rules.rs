@@ -4,7 +4,7 @@
 //! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
 
 use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
-use crate::event::{Code, Handle, Op, Ordinal, ResourceKind, Role, Tid, Watch, Work};
+use crate::event::{Code, DeviceInfo, Handle, Op, Ordinal, ResourceKind, Role, Tid, Watch, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -46,25 +46,25 @@ pub enum Reason {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct Prediction {
     pub outcome: Outcome,
     pub reason: Option<Reason>,
 }
 
 /// What `op` would return if thread `tid` called it now.
-pub fn predict(process: &Process, tid: Tid, op: &Op) -> Verdict {
-    let survey = Survey::of(process, tid, op);
-    match survey.obstacles.into_iter().next() {
-        Some((outcome, reason)) => Verdict { outcome, reason: Some(reason) },
-        None if survey.blind => Verdict { outcome: Outcome::Unknown, reason: None },
-        None => Verdict { outcome: Outcome::Returns(Code::SUCCESS), reason: None },
+pub fn predict(process: &Process, tid: Tid, op: &Op) -> Prediction {
+    let found = Obstacles::of(process, tid, op);
+    match found.list.into_iter().next() {
+        Some((outcome, reason)) => Prediction { outcome, reason: Some(reason) },
+        None if found.blind => Prediction { outcome: Outcome::Unknown, reason: None },
+        None => Prediction { outcome: Outcome::Returns(Code::SUCCESS), reason: None },
     }
 }
 
 /// Why `op` failed with `code`, if the state explains it. Of several obstacles this is the deepest,
 /// where `predict` gives the one that the driver meets first.
 pub fn explain(process: &Process, tid: Tid, op: &Op, code: Code) -> Option<Reason> {
-    let reasons = Survey::of(process, tid, op).obstacles.into_iter().map(|(_, reason)| reason);
+    let reasons = Obstacles::of(process, tid, op).list.into_iter().map(|(_, reason)| reason);
     reasons.filter(|reason| reason.can_give(code)).min_by_key(|reason| match reason {
         Reason::Forked(_) | Reason::ShutDown | Reason::Poisoned(_) => 0,
         Reason::Lost(_) => 1,
@@ -85,7 +85,8 @@ impl Reason {
             Reason::NoSuchDevice(_) => code == Code::INVALID_DEVICE,
             Reason::EmptyStack(_) | Reason::NoReference(_) | Reason::DestroyPrimary => no_context,
             Reason::NotCurrent { .. } => code == Code::INVALID_CONTEXT,
-            Reason::DeadContext(_) | Reason::Lost(_) | Reason::Freed(_) => bad_argument || crashed,
+            Reason::DeadContext(_) | Reason::Lost(_) => bad_argument || crashed || code == Code::STREAM_DETACHED,
+            Reason::Freed(_) => bad_argument || crashed,
             Reason::Elsewhere { .. } | Reason::Null(_) | Reason::ZeroSize => bad_argument,
             Reason::TooLarge => code == Code::OUT_OF_MEMORY,
         }
@@ -93,27 +94,27 @@ impl Reason {
 }
 
 /// Everything that stands in a call's way, in the order in which the driver checks.
-struct Survey<'a> {
+struct Obstacles<'a> {
     process: &'a Process,
     tid: Tid,
-    obstacles: Vec<(Outcome, Reason)>,
+    list: Vec<(Outcome, Reason)>,
     blind: bool,
 }
 
-impl<'a> Survey<'a> {
-    fn of(process: &'a Process, tid: Tid, op: &Op) -> Survey<'a> {
-        let mut survey = Survey { process, tid, obstacles: Vec::new(), blind: process.in_gap };
+impl<'a> Obstacles<'a> {
+    fn of(process: &'a Process, tid: Tid, op: &Op) -> Obstacles<'a> {
+        let mut found = Obstacles { process, tid, list: Vec::new(), blind: process.gaps.is_open() };
         if !matches!(op, Op::Fork { .. }) {
-            survey.check_process(op);
+            found.check_process(op);
         }
-        if !process.in_gap {
-            survey.check_op(op);
+        if !process.gaps.is_open() {
+            found.check_op(op);
         }
-        survey
+        found
     }
 
     fn fail(&mut self, code: Code, reason: Reason) {
-        self.obstacles.push((Outcome::Returns(code), reason));
+        self.list.push((Outcome::Returns(code), reason));
     }
 
     fn check_process(&mut self, op: &Op) {
@@ -124,7 +125,9 @@ impl<'a> Survey<'a> {
             self.fail(Code::NOT_INITIALIZED, Reason::Forked(fork.clone()));
         }
         let reaches_device = op.is_work() || matches!(op, Op::Free { .. } | Op::Create { .. } | Op::Retain { .. });
-        if let Some(fault) = self.process.poisoned.as_ref().filter(|_| reaches_device) {
+        if let Some(fault) = &self.process.poisoned
+            && reaches_device
+        {
             self.fail(fault.result, Reason::Poisoned(fault.clone()));
         }
     }
@@ -157,8 +160,8 @@ impl<'a> Survey<'a> {
             }
             Op::Detach { context } => self.need_current(self.process.context_at(context)),
             Op::Push { context } | Op::Set { context } => {
-                if let Some(stale) = self.process.context_at(context).filter(|c| c.stale) {
-                    self.obstacles.push((Outcome::Undefined, Reason::DeadContext(stale.id)));
+                if let Some(stale @ Context { stale: true, .. }) = self.process.context_at(context) {
+                    self.list.push((Outcome::Undefined, Reason::DeadContext(stale.id)));
                 }
             }
             Op::Pop => self.need_entry(),
@@ -199,19 +202,20 @@ impl<'a> Survey<'a> {
 
     /// An entry that dangles on a stack is refused cleanly, whatever has been created since.
     fn need_live_top(&mut self) {
-        match self.process.top(self.tid).map(|top| self.process.context_of(top)) {
-            Some(Some(context)) if !context.is_alive() => {
+        let Some(top) = self.process.top(self.tid) else { return };
+        match self.process.context_of(top) {
+            Some(context) if !context.is_alive() => {
                 self.fail(Code::CONTEXT_IS_DESTROYED, Reason::DeadContext(context.id))
             }
-            Some(None) => self.blind = true,
-            _ => {}
+            Some(_) => {}
+            None => self.blind = true,
         }
     }
 
     fn need_alive(&mut self, context: Option<&Context>) {
         match context {
             Some(context) if context.stale => {
-                self.obstacles.push((Outcome::Undefined, Reason::DeadContext(context.id)));
+                self.list.push((Outcome::Undefined, Reason::DeadContext(context.id)));
             }
             Some(context) if !context.is_alive() => {
                 self.fail(Code::CONTEXT_IS_DESTROYED, Reason::DeadContext(context.id));
@@ -224,18 +228,22 @@ impl<'a> Survey<'a> {
     fn need_current(&mut self, context: Option<&Context>) {
         self.need_alive(context);
         self.need_entry();
-        let both = context.zip(self.process.current(self.tid));
-        if let Some((context, here)) = both.filter(|(context, here)| context.id != here.id) {
+        if let (Some(context), Some(here)) = (context, self.process.current(self.tid))
+            && context.id != here.id
+        {
             self.fail(Code::INVALID_CONTEXT, Reason::NotCurrent { context: context.id, here: here.id });
         }
     }
 
     fn check_make(&mut self, kind: ResourceKind, bytes: u64, within: Handle) {
-        if kind.dies_with_context() || kind == ResourceKind::Pooled {
+        if kind == ResourceKind::Stream && !within.is_null() {
+            return self.need_alive(self.process.context_at(within));
+        }
+        if kind.needs_context() {
             self.need_context();
         }
         if !within.is_null() {
-            self.need_resource(if kind == ResourceKind::Function { Role::Module } else { Role::Stream }, within);
+            self.need_resource(if kind.is_part() { Role::Module } else { Role::Stream }, within);
         }
         if kind != ResourceKind::Buffer {
             return;
@@ -243,10 +251,15 @@ impl<'a> Survey<'a> {
         if bytes == 0 {
             self.fail(Code::INVALID_VALUE, Reason::ZeroSize);
         }
-        let device = self.process.workplace(self.tid).and_then(|context| context.device);
-        let Some(capacity) = device.and_then(|device| self.process.devices.get(&device)?.bytes) else { return };
-        let there = self.process.contexts.values().filter(|c| c.is_alive() && c.device == device);
-        if there.fold(bytes, |sum, context| sum.saturating_add(context.holdings.bytes())) > capacity {
+        let Some(&Context { device: Some(device), .. }) = self.process.workplace(self.tid) else { return };
+        let Some(&DeviceInfo { bytes: Some(capacity), .. }) = self.process.devices.get(&device) else { return };
+        let mut wanted = bytes;
+        for context in self.process.live_contexts() {
+            if context.device == Some(device) {
+                wanted = wanted.saturating_add(context.holdings.bytes());
+            }
+        }
+        if wanted > capacity {
             self.fail(Code::OUT_OF_MEMORY, Reason::TooLarge);
         }
     }
@@ -262,9 +275,13 @@ impl<'a> Survey<'a> {
                 let module = self.process.resources.find(Role::Module, resource.within);
                 let freed = [Some(resource), module].into_iter().flatten().find(|r| r.freed.is_some());
                 if let Some(freed) = freed {
-                    self.obstacles.push((outcome, Reason::Freed(freed.clone())));
+                    self.list.push((outcome, Reason::Freed(freed.clone())));
                 } else if self.process.lost_with(resource).is_some() {
-                    self.obstacles.push((outcome, Reason::Lost(resource.clone())));
+                    self.list.push((outcome, Reason::Lost(resource.clone())));
+                } else if let Some(green) = self.process.green_of(resource)
+                    && !green.is_alive()
+                {
+                    self.fail(Code::STREAM_DETACHED, Reason::DeadContext(green.id));
                 }
             }
         }
@@ -277,7 +294,7 @@ impl<'a> Survey<'a> {
         }
         let stream = stream.map(|&(role, handle)| self.process.resources.find(role, handle));
         let must_match = matches!(work, Work::Launch | Work::Record);
-        if let Some(Some(stream)) = stream.filter(|_| must_match) {
+        if must_match && let Some(Some(stream)) = stream {
             self.need_same_context(args, stream.context);
         }
         // A launch takes its context from its stream, and then needs none on the stack.
@@ -299,9 +316,11 @@ impl<'a> Survey<'a> {
     /// A kernel or an event works only in its own context.
     fn need_same_context(&mut self, args: &[(Role, Handle)], here: Option<ContextId>) {
         let Some(here) = here else { return };
-        for &(role, handle) in args.iter().filter(|(role, _)| matches!(role, Role::Function | Role::Event)) {
-            let found = self.process.resources.find(role, handle);
-            if let Some(resource) = found.filter(|r| r.context.is_some_and(|home| home != here)) {
+        for &(role, handle) in args {
+            if matches!(role, Role::Function | Role::Event)
+                && let Some(resource) = self.process.resources.find(role, handle)
+                && resource.context.unwrap_or(here) != here
+            {
                 let reason = match self.process.lost_with(resource) {
                     Some(_) => Reason::Lost(resource.clone()),
                     None => Reason::Elsewhere { resource: resource.clone(), here },

@@ -32,16 +32,20 @@ pub struct Entry {
 
 impl Entry {
     pub fn pushed_by(&self) -> Option<&Mark> {
-        self.opened.as_ref().filter(|(how, _)| *how == Move::Push).map(|(_, mark)| mark)
+        match &self.opened {
+            Some((Move::Push, mark)) => Some(mark),
+            _ => None,
+        }
     }
 
     pub fn placer(&self) -> Option<&Mark> {
-        self.placed.as_ref().map(|(_, mark)| mark)
+        Some(&self.placed.as_ref()?.1)
     }
 
     /// Whether `owner` opened this level or placed its context, or it is not known who did.
     pub fn may_belong_to(&self, owner: &Name) -> bool {
-        [&self.opened, &self.placed].into_iter().any(|by| by.as_ref().is_none_or(|(_, by)| by.owner() == owner))
+        let (Some((_, opener)), Some((_, placer))) = (&self.opened, &self.placed) else { return true };
+        opener.owner() == owner || placer.owner() == owner
     }
 }
 
@@ -113,7 +117,9 @@ impl Thread {
         let Some(top) = self.stack.pop() else { return self.push(entry) };
         entry.opened = top.opened.clone();
         entry.replaced = top.replaced || top.handle != entry.handle;
-        if let Some((how, by)) = entry.placed.as_ref().filter(|_| top.handle != entry.handle) {
+        if let Some((how, by)) = &entry.placed
+            && top.handle != entry.handle
+        {
             self.depart(top, *how, by);
             self.measured = false;
         }

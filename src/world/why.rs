@@ -1,8 +1,8 @@
 //! The rules in words: what a call is about to do, or why it cannot.
 
 use super::rules::Reason;
-use super::{Context, ContextId, Demise, Move, Process};
-use crate::event::{Handle, Op, Ordinal, ResourceKind, Role, Tid, Work};
+use super::{Context, ContextId, Entry, KilledBy, Process};
+use crate::event::{Handle, Op, Ordinal, Role, Tid, Work};
 use crate::text;
 
 pub fn context_name(process: &Process, handle: Handle) -> String {
@@ -14,7 +14,7 @@ pub fn context_name(process: &Process, handle: Handle) -> String {
 }
 
 fn name_of(process: &Process, id: ContextId) -> String {
-    process.contexts.get(&id).map_or_else(|| "a forgotten context".to_owned(), Context::name)
+    process.contexts.get(&id).map_or("a forgotten context".to_owned(), Context::name)
 }
 
 /// "was reset by numba's cuDevicePrimaryCtxReset_v2 at a.py:10".
@@ -22,13 +22,13 @@ pub fn fate(context: &Context) -> String {
     let Some(death) = &context.death else { return "is alive".to_owned() };
     let Some(by) = &death.by else { return "died by a call that was not seen".to_owned() };
     match death.how {
-        Demise::Reset => format!("was reset by {}", by.cite()),
-        Demise::Destroy => format!("was destroyed by {}", by.cite()),
-        Demise::LastRelease => format!("lost its last reference to {}", by.cite()),
+        KilledBy::Reset => format!("was reset by {}", by.cite()),
+        KilledBy::Destroy => format!("was destroyed by {}", by.cite()),
+        KilledBy::LastRelease => format!("lost its last reference to {}", by.cite()),
     }
 }
 
-fn obituary(process: &Process, id: Option<ContextId>) -> String {
+fn death_of(process: &Process, id: Option<ContextId>) -> String {
     match id.and_then(|id| process.contexts.get(&id)) {
         Some(context) => format!("{} {}", context.name(), fate(context)),
         None => "its context is dead".to_owned(),
@@ -48,12 +48,12 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
         Reason::NoSuchDevice(device) => format!("There is no GPU {device}."),
         Reason::EmptyStack(None) => "No context has been made current on this thread: its stack is empty.".to_owned(),
         Reason::EmptyStack(Some(last)) => format!("This thread's stack is empty since {}.", last.by.cite()),
-        Reason::DeadContext(id) => format!("{}.", obituary(process, Some(*id))),
+        Reason::DeadContext(id) => format!("{}.", death_of(process, Some(*id))),
         Reason::Lost(resource) => {
             format!(
                 "The {} died with its own context, whichever is current now: {}.",
                 resource.name(),
-                obituary(process, resource.context)
+                death_of(process, resource.context)
             )
         }
         Reason::Freed(resource) => {
@@ -89,9 +89,11 @@ pub fn holdings(context: &Context) -> String {
 }
 
 fn losses(context: Option<&Context>) -> String {
-    match context.filter(|context| context.is_alive() && !context.holdings.0.is_empty()) {
-        Some(context) => format!(" Lost with it: what {} had.", holdings(context)),
-        None => String::new(),
+    match context {
+        Some(context) if context.is_alive() && !context.holdings.0.is_empty() => {
+            format!(" Lost with it: what {} had.", holdings(context))
+        }
+        _ => String::new(),
     }
 }
 
@@ -112,20 +114,52 @@ fn release(process: &Process, device: Ordinal) -> String {
     }
 }
 
+fn retain(process: &Process, device: Ordinal) -> &'static str {
+    match process.primary_context(device) {
+        Some(context) if context.is_alive() => "One more reference to the shared primary. No stack changes.",
+        Some(_) => "A new, empty generation of the primary comes to life under the same handle. No stack changes.",
+        None => "The first reference brings the primary context to life. It is not made current.",
+    }
+}
+
+fn destroy(process: &Process, tid: Tid, context: Handle) -> String {
+    let stacks = match process.top(tid) {
+        Some(top) if top.handle == context => "It is popped here; any other entry for it dangles.",
+        _ => "Any stack entry for it dangles.",
+    };
+    format!("{} dies. {stacks}{}", context_name(process, context), losses(process.context_at(context)))
+}
+
+fn set(process: &Process, tid: Tid, context: Handle) -> String {
+    let name = context_name(process, context);
+    let Some(top) = process.top(tid) else { return format!("The stack was empty, so {name} is pushed.") };
+    if top.handle == context {
+        return format!("{name} stays current.");
+    }
+    let whose = match top.placer() {
+        Some(by) => format!(", which {} had made current", by.owner()),
+        None => String::new(),
+    };
+    let replaced = context_name(process, top.handle);
+    format!("A set replaces the top: {name} takes the place of {replaced}{whose}. No pop brings it back.")
+}
+
+fn pop(process: &Process, tid: Tid) -> String {
+    let name = |entry: &Entry| context_name(process, entry.handle);
+    match process.threads.get(&tid).map(|thread| &thread.stack[..]) {
+        Some([.., below, top]) => format!("{} leaves the stack, and {} is current again.", name(top), name(below)),
+        Some([top]) => format!("{} leaves the stack, which is now empty. Popping frees nothing.", name(top)),
+        _ => "The stack was empty already.".to_owned(),
+    }
+}
+
 /// What `op` does when it succeeds, given the state before it.
 pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
     let top = process.top(tid).map(|top| context_name(process, top.handle));
-    let here = top.clone().unwrap_or_else(|| "no context".to_owned());
+    let here = top.clone().unwrap_or("no context".to_owned());
     match *op {
         Op::Init => "CUDA starts, and registers its own exit handler.".to_owned(),
-        Op::Retain { device, .. } => match process.primary_context(device) {
-            Some(context) if context.is_alive() => {
-                "One more reference to the shared primary. No stack changes.".to_owned()
-            }
-            Some(_) => "A new, empty generation of the primary comes to life under the same handle. No stack changes."
-                .to_owned(),
-            None => "The first reference brings the primary context to life. It is not made current.".to_owned(),
-        },
+        Op::Retain { device, .. } => retain(process, device).to_owned(),
         Op::Release { device, .. } => release(process, device),
         Op::Reset { device, legacy } => {
             let rest = if legacy {
@@ -142,15 +176,7 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             Some(top) => format!("A new private context is pushed, and buries {top}."),
             None => "A new private context is made and pushed.".to_owned(),
         },
-        Op::Destroy { context } | Op::Detach { context } => {
-            let popped = process.top(tid).is_some_and(|top| top.handle == context);
-            let stacks = if popped {
-                "It is popped here; any other entry for it dangles."
-            } else {
-                "Any stack entry for it dangles."
-            };
-            format!("{} dies. {stacks}{}", context_name(process, context), losses(process.context_at(context)))
-        }
+        Op::Destroy { context } | Op::Detach { context } => destroy(process, tid, context),
         Op::Push { context } | Op::Set { context }
             if process.context_at(context).is_some_and(|found| !found.is_alive()) =>
         {
@@ -166,30 +192,9 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             ),
             None => format!("{} is current, on this thread only.", context_name(process, context)),
         },
-        Op::Set { context } if !context.is_null() => match process.top(tid) {
-            Some(top) if top.handle == context => format!("{here} stays current."),
-            Some(top) => {
-                let whose = top.placed.as_ref().filter(|(how, _)| *how != Move::Pop);
-                let whose =
-                    whose.map_or_else(String::new, |(_, by)| format!(", which {} had made current", by.owner()));
-                format!(
-                    "A set replaces the top: {} takes the place of {here}{whose}. No pop brings it back.",
-                    context_name(process, context)
-                )
-            }
-            None => format!("The stack was empty, so {} is pushed.", context_name(process, context)),
-        },
-        Op::Pop | Op::Set { .. } => {
-            let below = process.threads.get(&tid).and_then(|thread| thread.stack.iter().rev().nth(1));
-            match (top, below) {
-                (None, _) => "The stack was empty already.".to_owned(),
-                (_, Some(below)) => {
-                    format!("{here} leaves the stack, and {} is current again.", context_name(process, below.handle))
-                }
-                (_, None) => format!("{here} leaves the stack, which is now empty. Popping frees nothing."),
-            }
-        }
-        Op::Make { kind: ResourceKind::Function, .. } => String::new(),
+        Op::Set { context } if !context.is_null() => set(process, tid, context),
+        Op::Pop | Op::Set { .. } => pop(process, tid),
+        Op::Make { kind, .. } if kind.is_part() => String::new(),
         Op::Make { kind, .. } => {
             format!("The {} belongs to {here}, because that is current, and dies with it.", kind.noun())
         }

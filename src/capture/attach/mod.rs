@@ -10,11 +10,11 @@ mod safe_point;
 mod target;
 
 use super::install::{self, Temporary};
+use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
-use super::pump::{Order, Source};
-use super::region::View;
-use super::tap::Tap;
-use super::{Capture, Sink, scout};
+use super::region::{LEASE, View};
+
+use super::{Capture, Sink, discovery};
 use crate::blame::under_root;
 use crate::event::wire::{AGENT_PREFIX, Hints, REGION_NAME, state};
 use crate::event::{Pid, Watch};
@@ -23,9 +23,10 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+const DRIVER: &str = "libcuda.so";
 /// How long the agent may take to load once its thread has been started.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -38,7 +39,11 @@ pub struct Files(Arc<Mutex<Vec<Temporary>>>);
 
 impl Files {
     pub fn remove(&self) {
-        drop(self.0.lock().map(|mut files| files.clear()));
+        self.lock().clear();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Temporary>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -53,26 +58,30 @@ pub struct Attachment {
 
 /// The process's own region, if its agent has made one.
 fn find_region(pid: Pid) -> Result<Option<View>> {
-    let files = procfs::open_files(pid, &format!("/memfd:{REGION_NAME}"))
-        .into_iter()
-        .filter_map(|path| File::options().read(true).write(true).open(path).ok());
-    let mut views = files.filter_map(|file| View::open(&file).transpose()).collect::<Result<Vec<View>>>()?;
+    let mut views = Vec::new();
+    for path in procfs::open_files(pid, &format!("/memfd:{REGION_NAME}")) {
+        if let Ok(file) = File::options().read(true).write(true).open(path) {
+            views.extend(View::open(&file)?);
+        }
+    }
     // While an agent replaces its region, both are open for a moment.
-    views.sort_by_key(|view| view.inode);
-    Ok(views.pop())
+    Ok(views.into_iter().max_by_key(|view| view.inode))
+}
+
+/// Whether only root and we can change this file or folder.
+fn is_trusted(path: &Path) -> bool {
+    let Ok(file) = path.metadata() else { return false };
+    [0, nix::unistd::geteuid().as_raw()].contains(&file.uid()) && file.mode() & 0o002 == 0
 }
 
 /// Asks about the driver only if its file is root's or our own, since that means running it.
 fn hints_for(pid: Pid, calibrate: Calibrate) -> Hints {
-    let driver = procfs::mappings(pid).into_iter().find(|mapping| mapping.is_named("libcuda.so"));
-    let path = driver.map(|driver| under_root(procfs::foreign_root(pid).as_deref(), &driver.path));
-    let trusted = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|file| [0, nix::unistd::geteuid().as_raw()].contains(&file.uid()) && file.mode() & 0o002 == 0)
-    };
+    let Some(driver) = procfs::find_mapping(pid, DRIVER) else { return Hints::default() };
+    let root = procfs::foreign_root(pid);
+    let path = under_root(root.as_deref(), &driver.path);
     let same_user = refusal::user_of(pid) == Some(nix::unistd::geteuid().as_raw());
-    let guarded = |path: &Path| same_user || procfs::foreign_root(pid).is_none() && path.ancestors().all(trusted);
-    path.filter(|path| path.is_file() && guarded(path)).map_or_else(Hints::default, |path| calibrate(&path))
+    let may_run = same_user || root.is_none() && path.ancestors().all(is_trusted);
+    if path.is_file() && may_run { calibrate(&path) } else { Hints::default() }
 }
 
 #[cfg(has_agent)]
@@ -80,7 +89,7 @@ use inject::inject;
 
 #[cfg(not(has_agent))]
 fn inject(_: Pid, _: &Path, _: Option<u64>, _: Hints) -> Result<Duration> {
-    install::require_agent().map(|()| Duration::ZERO)
+    install::require_agent().and(Ok(Duration::ZERO))
 }
 
 /// Returns the process's region, and how long a thread was paused if one was.
@@ -88,21 +97,20 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
     refusal::check_visible(pid)?;
     let mut asleep = None;
     if let Some(view) = find_region(pid)? {
-        let tap = Tap::new(view);
-        tap.renew_lease();
+        view.renew_lease();
         // An agent that had just found its lease expired needs a moment to say so.
         std::thread::sleep(Duration::from_millis(5));
-        let view = Arc::into_inner(tap.view).context("the region is in use")?;
+
         if view.state() != state::ASLEEP {
             return Ok((view, None));
         }
         asleep = Some(view);
     }
-    let loaded = procfs::mappings(pid).into_iter().any(|mapping| mapping.is_named(AGENT_PREFIX));
-    if loaded && asleep.is_none() {
-        return await_region(pid, None, Duration::from_secs(1))
-            .map(|view| (view, None))
-            .context("it has an agent that shares nothing: it is a forked child that has not called CUDA, or it closed the agent's file. Attach to its parent, or use `ctxtop run`");
+    if asleep.is_none() && procfs::find_mapping(pid, AGENT_PREFIX).is_some() {
+        let view = await_region(pid, None, Duration::from_secs(1)).context(
+        "it has an agent that shares nothing: it is a forked child that has not called CUDA, or it closed the agent's file. Attach to its parent, or use `ctxtop run`",
+    )?;
+        return Ok((view, None));
     }
     refusal::check_traceable(pid)?;
     let hints = hints_for(pid, calibrate);
@@ -110,7 +118,7 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
     let pause = inject(pid, &agent.path, asleep.as_ref().map(|view| view.region().header.entry.load(Relaxed)), hints)?;
     let view = await_region(pid, asleep.map(|view| view.inode), LOAD_PATIENCE)?;
     if view.state() == state::WAITING {
-        drop(files.0.lock().map(|mut files| files.push(agent)));
+        files.lock().push(agent);
     }
     Ok((view, Some(pause)))
 }
@@ -118,7 +126,9 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
 fn await_region(pid: Pid, old: Option<u64>, patience: Duration) -> Result<View> {
     let began = Instant::now();
     while began.elapsed() < patience {
-        if let Some(view) = find_region(pid)?.filter(|view| Some(view.inode) != old) {
+        if let Some(view) = find_region(pid)?
+            && Some(view.inode) != old
+        {
             return Ok(view);
         }
         refusal::check_visible(pid)?;
@@ -130,24 +140,46 @@ fn await_region(pid: Pid, old: Option<u64>, patience: Duration) -> Result<View> 
     )
 }
 
-/// What the scout knows about one process.
+/// What discovery knows about one process.
 #[derive(Default)]
 struct Note {
     refused: bool,
-    /// The region that the pump has, and whether it is the final one.
+    /// The region that the poller has, and whether it is the final one.
     region: Option<(u64, bool)>,
 }
 
 impl Note {
-    fn order(&mut self, identity: Identity, entered: Result<View>) -> Order {
+    /// What the poller must hear about this process now, if anything.
+    fn examine(&mut self, identity: Identity, calibrate: Calibrate, files: &Files) -> Option<Request> {
+        let pid = identity.pid;
+        if self.refused || pid.0 == std::process::id() {
+            return None;
+        }
+        let enter_now = || Ok(enter(pid, calibrate, files)?.0);
+        let Some((inode, is_final)) = self.region else {
+            if !procfs::has_driver(pid) || is_idle_fork(identity) {
+                return None;
+            }
+            let request = self.request(identity, enter_now());
+            return identity.is_alive().then_some(request);
+        };
+        let found = find_region(pid).ok()??;
+        // We were stopped for longer than the lease, so the agent has to be woken.
+        match if found.state() == state::ASLEEP && is_final { enter_now() } else { Ok(found) } {
+            Ok(view) if view.inode == inode => None,
+            entered => Some(self.request(identity, entered)),
+        }
+    }
+
+    fn request(&mut self, identity: Identity, entered: Result<View>) -> Request {
         match entered {
             Ok(view) => {
                 self.region = Some((view.inode, view.state() != state::WAITING));
-                Order::Tap(identity, view)
+                Request::Read(identity, view)
             }
             Err(error) => {
                 self.refused = true;
-                Order::Found(identity, Watch::Unhooked(format!("{error:#}").into()))
+                Request::Found(identity, Watch::Unhooked(format!("{error:#}").into()))
             }
         }
     }
@@ -175,8 +207,10 @@ impl Attachment {
                 view
             });
             attachment.entered.push((identity, entered));
-            for view in attachment.entered.iter().filter_map(|(_, entered)| entered.as_ref().ok()) {
-                view.region().header.lease.fetch_max(super::now() + 15_000_000_000, Relaxed);
+            for (_, entered) in &attachment.entered {
+                if let Ok(view) = entered {
+                    view.region().header.lease.fetch_max(super::now() + 15_000_000_000, Relaxed);
+                }
             }
         }
         if attachment.entered.iter().all(|(_, entered)| entered.is_err())
@@ -189,39 +223,22 @@ impl Attachment {
 
     pub fn capture(self, sink: Sink) -> Capture {
         let Attachment { root, entered, calibrate, files, .. } = self;
-        let capture = Capture::start(Source::Attached(root), sink);
-        let _ = capture.orders.send(Order::Found(root, Watch::NoCuda));
+        let capture = Capture::start(Source::Attached(root), super::now(), sink);
+        let _ = capture.requests.send(Request::Found(root, Watch::NoCuda));
         let mut first_notes = std::collections::HashMap::new();
         for (identity, entered) in entered {
             if let Ok(view) = &entered {
-                view.region().header.lease.store(super::now() + 2_000_000_000, Relaxed);
+                view.region().header.lease.store(super::now() + LEASE, Relaxed);
             }
-            let _ = capture
-                .orders
-                .send(first_notes.entry(identity.pid).or_insert_with(Note::default).order(identity, entered));
+            let mut note = Note::default();
+            let _ = capture.requests.send(note.request(identity, entered));
+            first_notes.insert(identity.pid, note);
         }
-        scout::spawn(root, capture.orders.clone(), move |identity, note: &mut Note| {
+        discovery::spawn(root, capture.requests.clone(), move |identity, note: &mut Note| {
             if let Some(first) = first_notes.remove(&identity.pid) {
                 *note = first;
             }
-            match note.region {
-                _ if note.refused || identity.pid.0 == std::process::id() => None,
-                Some((inode, settled)) => {
-                    let found = find_region(identity.pid).ok().flatten()?;
-                    // We were stopped for longer than the lease, so the agent has to be woken.
-                    let entered = if found.state() == state::ASLEEP && settled {
-                        enter(identity.pid, calibrate, &files).map(|(view, _)| view)
-                    } else {
-                        Ok(found)
-                    };
-                    entered.as_ref().map_or(true, |view| view.inode != inode).then(|| note.order(identity, entered))
-                }
-                None if procfs::has_driver(identity.pid) && !is_idle_fork(identity) => {
-                    Some(note.order(identity, enter(identity.pid, calibrate, &files).map(|(view, _)| view)))
-                        .filter(|_| identity.is_alive())
-                }
-                None => None,
-            }
+            note.examine(identity, calibrate, &files)
         });
         capture
     }
@@ -230,13 +247,9 @@ impl Attachment {
 /// Whether this is a copy of its parent that has no region of its own, such as a data loader's worker.
 /// CUDA cannot work there if the parent had started it, and a thread of ours could meet a held lock.
 fn is_idle_fork(identity: Identity) -> bool {
-    let driver = |pid: Pid| {
-        procfs::mappings(pid).into_iter().find(|mapping| mapping.is_named("libcuda.so")).map(|mapping| mapping.range)
-    };
-    let copied =
-        identity.parent.is_some_and(|parent| driver(parent).is_some() && driver(parent) == driver(identity.pid));
-    let parent_started = identity
-        .parent
-        .is_some_and(|parent| matches!(find_region(parent), Ok(Some(view)) if view.state() != state::WAITING));
-    copied && parent_started && !matches!(find_region(identity.pid), Ok(Some(_)))
+    let Some(parent) = identity.parent else { return false };
+    let drivers = (procfs::find_mapping(parent, DRIVER), procfs::find_mapping(identity.pid, DRIVER));
+    matches!(drivers, (Some(original), Some(copy)) if original.range == copy.range)
+        && matches!(find_region(parent), Ok(Some(view)) if view.state() != state::WAITING)
+        && !matches!(find_region(identity.pid), Ok(Some(_)))
 }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 
+const PAGE: u64 = 4096;
 const WANTED: [&str; 8] = [
     "__errno_location",
     "pthread_create",
@@ -48,15 +49,14 @@ impl Target {
         let mut target = Target { pid, memory, functions: HashMap::new(), padding: Vec::new(), own_allocator: None };
         let (mappings, program) =
             (procfs::mappings(pid), std::fs::read_link(procfs::path(pid, "exe")).unwrap_or_default());
-        let permanent = |mapping: &&Mapping| {
-            mapping.offset == 0 && (is_c_library(mapping) || mapping.is_named("libm.so") || mapping.path == program)
-        };
-        for start in mappings.iter().filter(permanent) {
+        for start in &mappings {
+            let is_permanent = is_c_library(start) || start.is_named("libm.so") || start.path == program;
+            if start.offset != 0 || !is_permanent {
+                continue;
+            }
             // A library that an upgrade has replaced can still be read through its mapping, by root.
-            let named = under_root(Some(&procfs::path(pid, "root")), &start.path);
-            let file = File::open(named).or_else(|_| {
-                File::open(procfs::path(pid, &format!("map_files/{:x}-{:x}", start.range.start, start.range.end)))
-            });
+            let mapped = procfs::path(pid, &format!("map_files/{:x}-{:x}", start.range.start, start.range.end));
+            let file = File::open(under_root(Some(&procfs::path(pid, "root")), &start.path)).or(File::open(mapped));
             if let Ok(file) = file {
                 target.read_object(file, start, &mappings);
             }
@@ -66,34 +66,36 @@ impl Target {
 
     fn read_object(&mut self, file: File, start: &Mapping, mappings: &[Mapping]) -> Option<()> {
         let cache = ReadCache::new(file);
-        let object =
-            object::File::parse(&cache).ok().filter(|object| object.architecture() == object::Architecture::X86_64)?;
-        let bias = start.range.start.checked_sub(object.segments().next()?.address() & !0xfff)?;
-        let is_code = |address: &u64| {
+        let object = object::File::parse(&cache).ok()?;
+        if object.architecture() != object::Architecture::X86_64 {
+            return None;
+        }
+        let bias = start.range.start.checked_sub(object.segments().next()?.address() & !(PAGE - 1))?;
+        let is_code = |address: u64| {
             mappings
                 .iter()
-                .any(|mapping| mapping.executable && mapping.path == start.path && mapping.range.contains(address))
+                .any(|mapping| mapping.executable && mapping.path == start.path && mapping.range.contains(&address))
         };
-        let segments: Vec<Range<u64>> = object
-            .segments()
-            .map(|segment| bias + segment.address()..bias + segment.address() + segment.size())
-            .collect();
-        for end in segments.iter().map(|segment| segment.end.next_multiple_of(16)).filter(is_code) {
-            let padding = end..end.next_multiple_of(4096);
-            if segments.iter().all(|segment| segment.end <= padding.start || segment.start >= padding.end) {
+        let mut segments = Vec::new();
+        for segment in object.segments() {
+            segments.push(bias + segment.address()..bias + segment.address() + segment.size());
+        }
+        for segment in &segments {
+            let end = segment.end.next_multiple_of(16);
+            let padding = end..end.next_multiple_of(PAGE);
+            if is_code(end) && segments.iter().all(|other| other.end <= padding.start || other.start >= padding.end) {
                 self.padding.push(padding);
             }
         }
-        for symbol in
-            object.dynamic_symbols().filter(|symbol| symbol.is_definition() && is_code(&(bias + symbol.address())))
-        {
-            match symbol.name().ok().filter(|name| WANTED.contains(name)) {
-                Some(name) if is_c_library(start) => drop(
-                    self.functions
-                        .insert(name.to_owned(), bias + symbol.address()..bias + symbol.address() + symbol.size()),
-                ),
-                Some("malloc") => self.own_allocator = Some(start.path.clone()),
-                _ => {}
+        for symbol in object.dynamic_symbols() {
+            let (name, address) = (symbol.name().unwrap_or_default(), bias + symbol.address());
+            if !WANTED.contains(&name) || !symbol.is_definition() || !is_code(address) {
+                continue;
+            }
+            if is_c_library(start) {
+                self.functions.insert(name.to_owned(), address..address + symbol.size());
+            } else if name == "malloc" {
+                self.own_allocator = Some(start.path.clone());
             }
         }
         Some(())

@@ -1,10 +1,13 @@
 //! From raw records to events, with owners and sites.
 
+mod ops;
+mod order;
 mod origins;
 mod process;
+mod snapshot;
 
 use super::Sink;
-use super::pump::Item;
+use super::poller::Item;
 use crate::blame::Blamer;
 use crate::event::{Event, Name, Pid, What};
 use process::Decoder;
@@ -14,51 +17,71 @@ use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(250);
 
-pub fn run(backlog: &Receiver<(Pid, Item)>, mut sink: Sink) {
-    let start = super::now();
-    let mut blamer = Blamer::default();
-    let mut decoders = HashMap::<Pid, Decoder>::new();
-    let mut names = HashMap::<Pid, Name>::new();
+struct Decoders {
+    /// When watching began, on the agents' clock.
+    start: u64,
+    blamer: Blamer,
+    processes: HashMap<Pid, Decoder>,
+    names: HashMap<Pid, Name>,
+}
+
+impl Decoders {
+    /// For a process whose command line gives no name: its earlier one, or its parent's.
+    fn inherited_name(&self, pid: Pid, parent: Option<Pid>) -> Name {
+        let known = self.names.get(&pid).or(self.names.get(&parent.unwrap_or(pid)));
+        known.cloned().unwrap_or("python".into())
+    }
+
+    fn take(&mut self, pid: Pid, item: Item, events: &mut Vec<Event>) {
+        if !matches!(item, Item::Raw(_))
+            && let Some(old) = self.processes.remove(&pid)
+        {
+            old.finish(true, events);
+        }
+        let what = match item {
+            Item::Raw(batch) => {
+                let Some(decoder) = self.processes.get_mut(&pid) else { return };
+                for raw in batch {
+                    decoder.take(raw, &mut self.blamer);
+                }
+                return decoder.release(events);
+            }
+            Item::Found { parent, name, watch } => {
+                What::Process { parent, name: name.unwrap_or(self.inherited_name(pid, parent)), watch }
+            }
+            Item::Region { parent, view } => {
+                let parent = parent.or(Some(view.parent()));
+                let name = view.program_name().unwrap_or(self.inherited_name(pid, parent));
+                let watch = view.watch();
+                self.processes.insert(pid, Decoder::new(pid, name.clone(), view, self.start));
+                What::Process { parent, name, watch }
+            }
+            Item::Event(what) => what,
+        };
+        match &what {
+            What::Process { name, .. } => self.names.insert(pid, name.clone()),
+            _ => self.names.remove(&pid),
+        };
+        events.push(Event::about(pid, super::now().saturating_sub(self.start) / 1000, what));
+    }
+}
+
+/// `start` is when watching began, on the agents' clock.
+pub fn run(backlog: &Receiver<(Pid, Item)>, start: u64, mut sink: Sink) {
+    let mut decoders = Decoders { start, blamer: Blamer::default(), processes: HashMap::new(), names: HashMap::new() };
     loop {
         let mut events = Vec::new();
         match backlog.recv_timeout(TICK) {
-            Ok((pid, Item::Raw(raw))) => {
-                if let Some(decoder) = decoders.get_mut(&pid) {
-                    raw.into_iter().for_each(|raw| decoder.take(raw, &mut blamer));
+            Ok((pid, item)) => decoders.take(pid, item, &mut events),
+            Err(RecvTimeoutError::Timeout) => {
+                for decoder in decoders.processes.values_mut() {
                     decoder.release(&mut events);
                 }
             }
-            Ok((pid, item)) => {
-                if let Some(old) = decoders.remove(&pid) {
-                    old.finish(true, &mut events);
-                }
-                let inherited = |parent: Option<Pid>| {
-                    [Some(pid), parent]
-                        .into_iter()
-                        .find_map(|pid| names.get(&pid?).cloned())
-                        .unwrap_or_else(|| "python".into())
-                };
-                let what = match item {
-                    Item::Found { parent, name, watch } => {
-                        What::Process { parent, name: name.unwrap_or_else(|| inherited(parent)), watch }
-                    }
-                    Item::Tapped { parent, view } => {
-                        let (decoder, announcement) = Decoder::new(pid, parent, view, start, inherited);
-                        decoders.insert(pid, decoder);
-                        announcement
-                    }
-                    Item::Event(what) => what,
-                    Item::Raw(_) => continue,
-                };
-                match &what {
-                    What::Process { name, .. } => drop(names.insert(pid, name.clone())),
-                    _ => drop(names.remove(&pid)),
-                }
-                events.push(Event::about(pid, super::now().saturating_sub(start) / 1000, what));
-            }
-            Err(RecvTimeoutError::Timeout) => decoders.values_mut().for_each(|decoder| decoder.release(&mut events)),
             Err(RecvTimeoutError::Disconnected) => {
-                decoders.into_values().for_each(|decoder| decoder.finish(false, &mut events));
+                for decoder in decoders.processes.into_values() {
+                    decoder.finish(false, &mut events);
+                }
                 return sink(events);
             }
         }

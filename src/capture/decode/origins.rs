@@ -1,12 +1,13 @@
 //! One process's hooks and sites, each resolved once.
 
 use crate::blame::{Blamer, Program, Stack};
-use crate::capture::ops::Function;
+
 use crate::capture::region::View;
 use crate::event::Origin;
+use crate::event::calls::{self, Row};
 use crate::event::wire::Site;
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,7 +21,7 @@ const SURELY_WHOLE: usize = 60;
 #[derive(Clone)]
 pub struct Resolved {
     pub origin: Arc<Origin>,
-    pub function: Rc<Function>,
+    pub row: &'static Row,
     under_exit: bool,
     after_script: bool,
 }
@@ -62,12 +63,15 @@ impl Origins {
         if self.sites.len() >= REMEMBERED {
             self.sites.clear();
         }
-        let name = hook.map_or_else(|| "fork".to_owned(), |hook| self.view.hook_name(hook));
+        let name = match hook {
+            Some(hook) => self.view.hook_name(hook),
+            None => "fork".to_owned(),
+        };
         let stack = self.view.stack(site);
         let blamed = blamer.blame(&self.program, name.as_str().into(), &stack);
         let resolved = Resolved {
             origin: Arc::new(blamed.origin),
-            function: Rc::new(Function::named(&name)),
+            row: calls::find(&name).unwrap_or(&calls::UNLISTED),
             under_exit: blamed.under_exit,
             after_script: self.is_after_script(&stack),
         };

@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::displacement::{self, Displacement};
 use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::Code;
 use crate::world::rules::Reason;
 use crate::world::{Move, Process};
@@ -9,7 +9,14 @@ use crate::world::{Move, Process};
 pub static KIND: Kind = Kind {
     name: "context-displaced",
     meaning: "A set, a create or cudaSetDevice replaces or buries the context that an owner had made current. Its kernels and events work only in their own context, so they then fail.",
-    fix: "Push your context around each use and pop it after, instead of leaving it current. Or work in the primary context, as the frameworks do.",
+    symptom: "\"invalid resource handle\"",
+    fix: Fix {
+        advice: "Push your context around each use and pop it after, instead of leaving it current. Or work in the primary context, as the frameworks do.",
+        changes: &[
+            (Change::PushAroundFailure, "push and pop the context around the call"),
+            (Change::DropCulprit, "leave current what was current"),
+        ],
+    },
     errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
     detector: || Box::new(ContextDisplaced(Vec::new())),
 };
@@ -40,9 +47,10 @@ impl Detector for ContextDisplaced {
 
     fn observe(&mut self, moment: &Moment<'_>) {
         // An owner that is moved out of the primary lands in a foreign context, which is another kind.
-        let unnoticed =
-            displacement::unnoticed(moment).filter(|found| !found.crosses_devices() && !found.home.is_primary());
-        if let Some(found) = unnoticed {
+        if let Some(found) = displacement::unnoticed(moment)
+            && !found.crosses_devices()
+            && !found.home.is_primary()
+        {
             add_or_absorb(
                 &mut self.0,
                 finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),

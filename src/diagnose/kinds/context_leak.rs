@@ -1,5 +1,6 @@
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Level};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level};
+use crate::event::calls::Class;
 use crate::event::{Author, Code, Handle};
 use crate::world::{Context, ContextKind, Mark, Process};
 use std::collections::{BTreeMap, HashSet};
@@ -7,9 +8,18 @@ use std::collections::{BTreeMap, HashSet};
 pub static KIND: Kind = Kind {
     name: "context-leak",
     meaning: "Contexts, or references to the primary, pile up from one site. Each context takes hundreds of MiB of device memory.",
-    fix: "Create the context once and reuse it, or destroy it when the work is done. Popping frees nothing.",
+    symptom: "Out of memory with small buffers",
+    fix: Fix {
+        advice: "Create the context once and reuse it, or destroy it when the work is done. Popping frees nothing.",
+        changes: &[(Change::UndoCause, "give each one back after use")],
+    },
     errors: &[Code::OUT_OF_MEMORY],
     detector: || Box::new(ContextLeak),
+};
+
+static REFERENCE_LEAK: Fix = Fix {
+    advice: "Retain the primary once and keep the handle, or release it after each use.",
+    changes: KIND.fix.changes,
 };
 
 const CONTEXTS: usize = 3;
@@ -22,37 +32,40 @@ struct ContextLeak;
 
 /// A script has no loops, so there an owner stands for one site.
 fn site(mark: &Mark) -> (&str, String) {
-    let scripted = mark.origin.caller.author == Author::Script;
-    (mark.owner(), if scripted { String::new() } else { mark.origin.trail() })
+    (mark.owner(), if mark.is_scripted() { String::new() } else { mark.origin.trail() })
 }
 
 fn contexts(process: &Process) -> Vec<Finding> {
     let mut piles = BTreeMap::<_, Vec<(&Context, &Mark)>>::new();
-    for context in process.contexts.values().filter(|c| c.kind == ContextKind::Created && c.is_alive()) {
-        if let Some(made) = &context.made {
+    for context in process.live_contexts() {
+        if let (ContextKind::Created, Some(made)) = (context.kind, &context.made) {
             piles.entry((site(made), context.device)).or_default().push((context, made));
         }
     }
     let current: HashSet<Handle> =
         process.threads.values().filter_map(|thread| Some(thread.entries().next_back()?.handle)).collect();
-    let judge = |pile: Vec<(&Context, &Mark)>| {
+    let mut findings = Vec::new();
+    for pile in piles.into_values() {
         // A pool keeps using its contexts. A leak never returns to one once the next exists.
         let abandoned = pile
             .windows(2)
             .filter(|pair| pair[0].0.last_used < pair[1].1.index && !current.contains(&pair[0].0.handle));
-        let (first, made) = pile[0];
+        if abandoned.count() + 1 < CONTEXTS {
+            continue;
+        }
+        let made = pile[0].1;
         let summary = format!(
             "{} keeps creating contexts here, and abandons them without destroying them: {} are alive.",
             made.owner(),
             pile.len()
         );
-        let finding =
-            pile.iter().fold(Finding::new(&KIND, Level::Hazard, Some(made), summary), |finding, (context, _)| {
-                finding.about(Some(context))
-            });
-        (abandoned.count() + 1 >= CONTEXTS).then(|| finding.made(first.made.as_ref()))
-    };
-    piles.into_values().filter_map(judge).collect()
+        let mut finding = Finding::new(&KIND, Level::Hazard, Some(made), summary).made(Some(made));
+        for (context, _) in pile {
+            finding = finding.about(Some(context));
+        }
+        findings.push(finding);
+    }
+    findings
 }
 
 fn references(process: &Process) -> Vec<Finding> {
@@ -67,18 +80,16 @@ fn references(process: &Process) -> Vec<Finding> {
             *total = total.saturating_add(claim.count);
         }
         for (first, most, total) in sites.into_values() {
-            let green = first.origin.call.contains("Green");
-            if !green
-                && (most >= REFERENCES
-                    || total >= REFERENCES_ACROSS_THREADS && first.origin.caller.author == Author::User)
-            {
+            let many =
+                most >= REFERENCES || total >= REFERENCES_ACROSS_THREADS && first.origin.caller.author == Author::User;
+            // Each green context holds a reference for as long as it lives.
+            if many && first.origin.class() != Some(Class::GreenCreate) {
                 let summary = format!(
                     "{} keeps retaining the primary context here without releasing it: it holds {total} references.",
                     first.owner()
                 );
-                let fix = "Retain the primary once and keep the handle, or release it after each use.".to_owned();
                 findings.push(Finding {
-                    fix,
+                    fix: &REFERENCE_LEAK,
                     device: Some(*device),
                     ..Finding::new(&KIND, Level::Hazard, Some(first), summary)
                 });

@@ -1,19 +1,29 @@
 use super::Kind;
 use crate::diagnose::losses::Losses;
-use crate::diagnose::{Finding, Level};
+use crate::diagnose::{Change, Finding, Fix, Level};
 use crate::event::Code;
-use crate::world::{Context, Demise};
+use crate::world::{Context, Death, KilledBy};
 
 pub static KIND: Kind = Kind {
     name: "destroyed-under-owner",
     meaning: "A created context is destroyed while an owner has resources in it, or has it current on another thread. The failure may wait until exit.",
-    fix: "Use the primary context instead of creating one. If it must be private, pop it after each use, so that nobody moves in, and destroy it last.",
-    errors: &[Code::CONTEXT_IS_DESTROYED, Code::INVALID_VALUE, Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
+    symptom: "\"context is destroyed\" or \"invalid argument\", at once or only at exit",
+    fix: Fix {
+        advice: "Use the primary context instead of creating one. If it must be private, pop it after each use, so that nobody moves in, and destroy it last.",
+        changes: &[(Change::UsePrimary, "use the primary context")],
+    },
+    errors: &[
+        Code::CONTEXT_IS_DESTROYED,
+        Code::INVALID_VALUE,
+        Code::INVALID_HANDLE,
+        Code::INVALID_CONTEXT,
+        Code::STREAM_DETACHED,
+    ],
     detector: || Losses::detector(describe),
 };
 
 fn describe(context: &Context, whom: &str) -> Option<Finding> {
-    let by = context.death.as_ref().filter(|death| death.how == Demise::Destroy)?.by.as_ref()?;
+    let Some(Death { how: KilledBy::Destroy, by: Some(by), .. }) = &context.death else { return None };
     let which = match context.maker() {
         Some(maker) if maker == by.owner() => "its own context".to_owned(),
         Some(maker) => format!("{maker}'s context"),

@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::{Name, Op};
 use crate::text;
 use crate::world::Process;
@@ -9,7 +9,11 @@ use std::collections::BTreeSet;
 pub static KIND: Kind = Kind {
     name: "flags-changed",
     meaning: "One owner changes the scheduling flags of a primary context that others use. No call fails, but everyone now waits for the GPU differently, which changes latency and CPU use.",
-    fix: "Leave the flags of an active primary alone: check cuDevicePrimaryCtxGetState first, or set them once at the start of the program.",
+    symptom: "Latency or CPU use changed, with no error",
+    fix: Fix {
+        advice: "Leave the flags of an active primary alone: check cuDevicePrimaryCtxGetState first, or set them once at the start of the program.",
+        changes: &[(Change::DropCause, "leave the flags alone")],
+    },
     errors: &[],
     detector: || Box::new(FlagsChanged(Vec::new())),
 };
@@ -30,9 +34,11 @@ fn policy(flags: u32) -> &'static str {
 fn judge(moment: &Moment<'_>) -> Option<Finding> {
     let Moment { process, op: &Op::Flags { device, flags }, mark } = *moment else { return None };
     let device = process.flags_target(mark.tid, device)?;
-    let (primary, context) =
-        (process.primaries.get(&device)?, process.primary_context(device).filter(|context| context.is_alive())?);
-    let old = primary.flags.filter(|old| (old ^ flags) & SCHEDULING != 0)?;
+    let (primary, context) = (process.primaries.get(&device)?, process.primary_context(device)?);
+    let old = primary.flags?;
+    if !context.is_alive() || (old ^ flags) & SCHEDULING == 0 {
+        return None;
+    }
     let users = primary.by_owner().into_keys().chain(context.holdings.0.keys().cloned());
     let others: BTreeSet<Name> = users.filter(|owner| owner != mark.owner()).collect();
     let summary = format!(
@@ -43,7 +49,7 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
         text::list(&others)
     );
     let finding = Finding { device: Some(device), ..Finding::new(&KIND, Level::Hazard, Some(mark), summary) };
-    (!others.is_empty()).then(|| finding.made(context.made.as_ref()).hurting(others))
+    (!others.is_empty()).then_some(finding.made(context.made.as_ref()).hurting(others))
 }
 
 impl Detector for FlagsChanged {

@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::Code;
 use crate::world::Phase;
 use crate::world::rules::Reason;
@@ -7,7 +7,11 @@ use crate::world::rules::Reason;
 pub static KIND: Kind = Kind {
     name: "fork-after-init",
     meaning: "A child that was forked after CUDA had started calls CUDA. Every such call fails. A fork alone is no fault.",
-    fix: "Start children with spawn (multiprocessing.set_start_method(\"spawn\")), or fork before anything touches CUDA.",
+    symptom: "\"initialization error\" in a worker",
+    fix: Fix {
+        advice: "Start children with spawn (multiprocessing.set_start_method(\"spawn\")), or fork before anything touches CUDA.",
+        changes: &[(Change::MoveCauseFirst, "fork before CUDA starts")],
+    },
     errors: &[Code::NOT_INITIALIZED],
     detector: || Box::new(ForkAfterInit),
 };

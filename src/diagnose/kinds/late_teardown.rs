@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::{Author, Code, Ending, Op};
 use crate::world::rules::Reason;
 use crate::world::{Phase, Process};
@@ -8,9 +8,20 @@ use crate::world::{Phase, Process};
 pub static KIND: Kind = Kind {
     name: "late-teardown",
     meaning: "CUDA is called, or first started, after its shutdown began. Exit handlers run newest first, so an object built before CUDA started is destroyed after CUDA has stopped.",
-    fix: "Free CUDA resources before main returns, or skip the release once exit has begun. Starting CUDA before the object is built also puts them in the right order.",
+    symptom: "\"driver shutting down\"",
+    fix: Fix {
+        advice: "Free CUDA resources before main returns, or skip the release once exit has begun. Starting CUDA before the object is built also puts them in the right order.",
+        changes: SKIP_THE_CALL,
+    },
     errors: &[Code::DEINITIALIZED],
     detector: || Box::new(LateTeardown(None)),
+};
+
+const SKIP_THE_CALL: &[(Change, &str)] = &[(Change::DropCause, "skip the call once exit has begun")];
+
+static FIRST_START: Fix = Fix {
+    advice: "Do not touch CUDA in an exit handler or destructor unless it was started before: check first, or start it early.",
+    changes: SKIP_THE_CALL,
 };
 
 /// Holds the finding for a first start during exit.
@@ -43,9 +54,8 @@ impl Detector for LateTeardown {
         let Moment { process, op, mark } = *moment;
         if *op == Op::Init && !process.started_cuda && process.phase > Phase::Running {
             let summary = format!("{} started CUDA for the first time while the process was exiting.", mark.owner());
-            let fix = "Do not touch CUDA in an exit handler or destructor unless it was started before: check first, or start it early.".to_owned();
             self.0 = Some(Finding {
-                fix,
+                fix: &FIRST_START,
                 root: Root::Owner(mark.owner().clone()),
                 ..Finding::new(&KIND, Level::Hazard, Some(mark), summary)
             });

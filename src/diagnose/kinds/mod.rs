@@ -16,7 +16,7 @@ mod stray_context;
 mod unbalanced_stack;
 mod wrong_device;
 
-use super::Detector;
+use super::{Detector, Fix};
 use crate::event::Code;
 
 #[derive(Debug)]
@@ -24,7 +24,9 @@ pub struct Kind {
     pub name: &'static str,
     /// What happens, in a sentence or two.
     pub meaning: &'static str,
-    pub fix: &'static str,
+    /// What a user sees, for the manual's table. Empty if it is no fault between owners.
+    pub symptom: &'static str,
+    pub fix: Fix,
     /// The errors that its victims see, most typical first.
     pub errors: &'static [Code],
     pub(super) detector: fn() -> Box<dyn Detector>,
@@ -38,7 +40,7 @@ impl PartialEq for Kind {
 
 /// A failed call goes to the first kind that claims it, and of two kinds with one cause the first
 /// speaks.
-pub static KINDS: [&Kind; 16] = [
+pub static KINDS: &[&Kind] = &[
     &fork_after_init::KIND,
     &late_teardown::KIND,
     &sticky_error::KIND,

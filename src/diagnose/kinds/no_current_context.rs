@@ -1,14 +1,18 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::{Code, Op};
-use crate::world::Move;
 use crate::world::rules::Reason;
+use crate::world::{Entry, Move};
 
 pub static KIND: Kind = Kind {
     name: "no-current-context",
     meaning: "A thread calls the driver with an empty context stack. Each thread has a stack of its own, and a new thread's starts empty.",
-    fix: "Make a context current on this thread first: push it around the work, or call cudaSetDevice when the thread starts.",
+    symptom: "\"invalid device context\"",
+    fix: Fix {
+        advice: "Make a context current on this thread first: push it around the work, or call cudaSetDevice when the thread starts.",
+        changes: &[(Change::PushAroundFailure, "make a context current on that thread")],
+    },
     errors: &[Code::INVALID_CONTEXT],
     detector: || Box::new(NoCurrentContext),
 };
@@ -18,7 +22,10 @@ struct NoCurrentContext;
 impl Detector for NoCurrentContext {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let Moment { process, op, mark } = *moment;
-        let Some(Reason::EmptyStack(last)) = reason.filter(|_| *op != Op::Pop) else { return None };
+        let Some(Reason::EmptyStack(last)) = reason else { return None };
+        if *op == Op::Pop {
+            return None;
+        }
         let (owner, thread) = (mark.owner(), process.thread_name(mark.tid));
         let Some(last) = last else {
             let summary =
@@ -29,7 +36,7 @@ impl Detector for NoCurrentContext {
             return Some(Finding {
                 root: Root::Thread(mark.tid),
                 contexts: Vec::new(),
-                ..finding.made(elsewhere.and_then(|entry| entry.placer()))
+                ..finding.made(elsewhere.and_then(Entry::placer))
             });
         };
         let deed = if last.how == Move::Destroy { "destroyed" } else { "popped" };

@@ -1,14 +1,15 @@
 //! Failures that are no fault between contexts. They are shown, and never pinned on a neighbour.
 
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
 use crate::world::rules::Reason;
 use crate::world::why;
 
 pub static INVALID_CALL: Kind = Kind {
     name: "invalid-call",
     meaning: "A call failed because of its own arguments, such as a freed buffer or a size that does not fit. No context is at fault.",
-    fix: "Check the arguments of the failed call.",
+    symptom: "",
+    fix: Fix { advice: "Check the arguments of the failed call.", changes: &[] },
     errors: &[],
     detector: || Box::new(InvalidCall),
 };
@@ -16,7 +17,8 @@ pub static INVALID_CALL: Kind = Kind {
 pub static UNEXPLAINED: Kind = Kind {
     name: "unexplained",
     meaning: "A call failed, and nothing that ctxtop saw of contexts, stacks and resources explains it.",
-    fix: "Look the error up in the documentation of the failed call.",
+    symptom: "",
+    fix: Fix { advice: "Look the error up in the documentation of the failed call.", changes: &[] },
     errors: &[],
     detector: || Box::new(Unexplained),
 };
@@ -26,19 +28,12 @@ struct Unexplained;
 
 impl Detector for InvalidCall {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let finding = |cause| {
-            Finding::new(
-                &INVALID_CALL,
-                Level::Note,
-                cause,
-                reason.map_or_else(String::new, |reason| why::failure(moment.process, reason)),
-            )
-        };
-        Some(match reason? {
-            Reason::Freed(resource) => finding(resource.freed.as_ref()).made(Some(&resource.made)),
+        let (cause, made) = match reason? {
+            Reason::Freed(resource) => (resource.freed.as_ref(), Some(&resource.made)),
             Reason::DeadContext(_) | Reason::Lost(_) => return None,
-            _ => finding(Some(moment.mark)),
-        })
+            _ => (Some(moment.mark), None),
+        };
+        Some(Finding::new(&INVALID_CALL, Level::Note, cause, why::failure(moment.process, reason?)).made(made))
     }
 }
 

@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::losses::Losses;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::{Code, Ordinal};
 use crate::text;
 use crate::world::rules::Reason;
@@ -9,25 +9,29 @@ use crate::world::{Context, Mark, Process};
 pub static KIND: Kind = Kind {
     name: "over-release",
     meaning: "An owner releases a reference to the primary context that it never took. The driver keeps only a count, so the context dies one release too early.",
-    fix: "Release exactly once for each retain of your own, and never to tidy up after another library.",
+    symptom: "\"invalid argument\" or \"context is destroyed\", after another library has tidied up",
+    fix: Fix {
+        advice: "Release exactly once for each retain of your own, and never to tidy up after another library.",
+        changes: &[(Change::DropCause, "drop the release")],
+    },
     errors: &[Code::INVALID_VALUE, Code::CONTEXT_IS_DESTROYED, Code::INVALID_CONTEXT],
     detector: || Box::new(OverRelease(Losses::detector(describe))),
 };
 
 struct OverRelease(Box<dyn Detector>);
 
-fn finding(level: Level, theft: &Mark, consequence: &str) -> Finding {
+fn finding(level: Level, over_release: &Mark, consequence: &str) -> Finding {
     Finding::new(
         &KIND,
         level,
-        Some(theft),
-        format!("{} released a reference that it never took{consequence}.", theft.owner()),
+        Some(over_release),
+        format!("{} released a reference that it never took{consequence}.", over_release.owner()),
     )
 }
 
 fn describe(context: &Context, whom: &str) -> Option<Finding> {
-    let theft = context.death.as_ref()?.theft.as_ref()?;
-    Some(finding(Level::Hazard, theft, &format!(", so the primary context died {whom}")))
+    let over_release = context.death.as_ref()?.over_release.as_ref()?;
+    Some(finding(Level::Hazard, over_release, &format!(", so the primary context died {whom}")))
 }
 
 /// The owners' claims add up to more than the refcount.
@@ -35,17 +39,19 @@ fn shortfall(process: &Process, device: Ordinal, level: Level) -> Option<Finding
     let primary = process.primaries.get(&device)?;
     let holders = text::list(primary.by_owner().into_keys());
     let consequence = format!(", leaving {} for the {} held by {holders}", primary.refcount?, primary.claimed());
-    let found = finding(level, primary.theft.as_ref()?, &consequence).about(process.primary_context(device));
+    let found = finding(level, primary.over_release.as_ref()?, &consequence).about(process.primary_context(device));
     Some(found.made(primary.claims.first().map(|claim| &claim.first)).hurting(primary.by_owner().into_keys()))
 }
 
 impl Detector for OverRelease {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let Some(&Reason::NoReference(device)) = reason else { return self.0.blame(moment, reason) };
-        let robbed = moment.process.primaries.get(&device).is_some_and(|primary| primary.may_release(moment.mark));
-        let own =
-            || Finding { device: Some(device), ..finding(Level::Broken, moment.mark, ", or released its own twice") };
-        Some(shortfall(moment.process, device, Level::Broken).filter(|_| robbed).unwrap_or_else(own))
+        if moment.process.primaries.get(&device).is_some_and(|primary| primary.may_release(moment.mark))
+            && let Some(finding) = shortfall(moment.process, device, Level::Broken)
+        {
+            return Some(finding);
+        }
+        Some(Finding { device: Some(device), ..finding(Level::Broken, moment.mark, ", or released its own twice") })
     }
 
     fn observe(&mut self, moment: &Moment<'_>) {

@@ -1,23 +1,31 @@
 use super::Kind;
 use crate::diagnose::displacement;
 use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Detector, Finding, Level, MOST, Moment};
-use crate::event::{Author, Code, Handle, Op, Tid};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, MOST, Moment};
+use crate::event::{Code, Handle, Op, Tid};
 use crate::world::rules::Reason;
 use crate::world::{Entry, Mark, Move, Process, Thread};
 
 pub static KIND: Kind = Kind {
     name: "unbalanced-stack",
     meaning: "A push has no pop, or an owner pops an entry that is not its own. Everyone who works on that thread afterwards is in the wrong context, or in none.",
-    fix: "Pop exactly once for each push, on every path: use try/finally, a with block or a scope guard.",
+    symptom: "\"invalid resource handle\" or \"invalid device context\"",
+    fix: Fix {
+        advice: "Pop exactly once for each push, on every path: use try/finally, a with block or a scope guard.",
+        changes: &[(Change::UndoCause, "pop after each push")],
+    },
     errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
     detector: || Box::<UnbalancedStack>::default(),
 };
+
+static EXTRA_POP: Fix = Fix { advice: KIND.fix.advice, changes: &[(Change::DropCause, "pop only what you pushed")] };
 
 #[derive(Default)]
 struct UnbalancedStack {
     /// From threads that have ended.
     left_behind: Vec<Finding>,
+    /// One push from each site that was still open when its thread ended.
+    never_popped: Vec<Mark>,
     /// Other owners' entries that were popped and have not been put back.
     taken: Vec<(Tid, Handle, Finding)>,
 }
@@ -25,41 +33,51 @@ struct UnbalancedStack {
 fn foreign_pop(level: Level, process: &Process, entry: &Entry, by: &Mark) -> Finding {
     let whose = entry.placer().map_or("another owner", |placer| placer.owner());
     let summary = format!("{} popped the context that {whose} had made current.", by.owner());
-    Finding::new(&KIND, level, Some(by), summary).about(process.context_of(entry)).made(entry.placer())
+    let finding = Finding { fix: &EXTRA_POP, ..Finding::new(&KIND, level, Some(by), summary) };
+    finding.about(process.context_of(entry)).made(entry.placer())
+}
+
+/// The open pushes from one site on a thread.
+struct Pushes<'a> {
+    /// Where the first of them lies.
+    depth: usize,
+    first: &'a Mark,
+    count: usize,
+}
+
+fn judge(process: &Process, thread: &Thread, pushes: &Pushes<'_>, over: bool) -> Option<Finding> {
+    let (entry, owner) = (&thread.stack[pushes.depth], pushes.first.owner());
+    let beneath = thread.stack[..pushes.depth].last();
+    let placer = beneath.and_then(Entry::placer);
+    let buried = placer.map(Mark::owner).filter(|other| *other != owner);
+    // One push at the start, for the whole life of a thread, harms nobody.
+    let hides = entry.replaced || beneath.is_some_and(|below| below.handle != entry.handle);
+    let is_growing = pushes.count >= if over { 2 } else { 3 };
+    let summary = match buried {
+        _ if is_growing => format!("{owner} pushes a context here without popping it, so the stack keeps growing."),
+        Some(buried) if over && hides => format!("{owner} pushed a context over {buried}'s, and never popped it."),
+        _ => return None,
+    };
+    let finding = Finding { precursor: !is_growing, ..Finding::new(&KIND, Level::Hazard, Some(pushes.first), summary) };
+    Some(finding.about(process.context_of(entry)).hurting(buried.cloned()).made(placer))
 }
 
 /// The pushes that are open on a thread and should not be. `over` says that no pop will come.
 fn open_pushes(process: &Process, thread: &Thread, over: bool) -> Vec<Finding> {
-    let mut sites: Vec<(usize, &Mark, usize)> = Vec::new();
-    for (depth, push) in thread.stack.iter().enumerate().filter_map(|(depth, entry)| Some((depth, entry.pushed_by()?)))
-    {
-        match sites.iter().position(|(_, first, _)| first.origin.same_site(&push.origin)) {
-            Some(at) => sites[at].2 += 1,
-            None if sites.len() < MOST => sites.push((depth, push, 1)),
+    let mut sites: Vec<Pushes<'_>> = Vec::new();
+    for (depth, entry) in thread.stack.iter().enumerate() {
+        let Some(push) = entry.pushed_by() else { continue };
+        match sites.iter().position(|site| site.first.origin.same_site(&push.origin)) {
+            Some(at) => sites[at].count += 1,
+            None if sites.len() < MOST => sites.push(Pushes { depth, first: push, count: 1 }),
             None => {}
         }
     }
-    let judge = |(depth, push, count): (usize, &Mark, usize)| {
-        let (entry, owner) = (&thread.stack[depth], push.owner());
-        let beneath = depth.checked_sub(1).map(|below| &thread.stack[below]);
-        let buried = beneath.and_then(Entry::placer).map(Mark::owner).filter(|other| *other != owner);
-        let context = process.context_of(entry);
-        let finding = |summary| {
-            let finding =
-                Finding::new(&KIND, Level::Hazard, Some(push), summary).about(context).hurting(buried.cloned());
-            finding.made(beneath.and_then(Entry::placer))
-        };
-        if count >= if over { 2 } else { 3 } {
-            return Some(finding(format!(
-                "{owner} pushes a context here without popping it, so the stack keeps growing."
-            )));
-        }
-        // One push at the start, for the whole life of a thread, harms nobody.
-        let hides = beneath.is_some_and(|below| below.handle != entry.handle) || entry.replaced;
-        let buried = buried.filter(|_| over && hides)?;
-        Some(finding(format!("{owner} pushed a context over {buried}'s, and never popped it.")).precursor())
-    };
-    sites.into_iter().filter_map(judge).collect()
+    sites.iter().filter_map(|pushes| judge(process, thread, pushes, over)).collect()
+}
+
+fn has_open_push(thread: &Thread, like: &Mark) -> bool {
+    thread.stack.iter().filter_map(Entry::pushed_by).any(|open| open.origin.same_site(&like.origin))
 }
 
 impl Detector for UnbalancedStack {
@@ -71,12 +89,10 @@ impl Detector for UnbalancedStack {
                     Some(foreign_pop(Level::Broken, process, &last.entry, &last.by))
                 }
                 // Popping until it fails is also how a stack is emptied on purpose.
-                _ if *op == Op::Pop => Some(Finding::new(
-                    &KIND,
-                    Level::Note,
-                    Some(mark),
-                    format!("{} popped an empty stack.", mark.owner()),
-                )),
+                _ if *op == Op::Pop => {
+                    let summary = format!("{} popped an empty stack.", mark.owner());
+                    Some(Finding { fix: &EXTRA_POP, ..Finding::new(&KIND, Level::Note, Some(mark), summary) })
+                }
                 _ => None,
             };
         }
@@ -105,9 +121,11 @@ impl Detector for UnbalancedStack {
         match *op {
             Op::Pop | Op::Set { context: Handle::NULL } if !process.is_over() => {
                 // The runtime binds its primary again by itself. Only a pushed entry is really missed.
-                let top =
-                    process.top(mark.tid).filter(|top| top.pushed_by().is_some() && !top.may_belong_to(mark.owner()));
-                if let Some(top) = top.filter(|_| self.taken.len() < MOST) {
+                if let Some(top) = process.top(mark.tid)
+                    && top.pushed_by().is_some()
+                    && !top.may_belong_to(mark.owner())
+                    && self.taken.len() < MOST
+                {
                     let finding = foreign_pop(Level::Hazard, process, top, mark)
                         .hurting(top.placer().map(|by| by.owner().clone()));
                     self.taken.push((mark.tid, top.handle, finding.precursor()));
@@ -125,10 +143,11 @@ impl Detector for UnbalancedStack {
         let (Some(Move::Push), Some(push), Some(failed)) = (finding.moved, &finding.cause, &finding.failed) else {
             return;
         };
-        let is_open = |thread: &Thread| {
-            thread.stack.iter().filter_map(Entry::pushed_by).any(|open| open.origin.same_site(&push.origin))
+        let was_popped = match process.threads.get(&push.tid) {
+            Some(thread) => !has_open_push(thread, push),
+            None => !self.never_popped.iter().any(|open| open.origin.same_site(&push.origin)),
         };
-        if process.threads.get(&push.tid).is_some_and(|thread| !is_open(thread)) {
+        if was_popped {
             finding.summary = format!(
                 "{} pushed its context over the one that {} needed, and {} ran before the pop.",
                 push.owner(),
@@ -136,27 +155,33 @@ impl Detector for UnbalancedStack {
                 failed.owner()
             );
             finding.kind = &super::context_displaced::KIND;
-            finding.kind.fix.clone_into(&mut finding.fix);
+            finding.fix = &finding.kind.fix;
         }
     }
 
     fn thread_ends(&mut self, process: &Process, tid: Tid) {
-        for finding in process.threads.get(&tid).into_iter().flat_map(|thread| open_pushes(process, thread, true)) {
+        let Some(thread) = process.threads.get(&tid) else { return };
+        for finding in open_pushes(process, thread, true) {
             add_or_repeat(&mut self.left_behind, finding);
+        }
+        for push in thread.stack.iter().filter_map(Entry::pushed_by) {
+            if self.never_popped.len() < MOST && !self.never_popped.iter().any(|old| old.origin.same_site(&push.origin))
+            {
+                self.never_popped.push(push.clone());
+            }
         }
     }
 
     fn standing(&self, process: &Process, concluded: bool) -> Vec<Finding> {
-        let open = process.threads.iter().flat_map(|(tid, thread)| {
+        let mut findings = self.left_behind.clone();
+        for (tid, thread) in &process.threads {
             // Any other thread may be cut off by exit between a push and its pop.
-            let scripted = thread.last_call.as_ref().is_some_and(|last| last.origin.caller.author == Author::Script);
-            open_pushes(process, thread, concluded && (tid.0 == process.pid.0 || scripted))
-        });
-        self.left_behind
-            .iter()
-            .cloned()
-            .chain(open)
-            .chain(self.taken.iter().map(|(.., finding)| finding.clone()))
-            .collect()
+            let runs_to_its_end = tid.0 == process.pid.0 || thread.last_call.as_ref().is_some_and(Mark::is_scripted);
+            findings.extend(open_pushes(process, thread, concluded && runs_to_its_end));
+        }
+        for (.., finding) in &self.taken {
+            findings.push(finding.clone());
+        }
+        findings
     }
 }

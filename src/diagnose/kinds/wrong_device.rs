@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::displacement::{self, Displacement};
 use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Detector, Finding, Level, Moment};
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::Code;
 use crate::world::Process;
 use crate::world::rules::Reason;
@@ -9,7 +9,14 @@ use crate::world::rules::Reason;
 pub static KIND: Kind = Kind {
     name: "wrong-device",
     meaning: "An owner leaves another device current than the one that it found, or a handle is used on another device than its own.",
-    fix: "Ask for the current device at entry (cudaGetDevice), and set that one again on the way out.",
+    symptom: "\"invalid resource handle\", or work on the wrong GPU",
+    fix: Fix {
+        advice: "Ask for the current device at entry (cudaGetDevice), and set that one again on the way out.",
+        changes: &[
+            (Change::PushAroundFailure, "push and pop the context around the call"),
+            (Change::DropCulprit, "leave current what was current"),
+        ],
+    },
     errors: &[Code::INVALID_HANDLE, Code::ILLEGAL_ADDRESS, Code::INVALID_DEVICE],
     detector: || Box::new(WrongDevice(Vec::new())),
 };
@@ -33,9 +40,10 @@ impl Detector for WrongDevice {
 
     fn observe(&mut self, moment: &Moment<'_>) {
         // When the program itself picks a device, its libraries are meant to follow.
-        let unnoticed = displacement::unnoticed(moment)
-            .filter(|found| found.crosses_devices() && *found.by.owner() != moment.process.name);
-        if let Some(found) = unnoticed {
+        if let Some(found) = displacement::unnoticed(moment)
+            && found.crosses_devices()
+            && *found.by.owner() != moment.process.name
+        {
             add_or_absorb(
                 &mut self.0,
                 finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),

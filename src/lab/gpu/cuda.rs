@@ -102,14 +102,15 @@ pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
             Op::Make { kind: ResourceKind::Stream, .. } => get(name, &[0]),
             Op::Make { kind: ResourceKind::Module, .. } => get(name, &[PTX.as_ptr() as u64]),
             Op::Make { kind: ResourceKind::Function, within, .. } => get(name, &[within.0, c"nop".as_ptr() as u64]),
-            Op::Make { bytes, .. } => get(name, &[bytes]),
+            Op::Make { kind: ResourceKind::Buffer, bytes, .. } => get(name, &[bytes]),
             Op::Free { handle, .. } => plain(&[handle.0]),
             Op::Use { work, ref args } => match (work, args.as_slice()) {
                 (Work::Copy, [(Role::Memory, buffer)]) => plain(&[buffer.0, 1, touched]),
                 (Work::Launch, [(Role::Function, kernel), (Role::Stream, stream)]) => {
                     plain(&[kernel.0, 1, 1, 1, 1, 1, 1, 0, stream.0, 0, 0])
                 }
-                _ => call("cuCtxSynchronize", &[]).map(|()| 0),
+                (Work::Sync, []) => plain(&[]),
+                _ => Err(NOT_FOUND),
             },
             _ => Err(NOT_FOUND),
         }
@@ -156,7 +157,7 @@ pub fn describe() -> Result<Machine> {
             )
         };
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        DeviceInfo { name, uuid: has_uuid.then(|| DeviceInfo::spell_uuid(uuid)), bytes }
+        DeviceInfo { name, uuid: has_uuid.then_some(DeviceInfo::spell_uuid(uuid)), bytes }
     };
     // SAFETY: each takes only the place for its answer.
     match unsafe { (get("cuDriverGetVersion", &[]), get("cuDeviceGetCount", &[])) } {

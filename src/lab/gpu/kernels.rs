@@ -100,7 +100,9 @@ impl Kernels {
         let mut seconds = Vec::new();
         for _ in 0..rounds {
             let start = Instant::now();
-            (0..batch).try_for_each(|_| work())?;
+            for _ in 0..batch {
+                work()?;
+            }
             self.wait()?;
             seconds.push(start.elapsed().as_secs_f64() / f64::from(batch));
         }
@@ -122,7 +124,7 @@ impl Kernels {
             unsafe { cuda::call("cuMemcpyDtoDAsync_v2", &[arrays.a, arrays.b, arrays.bytes, self.job.stream.0]) }
                 .map_err(failed)
         };
-        let copy = thorough.then(|| self.time(rounds, 4, copy)).transpose()?.map(|seconds| 2.0 * gigabytes / seconds);
+        let copy = if thorough { Some(2.0 * gigabytes / self.time(rounds, 4, copy)?) } else { None };
         let triad = 3.0 * gigabytes / self.time(rounds, 4, || self.run_triad(arrays))?;
         self.verify(arrays)?;
         Ok(Some(Measurement { triad, copy, latency }))

@@ -55,11 +55,11 @@ impl Worker {
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
                 bail!("the GPU worker did not answer for {} s. Check the GPU with nvidia-smi", PATIENCE.as_secs())
             }
-            Err(_) => Err(self.autopsy()),
+            Err(_) => Err(self.why_it_died()),
         }
     }
 
-    fn autopsy(&mut self) -> anyhow::Error {
+    fn why_it_died(&mut self) -> anyhow::Error {
         let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         let mut said = String::new();
         if let Some(stderr) = self.child.stderr.take() {

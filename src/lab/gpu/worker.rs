@@ -112,7 +112,8 @@ fn script_thread(tid: Tid, inbox: &Receiver<Command>, outbox: &Sender<Reply>) {
     loop {
         match inbox.recv_timeout(rest) {
             Ok(command) => {
-                let reply = obey(command, &mut repeating).unwrap_or_else(|error| Reply::Refused(format!("{error:#}")));
+                let reply =
+                    execute(command, &mut repeating).unwrap_or_else(|error| Reply::Refused(format!("{error:#}")));
                 let _ = outbox.send(reply);
                 rest = if repeating.is_some() { Duration::ZERO } else { Duration::MAX };
             }
@@ -130,7 +131,7 @@ fn script_thread(tid: Tid, inbox: &Receiver<Command>, outbox: &Sender<Reply>) {
     }
 }
 
-fn obey(command: Command, repeating: &mut Option<Kernels>) -> Result<Reply> {
+fn execute(command: Command, repeating: &mut Option<Kernels>) -> Result<Reply> {
     let unreadable = |code: Code| anyhow!("the driver's state could not be read ({code})");
     Ok(match command {
         Command::Describe => Reply::Machine(cuda::describe()?),
@@ -205,7 +206,7 @@ fn fork() -> Result<Pid> {
             let mut channel = Channel::new(theirs);
             while let Ok(request) = channel.receive::<Request>() {
                 let _ = channel.send(
-                    &obey(request.command, &mut None).unwrap_or_else(|error| Reply::Refused(format!("{error:#}"))),
+                    &execute(request.command, &mut None).unwrap_or_else(|error| Reply::Refused(format!("{error:#}"))),
                 );
             }
             quit()

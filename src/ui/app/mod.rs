@@ -9,7 +9,7 @@ use super::player::Player;
 use super::prompt::Prompt;
 use super::theme::{BAD, GOOD, level_style};
 use super::{Message, Opening};
-use crate::diagnose::{Finding, Study};
+use crate::diagnose::{Analysis, Finding};
 use crate::event::{Event, GpuSample, Name, Pid, Reading, What};
 use crate::lab::Lab;
 use crate::world::{Process, World};
@@ -117,11 +117,13 @@ impl App {
             Opening::Home => {}
             Opening::Script(script, file) => app.play(script, file),
             Opening::Live(controls) => app.live = Some(Live::watching(controls)),
-            Opening::Replay { name, study, warning } => {
-                study.world().gpus.values().for_each(|sample| app.gpus.add((**sample).clone()));
+            Opening::Replay { name, analysis, warning } => {
+                for sample in analysis.world().gpus.values() {
+                    app.gpus.add((**sample).clone());
+                }
                 app.gpus.missing = Some("the trace has no readings".into());
                 let mut live = Live::replaying(
-                    *study,
+                    *analysis,
                     format!("replay of {name}{}", if warning.is_some() { " (incomplete)" } else { "" }),
                 );
                 live.judge();
@@ -142,15 +144,15 @@ impl App {
     }
 
     /// Every script that was changed and not saved, to print on the way out.
-    pub fn parting_words(&mut self) -> String {
+    pub fn unsaved_scripts(&mut self) -> String {
         self.close_script();
         let lines =
             self.unsaved.iter().flat_map(|text| ["# This script was not saved:"].into_iter().chain(text.lines()));
         lines.map(|line| format!("{}\n", crate::text::clean(line))).collect()
     }
 
-    pub fn into_study(self) -> Option<Study> {
-        self.live.map(|live| live.study)
+    pub fn into_analysis(self) -> Option<Analysis> {
+        self.live.map(|live| live.analysis)
     }
 
     pub fn page(&self) -> Page {
@@ -169,7 +171,10 @@ impl App {
     /// A process as the page shows it.
     pub fn process(&self, pid: Pid) -> Option<&Process> {
         let process = self.world()?.process(pid)?;
-        Some(self.live.as_ref().filter(|_| self.player.is_none()).map_or(process, |live| live.state_of(process)))
+        match (&self.live, &self.player) {
+            (Some(live), None) => Some(live.state_of(process)),
+            _ => Some(process),
+        }
     }
 
     /// Those that NVML lists and those that have the driver loaded: in a container the two differ.
@@ -199,17 +204,25 @@ impl App {
             Message::Gpu(Err(reason)) => self.gpus.missing = Some(reason),
             Message::DriverUsers(users) => self.home.driver_users = users,
             Message::Lab(run, reply) => {
-                self.player.iter_mut().zip([reply]).for_each(|(player, reply)| player.receive(run, reply))
+                if let Some(player) = &mut self.player {
+                    player.receive(run, reply);
+                }
             }
             Message::Events(events) => self.take_events(&events),
-            Message::Output(bytes) => self.live.iter_mut().for_each(|live| live.take_output(&bytes)),
+            Message::Output(bytes) => {
+                if let Some(live) = &mut self.live {
+                    live.take_output(&bytes);
+                }
+            }
             Message::Attached(_, result) => self.toast = result.err().map(|error| (format!("{error:#}"), BAD)),
             Message::Input(_) | Message::Terminate => {}
         }
     }
 
     fn take_events(&mut self, events: &[Event]) {
-        self.live.iter_mut().for_each(|live| live.take_events(events));
+        if let Some(live) = &mut self.live {
+            live.take_events(events);
+        }
         for event in events {
             match &event.what {
                 What::Gpu(sample) => self.gpus.add((**sample).clone()),
@@ -261,6 +274,8 @@ impl App {
 
     /// Makes what the view reads agree with the cursor. It is put off until a frame needs it.
     pub fn refresh(&mut self) {
-        self.player.iter_mut().for_each(Player::refresh);
+        if let Some(player) = &mut self.player {
+            player.refresh();
+        }
     }
 }

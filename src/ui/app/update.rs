@@ -1,6 +1,7 @@
 //! What each action does: to the prompt if one is open, else to the overlay, else to the page.
 
 use super::{App, Outcome, Overlay, Page};
+use crate::diagnose::CallRole;
 use crate::script::{self, lessons};
 use crate::ui::drill::Drill;
 use crate::ui::keys::Action;
@@ -34,11 +35,16 @@ impl App {
             (Action::Redraw, _) => {}
             (Action::Back, _) if self.prompt.is_some() => self.prompt = None,
             (Action::Type(key), _) if key.code == KeyCode::Enter => self.submit()?,
-            (Action::Type(key), _) => self
-                .prompt
-                .iter_mut()
-                .for_each(|prompt| prompt.press(key, &self.typed, self.player.as_ref().map(|player| &player.script))),
-            (Action::Paste(text), _) => self.prompt.iter_mut().for_each(|prompt| prompt.paste(&text)),
+            (Action::Type(key), _) => {
+                if let Some(prompt) = &mut self.prompt {
+                    prompt.press(key, &self.typed, self.player.as_ref().map(|player| &player.script));
+                }
+            }
+            (Action::Paste(text), _) => {
+                if let Some(prompt) = &mut self.prompt {
+                    prompt.paste(&text);
+                }
+            }
             (action @ (Action::Terminate | Action::Interrupt), Some(live)) if confirming => {
                 live.signal(if action == Action::Terminate { Signal::SIGTERM } else { Signal::SIGINT });
                 self.overlay = None;
@@ -109,13 +115,14 @@ impl App {
             (Overlay::Finding(..), Action::Extract) => return self.in_live(Action::Extract),
             (Overlay::Finding(finding, chosen), Action::Move(rows)) => {
                 *chosen = chosen.saturating_add_signed(rows).min(finding.calls().count().saturating_sub(1));
-                self.live
-                    .iter_mut()
-                    .zip(finding.calls().nth(*chosen))
-                    .for_each(|(live, (_, mark))| live.seek(mark.index, Some(mark.pid)));
+                if let (Some(live), Some((_, mark))) = (&mut self.live, finding.calls().nth(*chosen)) {
+                    live.seek(mark.index, Some(mark.pid));
+                }
             }
             (Overlay::Finding(..), _) => {
-                self.live.iter_mut().for_each(|live| live.focus_on(Focus::Timeline));
+                if let Some(live) = &mut self.live {
+                    live.focus_on(Focus::Timeline);
+                }
                 return Ok(());
             }
             (Overlay::Help(scroll) | Overlay::Gpus(scroll) | Overlay::Explanation(scroll), Action::Move(rows)) => {
@@ -257,28 +264,29 @@ impl App {
             }
             Action::Enter if live.focus == Focus::Findings && !live.findings.is_empty() => {
                 let finding = live.findings[live.finding.min(live.findings.len() - 1)].clone();
-                let lead = finding.calls().position(|(role, _)| role != "made").unwrap_or(0);
+                let lead = finding.calls().position(|(role, _)| role != CallRole::Made).unwrap_or(0);
                 self.overlay = Some(Overlay::Finding(Box::new(finding), lead));
                 return self.in_overlay(Action::Move(0));
             }
             Action::Enter => {
                 let mut drill = Drill::new(live.process().context("no process has been seen yet")?.pid);
-                let at = live
-                    .past
-                    .as_ref()
-                    .filter(|_| live.focus == Focus::Timeline)
-                    .map(|past| past.events.saturating_sub(1));
-                let mark = at.and_then(|at| {
-                    live.study.history.world_after(at).mark(&live.study.history.events_from(at).next()?.1)
-                });
-                drill.path.extend(mark.map(|mark| (crate::ui::drill::Node::Site(mark), 0)));
+                if live.focus == Focus::Timeline
+                    && let Some(past) = &live.past
+                {
+                    let (at, history) = (past.events.saturating_sub(1), &live.analysis.history);
+                    if let Some((_, event)) = history.events_from(at).next()
+                        && let Some(mark) = history.world_after(at).mark(&event)
+                    {
+                        drill.path.push((crate::ui::drill::Node::Site(mark), 0));
+                    }
+                }
                 self.overlay = Some(Overlay::Drill(drill));
             }
             Action::Extract => {
                 let finding = live.findings.get(live.finding).context("there is no finding to turn into a script")?;
                 let script = script::parse(
                     &format!("my-{}", finding.kind.name),
-                    &crate::reduce::extract(&live.study.history, finding)?.both(),
+                    &crate::reduce::extract(&live.analysis.history.past(), finding)?.both(),
                 )?;
                 self.play(script, None);
                 self.toast =

@@ -2,7 +2,7 @@
 
 use super::{Canvas, Lines, gpus, wrap};
 use crate::diagnose::Level;
-use crate::lab::Ground;
+use crate::lab::RunsOn;
 use crate::text;
 use crate::ui::app::{App, Overlay, Page};
 use crate::ui::keys::{Hint, hints};
@@ -15,9 +15,9 @@ pub fn header(app: &App, width: u16) -> Line<'static> {
     let mut uuid = None;
     match (app.page(), &app.player, &app.live) {
         (Page::Player, Some(player), _) => {
-            spans.push(match &player.ground {
-                Some(ground @ Ground::Gpu { .. }) => styled(ground.describe(), GOOD),
-                Some(ground) => styled(ground.describe(), WARN),
+            spans.push(match &player.runs_on {
+                Some(runs_on @ RunsOn::Gpu { .. }) => styled(runs_on.describe(), GOOD),
+                Some(runs_on) => styled(runs_on.describe(), WARN),
                 None => faint("choosing a backend…"),
             });
             uuid = player.world.processes.values().find_map(|process| process.devices.get(&0)?.uuid.clone());

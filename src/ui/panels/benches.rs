@@ -1,7 +1,7 @@
 //! Background benchmarks: who runs, waits or was stopped, and on a GPU their graphs.
 
 use super::{Lines, wrap};
-use crate::lab::{BenchState, BenchView, Ground, Measurement};
+use crate::lab::{BenchState, BenchView, Measurement, RunsOn};
 use crate::ui::player::Player;
 use crate::ui::theme::{BAD, GOOD, WARN, graph, owner, owner_style, plain, styled};
 use ratatui::text::Line;
@@ -31,7 +31,7 @@ pub fn lines(player: &Player, width: u16) -> Lines {
     let lines = benches.flat_map(|bench| {
         let state = match &bench.state {
             BenchState::Running if bench.spins => styled(" keeps the GPU busy", GOOD),
-            BenchState::Running if matches!(player.ground, Some(Ground::Model(_))) => {
+            BenchState::Running if matches!(player.runs_on, Some(RunsOn::Model(_))) => {
                 styled(" runs (timings need a GPU)", GOOD)
             }
             BenchState::Running => styled(" runs", GOOD),

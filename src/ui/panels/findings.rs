@@ -12,7 +12,7 @@ use ratatui::text::Line;
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, live: &Live) {
     let focused = live.focus == Focus::Findings;
     if live.findings.is_empty() {
-        let watched = live.study.world().processes.values().any(|process| process.is_watched());
+        let watched = live.analysis.world().processes.values().any(|process| process.is_watched());
         let inside = canvas.title(area, "Findings", focused);
         return canvas.lines(
             inside,
@@ -36,7 +36,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, live: &Live) {
 
 /// `chosen` is the call to mark, among the finding's calls.
 pub fn detail(finding: &Finding, chosen: Option<usize>, width: u16) -> Lines {
-    let chosen = chosen.and_then(|at| finding.calls().nth(at)).map(|(role, _)| role);
+    let chosen = chosen.and_then(|at| finding.calls().nth(at)).map(|(role, _)| role.word());
     let mut lines = vec![Line::from(styled(finding_heading(finding), level_style(finding.level)))];
     lines.extend(wrap(plain(""), &finding.summary, STRONG, width));
     for (label, text) in finding_rows(finding) {

@@ -17,7 +17,7 @@ pub fn draw_plain(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
 }
 
 pub fn draw_timeline(canvas: &mut Canvas<'_>, area: Rect, live: &Live) {
-    let (history, world) = (&live.study.history, live.world());
+    let (history, world) = (&live.analysis.history, live.world());
     let filter = if live.filter.text.is_empty() { String::new() } else { format!(", only `{}`", live.filter.text) };
     let forgotten =
         if history.start() > 0 { format!(", the first {} forgotten", history.start()) } else { String::new() };

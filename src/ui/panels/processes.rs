@@ -65,7 +65,7 @@ pub fn lines(live: &Live, width: u16) -> Lines {
             .iter()
             .filter(own)
             .flat_map(|uuid| [cell(world, state, uuid, if aligned { 24 } else { 0 }), plain(" ")]);
-        let lost = process.lost_lifecycle.saturating_add(process.lost_other);
+        let lost = process.gaps.lost();
         let remark = match &process.watch {
             Watch::Unhooked(reason) => styled(format!("not watched: {reason}"), WARN),
             _ if lost > 0 => styled(format!("{lost} events lost; {}", status(process)), WARN),

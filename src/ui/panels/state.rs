@@ -9,7 +9,7 @@ use crate::report::references;
 use crate::script::Policy;
 use crate::text;
 use crate::ui::theme::{BAD, FAINT, GOOD, MARKED, WARN, faint, owner, plain, styled};
-use crate::world::{Context, Demise, Holding, Mark, Process, Thread, why};
+use crate::world::{Context, Holding, KilledBy, Mark, Process, Thread, why};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use std::collections::BTreeMap;
@@ -100,9 +100,9 @@ fn context_lines(process: &Process, context: &Context, since: u64, width: u16) -
     match (&context.death, context.killer(), context.maker()) {
         (Some(death), Some(killer), _) => {
             let deed = match death.how {
-                Demise::Reset => "reset",
-                Demise::LastRelease => "released",
-                Demise::Destroy => "destroyed",
+                KilledBy::Reset => "reset",
+                KilledBy::LastRelease => "released",
+                KilledBy::Destroy => "destroyed",
             };
             spans.extend([plain(format!("  {deed} by ")), owner(killer.owner())]);
         }

@@ -153,7 +153,8 @@ impl Player {
     /// The script to save. After a "what if", results are those seen, and what no longer holds is a comment.
     pub fn text(&self) -> String {
         let mut lines: Vec<String> = self.script.text.lines().map(str::to_owned).collect();
-        for (beat, played) in self.played.iter().enumerate().filter(|_| !self.before.is_empty()) {
+        let played = if self.before.is_empty() { &[] } else { self.played.as_slice() };
+        for (beat, played) in played.iter().enumerate() {
             let mut checks = played.ran.checks.iter();
             for line in self.lines(beat) {
                 let text = &mut lines[line.number as usize - 1];

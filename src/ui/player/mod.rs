@@ -8,7 +8,7 @@ pub use question::top_first;
 use super::Message;
 use super::lab_link::{Link, Ran, Reply};
 use crate::event::{Code, Name, Reading};
-use crate::lab::{Ground, Lab, Measurement};
+use crate::lab::{Lab, Measurement, RunsOn};
 use crate::script::{Item, Line, Script, Step};
 use crate::world::{History, World};
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -40,7 +40,7 @@ pub struct Player {
     goal: usize,
     /// Whether a step is on its way.
     running: bool,
-    pub ground: Option<Ground>,
+    pub runs_on: Option<RunsOn>,
     pub stopped: Option<String>,
     pub history: History,
     /// The world at the cursor.
@@ -92,7 +92,7 @@ impl Player {
             cursor: 0,
             goal: 0,
             running: false,
-            ground: None,
+            runs_on: None,
             stopped: None,
             history: History::new(HISTORY_BYTES),
             world: World::default(),
@@ -178,7 +178,7 @@ impl Player {
     pub fn receive(&mut self, run: u64, reply: Reply) {
         match reply {
             _ if run != self.link.0 => return,
-            Reply::Opened(ground) => self.ground = Some(ground),
+            Reply::Opened(runs_on) => self.runs_on = Some(runs_on),
             Reply::Failed(reason) => self.stopped = Some(reason),
             Reply::Measured(measurements) => {
                 for (owner, measurement) in measurements {
@@ -189,7 +189,9 @@ impl Player {
             }
             Reply::Ran(mut ran) => {
                 let start = self.history.now().events;
-                std::mem::take(&mut ran.events).iter().for_each(|event| self.history.push(event));
+                for event in std::mem::take(&mut ran.events) {
+                    self.history.push(&event);
+                }
                 (self.running, self.stopped) = (false, ran.stopped.clone());
                 self.played.push(Played { ran: *ran, events: start..self.history.now().events });
                 self.news = self.played.len() >= self.goal;

@@ -48,9 +48,8 @@ impl Player {
             action => ContextName::Primary(action.device().unwrap_or(0)).to_string(),
         };
         let below = &now[..now.len().saturating_sub(1)];
-        let others = (0..self.script.devices)
-            .filter(|_| self.script.devices > 1)
-            .map(|device| ContextName::Primary(device).to_string());
+        let devices = if self.script.devices > 1 { self.script.devices } else { 0 };
+        let others = (0..devices).map(|device| ContextName::Primary(device).to_string());
         let replaced = others.chain([incoming.clone()]).map(|top| [below, &[top]].concat());
         let stacks = [now.clone(), [&now[..], &[incoming]].concat(), below.to_vec()].into_iter().chain(replaced);
         let mut choices: Vec<String> = stacks.map(|stack| top_first(&stack.join(" "))).collect();

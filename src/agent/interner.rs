@@ -1,0 +1,136 @@
+//! Writes call stacks into the region, each frame and each string once. Symbols are resolved outside.
+
+use crate::elf::{self, Object};
+use crate::hash::Map;
+use crate::platform::threads::Return;
+use crate::python;
+use crate::wire::{Region, missed};
+use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+const LONGEST_TEXT: usize = 4096;
+
+fn mapped_file(address: usize) -> Option<Vec<u8>> {
+    for line in BufReader::new(std::fs::File::open("/proc/self/maps").ok()?).split(b'\n') {
+        let line = line.ok()?;
+        let text = String::from_utf8_lossy(&line);
+        let (start, end) = text.split_once(' ')?.0.split_once('-')?;
+        if (usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?).contains(&address) {
+            return Some(line[line.iter().position(|byte| *byte == b'/')?..].to_vec());
+        }
+    }
+    None
+}
+
+pub struct Interner {
+    region: &'static Region,
+    texts: Map<Box<[u8]>, u32>,
+    text_used: usize,
+    nodes: Map<[u32; 4], u32>,
+    /// The loaded objects, each with its path's place in the text once that was needed.
+    objects: Vec<(Object, Option<u32>)>,
+    /// The loader's count when they were listed.
+    loads: u64,
+}
+
+impl Interner {
+    pub fn new(region: &'static Region) -> Interner {
+        Interner { region, texts: Map::default(), text_used: 1, nodes: Map::default(), objects: Vec::new(), loads: 0 }
+    }
+
+    /// The string's place, or 0 if there is no room left.
+    pub fn text(&mut self, text: &[u8]) -> u32 {
+        let text = text.get(..LONGEST_TEXT).unwrap_or(text);
+        if let Some(place) = self.texts.get(text) {
+            return *place;
+        }
+        let place = self.text_used;
+        let (Some(room), Ok(())) = (self.region.text.get(place..=place + text.len()), self.texts.try_reserve(1)) else {
+            self.region.header.missed.fetch_or(missed::SITES, Relaxed);
+            return 0;
+        };
+        for (cell, byte) in room.iter().zip(text) {
+            cell.store(*byte, Relaxed);
+        }
+        self.text_used += room.len();
+        self.texts.insert(text.into(), place as u32);
+        place as u32
+    }
+
+    pub fn executable(&mut self) -> u32 {
+        self.text(std::fs::read_link("/proc/self/exe").unwrap_or_default().as_os_str().as_bytes())
+    }
+
+    fn node(&mut self, fields: [u32; 4]) -> Option<u32> {
+        if let Some(node) = self.nodes.get(&fields) {
+            return Some(*node);
+        }
+        let number = self.nodes.len() + 1;
+        let (Some(node), Ok(())) = (self.region.nodes.get(number), self.nodes.try_reserve(1)) else {
+            self.region.header.missed.fetch_or(missed::SITES, Relaxed);
+            return None;
+        };
+        for (cell, value) in [&node.caller, &node.file, &node.function, &node.position].into_iter().zip(fields) {
+            cell.store(value, Release);
+        }
+        self.nodes.insert(fields, number as u32);
+        Some(number as u32)
+    }
+
+    /// The object that holds an address, and the address within it. Generated code has none.
+    fn locate(&mut self, address: usize) -> (u32, u32) {
+        let Some(at) = self.objects.iter().position(|(object, _)| object.has_code(address)) else { return (0, 0) };
+        let (object, known) = &self.objects[at];
+        let position = address.wrapping_sub(object.bias) as u32;
+        if let Some(file) = known {
+            return (*file, position);
+        }
+        let file = match object.path.clone() {
+            path if path.is_empty() => self.executable(),
+            path if path.starts_with(b"/") => self.text(&path),
+            // The directory that a relative path started from may have changed since.
+            path => self.text(&mapped_file(address).unwrap_or(path)),
+        };
+        self.objects[at].1 = Some(file);
+        (file, position)
+    }
+
+    fn list_objects(&mut self) {
+        let loads = elf::count_loads();
+        if std::mem::replace(&mut self.loads, loads) == loads {
+            return;
+        }
+        self.objects.clear();
+        elf::visit(|object| {
+            if object.is_named("_greenlet") {
+                self.region.header.greenlets.store(1, Relaxed);
+            }
+            if self.objects.try_reserve(1).is_ok() {
+                self.objects.push((object, None));
+            }
+        });
+    }
+
+    /// The innermost frame's node, or 0 if there is no room left.
+    pub fn native(&mut self, path: &[Return]) -> u32 {
+        self.list_objects();
+        let mut caller = 0;
+        for frame in path.iter().rev() {
+            let (file, position) = self.locate(frame.address - 1);
+            let Some(node) = self.node([caller, file, 0, position]) else { return 0 };
+            caller = node;
+        }
+        caller
+    }
+
+    pub fn python(&mut self, frames: &[python::Frame]) -> u32 {
+        let mut caller = 0;
+        for frame in frames.iter().rev() {
+            let (file, function) = (self.text(frame.file.as_bytes()), self.text(frame.function.as_bytes()));
+            let Some(node) = self.node([caller, file, function, frame.line]) else { return 0 };
+            caller = node;
+        }
+        caller
+    }
+}

@@ -1,0 +1,270 @@
+//! The code that a swapped slot points to. It keeps every argument, and can pass them all on.
+
+use super::{PAGE, memory};
+use crate::wire::MAX_HOOKS;
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicUsize};
+
+const THUNK_BYTES: usize = 16;
+const INTEGER_REGISTERS: usize = 6;
+/// The most arguments that a short function takes. Its hook saves no others.
+pub const SHORT: usize = 3;
+/// The stack words that a function with unknown arguments is given. The widest known one takes ten.
+const UNKNOWN_WORDS: u8 = 32;
+
+/// Where one hook leads. Half a cache line holds all that a call needs to know about its function.
+#[repr(C, align(32))]
+struct Target {
+    real: AtomicUsize,
+    handler: AtomicUsize,
+    short: AtomicBool,
+    stack_words: AtomicU8,
+
+    positions: [AtomicU8; 2],
+    offset: AtomicU16,
+}
+
+// SAFETY: a target is all atomic integers, for which zero is valid.
+static TARGETS: [Target; MAX_HOOKS] = unsafe { std::mem::zeroed() };
+/// While it is shut, a hook jumps straight to the driver.
+static GATE: AtomicBool = AtomicBool::new(false);
+
+/// A call's arguments, as the entry code saved them.
+#[repr(C)]
+struct Frame {
+    integers: [u64; INTEGER_REGISTERS],
+    floats: [u64; 8],
+    saved_rbp: u64,
+    return_address: u64,
+    /// The caller's stack arguments start here.
+    stack: [u64; 0],
+}
+
+std::arch::global_asm!(
+    ".pushsection .text.ctxtop_hooks,\"ax\",@progbits",
+    ".balign 16",
+    ".globl ctxtop_thunks",
+    ".hidden ctxtop_thunks",
+    "ctxtop_thunks:",
+    ".cfi_startproc",
+    ".set ctxtop_index, 0",
+    ".rept {count}",
+    "endbr64",
+    "lea r11, [rip + {hooks} + {size} * ctxtop_index]",
+    "jmp .Lctxtop_enter",
+    ".balign 16",
+    ".set ctxtop_index, ctxtop_index + 1",
+    ".endr",
+    ".Lctxtop_enter:",
+    "cmp byte ptr [rip + {gate}], 0",
+    "je .Lctxtop_shut",
+    "push rbp",
+    ".cfi_def_cfa_offset 16",
+    ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
+    "sub rsp, {saved}",
+    "mov [rsp], rdi",
+    "mov [rsp + 8], rsi",
+    "mov [rsp + 16], rdx",
+    "mov rdi, rsp",
+    "mov rsi, r11",
+    "cmp byte ptr [r11 + {short}], 0",
+    "je .Lctxtop_long",
+    // Each way has its own ending, because a jump that has gone cold costs more than these bytes.
+    ".macro ctxtop_handle",
+    "call qword ptr [r11 + {handler}]",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    ".cfi_restore rbp",
+    "ret",
+    ".endm",
+    ".cfi_remember_state",
+    "ctxtop_handle",
+    ".cfi_restore_state",
+    ".Lctxtop_long:",
+    "mov [rsp + 24], rcx",
+    "mov [rsp + 32], r8",
+    "mov [rsp + 40], r9",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movq qword ptr [rsp + {floats} + 8 * \\n], xmm\\n",
+    ".endr",
+    "ctxtop_handle",
+    ".Lctxtop_shut:",
+    "jmp qword ptr [r11 + {real}]",
+    ".cfi_endproc",
+    ".balign 16",
+    ".globl ctxtop_forward",
+    ".hidden ctxtop_forward",
+    "ctxtop_forward:",
+    ".cfi_startproc",
+    "push rbp",
+    ".cfi_def_cfa_offset 16",
+    ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
+    "mov r10, rdi",
+    "mov r11, rsi",
+    // An odd number of stack words needs one more, to keep the stack aligned.
+    "test dl, 1",
+    "jz 2f",
+    "push rax",
+    "2:",
+    "test rdx, rdx",
+    "jz 4f",
+    "3:",
+    "push qword ptr [r10 + {stack} - 8 + 8 * rdx]",
+    "dec rdx",
+    "jnz 3b",
+    "4:",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movq xmm\\n, qword ptr [r10 + {floats} + 8 * \\n]",
+    ".endr",
+    "mov rdi, [r10]",
+    "mov rsi, [r10 + 8]",
+    "mov rdx, [r10 + 16]",
+    "mov rcx, [r10 + 24]",
+    "mov r8, [r10 + 32]",
+    "mov r9, [r10 + 40]",
+    "call r11",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    "ret",
+    ".cfi_endproc",
+    ".popsection",
+    count = const MAX_HOOKS,
+    gate = sym GATE,
+    hooks = sym TARGETS,
+    size = const size_of::<Target>(),
+    real = const offset_of!(Target, real),
+    handler = const offset_of!(Target, handler),
+    short = const offset_of!(Target, short),
+    floats = const offset_of!(Frame, floats),
+    saved = const offset_of!(Frame, saved_rbp),
+    stack = const offset_of!(Frame, stack),
+);
+
+unsafe extern "C" {
+    fn ctxtop_thunks();
+    fn ctxtop_forward(frame: *const Frame, real: usize, stack_words: usize) -> u32;
+}
+
+/// What a hook runs.
+#[derive(Clone, Copy)]
+pub struct Handler {
+    pub function: extern "C" fn(Call) -> u32,
+    /// The function takes at most `SHORT` integers, and the handler reads no other argument.
+    pub short: bool,
+    /// Two arguments and an offset that the handler needs on every call, kept where reading them is cheap.
+    pub positions: [u8; 2],
+    pub offset: u16,
+}
+
+/// Sets a hook up, and returns the address to call instead of `real`.
+///
+/// # Safety
+/// `real` is a function that returns a status, and takes `integer_args` integers if that is given.
+pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler: Handler) -> Option<usize> {
+    let target = TARGETS.get(usize::from(index))?;
+    let stack_words = match integer_args {
+        Some(count) => count.saturating_sub(INTEGER_REGISTERS) as u8,
+        None => UNKNOWN_WORDS,
+    };
+    target.real.store(real, Relaxed);
+    target.handler.store(handler.function as usize, Relaxed);
+    target.short.store(handler.short, Relaxed);
+    target.stack_words.store(stack_words, Relaxed);
+    target.offset.store(handler.offset, Relaxed);
+    for (cell, position) in target.positions.iter().zip(handler.positions) {
+        cell.store(position, Relaxed);
+    }
+    Some(ctxtop_thunks as *const () as usize + usize::from(index) * THUNK_BYTES)
+}
+
+/// The function behind a hook, which no hook sees being called.
+pub fn real(index: u16) -> usize {
+    TARGETS[usize::from(index)].real.load(Relaxed)
+}
+
+/// Whether an address lies in a hook.
+pub fn contains(address: usize) -> bool {
+    (ctxtop_thunks as *const () as usize..ctxtop_forward as *const () as usize).contains(&address)
+}
+
+pub fn open_gate(open: bool) {
+    GATE.store(open, Release);
+}
+
+/// A hooked call in progress. Only the entry code makes one, and it must not outlive that call.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Call {
+    frame: *const Frame,
+    target: &'static Target,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn forward(self) -> u32 {
+        let mut words = self.target.stack_words.load(Relaxed);
+        if words == UNKNOWN_WORDS {
+            words = self.words_before_stack_end();
+        }
+        // SAFETY: the real function gets exactly the arguments that the program gave it.
+        unsafe { ctxtop_forward(self.frame, self.target.real.load(Relaxed), words.into()) }
+    }
+
+    /// A coroutine's stack can end just above its first frame.
+    #[cold]
+    fn words_before_stack_end(self) -> u8 {
+        let page_end = (self.depth() + 1).next_multiple_of(PAGE);
+        let in_page = (page_end - self.depth()) / size_of::<u64>() - 1;
+        if in_page < UNKNOWN_WORDS.into() && memory::is_unreadable(page_end) { in_page as u8 } else { UNKNOWN_WORDS }
+    }
+
+    /// `forward` for a short function, which is quicker.
+    #[inline(always)]
+    pub fn forward_short(self) -> u32 {
+        // SAFETY: a hook is called only once its real function is stored.
+        let real: extern "C" fn(u64, u64, u64) -> u32 = unsafe { std::mem::transmute(self.target.real.load(Relaxed)) };
+        real(self.arg(0), self.arg(1), self.arg(2))
+    }
+
+    /// An argument that the function is known to have, or else 0.
+    #[inline(always)]
+    pub fn arg(self, at: usize) -> u64 {
+        let Some(word) = at.checked_sub(INTEGER_REGISTERS) else {
+            // SAFETY: the frame is live.
+            return unsafe { (*self.frame).integers[at] };
+        };
+        let words = self.target.stack_words.load(Relaxed);
+        if word >= words.into() || words == UNKNOWN_WORDS {
+            return 0;
+        }
+        // SAFETY: the caller has put that many words above the frame.
+        unsafe { *(&raw const (*self.frame).stack).cast::<u64>().add(word) }
+    }
+
+    /// One of the arguments at `Handler::positions`.
+    #[inline(always)]
+    pub fn chosen(self, which: usize) -> u64 {
+        self.arg(self.target.positions[which].load(Relaxed).into())
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> u64 {
+        self.target.offset.load(Relaxed).into()
+    }
+
+    /// Where on the stack the return address is. With the stack above, it tells call paths apart.
+    #[inline(always)]
+    pub fn depth(self) -> usize {
+        self.frame as usize + offset_of!(Frame, return_address)
+    }
+
+    #[inline(always)]
+    pub fn hook(self) -> u16 {
+        ((std::ptr::from_ref(self.target).addr() - TARGETS.as_ptr().addr()) / size_of::<Target>()) as u16
+    }
+}

@@ -1,0 +1,83 @@
+//! Makes a call that will be recorded, and builds its record.
+
+use crate::calls::{Arg, Row};
+use crate::hooks;
+use crate::platform::hook_code::Call;
+use crate::platform::{memory, process};
+use crate::thread::Thread;
+use crate::wire::{Record, Site, kind};
+
+pub fn row(call: Call) -> &'static Row {
+    hooks::row(call.hook())
+}
+
+pub fn argument(call: Call, wanted: Arg) -> Option<u64> {
+    Some(call.arg(row(call).position(wanted)?))
+}
+
+/// What a call returned, with its times. A time of 0 was not read.
+#[derive(Clone, Copy)]
+pub struct Returned {
+    pub result: u32,
+    pub began: u64,
+    pub ended: u64,
+}
+
+impl Returned {
+    /// For a call that was expected only to be counted.
+    pub fn untimed(result: u32) -> Returned {
+        Returned { result, began: 0, ended: 0 }
+    }
+
+    #[inline(always)]
+    pub fn timed(forward: impl FnOnce() -> u32) -> Returned {
+        let began = process::now();
+        let result = forward();
+        Returned { result, began, ended: process::now() }
+    }
+}
+
+/// A record with the call's arguments, and after them the handles that lie in its structure.
+fn with_arguments(call: Call, kind: u16, site: Site) -> Record {
+    let row = row(call);
+    let mut record = Record { kind, hook: call.hook(), site, ..Record::default() };
+    for at in 0..row.args.len() {
+        record.args[at] = call.arg(at);
+    }
+    if let Some((pointer, structure)) = row.structure() {
+        for (at, field) in structure.fields.iter().enumerate() {
+            let bytes = memory::peek(call.arg(pointer).wrapping_add(field.offset));
+            record.args[row.args.len() + at] = bytes.map_or(0, u64::from_ne_bytes);
+        }
+    }
+    record
+}
+
+/// What a call has written where one of its arguments points.
+///
+/// # Safety
+/// The call has succeeded, and its row says that this argument receives a word.
+pub unsafe fn written(call: Call, at: usize) -> u64 {
+    let place = call.arg(at) as *const u64;
+    // SAFETY: as the caller promises.
+    if place.is_null() { 0 } else { unsafe { place.read_unaligned() } }
+}
+
+/// The record of a call that has returned. What it made replaces the pointer that received it.
+pub fn describe(thread: &mut Thread, call: Call, returned: Returned) -> Record {
+    let mut record = with_arguments(call, kind::CALL, thread.sites.of(call));
+    (record.tid, record.result, record.began, record.time) =
+        (thread.tid, returned.result, returned.began, returned.ended);
+    for (at, arg) in row(call).args.iter().enumerate() {
+        if returned.result == 0 && matches!(arg, Arg::Made | Arg::Pitch) {
+            // SAFETY: both conditions have just been checked.
+            record.args[at] = unsafe { written(call, at) };
+        }
+    }
+    record
+}
+
+/// The record of a call that is about to be made.
+pub fn announce(thread: &mut Thread, call: Call) -> Record {
+    Record { tid: thread.tid, ..with_arguments(call, kind::BEGIN, thread.sites.of(call)) }
+}

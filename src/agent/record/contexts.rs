@@ -1,0 +1,104 @@
+//! Calls that make, kill or reference a context.
+
+use super::call::{Returned, argument, describe, row};
+use super::failure::{failed_timed, make_announced};
+use crate::calls::{Arg, Class, Role};
+use crate::platform::hook_code::Call;
+use crate::platform::threads::Uninterrupted;
+use crate::thread::Thread;
+use crate::wire::Placement;
+use crate::writer::Lane;
+use crate::{driver, tables};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+#[inline(never)]
+pub fn change(thread: &mut Thread, call: Call) -> u32 {
+    let (session, class) = (thread.session, row(call).class);
+    let device = argument(call, Arg::Device).map(|device| device as u32);
+    session.primary_calls.fetch_add(1 | 1 << 32, SeqCst);
+    let result = if class.is_lethal() { kill(thread, call, class, device) } else { add(thread, call, class, device) };
+    session.primary_calls.fetch_sub(1, SeqCst);
+    if result != 0 {
+        return result;
+    }
+    let _guard = Uninterrupted::begin();
+    match (class, device) {
+        (Class::GreenDestroy, _) => tables::publish_primaries(session, thread.tid),
+        (Class::Create, _) | (_, None) => {}
+        (_, Some(device)) => tables::publish_primary(session, thread.tid, device),
+    }
+    0
+}
+
+/// A call that makes a context, takes a reference or changes flags.
+fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u32 {
+    if class == Class::Create {
+        thread.check_top();
+    }
+    let returned = Returned::timed(|| call.forward());
+    if returned.result != 0 {
+        return failed_timed(thread, call, returned);
+    }
+    let _guard = Uninterrupted::begin();
+    let session = thread.session;
+    tables::publish_devices(session, thread.tid);
+    let record = describe(thread, call, returned);
+    let mut writer = thread.write();
+    writer.add(Lane::Lifecycle, record);
+    let (Some(device), Some(made)) = (device, row(call).position(Arg::Made)) else { return 0 };
+    let context = record.args[made];
+    if class == Class::Create {
+        thread.stack.push(Placement { context, site: record.site, hook: call.hook() });
+        thread.stack.mark_recorded();
+    } else {
+        tables::count_reference(&mut writer, session, device, &record, 1);
+    }
+    if class != Class::Retain {
+        tables::add_context(&mut writer, context, device, &record);
+    } else if let Some(slot) = writer.region.devices.get(device as usize) {
+        slot.primary.store(context, Relaxed);
+    }
+    0
+}
+
+fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u32 {
+    let session = thread.session;
+    let context = argument(call, Arg::Takes(Role::Context)).or(argument(call, Arg::Green)).unwrap_or(0);
+    let end = make_announced(thread, call, Lane::Lifecycle);
+    let _guard = Uninterrupted::begin();
+    let was_on_top = thread.stack.top() == context;
+    // Only the last detach destroys a context, and so pops it.
+    let is_destroy =
+        class == Class::Destroy || class == Class::Detach && was_on_top && driver::current() != Some(context);
+    let mut writer = thread.write();
+    writer.add(Lane::Lifecycle, end);
+    match (class, device) {
+        _ if end.result != 0 => {}
+        (Class::Release { .. }, Some(device)) => tables::count_reference(&mut writer, session, device, &end, -1),
+        (Class::Reset { legacy }, Some(device)) => {
+            tables::count_reset(&mut writer, device, &end);
+            if legacy {
+                tables::count_reference(&mut writer, session, device, &end, -1);
+            }
+        }
+        (Class::GreenDestroy, _) => {
+            if let Some(device) = tables::remove_context(&mut writer, context) {
+                tables::count_reference(&mut writer, session, device, &end, -1);
+            }
+        }
+        _ if is_destroy => {
+            tables::remove_context(&mut writer, context);
+            if was_on_top {
+                thread.stack.replace_top(Placement::default());
+            }
+        }
+        _ => {}
+    }
+    drop(writer);
+    // A release kills only if it was the last, which `publish_primary` finds out.
+    if !matches!(class, Class::Release { .. }) {
+        session.epoch.fetch_add(1, Relaxed);
+    }
+    thread.check_top();
+    end.result
+}

@@ -1,0 +1,10 @@
+//! What each class of call records. One that succeeds and changes nothing only bumps a counter.
+
+mod call;
+pub mod contexts;
+mod failure;
+pub mod resources;
+pub mod stack;
+pub mod work;
+
+pub use failure::failed;

@@ -1,0 +1,51 @@
+//! Calls that make or free a resource.
+
+use super::call::{Returned, describe, row, written};
+use super::failure::{failed, failed_timed, make_announced};
+use super::work::count_after_failure;
+use crate::calls::{Arg, Class, Role};
+use crate::platform::hook_code::Call;
+use crate::thread::Thread;
+use crate::writer::Lane;
+use std::sync::atomic::Ordering::Relaxed;
+
+fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
+    thread.check_top();
+    let record = describe(thread, call, returned);
+    thread.record(Lane::Detail, record);
+}
+
+pub fn make(thread: &mut Thread, call: Call) -> u32 {
+    let returned = Returned::timed(|| call.forward());
+    if returned.result != 0 {
+        return failed_timed(thread, call, returned);
+    }
+    record_made(thread, call, returned);
+    0
+}
+
+/// A call that gives the same handle each time. Only the handle shows whether it is new, so it is not timed.
+pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
+    let result = call.forward();
+    if result != 0 {
+        return failed(thread, call, result);
+    }
+    let Some(made) = row(call).position(Arg::Made) else { return 0 };
+    // SAFETY: the call has succeeded, and the position is from its row.
+    let key = thread.key(call, unsafe { written(call, made) });
+    if count_after_failure(thread, call) || thread.recorded.get(key).is_none() {
+        thread.recorded.set(key, 0);
+        record_made(thread, call, Returned::untimed(0));
+    }
+    0
+}
+
+pub fn free(thread: &mut Thread, call: Call) -> u32 {
+    let end = make_announced(thread, call, Lane::Detail);
+    thread.record(Lane::Detail, end);
+    // Kernels die with their module or library, and their handles may be reused.
+    if matches!(row(call).class, Class::Free(Role::Module | Role::Library)) {
+        thread.session.epoch.fetch_add(1, Relaxed);
+    }
+    end.result
+}

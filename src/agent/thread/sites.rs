@@ -1,0 +1,84 @@
+//! Where a thread's call comes from. A path that it has taken before costs no unwinding.
+
+use crate::hash::{self, Map};
+use crate::platform::hook_code::Call;
+use crate::platform::threads::{Return, Uninterrupted};
+use crate::session::{Session, lock};
+use crate::unwind::{self, Paths};
+use crate::wire::Site;
+use crate::{elf, python};
+
+/// Past this many Python stacks the cache starts over.
+const REMEMBERED: usize = 8192;
+
+pub struct Sites {
+    session: &'static Session,
+    native: Paths,
+    /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
+    loads: u64,
+    python: Map<u64, u32>,
+}
+
+impl Sites {
+    pub(super) fn new(session: &'static Session) -> Sites {
+        Sites { session, native: Paths::default(), loads: 0, python: Map::default() }
+    }
+
+    #[inline(always)]
+    pub fn of(&mut self, call: Call) -> Site {
+        let native = match self.native.recognise(call) {
+            Some(node) if self.loads == elf::loads() => node,
+            _ => self.learn_native(call),
+        };
+        Site { native, python: self.python_node() }
+    }
+
+    /// The site of whatever called into the agent without passing a hook.
+    pub fn here(&mut self) -> Site {
+        Site { native: self.unwind(0).1, python: self.python_node() }
+    }
+
+    fn unwind(&self, from: usize) -> (Vec<Return>, u32) {
+        if !self.session.has_memory() {
+            return (Vec::new(), 0);
+        }
+        elf::without_forks(|| {
+            let path = unwind::callers(from);
+            let node = lock(&self.session.interner).native(&path);
+            (path, node)
+        })
+    }
+
+    #[cold]
+    fn learn_native(&mut self, call: Call) -> u32 {
+        let _guard = Uninterrupted::begin();
+        let loads = elf::loads();
+        if std::mem::replace(&mut self.loads, loads) != loads {
+            self.native = Paths::default();
+        }
+        let (path, node) = self.unwind(call.depth());
+        self.native.remember(call, path, node);
+        node
+    }
+
+    #[inline(always)]
+    fn python_node(&mut self) -> u32 {
+        let Some(fingerprint) = python::fingerprint() else { return 0 };
+        match self.python.get(&fingerprint) {
+            Some(node) => *node,
+            None => self.learn_python(fingerprint),
+        }
+    }
+
+    #[cold]
+    fn learn_python(&mut self, fingerprint: u64) -> u32 {
+        if !self.session.has_memory() {
+            return 0;
+        }
+        let _guard = Uninterrupted::begin();
+        let frames = python::frames();
+        let node = lock(&self.session.interner).python(&frames);
+        hash::cache(&mut self.python, REMEMBERED, fingerprint, node);
+        node
+    }
+}

@@ -1,0 +1,132 @@
+//! What a hook works with: the thread's stack, sites and memory of calls, and the way to record.
+
+use super::recorded::Recorded;
+use super::sites::Sites;
+use super::stack::Stack;
+use crate::hash::mix;
+use crate::platform::hook_code::Call;
+use crate::session::Session;
+use crate::wire::{ARGS, Placement, Record, Site, ThreadSlot, kind};
+use crate::writer::{Lane, Writer};
+use crate::{driver, tables};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// After a failure, a recovery is looked for in this many calls.
+const RETRY_WINDOW: u8 = 32;
+
+/// The latest failed call, for as long as what follows it is recorded.
+#[derive(Clone, Copy, Default)]
+pub struct Retry {
+    pub hook: u16,
+    pub calls_left: u8,
+}
+
+pub struct Thread {
+    pub session: &'static Session,
+    pub slot: &'static ThreadSlot,
+    pub tid: u32,
+    /// The depth of the hook that it is inside, or was last.
+    pub(super) entered_at: usize,
+    pub retry: Retry,
+    /// Which of the slot's launches is the latest.
+    pub latest_launch: usize,
+    pub stack: Stack,
+    pub recorded: Recorded,
+    pub sites: Sites,
+    /// How often its destructor has run.
+    pub(super) destructor_rounds: u8,
+}
+
+impl Thread {
+    pub(super) fn new(session: &'static Session, slot: &'static ThreadSlot, tid: u32) -> Thread {
+        Thread {
+            session,
+            slot,
+            tid,
+            entered_at: 0,
+            retry: Retry::default(),
+            latest_launch: 0,
+            stack: Stack::new(session, slot),
+            recorded: Recorded::default(),
+            sites: Sites::new(session),
+            destructor_rounds: 0,
+        }
+    }
+
+    pub fn await_retry(&mut self, call: Call) {
+        self.retry = Retry { hook: call.hook(), calls_left: RETRY_WINDOW };
+    }
+
+    /// The key under which a call is remembered: it changes with the context and after any death.
+    #[inline(always)]
+    pub fn key(&self, call: Call, detail: u64) -> u64 {
+        mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.hook()) << 48)
+    }
+
+    /// Locks the region. The open pushes are recorded first, since what follows happens inside them.
+    pub fn write(&mut self) -> Writer<'static> {
+        let mut writer = self.session.write();
+        for push in self.stack.open_pushes() {
+            writer.add(Lane::Lifecycle, push.as_record(kind::UNTIMED_CALL, self.tid));
+        }
+        self.stack.mark_recorded();
+        writer
+    }
+
+    /// Returns the record's sequence number.
+    pub fn record(&mut self, lane: Lane, record: Record) -> u64 {
+        self.write().add(lane, Record { tid: self.tid, ..record })
+    }
+
+    /// Holds the tracked top against the driver's, and records any difference.
+    #[inline(always)]
+    pub fn check_top(&mut self) {
+        if let Some(actual) = driver::current()
+            && actual != self.stack.top()
+        {
+            self.correct_top(actual);
+        }
+    }
+
+    #[cold]
+    fn correct_top(&mut self, context: u64) {
+        let mut writer = self.write();
+        writer.note(self.tid, kind::TOP, &[context]);
+        if context == 0 {
+            self.stack.clear();
+        }
+        self.stack.replace_top(Placement { context, site: Site::default(), hook: 0 });
+    }
+
+    /// After an attach: lists the stack by popping and pushing back. It stops at a dead context,
+    /// which may not survive being popped.
+    pub(super) fn learn_stack(&mut self) {
+        let mut popped = Vec::new();
+        while popped.len() < ARGS - 1
+            && let Some(device) = driver::current_device()
+            && let Some(context) = driver::pop()
+        {
+            popped.insert(0, (context, device));
+        }
+        let is_whole = driver::current() == Some(0);
+        let mut listed = vec![popped.len() as u64];
+        for &(context, _) in &popped {
+            driver::push(context);
+            listed.push(context);
+        }
+        let mut writer = self.session.write();
+        for &(context, device) in &popped {
+            tables::discover_context(&mut writer, self.session, self.tid, context, device);
+        }
+        if is_whole {
+            writer.note(self.tid, kind::STACK, &listed);
+            for &(context, _) in &popped {
+                self.stack.push(Placement { context, site: Site::default(), hook: 0 });
+            }
+            self.slot.partial.store(0, Relaxed);
+            self.stack.mark_recorded();
+        }
+        drop(writer);
+        self.check_top();
+    }
+}

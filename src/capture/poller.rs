@@ -1,0 +1,225 @@
+//! Empties every region often enough that nothing is overwritten, and notices when processes end.
+
+use super::listener::Listener;
+use super::procfs::{self, Identity};
+use super::reader::{Raw, Reader};
+use super::region::View;
+use crate::event::{Ending, Name, Pid, Watch, What};
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+/// Between reads: while records are coming, and while none are.
+const BUSY_PAUSE: Duration = Duration::from_millis(2);
+const IDLE_PAUSE: Duration = Duration::from_millis(10);
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const COUNT_INTERVAL: Duration = Duration::from_secs(1);
+const BATCH: usize = 1024;
+
+pub enum Source {
+    Launched { child: Child, name: Name, listener: Listener },
+    Attached(Identity),
+}
+
+pub enum Request {
+    /// A process that has no region: it has not started CUDA, or cannot be hooked.
+    Found(Identity, Watch),
+    Read(Identity, View),
+    /// An agent has started, but cannot record, for this reason. It replaces any region of the same pid.
+    Unhooked(Identity, String),
+    Event(Pid, What),
+    Stop,
+}
+
+/// What the poller gives the decoder.
+pub enum Item {
+    Found { parent: Option<Pid>, name: Option<Name>, watch: Watch },
+    Region { parent: Option<Pid>, view: Arc<View> },
+    Raw(Vec<Raw>),
+    Event(What),
+}
+
+struct Followed {
+    identity: Identity,
+    reader: Option<Reader>,
+}
+
+struct Poller {
+    root: Identity,
+    processes: BTreeMap<Pid, Followed>,
+    out: SyncSender<(Pid, Item)>,
+}
+
+/// Whether the interval has passed. If so it starts again.
+fn is_due(since: &mut Instant, interval: Duration) -> bool {
+    let due = since.elapsed() >= interval;
+    if due {
+        *since = Instant::now();
+    }
+    due
+}
+
+fn ending_of(child: &mut Child) -> Option<Ending> {
+    let Ok(status) = child.try_wait() else { return Some(Ending::Unknown) };
+    Some(match status?.code() {
+        Some(code) => Ending::Exited(code),
+        None => Ending::Signalled(status?.signal().unwrap_or(0)),
+    })
+}
+
+pub fn run(mut source: Source, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
+    let mut poller = Poller::new(&source, out);
+    let (mut looked, mut counted, mut pause) = (Instant::now(), Instant::now(), BUSY_PAUSE);
+    loop {
+        let mut pending = Vec::from_iter(requests.recv_timeout(pause));
+        let look = is_due(&mut looked, LOOK_INTERVAL);
+        // Deaths are noted before the listener is checked: a region that was sent is never missed.
+        let ending = match &mut source {
+            Source::Launched { child, .. } => ending_of(child),
+            Source::Attached(root) => (look && !root.is_alive()).then_some(Ending::Unknown),
+        };
+        let dead = if look || ending.is_some() { poller.dead_children() } else { Vec::new() };
+        pending.extend(requests.try_iter());
+        if let Source::Launched { listener, .. } = &mut source {
+            pending.extend(listener.arrivals());
+            if ending.is_some() {
+                pending.extend(listener.survivors());
+            }
+        }
+        let mut stop = ending.is_some();
+        for request in pending {
+            stop |= matches!(request, Request::Stop);
+            poller.handle(request);
+        }
+        for pid in dead {
+            poller.end(pid, Ending::Unknown);
+        }
+        let count = is_due(&mut counted, COUNT_INTERVAL) || stop;
+        pause = if poller.read(look, count) { BUSY_PAUSE } else { IDLE_PAUSE };
+        if let Some(ending) = ending {
+            for pid in poller.dead_children() {
+                poller.end(pid, Ending::Unknown);
+            }
+            poller.end(poller.root.pid, ending);
+        }
+        if stop {
+            return;
+        }
+    }
+}
+
+impl Poller {
+    fn new(source: &Source, out: SyncSender<(Pid, Item)>) -> Poller {
+        let root = match source {
+            Source::Launched { child, .. } => Identity::of_or_gone(Pid(child.id())),
+            Source::Attached(identity) => *identity,
+        };
+        let mut poller = Poller { root, processes: BTreeMap::new(), out };
+        if let Source::Launched { name, .. } = source {
+            poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
+            poller.processes.insert(root.pid, Followed { identity: root, reader: None });
+        }
+        poller
+    }
+
+    fn send(&self, pid: Pid, item: Item) {
+        // If the decoder has failed, the program must still be waited for.
+        let _ = self.out.send((pid, item));
+    }
+
+    fn send_raw(&self, pid: Pid, raw: Vec<Raw>) {
+        let mut raw = raw.into_iter().peekable();
+        while raw.peek().is_some() {
+            self.send(pid, Item::Raw(raw.by_ref().take(BATCH).collect()));
+        }
+    }
+
+    fn dead_children(&self) -> Vec<Pid> {
+        let mut dead = Vec::new();
+        for (pid, process) in &self.processes {
+            if *pid != self.root.pid && !process.identity.is_alive() {
+                dead.push(*pid);
+            }
+        }
+        dead
+    }
+
+    fn handle(&mut self, request: Request) {
+        match request {
+            Request::Found(identity, watch) => {
+                let is_news = match self.processes.get(&identity.pid) {
+                    Some(known) => known.reader.is_none() && watch != Watch::NoCuda,
+                    None => identity.is_alive() || watch != Watch::NoCuda,
+                };
+                if is_news {
+                    self.processes.insert(identity.pid, Followed { identity, reader: None });
+                    let name = procfs::name(identity.pid);
+                    self.send(identity.pid, Item::Found { parent: identity.parent, name, watch });
+                }
+            }
+            Request::Read(identity, view) => {
+                self.drop_reader(identity.pid);
+                let reader = Reader::new(view);
+                self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
+                self.processes.insert(identity.pid, Followed { identity, reader: Some(reader) });
+            }
+            Request::Unhooked(identity, reason) => {
+                self.drop_reader(identity.pid);
+                self.handle(Request::Found(identity, Watch::Unhooked(reason.into())));
+            }
+            Request::Event(pid, what) => self.send(pid, Item::Event(what)),
+            Request::Stop => {}
+        }
+    }
+
+    /// The process has run another program, or its agent has started a new region.
+    fn drop_reader(&mut self, pid: Pid) {
+        if let Some(Followed { reader: Some(mut old), .. }) = self.processes.remove(&pid) {
+            let mut raw = Vec::new();
+            old.drain(true, &mut raw);
+            self.send_raw(pid, raw);
+        }
+    }
+
+    /// Returns whether there was anything to read.
+    fn read(&mut self, look: bool, count: bool) -> bool {
+        let mut batches = Vec::new();
+        for (pid, process) in &mut self.processes {
+            let Some(reader) = &mut process.reader else { continue };
+            let mut raw = Vec::new();
+            reader.drain(false, &mut raw);
+            if look {
+                reader.view.renew_lease();
+                reader.look_at_stacks(&mut raw);
+            }
+            if count {
+                reader.count(&mut raw);
+            }
+            if !raw.is_empty() {
+                batches.push((*pid, raw));
+            }
+        }
+        let any = !batches.is_empty();
+        for (pid, raw) in batches {
+            self.send_raw(pid, raw);
+        }
+        any
+    }
+
+    fn end(&mut self, pid: Pid, mut ending: Ending) {
+        if let Some(Followed { reader: Some(mut reader), .. }) = self.processes.remove(&pid) {
+            if ending == Ending::Unknown {
+                ending = reader.view.ending();
+            }
+            let mut raw = Vec::new();
+            reader.drain(true, &mut raw);
+            reader.read_unrecorded(ending, &mut raw);
+            reader.count(&mut raw);
+            self.send_raw(pid, raw);
+        }
+        self.send(pid, Item::Event(What::Ended(ending)));
+    }
+}

@@ -1,0 +1,277 @@
+//! Copies records and state out of one region, quickly and without interpreting them.
+
+use super::region::View;
+use crate::event::wire::{CallSlot, DeviceSlot, Placement, Record, Ring, Site, ThreadSlot, kind};
+use crate::event::{Code, Ending};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::fence;
+
+const SNAPSHOT_ATTEMPTS: usize = 200;
+
+pub struct ThreadState {
+    pub tid: u32,
+    pub name: [u64; 2],
+    /// The recorded entries, if they are the whole stack.
+    pub stack: Option<Vec<Placement>>,
+}
+
+/// A copy of a `CallSlot`.
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub value: u64,
+    pub device: u32,
+    pub tid: u32,
+    pub hook: u16,
+    pub site: Site,
+}
+
+pub struct PrimaryState {
+    pub device: u32,
+    pub handle: u64,
+    pub active: bool,
+    pub flags: u32,
+    pub refcount: u64,
+}
+
+impl PrimaryState {
+    pub fn from_record(record: &Record) -> PrimaryState {
+        let [device, handle, active, flags, refcount, ..] = record.args;
+        PrimaryState { device: device as u32, handle, active: active != 0, flags: flags as u32, refcount }
+    }
+
+    fn from_slot(device: u32, slot: &DeviceSlot) -> PrimaryState {
+        PrimaryState {
+            device,
+            handle: slot.primary.load(Relaxed),
+            active: slot.active.load(Relaxed) != 0,
+            flags: slot.flags.load(Relaxed) as u32,
+            refcount: slot.refcount.load(Relaxed),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub threads: Vec<ThreadState>,
+    pub contexts: Vec<Held>,
+    pub references: Vec<Held>,
+    pub resets: Vec<Held>,
+    pub primaries: Vec<PrimaryState>,
+    pub phase: u16,
+}
+
+pub enum Raw {
+    Record(Record),
+    /// The call that a thread was inside when its process crashed.
+    Crashed(Record),
+    Lost {
+        lifecycle: u64,
+        other: u64,
+    },
+    /// New bits of `Header::missed`.
+    Missed(u64),
+    Snapshot(Box<Snapshot>),
+    /// A thread's pushes that have stayed open without being recorded.
+    Open(u32, Vec<Placement>),
+    Counts {
+        calls: u64,
+        pairs: u64,
+    },
+}
+
+/// A thread's open pushes at the last look.
+struct OpenPushes {
+    pushes: Vec<Placement>,
+    pairs: u64,
+    reported: bool,
+}
+
+pub struct Reader {
+    pub view: Arc<View>,
+    next_lifecycle: u64,
+    next_detail: u64,
+    in_gap: bool,
+    open: HashMap<u32, OpenPushes>,
+    counts: (u64, u64),
+    missed: u64,
+}
+
+fn held(slot: &CallSlot) -> Option<Held> {
+    let (device, tid, hook) = (slot.device.load(Relaxed), slot.tid.load(Relaxed), slot.hook.load(Relaxed) as u16);
+    let value = slot.value.load(Relaxed);
+    (value != 0).then_some(Held { value, device, tid, hook, site: Site::unpack(slot.site.load(Relaxed)) })
+}
+
+/// The oldest record that is still whole. The slot after the newest may be half-written.
+fn oldest<const N: usize>(ring: &Ring<N>) -> u64 {
+    ring.head.load(Acquire).saturating_sub(N as u64 - 1)
+}
+
+/// Copies the records numbered below `until`, and returns them with the count that was overwritten.
+fn read_ring<const N: usize>(ring: &Ring<N>, next: &mut u64, until: u64) -> (Vec<Record>, u64) {
+    let first = oldest(ring).max(*next);
+    let mut records = Vec::new();
+    for index in (first..ring.head.load(Acquire)).take(N) {
+        records.push(Record::load(&ring.records[index as usize % N]));
+    }
+    fence(Acquire);
+    let torn = (oldest(ring).saturating_sub(first) as usize).min(records.len());
+    records.drain(..torn);
+    if let Some(later) = records.iter().position(|record| record.sequence >= until) {
+        records.truncate(later);
+    }
+    let lost = first + torn as u64 - *next;
+    *next += lost + records.len() as u64;
+    (records, lost)
+}
+
+impl Reader {
+    pub fn new(view: View) -> Reader {
+        let view = Arc::new(view);
+        Reader {
+            view,
+            next_lifecycle: 0,
+            next_detail: 0,
+            in_gap: false,
+            open: HashMap::new(),
+            counts: (0, 0),
+            missed: 0,
+        }
+    }
+
+    fn threads(&self) -> Vec<(u32, &ThreadSlot)> {
+        let mut threads = Vec::new();
+        for slot in self.view.region().used_threads() {
+            match slot.tid.load(Acquire) {
+                0 => {}
+                tid => threads.push((tid, slot)),
+            }
+        }
+        threads
+    }
+
+    fn copy_tables(&self) -> Snapshot {
+        let region = self.view.region();
+        let mut snapshot = Snapshot {
+            contexts: region.used_contexts().iter().filter_map(held).collect(),
+            references: region.used_references().iter().filter_map(held).collect(),
+            phase: region.header.phase.load(Relaxed) as u16,
+            ..Snapshot::default()
+        };
+        for (tid, slot) in self.threads() {
+            let is_whole = slot.partial.load(Relaxed) == 0;
+            let stack = if is_whole { slot.entries(0..slot.recorded.load(Relaxed)) } else { None };
+            let name = [slot.name[0].load(Relaxed), slot.name[1].load(Relaxed)];
+            snapshot.threads.push(ThreadState { tid, name, stack });
+        }
+        for (device, slot) in (0..).zip(region.used_devices()) {
+            snapshot.primaries.push(PrimaryState::from_slot(device, slot));
+            snapshot.resets.extend(held(&slot.resets));
+        }
+        snapshot
+    }
+
+    /// The tables as they were after a number of records, unless they keep changing.
+    fn snapshot(&self, dead: bool) -> Option<(u64, Snapshot)> {
+        let header = &self.view.region().header;
+        for _ in 0..SNAPSHOT_ATTEMPTS {
+            let edition = header.edition.load(Acquire);
+            if edition % 2 == 1 && !dead {
+                continue;
+            }
+            let (snapshot, sequence) = (self.copy_tables(), header.sequence.load(Relaxed));
+            fence(Acquire);
+            if header.edition.load(Relaxed) == edition {
+                return Some((sequence, snapshot));
+            }
+        }
+        None
+    }
+
+    /// Everything new. `dead` says that the process can write no more.
+    pub fn drain(&mut self, dead: bool, out: &mut Vec<Raw>) {
+        let missed = self.view.region().header.missed.load(Relaxed) & !self.missed;
+        if missed != 0 {
+            self.missed |= missed;
+            out.push(Raw::Missed(missed));
+        }
+        self.drain_records(self.view.region().header.sequence.load(Acquire), out);
+        if self.in_gap
+            && let Some((sequence, snapshot)) = self.snapshot(dead)
+        {
+            self.drain_records(sequence, out);
+            out.push(Raw::Snapshot(Box::new(snapshot)));
+            // If the ring has overtaken the snapshot already, the next read opens a new gap.
+            self.in_gap = oldest(&self.view.region().lifecycle) > self.next_lifecycle;
+            self.open.clear();
+        }
+    }
+
+    fn drain_records(&mut self, until: u64, out: &mut Vec<Raw>) {
+        let region = self.view.region();
+        let (mut records, lifecycle) = read_ring(&region.lifecycle, &mut self.next_lifecycle, until);
+        let (detail, other) = read_ring(&region.detail, &mut self.next_detail, until);
+        self.in_gap |= lifecycle > 0;
+        if lifecycle > 0 || other > 0 {
+            out.push(Raw::Lost { lifecycle, other });
+        }
+        records.extend(detail);
+        records.sort_by_key(|record| record.sequence);
+        for record in records {
+            // A record settles its thread's open pushes: they were recorded before it, or popped.
+            if matches!(record.kind, kind::CALL | kind::UNTIMED_CALL | kind::BEGIN) && !self.open.is_empty() {
+                self.open.remove(&record.tid);
+            }
+            out.push(Raw::Record(record));
+        }
+    }
+
+    /// Reports pushes that have stayed open since the last look, and when they close.
+    pub fn look_at_stacks(&mut self, out: &mut Vec<Raw>) {
+        let mut open = HashMap::new();
+        for (tid, slot) in self.threads() {
+            let (pushes, pairs) = (slot.open_pushes(), slot.pairs.load(Relaxed));
+            let (stayed, reported) = match self.open.get(&tid) {
+                Some(old) => (old.pushes == pushes && (old.reported || old.pairs == pairs), old.reported),
+                None => (false, false),
+            };
+            if stayed != reported {
+                out.push(Raw::Open(tid, if stayed { pushes.clone() } else { Vec::new() }));
+            }
+            if !pushes.is_empty() {
+                open.insert(tid, OpenPushes { pushes, pairs, reported: stayed });
+            }
+        }
+        self.open = open;
+    }
+
+    pub fn count(&mut self, out: &mut Vec<Raw>) {
+        let header = &self.view.region().header;
+        let (mut calls, mut pairs) = (header.calls.load(Relaxed), header.pairs.load(Relaxed));
+        for (_, slot) in self.threads() {
+            calls = calls.wrapping_add(slot.calls.load(Relaxed));
+            pairs = pairs.wrapping_add(slot.pairs.load(Relaxed));
+        }
+        if std::mem::replace(&mut self.counts, (calls, pairs)) != (calls, pairs) {
+            out.push(Raw::Counts { calls, pairs });
+        }
+    }
+
+    /// What a dead process never got to record: its open pushes, and the call in which it crashed.
+    pub fn read_unrecorded(&self, ending: Ending, out: &mut Vec<Raw>) {
+        let crashed = matches!(ending, Ending::Signalled(libc::SIGSEGV | libc::SIGBUS | libc::SIGILL));
+        let time = super::now();
+        for (tid, slot) in self.threads() {
+            for push in slot.open_pushes() {
+                out.push(Raw::Record(Record { time, ..push.as_record(kind::UNTIMED_CALL, tid) }));
+            }
+            if crashed && let Ok(hook) = u16::try_from(slot.inside.load(Relaxed).wrapping_sub(1)) {
+                let args = slot.args.each_ref().map(|arg| arg.load(Relaxed));
+                let call = Record::new(kind::UNTIMED_CALL, &args);
+                out.push(Raw::Crashed(Record { tid, time, hook, result: Code::NEVER_RETURNED.0, ..call }));
+            }
+        }
+    }
+}

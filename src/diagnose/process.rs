@@ -1,0 +1,108 @@
+//! One process's detectors, and the rule that one cause is one finding.
+
+use super::failures::Failures;
+use super::finding::{add_or_absorb, add_or_repeat};
+use super::{Detector, Finding, KINDS, Level, Moment};
+use crate::event::{Ending, Tid};
+use crate::world::{Process, rules};
+
+pub struct ProcessDiagnosis {
+    /// In the order of `KINDS`.
+    detectors: Vec<Box<dyn Detector>>,
+    failures: Failures,
+}
+
+impl Default for ProcessDiagnosis {
+    fn default() -> ProcessDiagnosis {
+        ProcessDiagnosis {
+            detectors: KINDS.iter().map(|kind| (kind.detector)()).collect(),
+            failures: Failures::default(),
+        }
+    }
+}
+
+fn rank(finding: &Finding) -> usize {
+    KINDS.iter().position(|kind| *kind == finding.kind).unwrap_or(0)
+}
+
+/// Whether lost events could change the story.
+fn spans_gap(finding: &Finding, process: &Process) -> bool {
+    // Who put what on a stack may lie anywhere before, and what would undo a hazard anywhere after.
+    let first = if process.gaps.lifecycle > 0 { None } else { finding.calls().map(|(_, mark)| mark.index).min() };
+    let last = if finding.failed.is_some() { finding.until() } else { u64::MAX };
+    process.gaps.may_lie_in(first.unwrap_or(0)..last)
+}
+
+impl ProcessDiagnosis {
+    pub fn call(&mut self, moment: &Moment<'_>) {
+        let Moment { process, op, mark } = *moment;
+        if process.gaps.is_open() {
+            return;
+        }
+        let reason = if mark.result.is_ok() { None } else { rules::explain(process, mark.tid, op, mark.result) };
+        if mark.took_effect(op) && reason.is_none() {
+            self.failures.succeeded(moment);
+            for detector in &mut self.detectors {
+                detector.observe(moment);
+            }
+            return;
+        }
+        if let Some(mut finding) = self.detectors.iter().find_map(|detector| detector.blame(moment, reason.as_ref())) {
+            finding.failed = Some(mark.clone());
+            if !mark.origin.frames.is_empty() {
+                finding = finding.hurting([mark.owner().clone()]);
+            }
+            self.failures.failed(moment, reason.as_ref(), finding);
+        }
+    }
+
+    pub fn thread_ends(&mut self, process: &Process, tid: Tid) {
+        if !process.gaps.is_open() {
+            for detector in &mut self.detectors {
+                detector.thread_ends(process, tid);
+            }
+        }
+    }
+
+    pub fn findings(&self, process: &Process, concluded: bool) -> Vec<Finding> {
+        // A process that was killed had no chance to tidy up, so untidiness says nothing.
+        let concluded = concluded && !matches!(process.ending, Some(Ending::Signalled(_))) && !process.gaps.is_open();
+        let mut all = Vec::new();
+        for detector in &self.detectors {
+            all.extend(detector.standing(process, concluded));
+        }
+        all.extend(self.failures.findings(process));
+
+        all.sort_by_key(|finding| (finding.precursor, rank(finding)));
+
+        let mut joined = Vec::new();
+        for mut finding in all {
+            self.detectors[rank(&finding)].revise(&mut finding, process);
+            let explained = |other: &Finding| {
+                other.level > Level::Note && other.contexts.iter().any(|id| finding.contexts.contains(id))
+            };
+            if !(finding.precursor && joined.iter().any(explained)) {
+                add_or_absorb(&mut joined, finding);
+            }
+        }
+        let mut findings = Vec::new();
+        for mut finding in joined {
+            finding.pids = vec![process.pid];
+            // The culprit's own later failures do not make it a victim beside the real ones.
+            if finding.victims.len() > 1
+                && let Some(cause) = &finding.cause
+            {
+                finding.victims.retain(|victim| victim != cause.owner());
+            }
+            if spans_gap(&finding, process) {
+                let lost = "the calls that were recorded, but events were lost among them";
+                finding.inferred = Some(match finding.inferred {
+                    Some(other) => format!("{other}, and {lost}"),
+                    None => lost.to_owned(),
+                });
+            }
+            add_or_repeat(&mut findings, finding);
+        }
+        findings
+    }
+}

@@ -1,0 +1,174 @@
+//! What ctxtop knows about each driver call. Standard library only: the agent compiles it too.
+//!
+//! A call with no row is counted, and recorded when it fails.
+#![allow(dead_code, reason = "the agent, the decoder and the lab each use a part")]
+
+mod resource;
+mod table;
+
+pub use resource::{ResourceKind, Role};
+#[allow(unused_imports, reason = "only the agent uses it")]
+pub use table::RUNTIME_WITHOUT_STATUS;
+pub use table::{DRIVER, RUNTIME};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(standalone), derive(serde::Serialize, serde::Deserialize))]
+pub enum Work {
+    Launch,
+    /// A copy or a fill.
+    Copy,
+    Sync,
+    /// Recording an event in a stream.
+    Record,
+    /// A question to which an error is a normal answer.
+    Ask,
+    Other,
+}
+
+/// What a call does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Init,
+    Retain,
+    Release { legacy: bool },
+    Reset { legacy: bool },
+    SetFlags,
+    Create,
+    Destroy,
+    Attach,
+    Detach,
+    GreenCreate,
+    GreenAlias,
+    GreenDestroy,
+    Push,
+    Pop,
+    Set,
+    Make(ResourceKind),
+    Free(Role),
+    Use(Work),
+}
+
+impl Class {
+    /// Whether the call can kill a context.
+    pub fn is_lethal(self) -> bool {
+        matches!(self, Self::Release { .. } | Self::Reset { .. } | Self::Destroy | Self::Detach | Self::GreenDestroy)
+    }
+}
+
+/// What one argument means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arg {
+    /// An integer or a pointer that tells us nothing.
+    Ignored,
+    /// A float or a large structure, which is not passed as one integer.
+    NotInteger,
+    Takes(Role),
+    Green,
+    /// The graph that a launch runs.
+    Graph,
+    Device,
+    Flags,
+    /// Points to where the new handle goes.
+    Made,
+    Bytes,
+    /// Points to where the size of a padded row goes.
+    Pitch,
+    RowBytes,
+    Rows,
+    /// Points to a structure with handles in it.
+    Holds(&'static Structure),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Structure {
+    pub name: &'static str,
+    pub fields: &'static [Field],
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Field {
+    pub name: &'static str,
+    pub offset: u64,
+    pub role: Role,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The exported names that share this layout, separated by spaces.
+    pub names: &'static str,
+    pub class: Class,
+    pub args: &'static [Arg],
+    /// Whether a script's action of this class calls it, by its first name.
+    pub scripted: bool,
+}
+
+/// What a call with no row is taken for.
+pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false };
+
+/// The name without the suffix of a call's twin for per-thread default streams.
+pub fn plain_name(name: &str) -> &str {
+    name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name)
+}
+
+/// The row of an exported function of the driver or the runtime.
+pub fn find(name: &str) -> Option<&'static Row> {
+    let name = plain_name(name);
+    DRIVER.iter().chain(RUNTIME).find(|row| row.has_name(name))
+}
+
+/// The driver function that scripts call for this class.
+pub fn scripted_name(class: Class) -> Option<&'static str> {
+    let row = DRIVER.iter().find(|row| row.scripted && row.class == class)?;
+    row.names.split(' ').next()
+}
+
+impl Row {
+    fn has_name(&self, name: &str) -> bool {
+        // The first test only saves time: the agent looks up every export as the program starts.
+        self.names.len() >= name.len() && self.names.split(' ').any(|own| own == name)
+    }
+
+    /// Where an argument is, among the call's own or the fields that a record holds after them.
+    pub fn position(&self, wanted: Arg) -> Option<usize> {
+        let own = self.args.iter().position(|arg| *arg == wanted);
+        let Arg::Takes(role) = wanted else { return own };
+        let field = self.fields().iter().position(|field| field.role == role);
+        own.or(field.map(|at| self.args.len() + at))
+    }
+
+    /// The argument that points to a structure with handles.
+    pub fn structure(&self) -> Option<(usize, &'static Structure)> {
+        for (at, arg) in self.args.iter().enumerate() {
+            if let Arg::Holds(structure) = arg {
+                return Some((at, structure));
+            }
+        }
+        None
+    }
+
+    pub fn fields(&self) -> &'static [Field] {
+        match self.structure() {
+            Some((_, structure)) => structure.fields,
+            None => &[],
+        }
+    }
+
+    /// Each handle that the call takes, with its position.
+    pub fn handles(&self) -> Vec<(usize, Role)> {
+        let mut handles = Vec::new();
+        for (at, arg) in self.args.iter().enumerate() {
+            if let Arg::Takes(role) = arg {
+                handles.push((at, *role));
+            }
+        }
+        for (at, field) in self.fields().iter().enumerate() {
+            handles.push((self.args.len() + at, field.role));
+        }
+        handles
+    }
+
+    /// How many arguments it has, if they are known and all are passed as integers.
+    pub fn integer_args(&self) -> Option<usize> {
+        if self.names.is_empty() || self.args.contains(&Arg::NotInteger) { None } else { Some(self.args.len()) }
+    }
+}

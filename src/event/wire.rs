@@ -1,0 +1,383 @@
+//! The memory that the agent shares with its readers. Standard library only: the agent compiles it too.
+//!
+//! The agent never waits for a reader. It overwrites its two rings, and readers, of which there may
+//! be any number, notice what they missed. The tables hold the present state for such a reader.
+#![allow(dead_code, reason = "the agent uses one half and the reader the other")]
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
+/// Raise it with any change to this module. Agent and reader must agree exactly.
+pub const VERSION: u64 = 2;
+pub const REGION_NAME: &str = "ctxtop-region";
+pub const AGENT_PREFIX: &str = "ctxtop-agent";
+pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+/// The injection library that the agent displaced, and loads in turn.
+pub const CHAIN_VARIABLE: &str = "CTXTOP_CHAIN";
+/// If the agent's folder starts with this, a ctxtop listens at the abstract socket of that name.
+pub const FOLDER_PREFIX: &str = "ctxtop-run-";
+
+/// The runtime's private table of driver functions, and its entry for a primary's handle.
+pub static PRIMARY_TABLE: [u8; 16] = 0x6bd5fb6c_5bf4e74a_8987d939_12fd9df9_u128.to_be_bytes();
+pub const PRIMARY_TABLE_ENTRY: usize = 2;
+
+pub const MAX_HOOKS: usize = 2048;
+pub const MAX_DEVICES: usize = 64;
+pub const MIRRORED_DEPTH: usize = 16;
+pub const ARGS: usize = 11;
+const RECORD_WORDS: usize = 6 + ARGS;
+pub const UNKNOWN: u64 = u64::MAX;
+pub const ARGUMENT_SEPARATOR: u8 = 0x1f;
+/// Streams 0, 1 and 2 are the default streams.
+pub const LAST_DEFAULT_STREAM: u64 = 2;
+
+pub const DEINITIALIZED: u32 = 4;
+pub const NOT_READY: u32 = 600;
+/// The device faults, after which every call in the process fails, most common first.
+pub const STICKY: [u32; 15] = [700, 710, 719, 716, 715, 702, 714, 717, 718, 721, 214, 220, 226, 810, 911];
+
+pub fn is_sticky(result: u32) -> bool {
+    STICKY.contains(&result)
+}
+
+/// The byte that an agent sends to a waiting ctxtop: with its region, or to say why it has none.
+pub mod message {
+    pub const REGION: u8 = 0;
+    pub const FILE_SIZE_LIMIT: u8 = 1;
+    pub const NO_FILE: u8 = 2;
+    pub const NO_MEMORY: u8 = 3;
+}
+
+/// Bits of `Header::missed`.
+pub mod missed {
+    /// The agent could get no more memory.
+    pub const MEMORY: u64 = 1;
+    /// It could keep no state for a thread.
+    pub const THREADS: u64 = 2;
+    /// The tables of frames are full.
+    pub const SITES: u64 = 4;
+}
+
+/// Values of `Header::state`.
+pub mod state {
+    pub const HOOKED: u64 = 1;
+    pub const UNKNOWN_STUBS: u64 = 2;
+    /// Attached before CUDA started.
+    pub const WAITING: u64 = 3;
+    /// Nobody renewed the lease, so the hooks only forward now.
+    pub const ASLEEP: u64 = 4;
+}
+
+/// Values of `Record::kind`, with their arguments.
+pub mod kind {
+    /// The call's own, then the handles in its structure. What it made replaces the pointer that received it.
+    pub const CALL: u16 = 1;
+    /// A call that may kill something, before it is made.
+    pub const BEGIN: u16 = 2;
+    /// The sequence number of its `BEGIN`.
+    pub const END: u16 = 3;
+    /// A launch, with the site of an earlier launch of that kernel.
+    pub const RECALLED: u16 = 4;
+    /// The driver's current context.
+    pub const TOP: u16 = 5;
+    /// A count, then that many handles, bottom first.
+    pub const STACK: u16 = 6;
+    /// Device, handle, active, flags, refcount.
+    pub const PRIMARY: u16 = 7;
+    /// Handle, device.
+    pub const CONTEXT: u16 = 8;
+    /// Sixteen bytes of name.
+    pub const THREAD_START: u16 = 9;
+    pub const THREAD_END: u16 = 10;
+    pub const EXIT_BEGAN: u16 = 11;
+    pub const SHUT_DOWN: u16 = 12;
+    pub const SYNCED: u16 = 13;
+    /// The forking thread. It is the first record of a forked child.
+    pub const FORK: u16 = 14;
+    /// The table of devices is filled in.
+    pub const DEVICES: u16 = 15;
+    /// As exit begins, a push that is open and unrecorded: its context, and its place among those.
+    pub const OPEN: u16 = 16;
+    /// Like `CALL`, but it was made at some time before it was recorded.
+    pub const UNTIMED_CALL: u16 = 17;
+    /// A thread had more launches since its last good sync than were `RECALLED`.
+    pub const MORE_LAUNCHES: u16 = 18;
+}
+
+#[repr(C)]
+pub struct Region {
+    pub header: Header,
+    pub devices: [DeviceSlot; MAX_DEVICES],
+    /// Each hook's name, as a place in `text`.
+    pub hooks: [AtomicU32; MAX_HOOKS],
+    pub threads: [ThreadSlot; 2048],
+    pub contexts: [CallSlot; 1024],
+    pub references: [CallSlot; 2048],
+    /// Call stacks, as a tree of frames. Node 0 is no frame.
+    pub nodes: [Node; 1 << 17],
+    /// Strings that end in NUL. The one at 0 is empty.
+    pub text: [AtomicU8; 1 << 20],
+    /// Contexts, stacks, references and failures, which a flood of other events cannot push out.
+    pub lifecycle: Ring<{ 1 << 14 }>,
+    pub detail: Ring<{ 1 << 15 }>,
+}
+
+fn used<'a, T>(table: &'a [T], count: &AtomicU64) -> &'a [T] {
+    &table[..table.len().min(count.load(Relaxed) as usize)]
+}
+
+/// The start of each table, as far as it has ever been used.
+impl Region {
+    pub fn used_devices(&self) -> &[DeviceSlot] {
+        used(&self.devices, &self.header.devices)
+    }
+
+    pub fn used_threads(&self) -> &[ThreadSlot] {
+        used(&self.threads, &self.header.threads)
+    }
+
+    pub fn used_contexts(&self) -> &[CallSlot] {
+        used(&self.contexts, &self.header.contexts)
+    }
+
+    pub fn used_references(&self) -> &[CallSlot] {
+        used(&self.references, &self.header.references)
+    }
+}
+
+#[repr(C, align(64))]
+pub struct Header {
+    pub magic: AtomicU64,
+    pub version: AtomicU64,
+    pub state: AtomicU64,
+    /// In the process's own PID namespace.
+    pub pid: AtomicU64,
+    pub parent: AtomicU64,
+    /// 1 if what came before is unknown.
+    pub attached: AtomicU64,
+    /// For an attached agent: the monotonic time in nanoseconds until which somebody is reading.
+    pub lease: AtomicU64,
+    /// The address of the agent's entry for a new attach.
+    pub entry: AtomicU64,
+    pub exports: AtomicU64,
+    pub slots: AtomicU64,
+    /// Places in `text`: the program's file, and its arguments, each with `ARGUMENT_SEPARATOR` after it.
+    pub executable: AtomicU64,
+    pub arguments: AtomicU64,
+    /// 1 if Python frames can be read.
+    pub python: AtomicU64,
+    /// 1 if greenlets are loaded, whose Python stacks do not start at the main module.
+    pub greenlets: AtomicU64,
+    /// One more than the status given to `exit`.
+    pub exit_status: AtomicU64,
+    /// The latest of `kind::EXIT_BEGAN` and `kind::SHUT_DOWN`.
+    pub phase: AtomicU64,
+    /// What the agent could not record.
+    pub missed: AtomicU64,
+    /// Odd while records or tables are being written.
+    pub edition: AtomicU64,
+    /// The number of records so far, in both rings.
+    pub sequence: AtomicU64,
+    pub devices: AtomicU64,
+    pub threads: AtomicU64,
+    pub contexts: AtomicU64,
+    pub references: AtomicU64,
+    /// The counts of threads that have ended.
+    pub calls: AtomicU64,
+    pub pairs: AtomicU64,
+}
+
+#[repr(C)]
+pub struct DeviceSlot {
+    pub name: AtomicU64,
+    pub uuid: [AtomicU64; 2],
+    pub bytes: AtomicU64,
+    pub primary: AtomicU64,
+    pub active: AtomicU64,
+    pub flags: AtomicU64,
+    pub refcount: AtomicU64,
+    /// How many resets have succeeded, with the latest.
+    pub resets: CallSlot,
+}
+
+#[repr(C, align(64))]
+pub struct ThreadSlot {
+    /// 0 if the slot is free.
+    pub tid: AtomicU32,
+    /// One more than the hook that the thread is inside.
+    pub inside: AtomicU32,
+    pub calls: AtomicU64,
+    /// Push and pop pairs that were not recorded.
+    pub pairs: AtomicU64,
+    pub depth: AtomicU32,
+    /// How many of the entries have been recorded. Those above are open pushes.
+    pub recorded: AtomicU32,
+    pub name: [AtomicU64; 2],
+    /// 1 if there may be entries beneath these.
+    pub partial: AtomicU64,
+    pub stack: [StackSlot; MIRRORED_DEPTH],
+    pub launches: [LaunchSlot; 8],
+    /// Once a context has died: the arguments of the call that the thread is inside, in case it crashes.
+    pub args: [AtomicU64; ARGS],
+}
+
+impl ThreadSlot {
+    /// None if they reach past what is mirrored.
+    pub fn entries(&self, range: std::ops::Range<u32>) -> Option<Vec<Placement>> {
+        Some(self.stack.get(range.start as usize..range.end as usize)?.iter().map(StackSlot::load).collect())
+    }
+
+    pub fn open_pushes(&self) -> Vec<Placement> {
+        self.entries(self.recorded.load(Acquire)..self.depth.load(Acquire)).unwrap_or_default()
+    }
+}
+
+/// A context on a stack, with the call that put it there.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Placement {
+    pub context: u64,
+    pub site: Site,
+    pub hook: u16,
+}
+
+impl Placement {
+    /// The record of its push.
+    pub fn as_record(&self, kind: u16, tid: u32) -> Record {
+        Record { tid, hook: self.hook, site: self.site, ..Record::new(kind, &[self.context]) }
+    }
+}
+
+#[repr(C)]
+pub struct StackSlot {
+    context: AtomicU64,
+    site: AtomicU64,
+    hook: AtomicU64,
+}
+
+impl StackSlot {
+    #[inline(always)]
+    pub fn store(&self, placement: Placement) {
+        self.context.store(placement.context, Relaxed);
+        self.site.store(placement.site.pack(), Relaxed);
+        self.hook.store(placement.hook.into(), Relaxed);
+    }
+
+    fn load(&self) -> Placement {
+        let (context, site) = (self.context.load(Relaxed), Site::unpack(self.site.load(Relaxed)));
+        Placement { context, site, hook: self.hook.load(Relaxed) as u16 }
+    }
+}
+
+#[repr(C)]
+pub struct LaunchSlot {
+    pub site: AtomicU64,
+    pub stream: AtomicU64,
+    pub context: AtomicU64,
+    /// How many syncs had begun before it.
+    pub tick: AtomicU64,
+    pub tid: AtomicU32,
+    /// One more than the hook, or 0 once its stream has been synchronised.
+    pub hook: AtomicU32,
+}
+
+/// A value with the call that it comes from: a live context's handle, or a count of references or resets.
+#[repr(C)]
+pub struct CallSlot {
+    /// 0 if the slot is free.
+    pub value: AtomicU64,
+    pub site: AtomicU64,
+    pub device: AtomicU32,
+    pub hook: AtomicU32,
+    pub tid: AtomicU32,
+}
+
+#[repr(C)]
+pub struct Node {
+    pub caller: AtomicU32,
+    /// A place in `text`: the shared object, or the Python file.
+    pub file: AtomicU32,
+    pub function: AtomicU32,
+    /// The return address within the object, or the line.
+    pub position: AtomicU32,
+}
+
+#[repr(C, align(64))]
+pub struct Ring<const N: usize> {
+    /// How many records have been completed. The next one may be half-written.
+    pub head: AtomicU64,
+    pub records: [[AtomicU64; RECORD_WORDS]; N],
+}
+
+/// A call stack: the innermost native node, and the innermost Python node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub native: u32,
+    pub python: u32,
+}
+
+impl Site {
+    pub fn pack(self) -> u64 {
+        u64::from(self.native) | u64::from(self.python) << 32
+    }
+
+    pub fn unpack(word: u64) -> Site {
+        Site { native: word as u32, python: (word >> 32) as u32 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record {
+    pub sequence: u64,
+    /// Monotonic nanoseconds. For a `CALL`, when it returned.
+    pub time: u64,
+    /// When a `CALL` began, or 0 if that is not known.
+    pub began: u64,
+    pub tid: u32,
+    pub kind: u16,
+    pub hook: u16,
+    pub result: u32,
+    pub site: Site,
+    pub args: [u64; ARGS],
+}
+
+impl Record {
+    pub fn new(kind: u16, values: &[u64]) -> Record {
+        let mut record = Record { kind, ..Record::default() };
+        record.args[..values.len()].copy_from_slice(values);
+        record
+    }
+
+    pub fn store(&self, words: &[AtomicU64; RECORD_WORDS]) {
+        let who = u64::from(self.tid) | u64::from(self.kind) << 32 | u64::from(self.hook) << 48;
+        let head = [self.sequence, self.time, self.began, who, self.result.into(), self.site.pack()];
+        for (word, value) in words.iter().zip(head.into_iter().chain(self.args)) {
+            word.store(value, Relaxed);
+        }
+    }
+
+    pub fn load(words: &[AtomicU64; RECORD_WORDS]) -> Record {
+        let [sequence, time, began, who, result, site, args @ ..] = words.each_ref().map(|word| word.load(Relaxed));
+        let (tid, kind, hook) = (who as u32, (who >> 32) as u16, (who >> 48) as u16);
+        Record { sequence, time, began, tid, kind, hook, result: result as u32, site: Site::unpack(site), args }
+    }
+}
+
+/// What an attach tells the agent about this driver build, packed into one word.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hints {
+    pub refcount_offset: Option<u32>,
+    pub handle_lookup: bool,
+}
+
+impl Hints {
+    pub fn pack(self) -> u64 {
+        u64::from(self.refcount_offset.unwrap_or(0)) << 2
+            | u64::from(self.refcount_offset.is_some()) << 1
+            | u64::from(self.handle_lookup)
+    }
+
+    pub fn unpack(word: u64) -> Hints {
+        Hints { refcount_offset: (word & 2 != 0).then_some((word >> 2) as u32), handle_lookup: word & 1 == 1 }
+    }
+}

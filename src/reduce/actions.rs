@@ -1,0 +1,166 @@
+//! The script's action for a real call, and the script's names for what calls make.
+
+use crate::event::calls::Class;
+use crate::event::{Code, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Tid, Work};
+use crate::script::{Action, ContextName, Policy};
+use crate::world::{ContextId, ContextKind, Mark, Process};
+use std::collections::HashMap;
+
+/// Of like calls, by one owner on one thread in one context, only the first few are kept.
+const ALIKE: u32 = 2;
+const LARGEST_BUFFER: u64 = 64 << 20;
+const SCHEDULING: u32 = 0b111;
+
+pub struct Actions {
+    /// The process of the finding.
+    pid: Pid,
+    /// Whether its error is a device fault.
+    is_device_fault: bool,
+    primaries: HashMap<Handle, Ordinal>,
+    /// By the index of the event that made each.
+    resources: HashMap<u64, Name>,
+    contexts: HashMap<ContextId, Name>,
+    counters: HashMap<&'static str, u32>,
+    alike: HashMap<(Name, Tid, Option<ContextId>, Option<Class>), u32>,
+    /// Stand-ins for what each owner had in a context before an attach.
+    pub older: HashMap<Name, Name>,
+}
+
+impl Actions {
+    pub fn new(pid: Pid, is_device_fault: bool, primaries: HashMap<Handle, Ordinal>) -> Actions {
+        Actions {
+            pid,
+            is_device_fault,
+            primaries,
+            resources: HashMap::new(),
+            contexts: HashMap::new(),
+            counters: HashMap::new(),
+            alike: HashMap::new(),
+            older: HashMap::new(),
+        }
+    }
+
+    pub fn fresh_name(&mut self, prefix: &'static str) -> Name {
+        let count = self.counters.entry(prefix).or_default();
+        *count += 1;
+        format!("{prefix}{count}").into()
+    }
+
+    pub fn context(&self, process: &Process, handle: Handle) -> Option<ContextName> {
+        Some(match process.context_at(handle) {
+            _ if handle.is_null() => ContextName::None,
+            Some(context) if context.kind == ContextKind::Created => {
+                ContextName::Created(self.contexts.get(&context.id)?.clone())
+            }
+            Some(context) => ContextName::Primary(context.device?),
+            None => ContextName::Primary(*self.primaries.get(&handle)?),
+        })
+    }
+
+    fn is_among_first(&mut self, process: &Process, op: &Op, mark: &Mark) -> bool {
+        let context = process.workplace(mark.tid).map(|context| context.id);
+        let count = self.alike.entry((mark.owner().clone(), mark.tid, context, op.class())).or_default();
+        *count = count.saturating_add(1);
+        *count <= ALIKE
+    }
+
+    fn name_of(&self, process: &Process, role: Role, handle: Handle) -> Option<Name> {
+        let resource = process.resources.find(role, handle)?;
+        let module = process.resources.find(Role::Module, resource.within);
+        self.resources.get(&module.unwrap_or(resource).made.index).cloned()
+    }
+
+    /// None for a call that scripts lack, or that need not be shown. One that `matters` always needs to be.
+    pub fn action(&mut self, process: &Process, op: &Op, mark: &Mark, matters: bool) -> Option<Action> {
+        Some(match *op {
+            // After shutdown, what a call was given makes no difference.
+            Op::Free { .. } | Op::Use { .. } if mark.result == Code::DEINITIALIZED => Action::Sync,
+            Op::Init => Action::Init,
+            Op::Fork { child } if child == self.pid => Action::Fork("child".into()),
+            Op::Retain { device, .. } | Op::GreenCreate { device, .. } => Action::Acquire { device },
+            Op::Release { device, legacy } => Action::Release { device, legacy },
+            Op::GreenDestroy { green } => Action::Release { device: process.context_at(green)?.device?, legacy: false },
+            Op::Reset { device, legacy } => Action::Reset { device, legacy },
+            Op::Flags { device, flags } => Action::Flags {
+                device: process.flags_target(mark.tid, device)?,
+                policy: Policy::ALL.into_iter().find(|policy| *policy as u32 == flags & SCHEDULING)?,
+            },
+            Op::Create { device, .. } => {
+                let name = self.fresh_name("ctx");
+                self.contexts.insert(process.next_context(), name.clone());
+                Action::Create { name, device }
+            }
+            Op::Destroy { context } => Action::Destroy(self.context(process, context)?),
+            Op::Detach { context } if process.context_at(context)?.attached == 0 => {
+                match self.context(process, context)? {
+                    created @ ContextName::Created(_) => Action::Destroy(created),
+                    _ => return None,
+                }
+            }
+            Op::Push { context } => Action::Push(self.context(process, context)?),
+            Op::Set { context } => Action::Set(self.context(process, context)?),
+            Op::Pop => Action::Pop,
+            Op::Make { kind, bytes, within, .. }
+                if kind.dies_with_context()
+                    && within.is_null()
+                    && (self.is_among_first(process, op, mark) || matters) =>
+            {
+                self.make(kind, bytes, mark)
+            }
+            Op::Free { role, handle } => self.free(process, role, handle)?,
+            Op::Use { work: Work::Launch, .. } if self.is_device_fault && matters => Action::Fault,
+            Op::Use { work, ref args } if matters || work != Work::Ask && self.is_among_first(process, op, mark) => {
+                self.work(process, args, mark)
+            }
+            _ => return None,
+        })
+    }
+
+    fn make(&mut self, kind: ResourceKind, bytes: u64, mark: &Mark) -> Action {
+        let name = self.fresh_name(match kind.role() {
+            Role::Memory => "buffer",
+            Role::Stream => "stream",
+            _ => "module",
+        });
+        self.resources.insert(mark.index, name.clone());
+        match kind.role() {
+            Role::Memory => Action::Alloc { name, bytes: bytes.clamp(1, LARGEST_BUFFER) },
+            Role::Stream => Action::Stream(name),
+            // An event, like a kernel, works only in its own context, so a module stands for it.
+            _ => Action::Load(name),
+        }
+    }
+
+    fn free(&self, process: &Process, role: Role, handle: Handle) -> Option<Action> {
+        let name = self.name_of(process, role, handle)?;
+        match role {
+            Role::Memory => Some(Action::Free(name)),
+            Role::Stream => {
+                process.is_live(process.resources.find(role, handle)?).then_some(Action::DestroyStream(name))
+            }
+            _ => Some(Action::Unload(name)),
+        }
+    }
+
+    fn work(&self, process: &Process, args: &[(Role, Handle)], mark: &Mark) -> Action {
+        let (mut module, mut stream, mut dead_buffer, mut buffer) = (None, None, None, None);
+        for &(role, handle) in args {
+            let Some(name) = self.name_of(process, role, handle) else { continue };
+            let is_live = process.resources.find(role, handle).is_some_and(|resource| process.is_live(resource));
+            let first = match role {
+                Role::Function | Role::Event => &mut module,
+                Role::Stream if is_live => &mut stream,
+                Role::Memory if is_live => &mut buffer,
+                Role::Memory => &mut dead_buffer,
+                _ => continue,
+            };
+            first.get_or_insert(name);
+        }
+        let older = if mark.result.is_ok() { None } else { self.older.get(mark.owner()).cloned() };
+        match (module, dead_buffer.or(buffer).or(older)) {
+            (Some(module), _) => Action::Launch { module, stream },
+            (None, Some(buffer)) => Action::Touch(buffer),
+            (None, None) => Action::Sync,
+        }
+    }
+}

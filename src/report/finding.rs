@@ -1,0 +1,71 @@
+//! A finding in words. The report and the screen show the same ones.
+
+use crate::diagnose::{CallRole, Finding};
+use crate::script::lessons;
+use crate::text;
+use crate::world::Mark;
+
+pub fn finding_heading(finding: &Finding) -> String {
+    let shown = finding.pids.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let pids = match finding.pids.len() {
+        1 => format!("pid {shown}"),
+        count @ 5.. => format!("{count} processes (pids {shown}, ...)"),
+        _ => format!("pids {shown}"),
+    };
+    let mut heading = format!("{}  {}  {pids}", finding.level.word(), finding.kind.name);
+    if let Some(device) = finding.device {
+        heading += &format!(", GPU {device}");
+    }
+    let (times, capped) = finding.times();
+    if times > finding.pids.len() {
+        heading += &format!(", {times}{} times", if capped { " or more" } else { "" });
+    }
+    heading
+}
+
+fn site_rows(mark: &Mark) -> Vec<String> {
+    let mut rows = Vec::new();
+    for frame in mark.origin.telling_frames() {
+        let place = if rows.is_empty() { frame.place() } else { format!("from {}", frame.place()) };
+        let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
+        rows.push(format!("{place}  {}", text::shorten(what, 88usize.saturating_sub(place.len()).max(20))));
+    }
+    match rows.first_mut() {
+        Some(first) if mark.origin.caller.inferred => *first += "  (inferred from an earlier launch of this kernel)",
+        Some(_) => {}
+        None => rows.push("no call stack was recorded".to_owned()),
+    }
+    rows
+}
+
+/// A finding's body as labelled rows. A row with no label continues the one above.
+pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::new();
+    for (role, mark) in finding.calls() {
+        let is_cause = matches!(&finding.cause, Some(cause) if (cause.index, cause.pid) == (mark.index, mark.pid));
+        if role == CallRole::Made && is_cause {
+            continue;
+        }
+        let mut row = format!("{}  {}", mark.owner(), mark.origin.call);
+        if role == CallRole::Failed {
+            let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
+            row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
+        }
+        rows.push((role.word(), row));
+        if role != CallRole::Failed || !is_cause {
+            for row in site_rows(mark) {
+                rows.push(("", row));
+            }
+        }
+    }
+    let mut fix = finding.fix.advice.to_owned();
+    if let Some(lesson) = lessons::find(finding.kind.name) {
+        fix += &format!(" Try it: ctxtop play {}", lesson.name);
+    }
+    let basis = match &finding.inferred {
+        Some(from) => format!("inferred: {from}"),
+        None => "seen: these calls were all recorded".to_owned(),
+    };
+    rows.extend([("fix", fix), ("basis", basis)]);
+    rows
+}

@@ -1,0 +1,166 @@
+use super::reader::{Completeness, Summary};
+use super::v2::tag;
+use super::*;
+use crate::event::{Author, Code, Event, Handle, Holder, Missed, Op, Pid, ResourceKind, Seen, Span, Tid, Watch, What};
+use proptest::prelude::*;
+
+fn written(events: &[Event]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes).unwrap();
+    for (at, event) in events.iter().enumerate() {
+        writer.push(event).unwrap();
+        if at % 20 == 19 {
+            writer.flush().unwrap();
+        }
+    }
+    writer.finish().unwrap();
+    bytes
+}
+
+fn sample() -> (Vec<Event>, Vec<u8>) {
+    let holder = Holder::Runtime("libtorch.so".into());
+    let caller = Caller { owner: "torch".into(), holder, author: Author::Package, inferred: false, depth: 0 };
+    let origin = Arc::new(Origin { call: "cuCtxSetCurrent".into(), caller, frames: vec![Arc::default()] });
+    let mut events = Vec::new();
+    for n in 0..60 {
+        let what = What::Call { op: Op::Set { context: Handle(n) }, result: Code::SUCCESS };
+        let span = Span { began: (n * 7).checked_sub(3), ended: Some(n * 9) };
+        events.push(Event { origin: Some(origin.clone()), span, ..Event::new(Pid(1), Tid(2), n * 7, what) });
+    }
+    let bytes = written(&events);
+    (events, bytes)
+}
+
+fn read_all(bytes: &[u8]) -> anyhow::Result<(Vec<Event>, Summary)> {
+    let mut events = Vec::new();
+    let summary = read(bytes, |event| events.push(event))?;
+    Ok((events, summary))
+}
+
+/// A whole trace of one block.
+fn file_of(version: u32, block: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    writer::write_header(&mut bytes, version).unwrap();
+    writer::write_block(&mut bytes, block).unwrap();
+    [bytes, vec![0; 8]].concat()
+}
+
+fn assert_reads_back(events: &[Event]) {
+    let (read, summary) = read_all(&written(events)).unwrap();
+    assert!(read == events && summary.warnings().is_empty());
+}
+
+#[test]
+fn a_trace_reads_back_whole() {
+    assert_reads_back(&sample().0);
+}
+
+#[test]
+fn what_real_traces_never_hold_reads_back_too() {
+    let context = Handle(7);
+    let mut all = vec![
+        What::Returned,
+        What::Lost { lifecycle: 1, other: 2 },
+        What::SnapshotBegan,
+        What::SnapshotEnded,
+        What::Label { handle: context, name: "mine".into() },
+        What::NoGpus("why".into()),
+        What::Process { parent: None, name: "a".into(), watch: Watch::Unhooked("why".into()) },
+        What::Process { parent: Some(Pid(3)), name: "a".into(), watch: Watch::Modelled },
+        What::Seen(Seen::Entry { context, pushed: true }),
+        What::Seen(Seen::References { device: 1, count: -2 }),
+        What::Seen(Seen::Context { device: Some(1), context }),
+        What::Seen(Seen::Synced),
+        What::Seen(Seen::MoreLaunches),
+        What::Seen(Seen::Resets { device: 1, count: 2 }),
+        What::Missed(Missed::Sites),
+        What::Seen(Seen::Unknown),
+    ];
+    for &kind in ResourceKind::ALL {
+        all.push(What::Call { op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8) }, result: Code(2) });
+    }
+    assert_reads_back(&all.into_iter().map(|what| Event::about(Pid(1), 5, what)).collect::<Vec<_>>());
+}
+
+#[test]
+fn every_stored_trace_can_be_saved_again_without_loss() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/v1");
+    for file in std::fs::read_dir(folder).unwrap() {
+        let (events, summary) = read_all(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
+        assert_eq!(summary.completeness, Completeness::Whole);
+        assert_reads_back(&events);
+    }
+}
+
+#[test]
+fn newer_records_are_skipped_newer_fields_ignored_and_missing_ones_zero() {
+    // Each event's head: 5 microseconds later, pid 1, tid 2, no origin.
+    let record = |tag: u8, fields: &[u8]| [&[tag, 4 + fields.len() as u8, 10, 1, 2, 0], fields].concat();
+    let block = [
+        record(200, &[9, 9, 9]),
+        record(tag::COUNTS, &[3, 4, 99, 99]),
+        vec![9, 1, 0],
+        record(tag::FREE, &[0, 0, 0, 99, 1]),
+        record(tag::COUNTS, &[3]),
+    ];
+    let (events, summary) = read_all(&file_of(2, &block.concat())).unwrap();
+    let counts = |time, pairs| Event::new(Pid(1), Tid(2), time, What::Counts { calls: 3, pairs });
+    assert_eq!(events, [counts(10, 4), counts(20, 0)]);
+    assert_eq!(summary, Summary { completeness: Completeness::Whole, events: 2, skipped: 3 });
+    assert!(summary.warnings()[0].contains("3 records that only a newer ctxtop knows"));
+}
+
+#[test]
+fn a_cut_trace_opens_up_to_the_cut_and_says_so() {
+    let (events, bytes) = sample();
+    for cut in 16..bytes.len() {
+        let (read, summary) = read_all(&bytes[..cut]).unwrap();
+        assert!(events.starts_with(&read) && summary.completeness == Completeness::CutOff);
+    }
+    assert_eq!(read_all(&bytes[..bytes.len() - 1]).unwrap().0, events);
+}
+
+#[test]
+fn bytes_after_the_end_get_a_warning() {
+    let (events, bytes) = sample();
+    let (read, summary) = read_all(&[&bytes[..], &bytes].concat()).unwrap();
+    assert!(read == events && summary.warnings()[0].contains("goes on after the trace's end"));
+}
+
+#[test]
+fn other_files_are_refused_by_name() {
+    assert!(read_all(&file_of(9, &[])).unwrap_err().to_string().contains("version 9"));
+    assert!(read_all(b"a: acquire\na: release\n").unwrap_err().to_string().contains("not a ctxtop trace"));
+}
+
+#[test]
+fn tables_that_outgrow_their_bound_are_damage() {
+    let block = [tag::FRAME, 6, 0, 0, 0, 0, 0, 0].repeat(100);
+    let mut tables = Tables { bytes: TABLE_BYTES - 150 * size_of::<Frame>(), ..Tables::default() };
+    assert!(v2::read_block(&block, &mut tables, &mut 0, &mut drop).is_ok());
+    assert!(v2::read_block(&block, &mut tables, &mut 0, &mut drop).is_err());
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(1000))]
+
+    #[test]
+    fn damage_is_noticed_and_never_changes_an_event(at in 16usize..1000, flip in 1u8..) {
+        let (events, mut bytes) = sample();
+        let at = 16 + at % (bytes.len() - 16);
+        bytes[at] ^= flip;
+        let (read, summary) = read_all(&bytes).unwrap();
+        prop_assert!(events.starts_with(&read) && summary.completeness != Completeness::Whole);
+    }
+
+    #[test]
+    fn any_block_with_a_right_checksum_is_survived(version in 1u32..=2, payload in prop::collection::vec(0u8..24, 0..120)) {
+        // In version 1 the events follow a flag and two empty tables.
+        let wrapped = version == 1 && payload.len() % 2 == 1;
+        let block = if wrapped { [&[1, 0, 0, payload.len() as u8], &payload[..]].concat() } else { payload };
+        let mut analysis = crate::diagnose::Analysis::new(1 << 20);
+        let summary = read(&file_of(version, &block)[..], |event| analysis.push(&event)).unwrap();
+        prop_assert_eq!(summary.events, analysis.world().events);
+        analysis.findings();
+    }
+}

@@ -1,0 +1,103 @@
+//! Version 2. A block is a run of records: a tag, a length, and that many bytes of postcard fields.
+//!
+//! It grows without a new version: by a new tag, by a new value at the end of a list below, or by a new
+//! field at the end of a record. A reader skips what it does not know, and a missing field reads as its
+//! default. No number here may change, and no field that `write.rs` writes may move.
+
+mod read;
+mod write;
+
+pub(super) use read::read_block;
+pub(super) use write::Encoder;
+
+use crate::event::{Author, Missed, ResourceKind, Role, Work};
+
+// Each value is stored as its place in its list.
+const AUTHORS: &[Author] = &[Author::User, Author::Package, Author::Vendor, Author::Script];
+const MISSES: &[Missed] = &[Missed::Memory, Missed::Threads, Missed::Sites, Missed::PythonLines];
+const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other];
+const ROLES: &[Role] =
+    &[Role::Context, Role::Memory, Role::Stream, Role::Event, Role::Module, Role::Function, Role::Other, Role::Library];
+const RESOURCE_KINDS: &[ResourceKind] = &[
+    ResourceKind::Buffer,
+    ResourceKind::Pitched,
+    ResourceKind::Managed,
+    ResourceKind::Pooled,
+    ResourceKind::Virtual,
+    ResourceKind::Pinned,
+    ResourceKind::Stream,
+    ResourceKind::Event,
+    ResourceKind::Module,
+    ResourceKind::Function,
+    ResourceKind::Library,
+];
+
+pub(super) mod tag {
+    /// The tables of frames and origins start over.
+    pub const FRESH_TABLES: u8 = 1;
+    pub const FRAME: u8 = 2;
+    pub const ORIGIN: u8 = 3;
+
+    /// From here on a record is an event. It starts with a head: microseconds since the block's last
+    /// event, pid, tid, and one more than its origin's number or 0.
+    pub const FIRST_EVENT: u8 = 16;
+    pub const CALLS: std::ops::Range<u8> = 16..48;
+    pub const SEEN: std::ops::Range<u8> = 48..80;
+
+    // Calls. After the head come the result, and the span as two optional distances from the time.
+    pub const INIT: u8 = 16;
+    pub const RETAIN: u8 = 17;
+    pub const RELEASE: u8 = 18;
+    pub const RESET: u8 = 19;
+    pub const SET_FLAGS: u8 = 20;
+    pub const CREATE: u8 = 21;
+    pub const DESTROY: u8 = 22;
+    pub const ATTACH: u8 = 23;
+    pub const DETACH: u8 = 24;
+    pub const GREEN_CREATE: u8 = 25;
+    pub const GREEN_ALIAS: u8 = 26;
+    pub const GREEN_DESTROY: u8 = 27;
+    pub const PUSH: u8 = 28;
+    pub const POP: u8 = 29;
+    pub const SET: u8 = 30;
+    pub const MAKE: u8 = 31;
+    pub const FREE: u8 = 32;
+    pub const USE: u8 = 33;
+    pub const FORK: u8 = 34;
+
+    // State that was read.
+    pub const SEEN_TOP: u8 = 48;
+    pub const SEEN_STACK: u8 = 49;
+    pub const SEEN_PRIMARY: u8 = 50;
+    pub const SEEN_FLAGS: u8 = 51;
+    pub const SEEN_REFCOUNT: u8 = 52;
+    pub const SEEN_CONTEXT: u8 = 53;
+    pub const SEEN_ENTRY: u8 = 54;
+    pub const SEEN_REFERENCES: u8 = 55;
+    pub const SEEN_SYNCED: u8 = 56;
+    pub const SEEN_UNKNOWN: u8 = 57;
+    pub const SEEN_MORE_LAUNCHES: u8 = 58;
+    pub const SEEN_RESETS: u8 = 59;
+
+    // Other events.
+    pub const RETURNED: u8 = 80;
+    pub const PROCESS: u8 = 81;
+    pub const DEVICE: u8 = 82;
+    pub const THREAD_NAMED: u8 = 83;
+    pub const THREAD_ENDED: u8 = 84;
+    pub const EXIT_BEGAN: u8 = 85;
+    pub const DRIVER_SHUT_DOWN: u8 = 86;
+    pub const EXITED: u8 = 87;
+    pub const SIGNALLED: u8 = 88;
+    pub const ENDED: u8 = 89;
+    pub const OPEN: u8 = 90;
+    pub const CLOSED: u8 = 91;
+    pub const LOST: u8 = 92;
+    pub const SNAPSHOT_BEGAN: u8 = 93;
+    pub const SNAPSHOT_ENDED: u8 = 94;
+    pub const COUNTS: u8 = 95;
+    pub const LABEL: u8 = 96;
+    pub const GPU: u8 = 97;
+    pub const NO_GPUS: u8 = 98;
+    pub const MISSED: u8 = 99;
+}

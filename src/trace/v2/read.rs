@@ -1,0 +1,219 @@
+//! From records to events.
+
+use super::{AUTHORS, MISSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use crate::event::{
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle, Holder, Name, Op,
+    Pid, Reading, Role, Seen, Span, Tid, Watch, What,
+};
+use crate::trace::{Malformed, Tables};
+use serde::de::DeserializeOwned;
+
+/// Why a record gives no event.
+enum Unread {
+    /// It has a tag or a value that a later ctxtop added.
+    Newer,
+    Malformed,
+}
+
+impl From<Malformed> for Unread {
+    fn from(_: Malformed) -> Unread {
+        Unread::Malformed
+    }
+}
+
+/// What is left of a record.
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    /// The next field, or its default if the record is from before that field was added.
+    fn next<T: DeserializeOwned + Default>(&mut self) -> Result<T, Malformed> {
+        if self.0.is_empty() { Ok(T::default()) } else { self.required() }
+    }
+
+    fn required<T: DeserializeOwned>(&mut self) -> Result<T, Malformed> {
+        let (value, rest) = postcard::take_from_bytes(self.0)?;
+        self.0 = rest;
+        Ok(value)
+    }
+
+    fn handle(&mut self) -> Result<Handle, Malformed> {
+        self.next().map(Handle)
+    }
+
+    fn one_of<T: Copy>(&mut self, list: &[T]) -> Result<T, Unread> {
+        list.get(usize::from(self.next::<u8>()?)).copied().ok_or(Unread::Newer)
+    }
+}
+
+/// Counts in `skipped` the records that it does not know.
+pub fn read_block(
+    mut block: &[u8],
+    tables: &mut Tables,
+    skipped: &mut u64,
+    each: &mut impl FnMut(Event),
+) -> Result<(), Malformed> {
+    let mut time = 0;
+    while !block.is_empty() {
+        let (tag, bytes): (u8, &[u8]);
+        ((tag, bytes), block) = postcard::take_from_bytes(block)?;
+        let fields = &mut Fields(bytes);
+        match tag {
+            tag::FRESH_TABLES => *tables = Tables::default(),
+            tag::FRAME => add_frame(fields, tables)?,
+            tag::ORIGIN => add_origin(fields, tables)?,
+            tag::FIRST_EVENT.. => match event(tag, fields, tables, &mut time) {
+                Ok(event) => each(event),
+                Err(Unread::Newer) => *skipped += 1,
+                Err(Unread::Malformed) => return Err(Malformed),
+            },
+            _ => *skipped += 1,
+        }
+    }
+    Ok(())
+}
+
+fn add_frame(fields: &mut Fields<'_>, tables: &mut Tables) -> Result<(), Malformed> {
+    tables.grow(fields.0.len())?;
+    let (function, file, line, module, source, user) = fields.required()?;
+    tables.add_frame(Frame { function, file, line, module, source, user })
+}
+
+fn add_origin(fields: &mut Fields<'_>, tables: &mut Tables) -> Result<(), Malformed> {
+    tables.grow(fields.0.len())?;
+    let (call, owner, holder, is_runtime) = fields.required()?;
+    let holder = if is_runtime { Holder::Runtime(holder) } else { Holder::Direct(holder) };
+    // An origin cannot be skipped, since later ones are known by their number.
+    let author = fields.one_of(AUTHORS).unwrap_or(Author::Package);
+    let caller = Caller { owner, holder, author, inferred: fields.next()?, depth: fields.next()? };
+    tables.add_origin(call, caller, &fields.next::<Vec<u32>>()?)
+}
+
+fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> Result<Event, Unread> {
+    let (elapsed, pid, tid, origin) = fields.required()?;
+    *time = time.wrapping_add_signed(elapsed);
+    let mut span = Span::default();
+    let what = if tag::CALLS.contains(&tag) {
+        let (result, offsets) = fields.required()?;
+        span = Span::from_offsets(*time, offsets);
+        What::Call { op: op(tag, fields)?, result: Code(result) }
+    } else if tag::SEEN.contains(&tag) {
+        What::Seen(seen(tag, fields)?)
+    } else {
+        other(tag, fields)?
+    };
+    Ok(Event { time: *time, pid: Pid(pid), tid: Tid(tid), origin: tables.origin(origin)?, span, what })
+}
+
+fn op(tag: u8, fields: &mut Fields<'_>) -> Result<Op, Unread> {
+    Ok(match tag {
+        tag::INIT => Op::Init,
+        tag::RETAIN => Op::Retain { device: fields.next()?, context: fields.handle()? },
+        tag::RELEASE => Op::Release { device: fields.next()?, legacy: fields.next()? },
+        tag::RESET => Op::Reset { device: fields.next()?, legacy: fields.next()? },
+        tag::SET_FLAGS => Op::Flags { device: fields.next()?, flags: fields.next()? },
+        tag::CREATE => Op::Create { device: fields.next()?, context: fields.handle()? },
+        tag::DESTROY => Op::Destroy { context: fields.handle()? },
+        tag::ATTACH => Op::Attach,
+        tag::DETACH => Op::Detach { context: fields.handle()? },
+        tag::GREEN_CREATE => Op::GreenCreate { device: fields.next()?, green: fields.handle()? },
+        tag::GREEN_ALIAS => Op::GreenAlias { green: fields.handle()?, context: fields.handle()? },
+        tag::GREEN_DESTROY => Op::GreenDestroy { green: fields.handle()? },
+        tag::PUSH => Op::Push { context: fields.handle()? },
+        tag::POP => Op::Pop,
+        tag::SET => Op::Set { context: fields.handle()? },
+        tag::MAKE => Op::Make {
+            kind: fields.one_of(RESOURCE_KINDS)?,
+            handle: fields.handle()?,
+            bytes: fields.next()?,
+            within: fields.handle()?,
+        },
+        tag::FREE => Op::Free { role: fields.one_of(ROLES)?, handle: fields.handle()? },
+        tag::USE => Op::Use { work: fields.one_of(WORKS)?, args: arguments(fields)? },
+        tag::FORK => Op::Fork { child: Pid(fields.next()?) },
+        _ => return Err(Unread::Newer),
+    })
+}
+
+fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
+    Ok(match tag {
+        tag::SEEN_TOP => Seen::Top(fields.handle()?),
+        tag::SEEN_STACK => Seen::Stack(fields.next::<Vec<u64>>()?.into_iter().map(Handle).collect()),
+        tag::SEEN_PRIMARY => {
+            Seen::Primary { device: fields.next()?, context: fields.handle()?, active: fields.next()? }
+        }
+        tag::SEEN_FLAGS => Seen::Flags { device: fields.next()?, flags: fields.next()? },
+        tag::SEEN_REFCOUNT => Seen::Refcount { device: fields.next()?, count: fields.next()? },
+        tag::SEEN_CONTEXT => Seen::Context { device: fields.next()?, context: fields.handle()? },
+        tag::SEEN_ENTRY => Seen::Entry { context: fields.handle()?, pushed: fields.next()? },
+        tag::SEEN_REFERENCES => Seen::References { device: fields.next()?, count: fields.next()? },
+        tag::SEEN_SYNCED => Seen::Synced,
+        tag::SEEN_MORE_LAUNCHES => Seen::MoreLaunches,
+        tag::SEEN_RESETS => Seen::Resets { device: fields.next()?, count: fields.next()? },
+        tag::SEEN_UNKNOWN => Seen::Unknown,
+        _ => return Err(Unread::Newer),
+    })
+}
+
+fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
+    Ok(match tag {
+        tag::RETURNED => What::Returned,
+        tag::PROCESS => What::Process {
+            parent: fields.next::<Option<u32>>()?.map(Pid),
+            name: fields.next()?,
+            watch: watch(fields)?,
+        },
+        tag::DEVICE => What::Device {
+            ordinal: fields.next()?,
+            info: Box::new(DeviceInfo { name: fields.next()?, uuid: fields.next()?, bytes: fields.next()? }),
+        },
+        tag::THREAD_NAMED => What::ThreadNamed(fields.next()?),
+        tag::THREAD_ENDED => What::ThreadEnded,
+        tag::EXIT_BEGAN => What::ExitBegan,
+        tag::DRIVER_SHUT_DOWN => What::DriverShutDown,
+        tag::EXITED => What::Ended(Ending::Exited(fields.next()?)),
+        tag::SIGNALLED => What::Ended(Ending::Signalled(fields.next()?)),
+        tag::ENDED => What::Ended(Ending::Unknown),
+        tag::OPEN => What::Open(fields.handle()?),
+        tag::CLOSED => What::Closed,
+        tag::LOST => What::Lost { lifecycle: fields.next()?, other: fields.next()? },
+        tag::MISSED => What::Missed(fields.one_of(MISSES)?),
+        tag::SNAPSHOT_BEGAN => What::SnapshotBegan,
+        tag::SNAPSHOT_ENDED => What::SnapshotEnded,
+        tag::COUNTS => What::Counts { calls: fields.next()?, pairs: fields.next()? },
+        tag::LABEL => What::Label { handle: fields.handle()?, name: fields.next()? },
+        tag::GPU => What::Gpu(Box::new(gpu(fields)?)),
+        tag::NO_GPUS => What::NoGpus(fields.next()?),
+        _ => return Err(Unread::Newer),
+    })
+}
+
+fn arguments(fields: &mut Fields<'_>) -> Result<Vec<(Role, Handle)>, Unread> {
+    let mut args = Vec::new();
+    for (role, handle) in fields.next::<Vec<(u8, u64)>>()? {
+        args.push((*ROLES.get(usize::from(role)).ok_or(Unread::Newer)?, Handle(handle)));
+    }
+    Ok(args)
+}
+
+fn watch(fields: &mut Fields<'_>) -> Result<Watch, Malformed> {
+    let (number, reason): (u8, Name) = fields.required()?;
+    Ok(match number {
+        0 => Watch::Modelled,
+        1 => Watch::FromStart,
+        2 => Watch::Attached,
+        3 => Watch::NoCuda,
+        4 => Watch::Unhooked(reason),
+        _ => Watch::Unhooked("it was watched in a way that only a newer ctxtop knows".into()),
+    })
+}
+
+fn gpu(fields: &mut Fields<'_>) -> Result<GpuSample, Malformed> {
+    let (index, name, uuid) = fields.required()?;
+    let memory: Reading<[u64; 4]> = fields.required()?;
+    let memory = memory.map(|[used, reserved, free, total]| GpuMemory { used, reserved, free, total });
+    let utilisation = fields.required()?;
+    let processes: Reading<Vec<(u32, Reading<u64>)>> = fields.required()?;
+    let process = |(pid, bytes)| GpuProcess { pid: Pid(pid), bytes };
+    let processes = processes.map(|listed| listed.into_iter().map(process).collect());
+    Ok(GpuSample { index, name, uuid, memory, utilisation, processes })
+}

@@ -1,0 +1,183 @@
+//! From events to records.
+
+use super::{AUTHORS, MISSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use crate::event::codec::{Append, Table};
+use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
+use serde::Serialize;
+use std::sync::Arc;
+
+/// Past this many origins the tables start over, so that neither side's memory grows for ever.
+const TABLE_ORIGINS: usize = 100_000;
+
+#[derive(Default)]
+pub struct Encoder {
+    block: Vec<u8>,
+    /// The fields of the record that is being written.
+    fields: Vec<u8>,
+    time: u64,
+    origins: Table<Origin>,
+    frames: Table<Frame>,
+}
+
+fn append(bytes: &mut Vec<u8>, value: impl Serialize) {
+    postcard::serialize_with_flavor(&value, Append(bytes)).expect("a vector takes any value");
+}
+
+fn number<T: PartialEq>(list: &[T], value: &T) -> u8 {
+    list.iter().position(|listed| listed == value).expect("every value is listed") as u8
+}
+
+fn arguments(args: &[(Role, Handle)]) -> Vec<(u8, u64)> {
+    args.iter().map(|(role, handle)| (number(ROLES, role), handle.0)).collect()
+}
+
+fn watch_fields(watch: &Watch) -> (u8, &str) {
+    match watch {
+        Watch::Modelled => (0, ""),
+        Watch::FromStart => (1, ""),
+        Watch::Attached => (2, ""),
+        Watch::NoCuda => (3, ""),
+        Watch::Unhooked(reason) => (4, reason),
+    }
+}
+
+fn gpu_fields(sample: &GpuSample) -> impl Serialize {
+    let memory = sample.memory.as_ref().map(|memory| [memory.used, memory.reserved, memory.free, memory.total]);
+    let processes = sample
+        .processes
+        .as_ref()
+        .map(|listed| listed.iter().map(|process| (process.pid.0, &process.bytes)).collect::<Vec<_>>());
+    (sample.index, &sample.name, &sample.uuid, memory, &sample.utilisation, processes)
+}
+
+impl Encoder {
+    pub fn block_len(&self) -> usize {
+        self.block.len()
+    }
+
+    pub fn take_block(&mut self) -> Vec<u8> {
+        self.time = 0;
+        std::mem::take(&mut self.block)
+    }
+
+    /// Ends a record with these fields.
+    fn add(&mut self, tag: u8, last_fields: impl Serialize) {
+        append(&mut self.fields, last_fields);
+        append(&mut self.block, (tag, self.fields.len()));
+        self.block.append(&mut self.fields);
+    }
+
+    fn add_frame(&mut self, frame: &Arc<Frame>) -> u32 {
+        let known = self.frames.values.len() as u32;
+        let number = self.frames.number(frame);
+        if number == known {
+            self.add(tag::FRAME, (&frame.function, &frame.file, frame.line, &frame.module, &frame.source, frame.user));
+        }
+        number
+    }
+
+    fn add_origin(&mut self, origin: &Origin) {
+        let mut frames = Vec::new();
+        for frame in &origin.frames {
+            frames.push(self.add_frame(frame));
+        }
+        let caller = &origin.caller;
+        let holder = match &caller.holder {
+            Holder::Direct(name) => (name, false),
+            Holder::Runtime(name) => (name, true),
+        };
+        let author = number(AUTHORS, &caller.author);
+        self.add(tag::ORIGIN, (&origin.call, &caller.owner, holder, author, caller.inferred, caller.depth, frames));
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        if self.origins.values.len() >= TABLE_ORIGINS {
+            (self.origins, self.frames) = Default::default();
+            self.add(tag::FRESH_TABLES, ());
+        }
+        let known = self.origins.values.len() as u32;
+        let origin_number = self.origins.number_or_zero(event.origin.as_ref());
+        if let Some(origin) = &event.origin
+            && origin_number > known
+        {
+            self.add_origin(origin);
+        }
+        let elapsed = event.time.wrapping_sub(self.time) as i64;
+        self.time = event.time;
+        append(&mut self.fields, (elapsed, event.pid.0, event.tid.0, origin_number));
+        match &event.what {
+            What::Call { op, result } => {
+                append(&mut self.fields, (result.0, event.span.offsets(event.time)));
+                self.add_call(op);
+            }
+            What::Seen(seen) => self.add_seen(seen),
+            What::Returned => self.add(tag::RETURNED, ()),
+            What::Process { parent, name, watch } => {
+                self.add(tag::PROCESS, (parent.map(|parent| parent.0), name, watch_fields(watch)))
+            }
+            What::Device { ordinal, info } => self.add(tag::DEVICE, (ordinal, &info.name, &info.uuid, info.bytes)),
+            What::ThreadNamed(name) => self.add(tag::THREAD_NAMED, name),
+            What::ThreadEnded => self.add(tag::THREAD_ENDED, ()),
+            What::ExitBegan => self.add(tag::EXIT_BEGAN, ()),
+            What::DriverShutDown => self.add(tag::DRIVER_SHUT_DOWN, ()),
+            What::Ended(Ending::Exited(status)) => self.add(tag::EXITED, status),
+            What::Ended(Ending::Signalled(signal)) => self.add(tag::SIGNALLED, signal),
+            What::Ended(Ending::Unknown) => self.add(tag::ENDED, ()),
+            What::Open(context) => self.add(tag::OPEN, context.0),
+            What::Closed => self.add(tag::CLOSED, ()),
+            What::Lost { lifecycle, other } => self.add(tag::LOST, (lifecycle, other)),
+            What::Missed(missed) => self.add(tag::MISSED, number(MISSES, missed)),
+            What::SnapshotBegan => self.add(tag::SNAPSHOT_BEGAN, ()),
+            What::SnapshotEnded => self.add(tag::SNAPSHOT_ENDED, ()),
+            What::Counts { calls, pairs } => self.add(tag::COUNTS, (calls, pairs)),
+            What::Label { handle, name } => self.add(tag::LABEL, (handle.0, name)),
+            What::Gpu(sample) => self.add(tag::GPU, gpu_fields(sample)),
+            What::NoGpus(reason) => self.add(tag::NO_GPUS, reason),
+        }
+    }
+
+    fn add_call(&mut self, op: &Op) {
+        match op {
+            Op::Init => self.add(tag::INIT, ()),
+            Op::Retain { device, context } => self.add(tag::RETAIN, (device, context.0)),
+            Op::Release { device, legacy } => self.add(tag::RELEASE, (device, legacy)),
+            Op::Reset { device, legacy } => self.add(tag::RESET, (device, legacy)),
+            Op::Flags { device, flags } => self.add(tag::SET_FLAGS, (device, flags)),
+            Op::Create { device, context } => self.add(tag::CREATE, (device, context.0)),
+            Op::Destroy { context } => self.add(tag::DESTROY, context.0),
+            Op::Attach => self.add(tag::ATTACH, ()),
+            Op::Detach { context } => self.add(tag::DETACH, context.0),
+            Op::GreenCreate { device, green } => self.add(tag::GREEN_CREATE, (device, green.0)),
+            Op::GreenAlias { green, context } => self.add(tag::GREEN_ALIAS, (green.0, context.0)),
+            Op::GreenDestroy { green } => self.add(tag::GREEN_DESTROY, green.0),
+            Op::Push { context } => self.add(tag::PUSH, context.0),
+            Op::Pop => self.add(tag::POP, ()),
+            Op::Set { context } => self.add(tag::SET, context.0),
+            Op::Make { kind, handle, bytes, within } => {
+                self.add(tag::MAKE, (number(RESOURCE_KINDS, kind), handle.0, bytes, within.0))
+            }
+            Op::Free { role, handle } => self.add(tag::FREE, (number(ROLES, role), handle.0)),
+            Op::Use { work, args } => self.add(tag::USE, (number(WORKS, work), arguments(args))),
+            Op::Fork { child } => self.add(tag::FORK, child.0),
+        }
+    }
+
+    fn add_seen(&mut self, seen: &Seen) {
+        match seen {
+            Seen::Top(context) => self.add(tag::SEEN_TOP, context.0),
+            Seen::Stack(contexts) => {
+                self.add(tag::SEEN_STACK, contexts.iter().map(|context| context.0).collect::<Vec<_>>())
+            }
+            Seen::Primary { device, context, active } => self.add(tag::SEEN_PRIMARY, (device, context.0, active)),
+            Seen::Flags { device, flags } => self.add(tag::SEEN_FLAGS, (device, flags)),
+            Seen::Refcount { device, count } => self.add(tag::SEEN_REFCOUNT, (device, count)),
+            Seen::Context { device, context } => self.add(tag::SEEN_CONTEXT, (device, context.0)),
+            Seen::Entry { context, pushed } => self.add(tag::SEEN_ENTRY, (context.0, pushed)),
+            Seen::References { device, count } => self.add(tag::SEEN_REFERENCES, (device, count)),
+            Seen::Synced => self.add(tag::SEEN_SYNCED, ()),
+            Seen::MoreLaunches => self.add(tag::SEEN_MORE_LAUNCHES, ()),
+            Seen::Resets { device, count } => self.add(tag::SEEN_RESETS, (device, count)),
+            Seen::Unknown => self.add(tag::SEEN_UNKNOWN, ()),
+        }
+    }
+}
