@@ -71,7 +71,10 @@ fn a_process_that_has_not_started_cuda_is_watched_from_when_it_does() {
     let viewer = attach(&program.pid());
     program.go_on();
     program.await_ready();
-    std::thread::sleep(Duration::from_millis(500));
+    let maps = format!("/proc/{}/maps", viewer.id());
+    eventually("the viewer has the program's region", || {
+        std::fs::read_to_string(&maps).unwrap().contains("memfd:ctxtop")
+    });
     program.finish();
     assert_eq!(report(viewer)["processes"][0]["primaries"][0]["holders"], json!({"conduct": 1}));
 }

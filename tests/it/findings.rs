@@ -2,37 +2,17 @@
 
 use crate::support::*;
 
-/// The case in `kinds.c`, its finding's kind and level, and the culprit.
-#[rustfmt::skip]
-const CASES: [(&str, &str, &str, &str); 23] = [
-    ("reset", "reset-under-owner", "broken", "kinds"),
-    ("silent-reset", "reset-under-owner", "broken", "kinds"),
-    ("unused-reset", "reset-under-owner", "hazard", "kinds"),
-    ("dead-stream", "reset-under-owner", "broken", "kinds"),
-    ("destroy", "destroyed-under-owner", "broken", "kinds"),
-    ("foreign", "foreign-context", "hazard", "kinds"),
-    ("displace", "context-displaced", "broken", "libframework.so"),
-    ("detach", "context-displaced", "broken", "libframework.so"),
-    ("wrong-device", "wrong-device", "broken", "kinds"),
-    ("stray", "stray-context", "hazard", "kinds"),
-    ("no-context", "no-current-context", "broken", "kinds"),
-    ("retry", "no-current-context", "broken", "kinds"),
-    ("unbalanced", "unbalanced-stack", "hazard", "kinds"),
-    ("foreign-pop", "unbalanced-stack", "broken", "kinds"),
-    ("leak", "context-leak", "hazard", "kinds"),
-    ("reference-leak", "context-leak", "hazard", "kinds"),
-    ("flags", "flags-changed", "hazard", "kinds"),
-    ("fork", "fork-after-init", "broken", "kinds"),
-    ("sticky", "sticky-error", "broken", "kinds"),
-    ("over-release", "over-release", "broken", "kinds"),
-    ("late-driver", "late-teardown", "broken", "kinds"),
-    ("late-runtime", "late-teardown", "broken", "kinds"),
-    ("late-start", "late-teardown", "hazard", "kinds"),
-];
+/// Each case in `kinds.c`, its finding's kind and level, and the culprit.
+pub fn cases() -> Vec<[String; 4]> {
+    let listed = finish(&mut command(built("kinds"), &["list"])).out;
+    let words = |line: &str| line.split(' ').map(str::to_owned).collect::<Vec<_>>().try_into().unwrap();
+    listed.lines().map(words).collect()
+}
 
 #[test]
 fn each_fault_gives_one_finding_at_its_line_and_its_twin_none() {
-    for (case, kind, level, culprit) in CASES {
+    for row in cases() {
+        let [case, kind, level, culprit] = row.each_ref().map(String::as_str);
         for health in ["faulty", "healthy"] {
             let (bare, (done, report)) =
                 (finish(&mut command(built("kinds"), &[case, health])), watched(&[&built("kinds"), case, health]));
@@ -82,11 +62,12 @@ pub fn assert_extracts(trace: &str, kind: &str) {
 #[test]
 fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
     let scratch = Scratch::new();
-    for (case, kind, ..) in CASES {
+    for row in cases() {
+        let [case, kind, ..] = row.each_ref().map(String::as_str);
         let trace = scratch.path(case);
         ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
         match case {
-            "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
+            "dead-stream" | "launch-ex" | "graph-launch" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
             "detach" => assert!(ctxtop(&["extract", &trace]).err.contains("no script can show")),
             _ => assert_extracts(&trace, kind),
         }
@@ -196,7 +177,7 @@ fn provided_real_drivers_are_hooked_without_a_gpu() {
     for driver in provided("CTXTOP_TEST_DRIVERS") {
         let path = std::env::join_paths([&driver, &*BUILT]).unwrap();
         // The second case calls the driver only after its shutdown, through stubs that have been changed.
-        for (case, calls) in [("retry", 1), ("late-driver", 0)] {
+        for (case, call) in [("retry", "cuMemAlloc_v2"), ("late-driver", "cuMemFree_v2")] {
             let bare = finish(command(built("kinds"), &[case, "faulty"]).env("LD_LIBRARY_PATH", &path));
             let done = finish(
                 command(CTXTOP, &["run", "--format", "json", &built("kinds"), case, "faulty"])
@@ -204,10 +185,8 @@ fn provided_real_drivers_are_hooked_without_a_gpu() {
             );
             let report = json(&done.err);
             assert_eq!((done.code, done.out), (bare.code, bare.out), "{driver:?}");
-            assert!(
-                report["processes"][0]["watched"] == true && report["processes"][0]["calls"].as_u64() >= Some(calls),
-                "{driver:?}: {report:#}"
-            );
+            let saw_call = report["findings"].as_array().unwrap().iter().any(|found| found["failed"]["call"] == call);
+            assert!(report["processes"][0]["watched"] == true && saw_call, "{driver:?}: {report:#}");
         }
     }
 }

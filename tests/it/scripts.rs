@@ -76,8 +76,10 @@ fn every_lesson_passes_and_every_kind_has_one() {
         .lines()
         .filter(|line| line.starts_with(char::is_alphabetic) && !["invalid-call", "unexplained"].contains(line))
         .collect();
-    assert_eq!(kinds.len(), 14);
+    let cases = crate::findings::cases();
+    assert!(cases.iter().all(|[_, kind, ..]| kinds.contains(&kind.as_str())));
     for kind in kinds {
+        assert!(cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
         assert!(
             std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx")))
                 .unwrap()
@@ -121,14 +123,11 @@ fn a_benchmark_whose_result_is_wrong_reports_no_figure() {
 
 #[test]
 fn a_driver_that_disagrees_is_flagged_and_wins() {
-    // The stand-in keeps a kernel usable after its module is unloaded, and the rules do not.
     let scratch = Scratch::new();
-    let done = ctxtop(&[
-        "check",
-        "--backend",
-        "gpu",
-        &scratch.write("s.ctx", "a: create c\na: load m\na: unload m\na: launch m => SUCCESS"),
-    ]);
+    let script = scratch.write("s.ctx", "a: create c\na: load m\na: unload m\na: launch m => SUCCESS");
+    let mut check = command(CTXTOP, &["check", "--backend", "gpu", &script]);
+    assert_eq!(finish(&mut check).code, 1);
+    let done = finish(check.env("STANDIN_QUIRK", "kernels-outlive-modules"));
     assert!(
         done.code == 0 && done.out.contains("cuLaunchKernel returned SUCCESS, but the rules predict INVALID_HANDLE"),
         "{}",

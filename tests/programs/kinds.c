@@ -1,5 +1,5 @@
 // Each kind of fault, and its nearly identical healthy twin.
-// usage: kinds NAME faulty|healthy. The line to blame ends with "culprit NAME".
+// usage: kinds list | NAME faulty|healthy. The line to blame ends with "culprit NAME".
 #include "cuda.h"
 #include <pthread.h>
 #include <stdio.h>
@@ -162,6 +162,34 @@ static int over_release(void) {
   return framework_read();
 }
 
+// Each hands the driver a dead handle inside a structure, where only the right offset finds it.
+static int after_reset(int (*use)(void *)) {
+  cudaMalloc(&buffer, 64);
+  if (faulty) cuDevicePrimaryCtxReset_v2(0);  // culprit copy-2d, culprit copy-3d, culprit free-async
+  cudaSetDevice(0);
+  return use(buffer);
+}
+
+static int copy_from(void *memory) { return cuMemcpy2D_v2(&(Copy2D){.source.device = memory}); }
+static int copy_to(void *memory) { return cuMemcpy3D_v2(&(Copy3D){.target.device = memory}); }
+static int free_later(void *memory) { return cuMemFreeAsync(memory, NULL); }
+static int copy_2d(void) { return after_reset(copy_from); }
+static int copy_3d(void) { return after_reset(copy_to); }
+static int free_async(void) { return after_reset(free_later); }
+
+static int on_dead_stream(int (*use)(void *)) {
+  void *stream;
+  cudaSetDevice(0), cuStreamCreate(&stream, 0);
+  if (faulty) cuDevicePrimaryCtxReset_v2(0);  // culprit launch-ex, culprit graph-launch
+  cudaSetDevice(0);
+  return use(stream);
+}
+
+static int launch_on(void *stream) { return cuLaunchKernelEx(&(LaunchConfig){.stream = stream}, load("nop"), NULL, NULL); }
+static int replay_on(void *stream) { return cuGraphLaunch(&buffer, stream); }
+static int launch_ex(void) { return on_dead_stream(launch_on); }
+static int graph_launch(void) { return on_dead_stream(replay_on); }
+
 static void free_by_driver(void) { printf("%d\n", cuMemFree_v2(buffer)); }  // culprit late-driver
 static void free_by_runtime(void) { printf("%d\n", cudaFree(buffer)); }  // culprit late-runtime
 static void start_at_exit(void) { cuInit(0); }  // culprit late-start
@@ -176,14 +204,42 @@ static int late_driver(void) { return late(free_by_driver); }
 static int late_runtime(void) { return late(free_by_runtime); }
 static int late_start(void) { return (faulty ? 0 : cuInit(0)) ?: atexit(start_at_exit); }
 
+static const struct { const char *name; int (*run)(void); const char *kind, *level, *culprit; } cases[] = {
+    {"reset", reset, "reset-under-owner", "broken", "kinds"},
+    {"silent-reset", silent_reset, "reset-under-owner", "broken", "kinds"},
+    {"unused-reset", unused_reset, "reset-under-owner", "hazard", "kinds"},
+    {"dead-stream", dead_stream, "reset-under-owner", "broken", "kinds"},
+    {"destroy", destroy, "destroyed-under-owner", "broken", "kinds"},
+    {"foreign", foreign, "foreign-context", "hazard", "kinds"},
+    {"displace", displace, "context-displaced", "broken", "libframework.so"},
+    {"detach", detach, "context-displaced", "broken", "libframework.so"},
+    {"wrong-device", wrong_device, "wrong-device", "broken", "kinds"},
+    {"stray", stray, "stray-context", "hazard", "kinds"},
+    {"no-context", no_context, "no-current-context", "broken", "kinds"},
+    {"retry", retry, "no-current-context", "broken", "kinds"},
+    {"unbalanced", unbalanced, "unbalanced-stack", "hazard", "kinds"},
+    {"foreign-pop", foreign_pop, "unbalanced-stack", "broken", "kinds"},
+    {"leak", leak, "context-leak", "hazard", "kinds"},
+    {"reference-leak", reference_leak, "context-leak", "hazard", "kinds"},
+    {"flags", flags, "flags-changed", "hazard", "kinds"},
+    {"fork", forks, "fork-after-init", "broken", "kinds"},
+    {"sticky", sticky, "sticky-error", "broken", "kinds"},
+    {"over-release", over_release, "over-release", "broken", "kinds"},
+    {"late-driver", late_driver, "late-teardown", "broken", "kinds"},
+    {"late-runtime", late_runtime, "late-teardown", "broken", "kinds"},
+    {"late-start", late_start, "late-teardown", "hazard", "kinds"},
+    {"copy-2d", copy_2d, "reset-under-owner", "broken", "kinds"},
+    {"copy-3d", copy_3d, "reset-under-owner", "broken", "kinds"},
+    {"free-async", free_async, "reset-under-owner", "broken", "kinds"},
+    {"launch-ex", launch_ex, "reset-under-owner", "broken", "kinds"},
+    {"graph-launch", graph_launch, "reset-under-owner", "broken", "kinds"},
+    {NULL}};
+
 int main(int count, char **arguments) {
-  struct { const char *name; int (*run)(void); } cases[] = {
-      {"reset", reset}, {"silent-reset", silent_reset}, {"unused-reset", unused_reset}, {"destroy", destroy},
-      {"dead-stream", dead_stream}, {"foreign", foreign}, {"displace", displace}, {"wrong-device", wrong_device},
-      {"stray", stray}, {"no-context", no_context}, {"retry", retry}, {"unbalanced", unbalanced},
-      {"foreign-pop", foreign_pop}, {"leak", leak}, {"reference-leak", reference_leak}, {"flags", flags},
-      {"fork", forks}, {"sticky", sticky}, {"over-release", over_release}, {"late-driver", late_driver},
-      {"late-runtime", late_runtime}, {"late-start", late_start}, {"detach", detach}, {NULL}};
+  if (count < 3) {
+    for (int at = 0; cases[at].name; at++) printf("%s %s %s %s\n", cases[at].name, cases[at].kind, cases[at].level, cases[at].culprit);
+    return 0;
+  }
   faulty = !strcmp(arguments[2], "faulty");
   if (strncmp(arguments[1], "late", 4)) cuInit(0);
   for (int at = 0; cases[at].name; at++)

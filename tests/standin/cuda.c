@@ -1,7 +1,10 @@
 // A stand-in libcuda.so.1 for tests: the real stubs' shape, the measured rules, and no GPU.
 // It shares nothing with ctxtop's rules on purpose, and is held to the same recordings.
 // STANDIN_DEVICES sets the number of GPUs. Built with -DODD_STUBS, its stubs have an unknown shape.
+// STANDIN_QUIRK=kernels-outlive-modules breaks one rule. STANDIN_INIT makes cuInit fail with that code.
 #define _GNU_SOURCE
+#define STANDIN_ITSELF
+#include "cuda.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -14,7 +17,7 @@
 #include <unistd.h>
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
-       INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, DESTROYED = 709 };
+       INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, DESTROYED = 709, STREAM_DETACHED = 917 };
 enum { DEVICES = 8, DEPTH = 4096, BUFFERS = 1 << 16 };
 #define CAPACITY (80ull << 30)
 
@@ -26,7 +29,7 @@ typedef struct Context {
   char rest[512];
 } Context;
 
-typedef struct { Context *context; long generation; int freed, faults; } Object;
+typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; } Object;
 typedef struct { uint64_t address, size; Context *context; long generation; } Buffer;
 
 __attribute__((used, visibility("hidden"))) int shutdown_flag;
@@ -62,6 +65,13 @@ static Context *home(void) { return top() && top()->parent ? top()->parent : top
 static int usable(void) { return poisoned ? ILLEGAL_ADDRESS : !top() ? INVALID_CONTEXT : top()->alive ? OK : DESTROYED; }
 static int lives(Context *context, long generation) { return !context || (context->alive && context->generation == generation); }
 static int valid(Object *object) { return object && !object->freed && lives(object->context, object->generation); }
+static void (*listener)(void *, int, const char *, size_t), *listener_data;
+
+static int refuse(int code, const char *reason) {
+  if (listener) listener(listener_data, 0, reason, strlen(reason));
+  return code;
+}
+
 static void shut_down(void) { shutdown_flag = 0x321cba00; }
 static void in_child(void) { forked = 1; }
 
@@ -81,6 +91,7 @@ EXPORT(cuInit, unsigned flags) {
   void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
   int (*initialise)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
   if (initialise) initialise();
+  if (getenv("STANDIN_INIT")) return atoi(getenv("STANDIN_INIT"));
   started = 1;
   return OK;
 }
@@ -95,6 +106,11 @@ EXPORT(cuGetErrorName, int code, const char **name) {
   static __thread char text[32];
   snprintf(text, sizeof text, "CUDA_ERROR_%d", code);
   *name = text;
+  return OK;
+}
+
+EXPORT(cuLogsRegisterCallback, void *callback, void *data, void **handle) {
+  listener = callback, listener_data = data;
   return OK;
 }
 
@@ -248,6 +264,10 @@ EXPORT(cuMemAllocHost_v2, uint64_t *address, size_t size) { return allocate(addr
 EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { return allocate(address, size, 1); }
 EXPORT(cuMemCreate, uint64_t *handle, size_t size, void *properties, uint64_t flags) { return allocate(handle, size, 1); }
 EXPORT(cuMemFree_v2, uint64_t address) { return free_buffer(address); }
+EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { follow(stream); return free_buffer(address); }
+EXPORT(cuMemRelease, uint64_t handle) { return free_buffer(handle); }
+EXPORT(cuMemcpy2D_v2, const Copy2D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
+EXPORT(cuMemcpy3D_v2, const Copy3D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { return touch(address); }
 EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { follow(stream); return touch(address); }
 EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) { TRY(touch(address)); memset(host, 0, size); return OK; }
@@ -277,7 +297,9 @@ static int discard(Object *object) {
 static int run_in(Object *object, Object *stream) {
   LOCKED;
   follow(stream);
-  if (object && stream && object->context != stream->context) return INVALID_HANDLE;
+  if (stream && stream->green && !stream->green->alive) return STREAM_DETACHED;
+  if (object && object->module && object->module->freed) return INVALID_HANDLE;
+  if (object && stream && object->context != stream->context) return refuse(INVALID_HANDLE, "The stream belongs to another context");
   if (top() || !stream) TRY(usable());
   if (!valid(object) || (!stream && object->context != home())) return INVALID_HANDLE;
   fault_pending |= object->faults;
@@ -301,6 +323,7 @@ EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   if (!valid(module)) return INVALID_HANDLE;
   if (!strcmp(name, "missing")) return NOT_FOUND;
   *(*kernel = malloc(sizeof **kernel)) = *module;
+  (*kernel)->module = getenv("STANDIN_QUIRK") ? NULL : module;
   (*kernel)->faults = !strcmp(name, "fault");
   return OK;
 }
@@ -309,9 +332,18 @@ EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, i
   return run_in(kernel, stream);
 }
 
+EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { return run_in(kernel, config->stream); }
+EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; follow(stream); return usable(); }
+
+EXPORT(cuGreenCtxStreamCreate, Object **stream, Context *green, unsigned flags, int priority) {
+  *stream = calloc(1, sizeof **stream);
+  **stream = (Object){green[1].parent, green[1].parent->generation, .green = green + 1};
+  return OK;
+}
+
 // A function that ctxtop has never heard of, to show that a hook keeps every argument and errno.
 EXPORT(cuSumOfAll, double *sum, long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, long l, long m, long n, float x, double y) {
   *sum = a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h + 9 * i + 10 * j + 11 * k + 12 * l + 13 * m + 14 * n + x * y;
   errno = EDOM;
-  return 12345;
+  return refuse(12345, "The sum is \033[2Jtoo large\n");
 }

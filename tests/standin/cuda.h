@@ -3,6 +3,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef struct { size_t x, y; int type; void *host, *device, *array; size_t pitch; } Plane;
+typedef struct { size_t x, y, z, level; int type; void *host, *device, *array, *reserved; size_t pitch, height; } Volume;
+typedef struct { Plane source, target; size_t width, height; } Copy2D;
+typedef struct { Volume source, target; size_t width, height, depth; } Copy3D;
+typedef struct { unsigned grid[3], block[3], shared; void *stream, *attributes; unsigned count; } LaunchConfig;
+
+#ifndef STANDIN_ITSELF
 int cuInit(unsigned), cuCtxSynchronize(void), cuCtxGetCurrent(void **), cuCtxGetDevice(int *);
 int cuDevicePrimaryCtxRetain(void **, int), cuDevicePrimaryCtxRelease_v2(int), cuDevicePrimaryCtxRelease(int);
 int cuDevicePrimaryCtxReset_v2(int), cuDevicePrimaryCtxSetFlags_v2(int, unsigned), cuDevicePrimaryCtxGetState(int, unsigned *, int *);
@@ -15,6 +22,9 @@ int cuMemAllocPitch_v2(void **, size_t *, size_t, size_t, unsigned), cuMemCreate
 int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *), cuEventCreate(void **, unsigned), cuEventDestroy_v2(void *), cuEventRecord(void *, void *);
 int cuModuleLoadData(void **, const void *), cuModuleGetFunction(void **, void *, const char *);
 int cuLaunchKernel(void *, int, int, int, int, int, int, int, void *, void *, void *);
+int cuLaunchKernelEx(const LaunchConfig *, void *, void *, void *), cuGraphLaunch(void *, void *);
+int cuMemcpy2D_v2(const Copy2D *), cuMemcpy3D_v2(const Copy3D *), cuMemFreeAsync(void *, void *), cuMemRelease(void *);
+int cuGreenCtxStreamCreate(void **, void *, unsigned, int);
 int cuSumOfAll(double *, long, long, long, long, long, long, long, long, long, long, long, long, long, long, float, double);
 void standin_hidden_push(void *);
 
@@ -28,3 +38,4 @@ static inline void *load(const char *name) {
   cuModuleGetFunction(&kernel, module, name);
   return kernel;
 }
+#endif

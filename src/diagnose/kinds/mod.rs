@@ -58,3 +58,24 @@ pub static KINDS: &[&Kind] = &[
     &other::INVALID_CALL,
     &other::UNEXPLAINED,
 ];
+
+#[cfg(test)]
+mod tests {
+    /// `CTXTOP_REDRAW=1 cargo test` writes the table again.
+    #[test]
+    fn the_manual_lists_each_kinds_symptom() {
+        const HEAD: &str = "| You see | Kind |\n|---|---|\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/symptoms.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        let (before, rest) = manual.split_once(HEAD).unwrap();
+        let mut wanted = format!("{before}{HEAD}");
+        for kind in super::KINDS.iter().filter(|kind| !kind.symptom.is_empty()) {
+            wanted.push_str(&format!("| {} | `{}` |\n", kind.symptom, kind.name));
+        }
+        wanted.push_str(&rest[rest.find("\n## ").unwrap()..]);
+        if std::env::var_os("CTXTOP_REDRAW").is_some() {
+            std::fs::write(path, &wanted).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), wanted);
+    }
+}

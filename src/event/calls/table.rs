@@ -197,7 +197,7 @@ pub static DRIVER: &[Row] = &[
     row("cuMemBatchDecompressAsync", OTHER, &[__, __, __, __, STREAM]),
     row("cuMemDiscardAndPrefetchBatchAsync", OTHER, &[__, __, __, __, __, __, __, STREAM]),
     row("cuMemDiscardBatchAsync", OTHER, &[__, __, __, __, STREAM]),
-    row("cuMemGetInfo_v2", OTHER, &[__, __]),
+    row("cuMemGetInfo cuMemGetInfo_v2", OTHER, &[__, __]),
     row("cuMemMap", OTHER, &[MEMORY, __, __, __, __]),
     row("cuMemMapArrayAsync", OTHER, &[__, __, STREAM]),
     row("cuMemPoolExportPointer", OTHER, &[__, MEMORY]),
