@@ -95,8 +95,8 @@ fn enclose(call: Call, short: bool, body: impl FnOnce(&mut Thread, Call) -> u32)
     if session.epoch.load(Relaxed) != 0 {
         rarely();
         let count = if short { SHORT } else { hooks::row(call.hook()).args.len() };
-        for (at, cell) in slot.args.iter().take(count).enumerate() {
-            cell.store(call.arg(at), Relaxed);
+        for (at, cell) in slot.args.iter().enumerate() {
+            cell.store(if at < count { call.arg(at) } else { 0 }, Relaxed);
         }
     }
     body(entered.thread(), call)

@@ -71,10 +71,12 @@ fn a_process_that_has_not_started_cuda_is_watched_from_when_it_does() {
     let viewer = attach(&program.pid());
     program.go_on();
     program.await_ready();
-    let maps = format!("/proc/{}/maps", viewer.id());
-    eventually("the viewer has the program's region", || {
-        std::fs::read_to_string(&maps).unwrap().contains("memfd:ctxtop")
-    });
+    let regions = |pid: u32| {
+        let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+        let shared = maps.lines().filter(|line| line.contains("memfd:ctxtop"));
+        shared.map(|line| line.split(' ').nth(4).unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    eventually("the viewer has the program's new region", || regions(viewer.id()) == regions(program.child.id()));
     program.finish();
     assert_eq!(report(viewer)["processes"][0]["primaries"][0]["holders"], json!({"conduct": 1}));
 }

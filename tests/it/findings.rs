@@ -67,8 +67,11 @@ fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
         let trace = scratch.path(case);
         ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
         match case {
-            "dead-stream" | "launch-ex" | "graph-launch" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
-            "detach" => assert!(ctxtop(&["extract", &trace]).err.contains("no script can show")),
+            "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
+            // A dead stream is undefined in a live context, and scripts have no detach.
+            "launch-ex" | "graph-launch" | "detach" => {
+                assert!(ctxtop(&["extract", &trace]).err.contains("no script can show"))
+            }
             _ => assert_extracts(&trace, kind),
         }
     }

@@ -6,6 +6,7 @@ use crate::platform::hook_code::Call;
 use crate::platform::{memory, process};
 use crate::thread::Thread;
 use crate::wire::{Record, Site, kind};
+use std::sync::atomic::Ordering::Relaxed;
 
 pub fn row(call: Call) -> &'static Row {
     hooks::row(call.hook())
@@ -51,6 +52,16 @@ fn with_arguments(call: Call, kind: u16, site: Site) -> Record {
         }
     }
     record
+}
+
+/// Leaves the handles in a call's structure where a reader finds them if the call crashes. Reading them
+/// safely costs a system call, so it is only for the first such call after a death.
+pub fn show_structure(thread: &Thread, call: Call) {
+    if thread.session.epoch.load(Relaxed) != 0 && row(call).structure().is_some() {
+        for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, kind::BEGIN, Site::default()).args) {
+            cell.store(arg, Relaxed);
+        }
+    }
 }
 
 /// What a call has written where one of its arguments points.

@@ -2,7 +2,7 @@
 //!
 //! Whether a success will be recorded is decided before the call, so one that is only counted reads no clock.
 
-use super::call::{Returned, argument, describe, row};
+use super::call::{Returned, argument, describe, row, show_structure};
 use super::failure::{failed, failed_timed};
 use crate::calls::{Arg, Role};
 use crate::platform::hook_code::Call;
@@ -27,6 +27,7 @@ pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
 /// Makes a call and records it. Returns its site, packed, or the code with which it failed.
 #[cold]
 pub(super) fn make_recorded(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> Result<u64, u32> {
+    show_structure(thread, call);
     let returned = Returned::timed(|| forward(call));
     if returned.result != 0 {
         return Err(failed_timed(thread, call, returned));
