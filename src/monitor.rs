@@ -1,11 +1,12 @@
 //! NVML: each device's memory, utilisation and processes. A missing reading carries its reason.
 
+use crate::capture::old_nvml;
 use crate::event::{GpuMemory, GpuProcess, GpuSample, Name, Pid, Reading};
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::sync::{LazyLock, mpsc};
+use std::time::{Duration, Instant};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -38,38 +39,115 @@ pub fn count() -> Reading<u32> {
     }
 }
 
+/// The instances that MIG has divided a device into, if it has. Reading the whole device then takes privileges.
+fn instances<'a>(device: &Device<'a>) -> Vec<Device<'a>> {
+    (0..device.mig_device_count().unwrap_or(0)).flat_map(|index| device.mig_device_by_index(index)).collect()
+}
+
+fn own_memory(device: &Device<'_>) -> Reading<GpuMemory> {
+    match device.memory_info() {
+        Ok(info) => {
+            Ok(GpuMemory { used: info.used, reserved: Some(info.reserved), free: info.free, total: info.total })
+        }
+        Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => old_nvml::memory(device).map_err(reason),
+        Err(error) => Err(reason(error)),
+    }
+}
+
 fn memory(device: &Device<'_>) -> Reading<GpuMemory> {
-    let info = device.memory_info().map_err(reason)?;
-    Ok(GpuMemory { used: info.used, reserved: info.reserved, free: info.free, total: info.total })
+    let whole = own_memory(device);
+    let parts = if whole.is_ok() { Vec::new() } else { instances(device) };
+    let Some((first, others)) = parts.split_first() else { return whole };
+    let mut sum = own_memory(first)?;
+    for other in others {
+        let part = own_memory(other)?;
+        (sum.used, sum.free, sum.total) = (sum.used + part.used, sum.free + part.free, sum.total + part.total);
+        sum.reserved = sum.reserved.zip(part.reserved).map(|(a, b)| a + b);
+    }
+    Ok(sum)
+}
+
+/// Drivers 535 before 535.104 write wider records into the third process lists than any other, past the
+/// end of a buffer.
+fn has_wide_records(nvml: &Nvml) -> bool {
+    let version = nvml.sys_driver_version().unwrap_or_default();
+    let numbers: Vec<u32> = version.split('.').flat_map(str::parse).collect();
+    matches!(numbers[..], [535, ..104, ..])
+}
+
+fn own_processes(device: &Device<'_>) -> Reading<Vec<GpuProcess>> {
+    let is_safe = !has_wide_records(device.nvml());
+    // The third list came with driver 510.
+    let mut listed = match is_safe.then(|| device.running_compute_processes()) {
+        None | Some(Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound)) => {
+            device.running_compute_processes_v2().map_err(reason)?
+        }
+        Some(third) => third.map_err(reason)?,
+    };
+    // MPS clients are in a list of their own.
+    if is_safe {
+        listed.extend(device.mps_running_compute_processes().unwrap_or_default());
+    }
+    let mut processes = Vec::new();
+    for process in listed {
+        let bytes = match process.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => Ok(bytes),
+            UsedGpuMemory::Unavailable => Err("NVML has no figure for each process here".into()),
+        };
+        processes.push(GpuProcess { pid: Pid(process.pid), bytes });
+    }
+    Ok(processes)
 }
 
 fn processes(device: &Device<'_>) -> Reading<Vec<GpuProcess>> {
-    let mut listed = device.running_compute_processes().map_err(reason)?;
-    // MPS clients are in a list of their own.
-    listed.extend(device.mps_running_compute_processes().unwrap_or_default());
+    let whole = own_processes(device);
+    let parts = if whole.is_ok() { Vec::new() } else { instances(device) };
+    let mut listed = if parts.is_empty() { whole? } else { Vec::new() };
+    for part in &parts {
+        listed.extend(own_processes(part)?);
+    }
     listed.sort_by_key(|process| process.pid);
     listed.dedup_by_key(|process| process.pid);
-    let bytes = |used| match used {
-        UsedGpuMemory::Used(bytes) => Ok(bytes),
-        UsedGpuMemory::Unavailable => Err("NVML has no figure for each process here".into()),
-    };
-    Ok(listed
-        .into_iter()
-        .map(|process| GpuProcess { pid: Pid(process.pid), bytes: bytes(process.used_gpu_memory) })
-        .collect())
+    Ok(listed)
+}
+
+fn device(index: u32) -> Reading<Device<'static>> {
+    nvml()?.device_by_index(index).map_err(reason)
 }
 
 pub fn sample(index: u32) -> GpuSample {
-    let device = nvml().and_then(|nvml| nvml.device_by_index(index).map_err(reason));
-    let device = || device.as_ref().map_err(Name::clone);
-    GpuSample {
-        index,
-        name: device().ok().and_then(|device| device.name().ok()).map_or_else(|| "unknown GPU".into(), Name::from),
-        uuid: device().and_then(|device| device.uuid().map(Name::from).map_err(reason)),
-        memory: device().and_then(memory),
-        utilisation: device().and_then(|device| device.utilization_rates().map(|rates| rates.gpu).map_err(reason)),
-        processes: device().and_then(processes),
+    match device(index) {
+        Ok(device) => GpuSample {
+            index,
+            name: device.name().map_or("unknown GPU".into(), Name::from),
+            uuid: device.uuid().map(Name::from).map_err(reason),
+            memory: memory(&device),
+            utilisation: device.utilization_rates().map(|rates| rates.gpu).map_err(reason),
+            processes: processes(&device),
+        },
+        Err(reason) => GpuSample {
+            index,
+            name: "unknown GPU".into(),
+            uuid: Err(reason.clone()),
+            memory: Err(reason.clone()),
+            utilisation: Err(reason.clone()),
+            processes: Err(reason),
+        },
     }
+}
+
+/// One sample of each device that answers in time.
+pub fn sample_all(patience: Duration) -> Vec<GpuSample> {
+    let ((sender, answers), began) = (mpsc::channel(), Instant::now());
+    watch(move |sample| {
+        let _ = sender.send(sample);
+        false
+    });
+    let mut samples = Vec::new();
+    while let Ok(sample) = answers.recv_timeout(patience.saturating_sub(began.elapsed())) {
+        samples.extend(sample);
+    }
+    samples
 }
 
 /// The bytes in use on a device: by `pid` if NVML lists it, and by everyone.

@@ -5,7 +5,7 @@ use crate::session::{INSTALLING, Session, lock};
 use crate::stubs::{self, Driver};
 use crate::thread::current;
 use crate::wire::{Hints, state};
-use crate::{dispatch, driver, elf, exit, fork, python};
+use crate::{dispatch, driver, driver_log, elf, exit, fork, python};
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -40,6 +40,7 @@ pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Sess
             found.hook(dispatch::handler);
             driver::find();
             PREPARED.call_once(prepare);
+            driver_log::listen();
         }
     }
     header.entry.store(entry as u64, Relaxed);

@@ -10,6 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const LONGEST_TEXT: usize = 4096;
+/// The driver's messages can hold addresses, and must not use up the room for frames.
+const MESSAGES: usize = 512;
 
 fn mapped_file(address: usize) -> Option<Vec<u8>> {
     for line in BufReader::new(std::fs::File::open("/proc/self/maps").ok()?).split(b'\n') {
@@ -27,6 +29,7 @@ pub struct Interner {
     region: &'static Region,
     texts: Map<Box<[u8]>, u32>,
     text_used: usize,
+    messages: usize,
     nodes: Map<[u32; 4], u32>,
     /// The loaded objects, each with its path's place in the text once that was needed.
     objects: Vec<(Object, Option<u32>)>,
@@ -36,7 +39,15 @@ pub struct Interner {
 
 impl Interner {
     pub fn new(region: &'static Region) -> Interner {
-        Interner { region, texts: Map::default(), text_used: 1, nodes: Map::default(), objects: Vec::new(), loads: 0 }
+        Interner {
+            region,
+            texts: Map::default(),
+            text_used: 1,
+            messages: 0,
+            nodes: Map::default(),
+            objects: Vec::new(),
+            loads: 0,
+        }
     }
 
     /// The string's place, or 0 if there is no room left.
@@ -56,6 +67,17 @@ impl Interner {
         self.text_used += room.len();
         self.texts.insert(text.into(), place as u32);
         place as u32
+    }
+
+    /// Like `text`, but only so many different ones are kept.
+    pub fn message(&mut self, message: &[u8]) -> u32 {
+        if !self.texts.contains_key(message) {
+            if self.messages == MESSAGES {
+                return 0;
+            }
+            self.messages += 1;
+        }
+        self.text(message)
     }
 
     pub fn executable(&mut self) -> u32 {

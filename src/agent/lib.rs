@@ -35,6 +35,8 @@ mod tables;
 
 mod thread;
 
+mod driver_log;
+
 mod fork;
 mod record;
 

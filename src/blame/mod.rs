@@ -23,6 +23,8 @@ pub struct Blamed {
     pub origin: Origin,
     /// The call was made from under C's `exit`.
     pub under_exit: bool,
+    /// Its stack has Python's interpreter where Python's own frames should be.
+    pub in_interpreter: bool,
 }
 
 /// Remembers every file that it has read, so one serves all processes.
@@ -40,6 +42,11 @@ fn is_exit(frame: &Frame) -> bool {
 /// A frame, with whose code it is.
 type Placed = (Arc<Frame>, Part);
 
+/// A program that embeds Python may have it linked in.
+fn is_interpreter((frame, part): &Placed) -> bool {
+    *part == Part::Interpreter || frame.function.as_deref() == Some("_PyEval_EvalFrameDefault")
+}
+
 /// Going outwards from the call, the owner is the first frame that is not a go-between. Returns its depth too.
 fn owner_of(program: &Program, frames: &[Placed]) -> (Name, Author, u32) {
     let (mut outermost_vendor, mut through_binding) = (None, false);
@@ -53,7 +60,7 @@ fn owner_of(program: &Program, frames: &[Placed]) -> (Name, Author, u32) {
     }
     match outermost_vendor {
         _ if frames.is_empty() => ("unknown".into(), Author::Vendor, 0),
-        Some(module) if !through_binding => (owner::library_name(module), Author::Vendor, 0),
+        Some(module) if !through_binding => (owner::vendor_name(module), Author::Vendor, 0),
         _ => (program.name.clone(), Author::User, 0),
     }
 }
@@ -104,7 +111,8 @@ impl Blamer {
             }
         }
         let caller = Caller { owner, holder, author, inferred: false, depth };
+        let in_interpreter = frames.iter().any(is_interpreter);
         let frames = frames.into_iter().map(|(frame, _)| frame).collect();
-        Blamed { origin: Origin { call, caller, frames }, under_exit }
+        Blamed { origin: Origin { call, caller, frames, driver_says: None }, under_exit, in_interpreter }
     }
 }

@@ -1,6 +1,6 @@
 //! Whose code a file is. The rules are general, so a library that we have never heard of is named too.
 
-use crate::event::{Author, Frame, Name, wire};
+use crate::event::{Author, Frame, Name, is_in_python_folder, wire};
 use crate::text::file_name;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,6 +11,8 @@ pub struct Program {
     /// The owner that the user's own scripts and modules make up.
     pub name: Name,
     pub executable: String,
+    /// Whether the user's code is on the command line. Otherwise a `<string>` is generated code.
+    pub is_typed: bool,
     /// Where its file system is, if that is not ours.
     pub root: Option<PathBuf>,
 }
@@ -43,6 +45,12 @@ impl Program {
             }
         }
         Some(first.into())
+    }
+
+    /// Python starts its own workers with code on the command line too.
+    pub fn is_typed(arguments: &[String]) -> bool {
+        let code = arguments.iter().skip_while(|argument| *argument != "-c").nth(1);
+        Program::name_from(arguments).is_none() && code.is_some_and(|code| !code.contains("from multiprocessing."))
     }
 
     pub fn is_python(&self) -> bool {
@@ -102,9 +110,25 @@ const BINDINGS: [&str; 5] = ["libffi", "_ctypes", "ctypes", "_cffi_backend", "cf
 const PACKAGING_WORDS: [&str; 7] = ["backends", "plugins", "plugin", "pjrt", "libs", "cuda", "cu"];
 
 /// `libfilter.so` for `/opt/libfilter.so.2.1`.
-pub fn library_name(path: &str) -> Name {
+fn library_name(path: &str) -> Name {
     let name = file_name(path);
     name.find(".so.").map_or(name, |at| &name[..at + 3]).into()
+}
+
+fn is_extension(path: &str) -> bool {
+    file_name(path).contains(".cpython-") || file_name(path).contains(".abi3.")
+}
+
+/// For one of NVIDIA's objects: its library's name or, for a Python extension, its package, such as `cuda.core`.
+pub fn vendor_name(path: &str) -> Name {
+    for namespace in ["cuda", "nvidia"] {
+        if is_extension(path)
+            && let Some((_, inside)) = path.rsplit_once(&format!("/{namespace}/"))
+        {
+            return format!("{namespace}.{}", inside.split(['/', '.']).next().unwrap_or(inside)).into();
+        }
+    }
+    library_name(path)
 }
 
 /// Whether an object is one of NVIDIA's Python bindings, outside the runtime that they carry.
@@ -205,7 +229,7 @@ impl Paths {
             Part::Owner(program.name.clone(), Author::User)
         } else if let Some(part) = self.package(program, path) {
             part
-        } else if name.contains(".cpython-") || name.contains(".abi3.") {
+        } else if is_extension(path) {
             Part::Extension(program.name.clone())
         } else if is_from_distribution(program, path) {
             Part::Owner(library_name(path), Author::Package)
@@ -215,9 +239,9 @@ impl Paths {
     }
 
     pub fn python(&mut self, program: &Program, file: &str) -> Part {
-        let is_typed = starts_with_any(file, &["<string>", "<stdin", "<ipython", "<python-input", "<console>"]);
-        let is_standard =
-            file.contains("/lib/python3") || file.contains("/lib64/python3") || file.starts_with('<') && !is_typed;
+        let is_typed = starts_with_any(file, &["<stdin", "<ipython", "<python-input", "<console>"])
+            || file == "<string>" && program.is_typed;
+        let is_standard = is_in_python_folder(file) || file.starts_with('<') && !is_typed;
         match self.package(program, file) {
             Some(part) => part,
             None if is_standard => Part::System,
@@ -231,7 +255,7 @@ mod tests {
     use super::*;
 
     fn program() -> Program {
-        Program { name: "train.py".into(), executable: "/usr/bin/python3.12".into(), root: None }
+        Program { name: "train.py".into(), executable: "/usr/bin/python3.12".into(), is_typed: false, root: None }
     }
 
     #[test]
@@ -279,6 +303,23 @@ mod tests {
         assert_eq!(part("/usr/lib/libffi.so.8"), Part::Binding);
         assert_eq!(part("/usr/bin/python3.12"), Part::Interpreter);
         assert_eq!(part("/nowhere/libfilter.so.2"), Part::Owner("libfilter.so".into(), Author::User));
+    }
+
+    #[test]
+    fn an_extension_of_nvidias_is_named_after_its_package() {
+        let name = vendor_name("/v/site-packages/cuda/core/cu13/_resource_handles.cpython-312-x86_64-linux-gnu.so");
+        assert_eq!([&*name, &*vendor_name("/usr/local/cuda/lib64/libcudart.so.13")], ["cuda.core", "libcudart.so"]);
+    }
+
+    #[test]
+    fn a_string_is_the_users_code_only_on_the_users_command_line() {
+        let is_users = |words: &[&str]| {
+            let is_typed = Program::is_typed(&words.iter().map(|word| word.to_string()).collect::<Vec<_>>());
+            Paths::default().python(&Program { is_typed, ..program() }, "<string>").is_users()
+        };
+        assert!(is_users(&["python", "-u", "-c", "import torch"]));
+        assert!(!is_users(&["python", "train.py", "-c", "config"]));
+        assert!(!is_users(&["python", "-c", "from multiprocessing.spawn import spawn_main; spawn_main()"]));
     }
 
     #[test]

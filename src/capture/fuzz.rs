@@ -56,6 +56,7 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
         kind: if kind < 128 { wire::kind::CALL } else { u16::from(kind % 20) },
         hook: u16::from(hook % 20),
         result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)],
+        driver_says: 0,
         site: Site::unpack(word(site)),
         args: std::array::from_fn(|at| word(args[at % args.len()])),
     }

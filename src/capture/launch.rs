@@ -5,7 +5,7 @@ use super::install::Temporary;
 use super::listener::Listener;
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
-use super::{Capture, Sink, discovery};
+use super::{Capture, Sink, discovery, inherited};
 use crate::blame::Program;
 use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
@@ -47,6 +47,7 @@ impl Launch {
         let listener = Listener::open(socket).context("cannot open a socket for the agent")?;
         let mut command = Command::new(program);
         command.args(arguments).env(INJECTION_VARIABLE, &agent.path);
+        inherited::pass_on(&mut command);
         if let Some(earlier) = earlier_injection() {
             command.env(CHAIN_VARIABLE, earlier);
         }

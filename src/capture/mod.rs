@@ -8,14 +8,17 @@ mod decode;
 mod discovery;
 #[cfg(all(has_agent, any(test, fuzzing)))]
 pub mod fuzz;
+mod inherited;
 pub mod install;
 pub mod launch;
 mod listener;
+pub mod old_nvml;
 pub mod output;
 mod poller;
 pub mod procfs;
 mod reader;
 mod region;
+#[cfg(target_os = "linux")]
 pub mod signals;
 
 use crate::event::{Event, Pid};

@@ -54,6 +54,11 @@ pub fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
+/// Whether a signal or a debugger has stopped it.
+pub fn is_stopped(pid: Pid) -> bool {
+    field(&read(pid, "status"), "State").is_some_and(|state| state.starts_with(['T', 't']))
+}
+
 /// One of the sets of signals in a `status` file, with signal 1 in the lowest bit.
 pub fn signal_mask(status: &str, name: &str) -> Option<u64> {
     u64::from_str_radix(field(status, name)?, 16).ok()

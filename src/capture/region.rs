@@ -85,10 +85,13 @@ impl View {
         Pid(self.region().header.parent.load(Relaxed) as u32)
     }
 
-    pub fn program_name(&self) -> Option<Name> {
+    pub fn arguments(&self) -> Vec<String> {
         let arguments = self.text(self.region().header.arguments.load(Relaxed));
-        let separator = char::from(wire::ARGUMENT_SEPARATOR);
-        Program::name_from(&arguments.split_terminator(separator).map(str::to_owned).collect::<Vec<_>>())
+        arguments.split_terminator(char::from(wire::ARGUMENT_SEPARATOR)).map(str::to_owned).collect()
+    }
+
+    pub fn program_name(&self) -> Option<Name> {
+        Program::name_from(&self.arguments())
     }
 
     /// How the process ended, if it told its exit handlers.

@@ -105,6 +105,9 @@ pub enum Command {
     Man,
     #[command(name = gpu::WORKER_COMMAND, hide = true)]
     Worker,
+    #[cfg(target_os = "linux")]
+    #[command(name = crate::capture::signals::WAKER_COMMAND, hide = true)]
+    Waker { program: u32 },
 }
 
 #[derive(Args, Clone, Copy)]

@@ -1,7 +1,7 @@
 //! `ctxtop attach`.
 
 use super::args::Options;
-use super::recording::{Recording, Stream, lock};
+use super::recording::{Recording, Stream, identify_gpus, lock};
 use crate::capture::attach::Attachment;
 use crate::capture::install;
 use crate::event::Pid;
@@ -94,5 +94,7 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
     let waited = capture.wait();
     files.remove();
     waited?;
-    Ok(recording.finish(&lock(&analysis), Stream::Stdout))
+    let mut analysis = lock(&analysis);
+    identify_gpus(&mut analysis);
+    Ok(recording.finish(&analysis, Stream::Stdout))
 }

@@ -3,6 +3,7 @@
 mod args;
 mod attach;
 mod check;
+mod destination;
 mod doctor;
 mod env;
 mod extract;
@@ -86,6 +87,11 @@ fn dispatch(cli: Cli) -> Result<u8> {
             let mut page = Vec::new();
             clap_mangen::Man::new(Cli::command()).render(&mut page)?;
             done(&page)
+        }
+        #[cfg(target_os = "linux")]
+        Some(Command::Waker { program }) => {
+            crate::capture::signals::wake_parent(crate::event::Pid(program));
+            Ok(0)
         }
         Some(Command::Worker) => crate::lab::gpu::worker::main().map(|()| 0),
     }

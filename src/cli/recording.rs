@@ -1,65 +1,23 @@
 //! What `run`, `watch`, `attach` and `report` share: the trace file, the report and its exit code.
 
-use super::args::Options;
+use super::args::{Options, Program};
+use super::destination::{Destination, is_named_by, is_same_file};
 use super::{FOUND, OWN_FAILURE, print, tell};
 use crate::capture::{Capture, Sink};
 use crate::diagnose::{Analysis, Level};
-use crate::event::{Event, What};
+use crate::event::{Event, Pid, What};
 use crate::report::{Format, Report, Suppressions, Verdict};
 use crate::{monitor, trace};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
-
-/// A file that is opened early, so that a bad path is refused at once, and emptied late, so that a
-/// run that fails to start loses nothing.
-struct Destination {
-    path: PathBuf,
-    file: File,
-    /// We made it, and have not used it yet.
-    provisional: bool,
-}
-
-impl Destination {
-    fn open(path: &Path) -> Result<Destination> {
-        let provisional = path.symlink_metadata().is_err();
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Destination { path: path.to_owned(), file, provisional })
-    }
-
-    fn begin(mut self) -> Result<File> {
-        self.provisional = false;
-        // Standard output that is redirected to a file holds the program's own output too.
-        if self.file.metadata()?.is_file() && !self.path.starts_with("/dev") && !self.path.starts_with("/proc") {
-            self.file.set_len(0)?;
-        }
-        Ok(self.file.try_clone()?)
-    }
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        if self.provisional {
-            let _ = std::fs::remove_file(&self.path);
-        }
-    }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()));
-    identity(a).is_some() && identity(a) == identity(b)
-}
+/// NVML can block for seconds, and a report does not wait for that.
+const NVML_PATIENCE: Duration = Duration::from_secs(1);
 
 struct Tracing {
     path: PathBuf,
@@ -92,6 +50,15 @@ pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Lets a report say which of the machine's GPUs a finding is on, if NVML has not been read yet.
+pub fn identify_gpus(analysis: &mut Analysis) {
+    if analysis.world().gpus.is_empty() && analysis.findings().iter().any(|finding| finding.device.is_some()) {
+        for sample in monitor::sample_all(NVML_PATIENCE) {
+            analysis.push(&Event::about(Pid(0), analysis.world().time, What::Gpu(Box::new(sample))));
+        }
+    }
+}
+
 pub struct Recording {
     trace: Option<Destination>,
     tracing: Arc<Mutex<Option<Tracing>>>,
@@ -110,6 +77,18 @@ pub enum Stream {
 }
 
 impl Recording {
+    pub fn for_program(program: &Program) -> Result<Recording> {
+        let recording = Recording::prepare(&program.options, None)?;
+        for destination in recording.trace.iter().chain(&recording.report) {
+            ensure!(
+                !is_named_by(&destination.path, &program.command),
+                "{} is a file that the command uses, and would be overwritten. Choose another name",
+                destination.path.display()
+            );
+        }
+        Ok(recording)
+    }
+
     /// `input` is a file that must not be overwritten.
     pub fn prepare(options: &Options, input: Option<&Path>) -> Result<Recording> {
         let suppressions = options.suppressions.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default();

@@ -1,7 +1,6 @@
 //! `ctxtop run`.
 
 use super::args::Program;
-use super::recording::{Recording, Stream, lock};
 use super::tell;
 use crate::capture::launch::{Launch, Launched};
 use crate::event::{Ending, Pid};
@@ -35,17 +34,35 @@ pub fn exit_code(world: &World, pid: Pid, own: u8) -> u8 {
     }
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn run(_: &Program) -> Result<u8> {
+    crate::capture::install::require_agent().and(Ok(super::OWN_FAILURE))
+}
+
+#[cfg(target_os = "linux")]
 pub fn run(program: &Program) -> Result<u8> {
-    let mut recording = Recording::prepare(&program.options, None)?;
-    let launched = match spawn(Launch::prepare(&program.command[0], &program.command[1..])?, program) {
+    use super::recording::{Recording, Stream, lock};
+    use crate::capture::signals::{self, Signals};
+
+    let mut recording = Recording::for_program(program)?;
+    let launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    let held = Signals::hold()?;
+    let launched = match spawn(launch, program) {
         Ok(launched) => launched,
         Err(code) => return Ok(code),
     };
-    crate::capture::signals::forward_to(launched.pid())?;
+    held.forward_to(launched.pid());
     let (pid, (sink, analysis)) = (launched.pid(), recording.headless());
-    let (capture, _agent) = launched.capture(sink);
+    let (capture, agent) = launched.capture(sink);
     recording.sample_gpus(&capture, false);
     capture.wait()?;
-    let analysis = lock(&analysis);
-    Ok(exit_code(analysis.world(), pid, recording.finish(&analysis, Stream::Stderr)))
+    drop(agent);
+    let mut analysis = lock(&analysis);
+    super::recording::identify_gpus(&mut analysis);
+    let code = exit_code(analysis.world(), pid, recording.finish(&analysis, Stream::Stderr));
+    // A shell leaves its loop at Ctrl-C only if its own child died of it.
+    if analysis.world().process(pid).is_some_and(|process| process.ending == Some(Ending::Signalled(libc::SIGINT))) {
+        signals::suffer(nix::sys::signal::Signal::SIGINT);
+    }
+    Ok(code)
 }

@@ -14,7 +14,7 @@ use std::process::Stdio;
 
 pub fn watch(program: &Program) -> Result<u8> {
     let screen = Screen::new("Use `ctxtop run` for a report with no screen")?;
-    let mut recording = Recording::prepare(&program.options, None)?;
+    let mut recording = Recording::for_program(program)?;
     let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
     let output = Output::create(launch.agent.folder())?;
     launch.command.stdout(output.writer()?).stderr(output.writer()?);

@@ -69,9 +69,10 @@ impl Failures {
         if mark.origin.caller.author == Author::Vendor && process.phase > Phase::Running {
             return;
         }
-        if op.is_ask() && !is_telling(moment, reason) {
+        // Starting CUDA is also how a program asks whether there is a GPU.
+        if (op.is_ask() || *op == Op::Init) && !is_telling(moment, reason) {
             if process.phase == Phase::Running {
-                self.last_question = (finding.level > Level::Note).then_some(finding);
+                self.last_question = (finding.level > Level::Note || reason.is_none()).then_some(finding);
             }
             return;
         }

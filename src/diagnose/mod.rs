@@ -10,7 +10,7 @@ mod process;
 
 pub use finding::{CallRole, Finding, Level};
 pub use fix::{Change, Fix};
-pub use kinds::{KINDS, Kind};
+pub use kinds::{KINDS, Kind, UNEXPLAINED};
 
 use crate::event::{Event, Op, Pid, Tid, What};
 use crate::world::rules::Reason;

@@ -30,7 +30,7 @@ fn spans_gap(finding: &Finding, process: &Process) -> bool {
     // Who put what on a stack may lie anywhere before, and what would undo a hazard anywhere after.
     let first = if process.gaps.lifecycle > 0 { None } else { finding.calls().map(|(_, mark)| mark.index).min() };
     let last = if finding.failed.is_some() { finding.until() } else { u64::MAX };
-    process.gaps.may_lie_in(first.unwrap_or(0)..last)
+    process.misses_calls() || process.gaps.may_lie_in(first.unwrap_or(0)..last)
 }
 
 impl ProcessDiagnosis {

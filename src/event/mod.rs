@@ -15,7 +15,7 @@ pub mod wire;
 pub use calls::{ResourceKind, Role, Work};
 pub use code::Code;
 pub use op::Op;
-pub use origin::{Author, Caller, Frame, Holder, Origin};
+pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
 
 use serde::{Deserialize, Serialize};

@@ -19,13 +19,39 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// `train.py:10`, or the function and library where there is no line.
+    /// `train.py:10`, or the library where there is no line. A package's file has its path in the package.
     pub fn place(&self) -> String {
         match (&self.file, self.line, &self.module) {
-            (Some(file), Some(line), _) => format!("{}:{line}", text::file_name(file)),
+            (Some(file), Some(line), None) => format!("{}:{line}", python_path(file)),
+            (Some(file), Some(line), Some(_)) => format!("{}:{line}", text::file_name(file)),
             (Some(file), None, _) | (None, _, Some(file)) => text::file_name(file).to_owned(),
             (None, _, None) => "unknown place".to_owned(),
         }
+    }
+
+    /// Whether it is Python's standard library or generated code, which tell nobody where to look.
+    fn is_plumbing(&self) -> bool {
+        let (Some(file), None) = (&self.file, &self.module) else { return false };
+        !self.user && (file.starts_with('<') || is_in_python_folder(file) && within_packages(file).is_none())
+    }
+}
+
+pub fn is_in_python_folder(file: &str) -> bool {
+    file.contains("/lib/python3") || file.contains("/lib64/python3")
+}
+
+fn within_packages(file: &str) -> Option<&str> {
+    Some(file.rsplit_once("/site-packages/").or(file.rsplit_once("/dist-packages/"))?.1)
+}
+
+/// As much of a path as tells which file it is.
+fn python_path(file: &str) -> &str {
+    if let Some(path) = within_packages(file) {
+        return path;
+    }
+    match file.rmatch_indices('/').nth(usize::from(text::file_name(file).starts_with("__"))) {
+        Some((at, _)) => &file[at + 1..],
+        None => file,
     }
 }
 
@@ -74,11 +100,17 @@ pub struct Origin {
     pub caller: Caller,
     /// Innermost first.
     pub frames: Vec<Arc<Frame>>,
+    /// The driver's own reason, for a call that failed.
+    pub driver_says: Option<Name>,
 }
 
 impl Origin {
     pub fn owner(&self) -> &Name {
         &self.caller.owner
+    }
+
+    pub fn with_reason(&self, driver_says: Name) -> Arc<Origin> {
+        Arc::new(Origin { driver_says: Some(driver_says), ..self.clone() })
     }
 
     /// What the function does, if it has a row.
@@ -99,8 +131,15 @@ impl Origin {
     /// The site and its callers or, with no line of the user's own, the owner's innermost frames.
     /// A helper of the user's own must not hide the line that matters, so there are three.
     pub fn telling_frames(&self) -> Vec<&Frame> {
-        let owners = self.frames.iter().skip(self.caller.depth as usize).map(Arc::as_ref);
-        if self.site().is_some() { self.user_frames().take(3).collect() } else { owners.take(3).collect() }
+        if self.site().is_some() {
+            self.user_frames().take(3).collect()
+        } else {
+            self.owners_frames().take(3).collect()
+        }
+    }
+
+    fn owners_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter().skip(self.caller.depth as usize).map(Arc::as_ref).filter(|frame| !frame.is_plumbing())
     }
 
     /// "driver.py:17, from app.py:3".
@@ -110,7 +149,7 @@ impl Origin {
 
     /// The site, or failing that the owner's innermost frame.
     pub fn place(&self) -> String {
-        let frame = self.site().or(self.frames.get(self.caller.depth as usize).map(Arc::as_ref));
+        let frame = self.site().or(self.owners_frames().next());
         frame.map_or("an unknown place".to_owned(), Frame::place)
     }
 

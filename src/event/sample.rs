@@ -20,7 +20,8 @@ pub struct GpuSample {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpuMemory {
     pub used: u64,
-    pub reserved: u64,
+    /// None where the driver counts it as used.
+    pub reserved: Option<u64>,
     pub free: u64,
     pub total: u64,
 }

@@ -220,6 +220,16 @@ pub struct ThreadSlot {
     pub launches: [LaunchSlot; 8],
     /// Once a context has died: the arguments of the call that the thread is inside, in case it crashes.
     pub args: [AtomicU64; ARGS],
+    pub driver_says: LogSlot,
+}
+
+/// What the driver has logged on a thread.
+#[repr(C)]
+pub struct LogSlot {
+    /// The thread's count of calls at that time.
+    pub call: AtomicU64,
+    pub length: AtomicU64,
+    pub text: [AtomicU8; 320],
 }
 
 impl ThreadSlot {
@@ -337,6 +347,8 @@ pub struct Record {
     pub kind: u16,
     pub hook: u16,
     pub result: u32,
+    /// The driver's reason for a failure, as a place in `text`.
+    pub driver_says: u32,
     pub site: Site,
     pub args: [u64; ARGS],
 }
@@ -350,16 +362,18 @@ impl Record {
 
     pub fn store(&self, words: &[AtomicU64; RECORD_WORDS]) {
         let who = u64::from(self.tid) | u64::from(self.kind) << 32 | u64::from(self.hook) << 48;
-        let head = [self.sequence, self.time, self.began, who, self.result.into(), self.site.pack()];
+        let outcome = u64::from(self.result) | u64::from(self.driver_says) << 32;
+        let head = [self.sequence, self.time, self.began, who, outcome, self.site.pack()];
         for (word, value) in words.iter().zip(head.into_iter().chain(self.args)) {
             word.store(value, Relaxed);
         }
     }
 
     pub fn load(words: &[AtomicU64; RECORD_WORDS]) -> Record {
-        let [sequence, time, began, who, result, site, args @ ..] = words.each_ref().map(|word| word.load(Relaxed));
+        let [sequence, time, began, who, outcome, site, args @ ..] = words.each_ref().map(|word| word.load(Relaxed));
         let (tid, kind, hook) = (who as u32, (who >> 32) as u16, (who >> 48) as u16);
-        Record { sequence, time, began, tid, kind, hook, result: result as u32, site: Site::unpack(site), args }
+        let (result, driver_says) = (outcome as u32, (outcome >> 32) as u32);
+        Record { sequence, time, began, tid, kind, hook, result, driver_says, site: Site::unpack(site), args }
     }
 }
 

@@ -323,7 +323,7 @@ impl Runner {
             inferred: false,
             depth: 0,
         };
-        let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()] };
+        let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()], driver_says: None };
         let event = Event::new(actor.pid, actor.tid, 0, What::Call { op, result });
         self.emit(Event { origin: Some(Arc::new(origin)), ..event });
     }

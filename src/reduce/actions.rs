@@ -75,6 +75,13 @@ impl Actions {
         Some(match *op {
             // After shutdown, what a call was given makes no difference.
             Op::Free { .. } | Op::Use { .. } if mark.result == Code::DEINITIALIZED => Action::Sync,
+            // This is how the runtime finds out that its context was destroyed, and it has an error of its own for that.
+            Op::Use { work: Work::Ask, .. }
+                if mark.result == Code::INVALID_CONTEXT
+                    && process.current(mark.tid).is_some_and(|context| !context.is_alive()) =>
+            {
+                Action::Malloc { name: self.fresh_name("buffer"), bytes: 1 << 20 }
+            }
             Op::Init => Action::Init,
             Op::Fork { child } if child == self.pid => Action::Fork("child".into()),
             Op::Retain { device, .. } | Op::GreenCreate { device, .. } => Action::Acquire { device },

@@ -20,33 +20,30 @@ fn first_device(drafts: &[Draft]) -> Ordinal {
 
 /// Every owner takes a reference of its own before its first step, as the runtime would for it.
 fn with_own_references(drafts: &[Draft]) -> Vec<Draft> {
-    let mut holders: Vec<&Name> = Vec::new();
+    let (mut owners, mut changed) = (Vec::<&Name>::new(), Vec::new());
     for draft in drafts {
-        if matches!(draft.step.action, Action::Acquire { .. }) {
-            holders.push(&draft.step.owner);
-        }
-    }
-    let mut changed = Vec::new();
-    for draft in drafts {
-        if !holders.contains(&&draft.step.owner) {
-            holders.push(&draft.step.owner);
-            changed.push(added(draft, Action::Acquire { device: first_device(drafts) }));
+        if !owners.contains(&&draft.step.owner) {
+            owners.push(&draft.step.owner);
+            if !matches!(draft.step.action, Action::Acquire { .. }) {
+                changed.push(added(draft, Action::Acquire { device: first_device(drafts) }));
+            }
         }
         changed.push(draft.clone());
     }
     changed
 }
 
-fn with_primary(drafts: &[Draft]) -> Vec<Draft> {
+/// `place` makes the primary current: by a set, or by a push where pops follow.
+fn with_primary(drafts: &[Draft], place: fn(ContextName) -> Action) -> Vec<Draft> {
     let (device, mut changed) = (first_device(drafts), Vec::new());
     for draft in drafts {
-        let set = added(draft, Action::Set(ContextName::Primary(device)));
+        let placed = added(draft, place(ContextName::Primary(device)));
         match &draft.step.action {
-            Action::Create { .. } => changed.extend([added(draft, Action::Acquire { device }), set]),
+            Action::Create { .. } => changed.extend([added(draft, Action::Acquire { device }), placed]),
             Action::Destroy(ContextName::Created(_)) => {
                 changed.push(added(draft, Action::Release { device, legacy: false }))
             }
-            Action::Push(ContextName::Created(_)) | Action::Set(ContextName::Created(_)) => changed.push(set),
+            Action::Push(ContextName::Created(_)) | Action::Set(ContextName::Created(_)) => changed.push(placed),
             _ => changed.push(draft.clone()),
         }
     }
@@ -122,7 +119,7 @@ pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Ve
             vec![drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect()]
         }
         Change::TakeOwnReferences => vec![with_own_references(drafts)],
-        Change::UsePrimary => vec![with_primary(drafts)],
+        Change::UsePrimary => vec![with_primary(drafts, Action::Set), with_primary(drafts, Action::Push)],
         Change::PushAroundFailure => with_push_around(drafts, failed.unwrap_or(drafts.len() - 1)),
         Change::UndoCause => vec![with_counterparts(drafts, cause, false), with_counterparts(drafts, cause, true)],
         Change::MoveCauseFirst => vec![with_cause_first(drafts, at, &drafts[failed.unwrap_or(at)])],

@@ -124,12 +124,21 @@ fn smallest(past: &Past, finding: &Finding) -> Option<(Vec<Draft>, Trial)> {
         draft.step.expected = Some(result);
     }
     let shown = whole.findings.into_iter().find(is_like)?;
+    // The same cause gives other errors after other steps, and people know their bug by its error.
+    let error = |found: &Finding| found.failed.as_ref().map(|failed| failed.result);
+    let keeps_error = |found: &Finding| error(found) == error(&shown) || error(&shown) != error(finding);
     let is_same = |found: &Finding| {
-        is_like(found) && found.level == shown.level && found.failed.is_some() == shown.failed.is_some()
+        is_like(found)
+            && found.level == shown.level
+            && found.failed.is_some() == shown.failed.is_some()
+            && keeps_error(found)
     };
     let drafts = minimise(drafts, |drafts, trial| trial.findings.iter().any(is_same) && is_faithful(drafts, trial));
     // Only now can the finding be required to stand alone, as the script's last line will expect.
-    let leads = |trial: &Trial| matches!(trial.findings.first(), Some(worst) if (worst.kind, worst.level) == (shown.kind, shown.level));
+    let leads = |trial: &Trial| match trial.findings.first() {
+        Some(worst) => (worst.kind, worst.level) == (shown.kind, shown.level) && keeps_error(worst),
+        None => false,
+    };
     let drafts = minimise(drafts, |_, trial| leads(trial));
     let trial = try_out(&drafts)?;
     leads(&trial).then_some((drafts, trial))

@@ -74,7 +74,9 @@ impl<'a> Transcriber<'a> {
     /// It stops once it has more than `most` steps.
     fn run(mut self, past: &Past, most: usize) -> Vec<Draft> {
         let family: HashSet<Pid> = self.finding.calls().map(|(_, mark)| mark.pid).collect();
-        let last = if self.finding.failed.is_some() { self.finding.until() } else { u64::MAX };
+        // A push is one fault if it is popped later, and another if it is not.
+        let is_push = self.finding.cause.as_ref().is_some_and(|cause| cause.origin.class() == Some(Class::Push));
+        let last = if self.finding.failed.is_some() && !is_push { self.finding.until() } else { u64::MAX };
         let mut world = past.start();
         for (index, event) in past.events() {
             if index > last || self.drafts.len() > most {

@@ -57,6 +57,11 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
                 rows.push(("", row));
             }
         }
+        if role == CallRole::Failed
+            && let Some(reason) = &mark.origin.driver_says
+        {
+            rows.push(("driver", format!("\"{reason}\"")));
+        }
     }
     let mut fix = finding.fix.advice.to_owned();
     if let Some(lesson) = lessons::find(finding.kind.name) {

@@ -1,6 +1,6 @@
 //! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
 
-use super::{Report, blind_spot, status};
+use super::{Report, blind_spot, missing_lines, status};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
 use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread};
@@ -25,6 +25,7 @@ fn call(mark: &Mark) -> Value {
         "call": origin.call,
         "result": mark.result.to_string(),
         "owner": (!origin.frames.is_empty()).then_some(mark.owner()),
+        "driver_says": origin.driver_says,
         "pid": mark.pid,
         "tid": mark.tid,
         "file": site.and_then(|site| site.file.as_ref()),
@@ -123,7 +124,7 @@ fn process(process: &Process) -> Value {
         "bytes": state.bytes_by_owner(),
     });
     let unwatched = if process.is_watched() { None } else { Some(status(process)) };
-    with_reason(object, blind_spot(process).or(unwatched))
+    with_reason(object, blind_spot(process).or(unwatched).or(missing_lines(process).map(str::to_owned)))
 }
 
 pub(super) fn render(report: &Report<'_>) -> String {

@@ -5,6 +5,7 @@ use crate::diagnose::{Finding, Level};
 use crate::event::Watch;
 use crate::text::clean;
 use crate::world::Process;
+use std::collections::HashMap;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
@@ -67,6 +68,15 @@ fn cases(report: &Report<'_>) -> Vec<Case> {
     for (depth, process) in report.world.tree() {
         if depth == 0 || process.watch != Watch::NoCuda {
             cases.push(process_case(process));
+        }
+    }
+    // CI systems merge the cases of one name. Pids would differ from run to run, so they are numbered.
+    let mut counts = HashMap::<String, u32>::new();
+    for case in &mut cases {
+        let count = counts.entry(case.name.clone()).or_default();
+        *count += 1;
+        if *count > 1 {
+            case.name += &format!(" ({count})");
         }
     }
     cases

@@ -4,6 +4,7 @@ pub mod explain;
 mod finding;
 mod json;
 mod junit;
+mod pasted;
 mod plain;
 mod suppress;
 
@@ -12,7 +13,8 @@ pub use plain::{references, status};
 pub use suppress::Suppressions;
 
 use crate::diagnose::{Analysis, Finding, Level};
-use crate::event::Watch;
+use crate::event::{Missed, Watch};
+use crate::text;
 use crate::world::{Process, World};
 use suppress::Hidden;
 
@@ -77,12 +79,31 @@ impl<'a> Report<'a> {
 }
 
 /// Why the absence of findings says nothing about a process that used CUDA.
-fn blind_spot(process: &Process) -> Option<String> {
-    match &process.watch {
-        Watch::Unhooked(reason) => Some(format!("not watched: {reason}")),
-        _ if process.gaps.lifecycle > 0 => {
-            Some(format!("{} lifecycle events were overwritten before they were read", process.gaps.lifecycle))
-        }
-        _ => None,
+pub fn blind_spot(process: &Process) -> Option<String> {
+    if let Watch::Unhooked(reason) = &process.watch {
+        return Some(format!("not watched: {reason}"));
     }
+    let (gaps, mut reasons) = (&process.gaps, Vec::new());
+    if gaps.lifecycle > 0 {
+        reasons.push(format!("{} lifecycle events were overwritten before they were read", gaps.lifecycle));
+    }
+    if gaps.other > 0 {
+        reasons.push(format!("{} events about resources and work were overwritten before they were read", gaps.other));
+    }
+    for missed in &process.missed {
+        let reason = match missed {
+            Missed::Memory => "the agent ran out of memory, so calls or their lines are missing",
+            Missed::Threads => "the agent could keep no state for a thread, so its calls are missing",
+            Missed::Sites => "the agent's table of frames is full, so later calls have no owner",
+            Missed::PythonLines => continue,
+        };
+        reasons.push(reason.to_owned());
+    }
+    if reasons.is_empty() { None } else { Some(text::list(reasons)) }
+}
+
+/// Why a process's calls have no Python lines.
+fn missing_lines(process: &Process) -> Option<&'static str> {
+    let reason = "Python's lines could not be read, so owners are known only by their libraries. That takes a release build of CPython 3.10 to 3.15 that exports its symbols";
+    process.missed.contains(&Missed::PythonLines).then_some(reason)
 }

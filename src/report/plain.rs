@@ -1,11 +1,11 @@
 //! The report for people: 100 columns, ready to paste.
 
-use super::{Report, blind_spot, finding_heading, finding_rows};
-use crate::diagnose::{Finding, Level};
+use super::{Report, blind_spot, finding_heading, finding_rows, missing_lines};
+use crate::diagnose::{Finding, Level, UNEXPLAINED};
 use crate::event::{Ordinal, Watch};
 
 use crate::text::{self, clean};
-use crate::world::{Process, why};
+use crate::world::{Process, World, why};
 use std::fmt::Write;
 
 const WIDTH: usize = 100;
@@ -70,14 +70,28 @@ pub fn status(process: &Process) -> String {
     }
 }
 
+/// A process numbers its devices by itself, and CUDA_VISIBLE_DEVICES makes those differ from NVML's.
+fn other_numbers(world: &World, process: &Process) -> Vec<String> {
+    let mut lines = Vec::new();
+    for ordinal in process.primaries.keys() {
+        if let Some(index) = world.nvml_index(process, *ordinal)
+            && index != *ordinal
+        {
+            lines.push(format!("its GPU {ordinal} is the one that nvidia-smi numbers {index}"));
+        }
+    }
+    lines
+}
+
 /// The lines under a process.
-fn details(process: &Process) -> Vec<String> {
+fn details(world: &World, process: &Process) -> Vec<String> {
     let (state, mut lines) = (process.settled(), Vec::new());
     for (device, primary) in &state.primaries {
         if primary.generations > 0 {
             lines.push(format!("GPU {device} primary: {}", references(state, *device)));
         }
     }
+    lines.extend(other_numbers(world, process));
     let created = state.live_contexts().filter(|context| !context.is_primary()).count();
     if created > 0 {
         lines.push(format!("{} alive", text::count(created as u64, "created context")));
@@ -99,9 +113,7 @@ fn details(process: &Process) -> Vec<String> {
         }
     }
     lines.extend(blind_spot(process));
-    if process.gaps.other > 0 {
-        lines.push(format!("{} other events were overwritten, so older resources are unknown", process.gaps.other));
-    }
+    lines.extend(missing_lines(process).map(str::to_owned));
     lines
 }
 
@@ -110,6 +122,12 @@ fn conclusion(report: &Report<'_>) -> String {
     let (broken, hazards) = (count(Level::Broken), count(Level::Hazard));
     if broken + hazards > 0 {
         return format!("{broken} broken, {}.", text::count(hazards, "hazard"));
+    }
+    if let Some(failed) = report.findings.iter().find(|found| found.kind == &UNEXPLAINED).and_then(Finding::lead) {
+        return format!(
+            "No fault was found, but {} failed with {}, and why is unknown.",
+            failed.origin.call, failed.result
+        );
     }
     let (mut used_cuda, mut watched, mut blind) = (false, false, false);
     for process in report.world.processes.values() {
@@ -140,7 +158,7 @@ fn write_processes(out: &mut String, report: &Report<'_>) {
     for (depth, process) in tree.iter().take(LISTED_PROCESSES) {
         let indent = "  ".repeat(depth.min(&8) + 1);
         paragraph(out, &indent, "      ", &format!("pid {} {}: {}", process.pid, process.name, status(process)));
-        for line in details(process) {
+        for line in details(report.world, process) {
             paragraph(out, &format!("{indent}  "), &format!("{indent}    "), &line);
         }
     }
@@ -171,6 +189,9 @@ fn write_notes(out: &mut String, notes: &[&Finding]) {
         let mut line = format!("{}  {}", note.kind.name, note.summary);
         if let Some(mark) = note.failed.as_ref().or(note.lead()) {
             line += &format!(" ({}: {} at {})", mark.origin.call, mark.result, mark.origin.place());
+            if let Some(reason) = &mark.origin.driver_says {
+                line += &format!(" The driver says: \"{reason}\"");
+            }
         }
         paragraph(out, "note  ", "      ", &line);
     }
@@ -198,7 +219,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
     for warning in &report.warnings {
         paragraph(&mut out, "  ", "    ", warning);
     }
-    let (notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| found.level == Level::Note);
+    let (mut notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| found.level == Level::Note);
+    notes.sort_by_key(|note| note.kind != &UNEXPLAINED);
     for fault in &faults {
         let _ = write!(out, "\n{}", finding(fault));
     }
@@ -207,5 +229,6 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     write_notes(&mut out, &notes);
     write_suppressions(&mut out, report);
-    out + &conclusion(report) + "\n"
+    paragraph(&mut out, "", "", &conclusion(report));
+    out
 }

@@ -55,12 +55,18 @@ impl Tables {
         self.grow(size_of::<Frame>())
     }
 
-    fn add_origin(&mut self, call: Name, caller: Caller, numbers: &[u32]) -> Result<(), Malformed> {
+    fn add_origin(
+        &mut self,
+        call: Name,
+        caller: Caller,
+        numbers: &[u32],
+        driver_says: Option<Name>,
+    ) -> Result<(), Malformed> {
         let mut frames = Vec::new();
         for number in numbers.iter().take(DEEPEST_STACK) {
             frames.push(self.frames.get(*number as usize).ok_or(Malformed)?.clone());
         }
-        self.origins.push(Arc::new(Origin { call, caller, frames }));
+        self.origins.push(Arc::new(Origin { call, caller, frames, driver_says }));
         self.grow(size_of::<Origin>() + size_of::<usize>() * numbers.len())
     }
 

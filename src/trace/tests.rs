@@ -20,7 +20,12 @@ fn written(events: &[Event]) -> Vec<u8> {
 fn sample() -> (Vec<Event>, Vec<u8>) {
     let holder = Holder::Runtime("libtorch.so".into());
     let caller = Caller { owner: "torch".into(), holder, author: Author::Package, inferred: false, depth: 0 };
-    let origin = Arc::new(Origin { call: "cuCtxSetCurrent".into(), caller, frames: vec![Arc::default()] });
+    let origin = Arc::new(Origin {
+        call: "cuCtxSetCurrent".into(),
+        caller,
+        frames: vec![Arc::default()],
+        driver_says: Some("why".into()),
+    });
     let mut events = Vec::new();
     for n in 0..60 {
         let what = What::Call { op: Op::Set { context: Handle(n) }, result: Code::SUCCESS };

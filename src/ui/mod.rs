@@ -60,6 +60,7 @@ enum Message {
     Events(Vec<Event>),
     Output(Vec<u8>),
     Attached(Pid, Result<Attachment>),
+    Extracted(Result<Script>),
 }
 
 pub struct Screen {

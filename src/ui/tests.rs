@@ -22,7 +22,8 @@ struct Driver {
 }
 
 fn sample(used: u64) -> GpuSample {
-    let memory = Ok(GpuMemory { used: used << 20, reserved: 616 << 20, free: (80_000 - used) << 20, total: 80 << 30 });
+    let memory =
+        Ok(GpuMemory { used: used << 20, reserved: Some(616 << 20), free: (80_000 - used) << 20, total: 80 << 30 });
     let processes = Ok(vec![GpuProcess { pid: Pid(1), bytes: Ok(used << 20) }]);
     GpuSample {
         index: 0,
@@ -67,7 +68,9 @@ impl Driver {
         if let Some(action) = keys::action(&self.app, input) {
             self.app.update(action);
         }
-        while self.app.player.as_ref().is_some_and(|player| player.is_busy() || player.runs_on.is_none()) {
+        while self.app.extracting
+            || self.app.player.as_ref().is_some_and(|player| player.is_busy() || player.runs_on.is_none())
+        {
             self.app.receive(self.inbox.recv().unwrap());
         }
     }

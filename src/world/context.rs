@@ -94,6 +94,8 @@ pub struct Holding {
     counts: [u32; ResourceKind::ALL.len()],
     /// The owner's first resource here.
     pub first: Mark,
+    /// The call that had made the context current for that.
+    pub placer: Option<Mark>,
     /// How many of them were made since events were last lost. The others may have been freed unseen.
     certain: u32,
 }
@@ -136,12 +138,13 @@ impl Holdings {
         self.0.values().fold(0, |sum, holding| sum.saturating_add(holding.bytes))
     }
 
-    pub(super) fn add(&mut self, resource: &Resource) {
+    pub(super) fn add(&mut self, resource: &Resource, placer: Option<Mark>) {
         // A part is no thing of its own to lose.
         if resource.kind.is_part() {
             return;
         }
-        let fresh = || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone(), certain: 0 };
+        let fresh =
+            || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone(), placer, certain: 0 };
         let holding = self.0.entry(resource.made.owner().clone()).or_insert_with(fresh);
         holding.bytes = holding.bytes.saturating_add(resource.device_bytes());
         holding.counts[resource.kind as usize] += 1;

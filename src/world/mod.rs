@@ -22,7 +22,7 @@ pub use process::{Phase, Process};
 pub use resource::Resource;
 pub use thread::{Departure, Entry, Move, Thread};
 
-use crate::event::{Author, Code, Event, GpuSample, Name, Op, Origin, Pid, Tid, Watch, What};
+use crate::event::{Author, Code, Event, GpuSample, Name, Op, Ordinal, Origin, Pid, Tid, Watch, What};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -92,6 +92,12 @@ pub struct World {
 impl World {
     pub fn process(&self, pid: Pid) -> Option<&Process> {
         self.processes.get(&pid).map(Arc::as_ref)
+    }
+
+    /// The number that NVML and nvidia-smi have for one of a process's devices.
+    pub fn nvml_index(&self, process: &Process, ordinal: Ordinal) -> Option<u32> {
+        let uuid = process.devices.get(&ordinal)?.uuid.as_ref()?;
+        Some(self.gpus.values().find(|sample| sample.uuid.as_ref() == Ok(uuid))?.index)
     }
 
     /// The mark that `event` gets if it is folded next.

@@ -1,6 +1,6 @@
 //! What making, freeing and using resources does to a process.
 
-use super::{ContextId, ContextKind, Holdings, Mark, Process, Resource};
+use super::{ContextId, ContextKind, Entry, Holdings, Mark, Process, Resource};
 use crate::event::calls::Arg;
 use crate::event::{Handle, ResourceKind, Role, Tid, Work, calls};
 
@@ -48,8 +48,9 @@ impl Process {
         {
             resource.label.clone_from(&module.label);
         }
+        let placer = self.top(mark.tid).and_then(Entry::placer).cloned();
         if let Some(holdings) = self.live_holdings_of(&resource) {
-            holdings.add(&resource);
+            holdings.add(&resource, placer);
         }
         for replaced in self.resources.insert(resource) {
             self.disown(&replaced);

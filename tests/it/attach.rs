@@ -119,6 +119,26 @@ fn a_blocked_write_is_not_cut_short() {
 }
 
 #[test]
+fn a_transfer_that_an_attach_interrupts_is_finished_whole() {
+    let programs = ["write", "send", "writev", "sendmsg", "sendfile", "recv", "recvmsg"]
+        .map(|call| (call, target("transfer", &[call])));
+    let mut viewers = Vec::new();
+    for (_, program) in &programs {
+        eventually("the transfer blocks", || state(program.child.id()) == 'S');
+        viewers.push(
+            command(CTXTOP, &["attach", &program.pid(), "--for", "0", "--format", "json"])
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
+    }
+    for ((call, program), viewer) in programs.into_iter().zip(viewers) {
+        assert_eq!(report(viewer)["processes"][0]["watched"], true, "{call}");
+        assert_eq!(program.finish().out, "1048576 in order\n", "{call}");
+    }
+}
+
+#[test]
 fn a_lone_thread_in_epoll_wait_goes_on_waiting() {
     let program = target("busy", &["epoll", "alone"]);
     assert_eq!(ctxtop(&["attach", &program.pid(), "--for", "0"]).code, 0);

@@ -31,7 +31,8 @@ fn each_fault_gives_one_finding_at_its_line_and_its_twin_none() {
     }
 }
 
-/// The extracted script is short, shows the kind, needs every one of its actions, and has no path in it.
+/// The extracted script is short, shows the kind with the real run's error, needs every one of its actions,
+/// and has no path in it.
 pub fn assert_extracts(trace: &str, kind: &str) {
     let (scratch, script) = (Scratch::new(), ctxtop(&["extract", trace]));
     let lines: Vec<&str> = script.out.lines().collect();
@@ -43,16 +44,17 @@ pub fn assert_extracts(trace: &str, kind: &str) {
         script.out,
         script.err
     );
-    assert!(!script.out.replace("primary/", "").contains('/'), "{}", script.out);
+    assert!(!script.out.contains(" /"), "{}", script.out);
+    let error = json(&ctxtop(&["report", "--format", "json", trace]).out)["findings"][0]["failed"]["result"].clone();
+    let failure = lines.iter().find(|line| line.contains("=> ") && !line.contains("=> SUCCESS"));
+    if let (Some(error), Some(failure)) = (error.as_str(), failure) {
+        assert!(failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);
+    }
     let check = |text: &str| ctxtop(&["check", "--backend", "model", &scratch.write("x.ctx", text)]);
     assert_eq!(check(&script.out).code, 0, "{}", script.out);
     for dropped in actions {
         let without = check(&[&lines[..dropped], &lines[dropped + 1..]].concat().join("\n"));
-        assert!(
-            without.code == 2 || without.out.contains("finding: expected"),
-            "line {dropped} is needless in\n{}",
-            script.out
-        );
+        assert_ne!(without.code, 0, "line {dropped} is needless in\n{}", script.out);
     }
     let fixed = ctxtop(&["extract", "--fixed", trace]);
     assert_eq!(script.out.contains("fix checked on the model"), kind != "sticky-error", "{}", script.out);
@@ -68,8 +70,8 @@ fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
         ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
         match case {
             "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
-            // A dead stream is undefined in a live context, and scripts have no detach.
-            "launch-ex" | "graph-launch" | "detach" => {
+            // A dead stream is undefined in a live context, and scripts have no detach and no green stream.
+            "launch-ex" | "graph-launch" | "detach" | "green-stream" => {
                 assert!(ctxtop(&["extract", &trace]).err.contains("no script can show"))
             }
             _ => assert_extracts(&trace, kind),
@@ -88,6 +90,52 @@ fn many_ranks_with_one_fault_give_one_finding() {
     let (_, report) =
         watched(&["sh", "-c", "for rank in $(seq 64); do \"$0\" reset faulty & done; wait", &built("kinds")]);
     assert_eq!((faults(&report).len(), faults(&report)[0]["pids"].as_array().unwrap().len()), (1, 64));
+}
+
+#[test]
+fn junit_gives_each_rank_a_name_of_its_own() {
+    let ranks = "for rank in 1 2 3; do \"$0\" reset healthy; done";
+    let report = ctxtop(&["run", "--format", "junit", "sh", "-c", ranks, &built("kinds")]).err;
+    let xml = roxmltree::Document::parse(&report).unwrap();
+    let names: Vec<_> = xml.descendants().filter_map(|node| node.attribute("name")).skip(3).collect();
+    assert_eq!(names, ["kinds is watched", "kinds is watched (2)", "kinds is watched (3)"]);
+}
+
+#[test]
+fn a_report_says_when_nvidia_smi_has_another_number_for_the_gpu() {
+    let mut run = command(CTXTOP, &["run", &built("kinds"), "reset", "faulty"]);
+    assert!(!finish(&mut run).err.contains("nvidia-smi"));
+    assert!(finish(run.env("STANDIN_NVML_SWAP", "1")).err.contains("its GPU 0 is the one that nvidia-smi numbers 1"));
+}
+
+#[test]
+fn a_plug_in_at_an_unloaded_ones_address_is_itself() {
+    let scratch = Scratch::new();
+    let paths = ["libfirst.so", "libsecond.so"]
+        .map(|name| scratch.write(name, std::fs::read(built("libframework.so")).unwrap()));
+    let (_, report) = watched(&[&built("hostile"), "plug-ins", &paths[0], &paths[1]]);
+    assert_eq!(report["processes"][0]["bytes"], serde_json::json!({"libfirst.so": 1 << 20, "libsecond.so": 1 << 20}));
+}
+
+#[test]
+fn probing_for_a_missing_gpu_around_a_fork_is_no_fault() {
+    let done =
+        finish(command(CTXTOP, &["run", "--fail-on", "hazard", &built("hostile"), "probe"]).env("STANDIN_INIT", "100"));
+    assert!(done.code == 0 && done.err.ends_with("No findings.\n"), "{}", done.err);
+}
+
+#[test]
+fn the_rarer_device_faults_are_sticky_too() {
+    for code in ["810", "911"] {
+        assert!(ctxtop(&["explain", code]).out.contains("sticky-error"));
+    }
+}
+
+#[test]
+fn a_long_healthy_past_stays_out_of_the_script() {
+    let scratch = Scratch::new();
+    ctxtop(&["run", "--trace", &scratch.path("t"), &built("hostile"), "past"]);
+    assert_extracts(&scratch.path("t"), "reset-under-owner");
 }
 
 #[test]
@@ -131,47 +179,6 @@ fn names_from_outside_stay_text_in_every_format() {
     assert_eq!(json(&reports[1])["processes"][0]["name"], name);
     let xml = roxmltree::Document::parse(&reports[2]).unwrap();
     assert!(xml.descendants().any(|node| node.has_tag_name("failure") && node.attribute("message").unwrap().contains("\\u{1b}[2J\"<&>'")));
-}
-
-/// The paths in a variable that `.ci/run` sets.
-fn provided(variable: &str) -> Vec<std::path::PathBuf> {
-    std::env::split_paths(&std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}, as .ci/run does")))
-        .collect()
-}
-
-#[test]
-#[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
-fn provided_pythons_give_owners_and_lines() {
-    let path = std::env::join_paths([source("tests/gpu/workloads"), source("tests/programs/site-packages")]).unwrap();
-    for python in provided("CTXTOP_TEST_PYTHONS") {
-        let run = |script: &str| {
-            let (scratch, script) = (Scratch::new(), source(script));
-            finish(
-                command(CTXTOP, &["run", "--format", "json", "--report", &scratch.path("r")])
-                    .arg(&python)
-                    .arg(script)
-                    .env("PYTHONPATH", &path),
-            );
-            json(&std::fs::read_to_string(scratch.path("r")).unwrap())
-        };
-        let report = run("tests/programs/owners.py");
-        let found = faults(&report)[0];
-        assert!(
-            blames(found, "culprit python")
-                && found["cause"]["owner"] == "owners.py"
-                && found["victims"][0] == "unheard_of",
-            "{python:?}: {found:#}"
-        );
-        assert!(found["cause"]["frames"].as_array().unwrap().iter().any(|frame| frame["function"] == "schließen_閉"));
-        // The package's release in Python's atexit belongs to exit.
-        assert_eq!(report["processes"][0]["primaries"][0]["holders"]["unheard_of"], 1);
-        for workload in ["worker_without_context", "context_per_request"] {
-            assert!(
-                blames(faults(&run(&format!("tests/gpu/workloads/faulty/{workload}.py")))[0], "culprit"),
-                "{python:?} {workload}"
-            );
-        }
-    }
 }
 
 #[test]

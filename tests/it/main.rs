@@ -2,9 +2,12 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod attach;
+mod blind;
 mod findings;
 mod formats;
 mod gpu;
+mod harm;
+mod python;
 mod readme;
 mod run;
 mod screen;

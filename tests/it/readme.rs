@@ -80,7 +80,8 @@ fn frame(screen: &vt100::Screen) -> String {
 #[test]
 fn the_animation_is_the_real_screen() {
     const FRAMES: usize = 8;
-    let mut terminal = Terminal::open(&["play", "--backend", "model", "primary-basics"], 80, 24);
+    let mut terminal =
+        Terminal::with(&[("STANDIN_NVML_INIT", "9")], &["play", "--backend", "model", "primary-basics"], 80, 24);
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 740 452\" font-family=\"DejaVu Sans Mono,Menlo,monospace\" font-size=\"15\" xml:space=\"preserve\">\n\
          <style>g{{opacity:0;animation:show {}s step-end infinite}}g:last-child{{opacity:1}}@keyframes show{{0%{{opacity:1}}12.5%,to{{opacity:0}}}}</style>\n\

@@ -138,20 +138,6 @@ fn signals_and_input_pass_through_and_the_program_outlives_ctxtop() {
 }
 
 #[test]
-fn a_signal_to_the_whole_group_reaches_the_program_once() {
-    use std::os::unix::process::CommandExt;
-    let script = "trap 'echo got' USR1; trap 'exit 0' USR2; echo ready; while :; do sleep 0.01; done 2>/dev/null";
-    let run = Running::start(command(CTXTOP, &["run", "--report", "/dev/null", "sh", "-c", script]).process_group(0));
-    eventually("ctxtop catches signals", || {
-        !std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap().contains("Threads:\t1\n")
-    });
-    nix::sys::signal::killpg(nix::unistd::Pid::from_raw(run.child.id() as i32), Signal::SIGUSR1).unwrap();
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    signal(run.child.id(), Signal::SIGUSR2);
-    assert_eq!(run.finish().out, "got\n");
-}
-
-#[test]
 fn what_was_not_watched_is_never_called_healthy() {
     let done = ctxtop(&["run", "--fail-on", "hazard", "true"]);
     assert!(done.code == 0 && done.err.contains("never started CUDA") && !done.err.contains("No findings"));

@@ -19,10 +19,19 @@ fn size(cols: u16, rows: u16) -> PtySize {
 
 impl Terminal {
     pub fn open(arguments: &[&str], columns: u16, rows: u16) -> Terminal {
+        Terminal::with(&[], arguments, columns, rows)
+    }
+
+    pub fn with(variables: &[(&str, &str)], arguments: &[&str], columns: u16, rows: u16) -> Terminal {
         let pair = native_pty_system().openpty(size(columns, rows)).unwrap();
         let mut command = CommandBuilder::new(CTXTOP);
         command.args(arguments);
-        ["TERM", "NO_COLOR", "CUDA_INJECTION64_PATH"].into_iter().for_each(|name| command.env_remove(name));
+        for name in ["TERM", "NO_COLOR", "CUDA_INJECTION64_PATH"] {
+            command.env_remove(name);
+        }
+        for (name, value) in variables {
+            command.env(name, value);
+        }
         command.env("LD_LIBRARY_PATH", &*BUILT);
         command.env("LC_ALL", "C.UTF-8");
         let parser = Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0)));
@@ -113,7 +122,7 @@ fn the_terminal_is_restored_after_ctrl_c_and_sigterm() {
 
 #[test]
 fn each_nvml_pitfall_shows_its_reason_and_hides_no_other_gpu() {
-    let mut terminal = Terminal::open(&[], 120, 50);
+    let mut terminal = Terminal::with(&[("STANDIN_NVML_GPUS", "5")], &[], 120, 50);
     for text in [
         "3 GiB used, 616 MiB reserved",
         "37%",
@@ -122,8 +131,17 @@ fn each_nvml_pitfall_shows_its_reason_and_hides_no_other_gpu() {
         "4190002 (not visible here)",
         "GPU 0 2 GiB",
         "GPU 0 unknown: NVML has no",
+        "2 GiB used, 0 B reserved, 18 GiB free of 20 GiB",
+        "4190104 (not visible here)",
     ] {
         terminal.press("", text);
+    }
+}
+
+#[test]
+fn old_drivers_give_their_memory_and_processes() {
+    for (driver, memory) in [("470.256.02", "4 GiB used or reserved"), ("535.86.10", "3 GiB used, 616 MiB reserved")] {
+        Terminal::with(&[("STANDIN_NVML_DRIVER", driver)], &[], 120, 50).press("", memory).press("", "4190001");
     }
 }
 

@@ -21,7 +21,7 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 }
 
 #[rustfmt::skip]
-const BUILDS: [(&str, &str); 11] = [
+const BUILDS: [(&str, &str); 14] = [
     ("stripped", "-s programs/stripped.c -ldl"),
     ("libcuda.so.1", "-O1 -shared -fPIC standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
     ("odd/libcuda.so.1", "-shared -fPIC -DODD_STUBS standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
@@ -31,6 +31,9 @@ const BUILDS: [(&str, &str); 11] = [
     ("libtool.so", "-shared -fPIC programs/tool.c"),
     ("kinds", "-g programs/kinds.c -lcudart -lframework -l:libcuda.so.1"),
     ("conduct", "-g programs/conduct.c -l:libcuda.so.1"),
+    ("hostile", "-g programs/hostile.c -lframework -l:libcuda.so.1 -ldl"),
+    ("reload", "-g programs/reload.c -ldl"),
+    ("transfer", "programs/transfer.c -l:libcuda.so.1"),
     ("busy", "-O2 programs/busy.c -l:libcuda.so.1 -ldl -lm"),
     // cudarc looks for this name first, and must not find a real driver under it.
     ("libcuda.so", ""),
@@ -128,6 +131,18 @@ pub fn blames(finding: &Value, text: &str) -> bool {
     own.take(3).any(|frame| frame["source"].as_str().unwrap_or_default().contains(text))
 }
 
+/// The paths in a variable that `.ci/run` sets.
+pub fn provided(variable: &str) -> Vec<PathBuf> {
+    let paths = std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}, as .ci/run does"));
+    std::env::split_paths(&paths).collect()
+}
+
+/// A process's state, as one letter.
+pub fn state(pid: u32) -> char {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.chars().next().unwrap()
+}
+
 /// The limit only turns a hang into a failure.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -178,6 +193,10 @@ impl Running {
 
     pub fn await_ready(&mut self) {
         assert!((&mut self.out).lines().any(|line| line.unwrap() == "ready"));
+    }
+
+    pub fn next_line(&mut self) -> String {
+        (&mut self.out).lines().next().unwrap().unwrap()
     }
 
     pub fn skip_output(&mut self) {

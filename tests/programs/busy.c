@@ -1,5 +1,5 @@
 // Keeps busy in one way until its input closes, checking its own results. Prints "ready", then "ok" or what went wrong.
-// The main thread does the work, since an attach tries that thread first. usage: busy KIND [alone]
+// The main thread does the work, and is the one that an attach takes. usage: busy KIND [alone]
 #define _GNU_SOURCE
 #include "cuda.h"
 #include <dlfcn.h>
@@ -21,10 +21,15 @@
 static volatile int stop, signals;
 static void *primary;
 
-static void *await_end(void *unused) {
+static void *await_end(void *idles) {
   sigset_t all;
   sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, NULL);
-  CHECK(poll(&(struct pollfd){0, POLLIN}, 1, -1) == 1);
+  // An attach prefers a thread in poll to a running one, and that to one in epoll_wait.
+  if (idles) CHECK(poll(&(struct pollfd){0, POLLIN}, 1, -1) == 1);
+  int set = epoll_create1(0);
+  struct epoll_event event = {EPOLLIN};
+  epoll_ctl(set, EPOLL_CTL_ADD, 0, &event);
+  while (epoll_wait(set, &event, 1, -1) != 1);
   stop = 1;
   return NULL;
 }
@@ -110,7 +115,7 @@ int main(int count, char **arguments) {
   pthread_t waiter;
   cuInit(0), cuDevicePrimaryCtxRetain(&primary, 0), cuCtxSetCurrent(primary);
   // With no other thread, an attach has to take the one in epoll_wait.
-  if (count < 3) pthread_create(&waiter, NULL, await_end, NULL);
+  if (count < 3) pthread_create(&waiter, NULL, await_end, kind->work == await_events ? kind : NULL);
   puts("ready"), fflush(stdout);
   while (!stop) {
     kind->work();

@@ -69,6 +69,60 @@ static int detach(void) {
   return cuCtxDetach(context);
 }
 
+static void *run_in_own_context(void *unused) {
+  if (faulty) cuCtxCreate_v2(&context, 0, 0);  // culprit worker-context
+  if (!faulty) framework_select(0);
+  return (void *)(long)framework_run();
+}
+
+static int worker_context(void) { framework_start(), on_thread(run_in_own_context); return 0; }
+
+static int stranded_kernel(void) {
+  cuCtxCreate_v2(&context, 0, 0);  // culprit stranded-kernel
+  if (!faulty) cuCtxPopCurrent_v2(NULL);
+  framework_start();
+  framework_select(0);
+  return framework_run();
+}
+
+static int odd_stream(void) {
+  void *stream;
+  cudaSetDevice(0);
+  cuCtxCreate_v2(&context, 0, 0);  // culprit odd-stream
+  if (!faulty) cuCtxPopCurrent_v2(NULL);
+  cuStreamCreate(&stream, 0);
+  if (faulty) cuCtxPopCurrent_v2(NULL);
+  cuEventCreate(&buffer, 0);
+  return cuEventRecord(buffer, stream);
+}
+
+static void *run_inside_push(void *unused) {
+  framework_select(0);
+  if (!faulty) framework_run();
+  cuCtxPushCurrent_v2(context);  // culprit ended-push
+  if (faulty) framework_run();
+  return (void *)(long)cuCtxPopCurrent_v2(NULL);
+}
+
+static int ended_push(void) { framework_start(), cuCtxCreate_v2(&context, 0, 0), cuCtxPopCurrent_v2(NULL), on_thread(run_inside_push); return 0; }
+
+static int green_stream(void) {
+  void *stream, *green;
+  cudaSetDevice(1), cuGreenCtxCreate(&green, NULL, 1, 0), cuEventCreate(&buffer, 0);
+  cuCtxPopCurrent_v2(NULL), cuGreenCtxStreamCreate(&stream, green, 1, 0), cudaSetDevice(1);
+  if (faulty) cuGreenCtxDestroy(green);  // culprit green-stream
+  return cuEventRecord(buffer, stream);
+}
+
+// The twin follows the advice for wrong-device, and saves the context instead of the device.
+static void *visit_other_gpu(void *unused) {
+  void *found;
+  cuCtxGetCurrent(&found), cudaSetDevice(1), cudaMalloc(&buffer, 64);
+  return (void *)(long)(faulty ? cudaSetDevice(0) : cuCtxSetCurrent(found));  // culprit fresh-thread
+}
+
+static int fresh_thread(void) { framework_select(1), framework_start(), on_thread(visit_other_gpu); return 0; }
+
 static int wrong_device(void) {
   framework_select(1);
   framework_start();
@@ -155,6 +209,14 @@ static int sticky(void) {
   return cuCtxSynchronize();
 }
 
+// A good sync on one GPU says nothing about a launch on another.
+static int other_sync(void) {
+  cudaSetDevice(1), launch(load(faulty ? "fault" : "nop"));  // culprit other-sync
+  framework_select(0), framework_start(), framework_run();
+  cudaSetDevice(1);
+  return cuCtxSynchronize();
+}
+
 static int over_release(void) {
   framework_start();
   if (!faulty) cuDevicePrimaryCtxRetain(&context, 0);
@@ -233,6 +295,13 @@ static const struct { const char *name; int (*run)(void); const char *kind, *lev
     {"free-async", free_async, "reset-under-owner", "broken", "kinds"},
     {"launch-ex", launch_ex, "reset-under-owner", "broken", "kinds"},
     {"graph-launch", graph_launch, "reset-under-owner", "broken", "kinds"},
+    {"worker-context", worker_context, "context-displaced", "broken", "kinds"},
+    {"stranded-kernel", stranded_kernel, "context-displaced", "broken", "kinds"},
+    {"odd-stream", odd_stream, "context-displaced", "broken", "kinds"},
+    {"ended-push", ended_push, "context-displaced", "broken", "kinds"},
+    {"green-stream", green_stream, "destroyed-under-owner", "broken", "kinds"},
+    {"fresh-thread", fresh_thread, "stray-context", "hazard", "kinds"},
+    {"other-sync", other_sync, "sticky-error", "broken", "kinds"},
     {NULL}};
 
 int main(int count, char **arguments) {

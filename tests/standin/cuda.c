@@ -36,7 +36,8 @@ __attribute__((used, visibility("hidden"))) int shutdown_flag;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static Context primaries[DEVICES];
 static Buffer buffers[BUFFERS];
-static int devices, started, forked, buffer_count, fault_pending, poisoned;
+static int devices, started, forked, buffer_count, poisoned;
+static Context *faulted;
 static long generations;
 static uint64_t next_address = 0x7e0000000000;
 static __thread Context *stack[DEPTH];
@@ -302,11 +303,11 @@ static int run_in(Object *object, Object *stream) {
   if (object && stream && object->context != stream->context) return refuse(INVALID_HANDLE, "The stream belongs to another context");
   if (top() || !stream) TRY(usable());
   if (!valid(object) || (!stream && object->context != home())) return INVALID_HANDLE;
-  fault_pending |= object->faults;
+  if (object->faults) faulted = object->context;
   return OK;
 }
 
-static int wait_for_device(void) { LOCKED; poisoned |= fault_pending; return usable(); }
+static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); return usable(); }
 
 EXPORT(cuStreamCreate, Object **stream, unsigned flags) { return make(stream); }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
@@ -332,7 +333,7 @@ EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, i
   return run_in(kernel, stream);
 }
 
-EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { return run_in(kernel, config->stream); }
+EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream); }
 EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; follow(stream); return usable(); }
 
 EXPORT(cuGreenCtxStreamCreate, Object **stream, Context *green, unsigned flags, int priority) {

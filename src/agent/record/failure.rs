@@ -2,6 +2,7 @@
 
 use super::call::{Returned, announce, describe, row};
 use crate::calls::{Class, Work};
+use crate::driver_log;
 use crate::platform::hook_code::Call;
 use crate::platform::process;
 use crate::session::Session;
@@ -33,6 +34,7 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
         return result;
     }
     thread.recorded.set(key, count + 1);
+    let driver_says = driver_log::take(thread);
     if !is_question {
         thread.await_retry(call);
     }
@@ -41,7 +43,7 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
         thread.check_top();
     }
     recall_launches(thread, result);
-    let record = describe(thread, call, returned);
+    let record = Record { driver_says, ..describe(thread, call, returned) };
     thread.record(Lane::Lifecycle, record);
     result
 }
@@ -82,7 +84,9 @@ pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
     let sequence = thread.record(lane, beginning);
     let result = call.forward();
     let time = process::now();
+    let mut driver_says = 0;
     if result != 0 {
+        driver_says = driver_log::take(thread);
         thread.await_retry(call);
         recall_launches(thread, result);
     }
@@ -91,6 +95,7 @@ pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
         hook: call.hook(),
         site: beginning.site,
         result,
+        driver_says,
         time,
         ..Record::new(kind::END, &[sequence])
     }

@@ -129,6 +129,12 @@ unsafe fn is_on_loan(thread: NonNull<Thread>, own_hooks: usize) -> bool {
     slot.inside.load(Relaxed) != 0 && !elf::without_forks(|| unwind::was_left(outer, own_hooks))
 }
 
+/// The calling thread's slot, whether or not its state is on loan.
+pub fn slot() -> Option<&'static ThreadSlot> {
+    // SAFETY: the key gives only this thread's own state.
+    Some(unsafe { fixed_parts(stored()?) }.0)
+}
+
 pub fn is_inside_hook() -> bool {
     // SAFETY: the key gives only this thread's own state.
     stored().is_some_and(|thread| unsafe { is_on_loan(thread, 0) })
@@ -177,6 +183,7 @@ fn claim_slot(session: &'static Session, tid: u32) -> &'static ThreadSlot {
         None => Box::leak(Box::new(unsafe { std::mem::zeroed::<ThreadSlot>() })),
     };
     slot.inside.store(0, Relaxed);
+    slot.driver_says.length.store(0, Relaxed);
     slot.depth.store(0, Relaxed);
     slot.recorded.store(0, Relaxed);
     slot.partial.store(session.attached.into(), Relaxed);

@@ -7,6 +7,10 @@ pub mod refusal;
 #[cfg(has_agent)]
 mod safe_point;
 #[cfg(has_agent)]
+mod short_call;
+#[cfg(has_agent)]
+mod stub;
+#[cfg(has_agent)]
 mod target;
 
 use super::install::{self, Temporary};

@@ -9,6 +9,7 @@ use object::{Object, ObjectSegment, ObjectSymbol};
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 const PAGE: u64 = 4096;
 const WANTED: [&str; 8] = [
@@ -108,6 +109,13 @@ impl Target {
             )
         };
         self.functions.get(name).cloned().with_context(missing)
+    }
+
+    /// As many of `count` words as can be read there.
+    pub fn words(&self, address: u64, count: u64) -> Vec<u64> {
+        let mut raw = vec![0; count as usize * size_of::<u64>()];
+        let read = self.memory.read_at(&mut raw, address).unwrap_or(0);
+        raw[..read].as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect()
     }
 
     /// Whether code in this mapping may run while the loader's or an allocator's lock is held.

@@ -4,7 +4,7 @@
 //! the end. A free takes its place at its end, unless an event shows that it had already happened. A call
 //! that can kill a context concerns every later event, so they wait for its result, but not for long.
 
-use crate::event::{Code, Event, Handle, Op, Role, Tid, What};
+use crate::event::{Code, Event, Handle, Name, Op, Role, Tid, What};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -136,6 +136,13 @@ impl Sequencer {
     pub fn end(&mut self, tid: Tid, sequence: u64, time: u64, result: Code) {
         if self.open.get(&tid).is_some_and(|open| open.sequence == sequence) {
             self.close(tid, Some(time), result);
+        }
+    }
+
+    /// Gives the thread's open call the driver's reason for failing it.
+    pub fn add_reason(&mut self, tid: Tid, driver_says: Name) {
+        if let Some(Open { event: Event { origin: Some(origin), .. }, .. }) = self.open.get_mut(&tid) {
+            *origin = origin.with_reason(driver_says);
         }
     }
 

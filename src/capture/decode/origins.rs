@@ -22,6 +22,8 @@ const SURELY_WHOLE: usize = 60;
 pub struct Resolved {
     pub origin: Arc<Origin>,
     pub row: &'static Row,
+    /// It comes from Python code, in an interpreter whose frames the agent cannot read.
+    pub lacks_python_lines: bool,
     under_exit: bool,
     after_script: bool,
 }
@@ -72,6 +74,7 @@ impl Origins {
         let resolved = Resolved {
             origin: Arc::new(blamed.origin),
             row: calls::find(&name).unwrap_or(&calls::UNLISTED),
+            lacks_python_lines: blamed.in_interpreter && self.view.region().header.python.load(Relaxed) != 1,
             under_exit: blamed.under_exit,
             after_script: self.is_after_script(&stack),
         };

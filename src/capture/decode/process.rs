@@ -20,6 +20,7 @@ pub struct Decoder {
     time: u64,
     pub(super) origins: Origins,
     exiting: bool,
+    lacks_python_lines: bool,
     sequencer: Sequencer,
 }
 
@@ -33,9 +34,23 @@ impl Decoder {
         let header = &view.region().header;
         let (main_thread, watch) = (header.pid.load(Relaxed) as u32, view.watch());
         let executable = view.text(header.executable.load(Relaxed));
-        let origins = Origins::new(view, Program { name, executable, root: procfs::foreign_root(pid) });
-        let mut decoder =
-            Decoder { pid, main_thread, start, time: 0, origins, exiting: false, sequencer: Sequencer::default() };
+        let program = Program {
+            name,
+            executable,
+            is_typed: Program::is_typed(&view.arguments()),
+            root: procfs::foreign_root(pid),
+        };
+        let origins = Origins::new(view, program);
+        let mut decoder = Decoder {
+            pid,
+            main_thread,
+            start,
+            time: 0,
+            origins,
+            exiting: false,
+            lacks_python_lines: false,
+            sequencer: Sequencer::default(),
+        };
         // In another PID namespace, the numbers in `/proc` are not those that the agent gives.
         if watch == Watch::Attached && pid.0 == main_thread {
             decoder.list_threads();
@@ -133,7 +148,12 @@ impl Decoder {
         }
         match record.kind {
             kind::CALL | kind::UNTIMED_CALL | kind::BEGIN => self.call(record, blamer),
-            kind::END => self.sequencer.end(self.tid(tid), args[0], self.time, Code(record.result)),
+            kind::END => {
+                if let Some(reason) = self.driver_says(record) {
+                    self.sequencer.add_reason(self.tid(tid), reason);
+                }
+                self.sequencer.end(self.tid(tid), args[0], self.time, Code(record.result));
+            }
             kind::RECALLED => self.recalled_launch(record, blamer),
             kind::FORK => {
                 let origin = Some(self.origins.resolve(None, record.site, blamer).origin);
@@ -171,14 +191,25 @@ impl Decoder {
         }
     }
 
+    fn driver_says(&self, record: &Record) -> Option<Name> {
+        if record.driver_says == 0 { None } else { Some(self.origins.view.text(record.driver_says.into()).into()) }
+    }
+
     fn call(&mut self, record: &Record, blamer: &mut Blamer) {
         let resolved = self.origins.resolve(Some(record.hook), record.site, blamer);
         if resolved.shows_exit(record.tid == self.main_thread) {
             self.begin_exit();
         }
+        if resolved.lacks_python_lines && !std::mem::replace(&mut self.lacks_python_lines, true) {
+            self.tell(What::Missed(Missed::PythonLines));
+        }
         let result = if record.kind == kind::BEGIN { Code::NEVER_RETURNED } else { Code(record.result) };
         let what = What::Call { op: ops::op(resolved.row, &record.args, result.is_ok()), result };
-        let mut event = self.event(record.tid, Some(resolved.origin), what);
+        let origin = match self.driver_says(record) {
+            Some(reason) => resolved.origin.with_reason(reason),
+            None => resolved.origin,
+        };
+        let mut event = self.event(record.tid, Some(origin), what);
         match record.kind {
             kind::BEGIN => {
                 event.span.began = Some(self.time);

@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::displacement::{self, Displacement};
+use crate::diagnose::displacement::{self, Deed, Displacement};
 use crate::diagnose::finding::add_or_absorb;
 use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::Code;
@@ -15,27 +15,47 @@ pub static KIND: Kind = Kind {
         changes: &[
             (Change::PushAroundFailure, "push and pop the context around the call"),
             (Change::DropCulprit, "leave current what was current"),
+            (Change::UsePrimary, "use the primary context"),
         ],
     },
     errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
     detector: || Box::new(ContextDisplaced(Vec::new())),
 };
 
+static MISPLACED: Fix = Fix {
+    advice: "A stream, event or kernel belongs to the context that is current when it is made. Use the primary context instead of creating one, or make all of them with the same context pushed.",
+    changes: &[(Change::UsePrimary, "use the primary context")],
+};
+
 struct ContextDisplaced(Vec<Finding>);
 
 fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
     let (victim, home, here) = (moment.mark.owner(), found.home.name(), found.here.name());
-    let summary = match found.how {
-        Some(Move::Set) => format!(
+    let summary = match found.deed {
+        Deed::Moved(Move::Set) => format!(
             "{} replaced the current context, {home}, with {here}, and {victim} went on as if it had not.",
             found.by.owner()
         ),
-        Some(Move::Create | Move::Push) => format!(
+        Deed::Moved(Move::Create | Move::Push) => format!(
             "{} buried the current context, {home}, under {here}, and {victim} went on as if it had not.",
             found.by.owner()
         ),
-        Some(_) => format!("{} popped {home}, and {victim} then used it while {here} was current.", found.by.owner()),
-        None => format!("{victim} used a handle of {home} in {here}."),
+        Deed::Moved(_) => {
+            format!("{} popped {home}, and {victim} then used it while {here} was current.", found.by.owner())
+        }
+        Deed::PlacedThread => format!(
+            "{} made {here} current on this thread, and {victim} then used a handle of {home} there.",
+            found.by.owner()
+        ),
+        Deed::PlacedHandle(resource) => {
+            let (landed, used) = if resource.context == Some(found.home.id) { (home, here) } else { (here, home) };
+            let (culprit, maker, noun) = (found.by.owner(), resource.made.owner(), resource.kind.noun());
+            let summary = format!(
+                "{culprit} left {landed} current, so {maker}'s {noun} belongs to that, and {victim} then used it with {used}."
+            );
+            return Finding { fix: &MISPLACED, ..found.finding(&KIND, level, summary) };
+        }
+        Deed::Nothing => format!("{victim} used a handle of {home} in {here}."),
     };
     found.finding(&KIND, level, summary)
 }

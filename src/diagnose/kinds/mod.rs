@@ -16,6 +16,8 @@ mod stray_context;
 mod unbalanced_stack;
 mod wrong_device;
 
+pub use other::UNEXPLAINED;
+
 use super::{Detector, Fix};
 use crate::event::Code;
 

@@ -10,7 +10,7 @@ pub static KIND: Kind = Kind {
     meaning: "A thread calls the driver with an empty context stack. Each thread has a stack of its own, and a new thread's starts empty.",
     symptom: "\"invalid device context\"",
     fix: Fix {
-        advice: "Make a context current on this thread first: push it around the work, or call cudaSetDevice when the thread starts.",
+        advice: "Make the context that the work belongs to current on this thread first: push it around the work, and pop it after. If that is a primary context, cudaSetDevice with its GPU does too.",
         changes: &[(Change::PushAroundFailure, "make a context current on that thread")],
     },
     errors: &[Code::INVALID_CONTEXT],

@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::displacement;
+use crate::diagnose::displacement::{self, Deed};
 use crate::diagnose::finding::add_or_repeat;
 use crate::diagnose::{Change, Detector, Finding, Fix, Level, MOST, Moment};
 use crate::event::{Code, Handle, Op, Tid};
@@ -98,8 +98,8 @@ impl Detector for UnbalancedStack {
         }
         let found = displacement::behind_failure(moment, reason)?;
         let left = process.threads.get(&mark.tid)?.departure_of(found.home.handle)?;
-        match found.how? {
-            Move::Push => {
+        match found.deed {
+            Deed::Moved(Move::Push) => {
                 let summary = format!(
                     "{} pushed {} and did not pop it, so {} was no longer in {}.",
                     found.by.owner(),
@@ -109,7 +109,7 @@ impl Detector for UnbalancedStack {
                 );
                 Some(found.finding(&KIND, Level::Broken, summary))
             }
-            Move::Pop if !left.entry.may_belong_to(left.by.owner()) => {
+            Deed::Moved(Move::Pop) if !left.entry.may_belong_to(left.by.owner()) => {
                 Some(foreign_pop(Level::Broken, process, &left.entry, &left.by))
             }
             _ => None,

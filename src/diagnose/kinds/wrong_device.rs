@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::displacement::{self, Displacement};
+use crate::diagnose::displacement::{self, Deed, Displacement};
 use crate::diagnose::finding::add_or_absorb;
 use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
 use crate::event::Code;
@@ -11,7 +11,7 @@ pub static KIND: Kind = Kind {
     meaning: "An owner leaves another device current than the one that it found, or a handle is used on another device than its own.",
     symptom: "\"invalid resource handle\", or work on the wrong GPU",
     fix: Fix {
-        advice: "Ask for the current device at entry (cudaGetDevice), and set that one again on the way out.",
+        advice: "Save the current context at entry (cuCtxGetCurrent) and put it back on the way out (cuCtxSetCurrent), and use each handle with its own GPU current. Do not save the device instead: on a fresh thread that reads 0, and setting it makes a context on GPU 0.",
         changes: &[
             (Change::PushAroundFailure, "push and pop the context around the call"),
             (Change::DropCulprit, "leave current what was current"),
@@ -25,9 +25,22 @@ struct WrongDevice(Vec<Finding>);
 
 fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
     let (victim, home, here) = (moment.mark.owner(), found.home.device.unwrap_or(0), found.here.device.unwrap_or(0));
-    let summary = match found.how {
-        Some(_) => format!("{} left GPU {here} current, while {victim} was working on GPU {home}.", found.by.owner()),
-        None => format!("{victim} used a handle of GPU {home} on GPU {here}."),
+    let summary = match found.deed {
+        Deed::Moved(_) => {
+            format!("{} left GPU {here} current, while {victim} was working on GPU {home}.", found.by.owner())
+        }
+        Deed::PlacedThread => format!(
+            "{} made GPU {here} current on this thread, and {victim} then used a handle of GPU {home} there.",
+            found.by.owner()
+        ),
+        Deed::PlacedHandle(resource) => {
+            let (landed, used) = if resource.context == Some(found.home.id) { (home, here) } else { (here, home) };
+            let (culprit, maker, noun) = (found.by.owner(), resource.made.owner(), resource.kind.noun());
+            format!(
+                "{culprit} left GPU {landed} current, so {maker}'s {noun} belongs to that, and {victim} then used it on GPU {used}."
+            )
+        }
+        Deed::Nothing => format!("{victim} used a handle of GPU {home} on GPU {here}."),
     };
     found.finding(&KIND, level, summary)
 }

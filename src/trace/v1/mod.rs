@@ -22,7 +22,7 @@ pub(super) fn read_block(bytes: &[u8], tables: &mut Tables, each: &mut impl FnMu
             Some(host) => Holder::Runtime(host.into()),
             None => Holder::Direct(holder),
         };
-        tables.add_origin(call, Caller { owner, holder, author: author.into(), inferred, depth }, &frames)?;
+        tables.add_origin(call, Caller { owner, holder, author: author.into(), inferred, depth }, &frames, None)?;
     }
     let (mut rest, mut time) = (block.events, 0u64);
     while !rest.is_empty() {
@@ -120,7 +120,8 @@ impl From<types::Seen> for Seen {
 impl From<types::GpuSample> for GpuSample {
     fn from(old: types::GpuSample) -> Self {
         let types::GpuSample { index, name, uuid, memory, utilisation, processes } = old;
-        let memory = memory.map(|[used, reserved, free, total]| GpuMemory { used, reserved, free, total });
+        let memory =
+            memory.map(|[used, reserved, free, total]| GpuMemory { used, reserved: Some(reserved), free, total });
         let processes = processes.map(|listed| listed.into_iter().map(GpuProcess::from).collect());
         GpuSample { index, name, uuid, memory, utilisation, processes }
     }

@@ -85,7 +85,7 @@ fn add_origin(fields: &mut Fields<'_>, tables: &mut Tables) -> Result<(), Malfor
     // An origin cannot be skipped, since later ones are known by their number.
     let author = fields.one_of(AUTHORS).unwrap_or(Author::Package);
     let caller = Caller { owner, holder, author, inferred: fields.next()?, depth: fields.next()? };
-    tables.add_origin(call, caller, &fields.next::<Vec<u32>>()?)
+    tables.add_origin(call, caller, &fields.next::<Vec<u32>>()?, fields.next()?)
 }
 
 fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> Result<Event, Unread> {
@@ -209,8 +209,8 @@ fn watch(fields: &mut Fields<'_>) -> Result<Watch, Malformed> {
 
 fn gpu(fields: &mut Fields<'_>) -> Result<GpuSample, Malformed> {
     let (index, name, uuid) = fields.required()?;
-    let memory: Reading<[u64; 4]> = fields.required()?;
-    let memory = memory.map(|[used, reserved, free, total]| GpuMemory { used, reserved, free, total });
+    let memory: Reading<(u64, Option<u64>, u64, u64)> = fields.required()?;
+    let memory = memory.map(|(used, reserved, free, total)| GpuMemory { used, reserved, free, total });
     let utilisation = fields.required()?;
     let processes: Reading<Vec<(u32, Reading<u64>)>> = fields.required()?;
     let process = |(pid, bytes)| GpuProcess { pid: Pid(pid), bytes };

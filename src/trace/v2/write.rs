@@ -42,7 +42,7 @@ fn watch_fields(watch: &Watch) -> (u8, &str) {
 }
 
 fn gpu_fields(sample: &GpuSample) -> impl Serialize {
-    let memory = sample.memory.as_ref().map(|memory| [memory.used, memory.reserved, memory.free, memory.total]);
+    let memory = sample.memory.as_ref().map(|memory| (memory.used, memory.reserved, memory.free, memory.total));
     let processes = sample
         .processes
         .as_ref()
@@ -87,7 +87,8 @@ impl Encoder {
             Holder::Runtime(name) => (name, true),
         };
         let author = number(AUTHORS, &caller.author);
-        self.add(tag::ORIGIN, (&origin.call, &caller.owner, holder, author, caller.inferred, caller.depth, frames));
+        let who = (&caller.owner, holder, author, caller.inferred, caller.depth);
+        self.add(tag::ORIGIN, (&origin.call, who, frames, &origin.driver_says));
     }
 
     pub fn push(&mut self, event: &Event) {

@@ -7,7 +7,7 @@ use super::keys::Action;
 use super::live::Live;
 use super::player::Player;
 use super::prompt::Prompt;
-use super::theme::{BAD, GOOD, level_style};
+use super::theme::{BAD, GOOD, STRONG, level_style};
 use super::{Message, Opening};
 use crate::diagnose::{Analysis, Finding};
 use crate::event::{Event, GpuSample, Name, Pid, Reading, What};
@@ -82,6 +82,8 @@ pub struct App {
     pub live: Option<Live>,
     /// The lesson picker is showing, over a script that stays open.
     picking: bool,
+    /// A finding is being turned into a script, on another thread.
+    pub extracting: bool,
     pub overlay: Option<Overlay>,
     pub prompt: Option<Prompt>,
     /// A message for the footer, until the next key.
@@ -103,6 +105,7 @@ impl App {
             player: None,
             live: None,
             picking: false,
+            extracting: false,
             overlay: None,
             prompt: None,
             toast: None,
@@ -215,6 +218,16 @@ impl App {
                 }
             }
             Message::Attached(_, result) => self.toast = result.err().map(|error| (format!("{error:#}"), BAD)),
+            Message::Extracted(script) => {
+                self.extracting = false;
+                self.toast = Some(match script {
+                    Ok(script) => {
+                        self.play(script, None);
+                        ("Space steps through it, w saves it, and Esc goes back to the program.".to_owned(), STRONG)
+                    }
+                    Err(error) => (format!("{error:#}"), BAD),
+                });
+            }
             Message::Input(_) | Message::Terminate => {}
         }
     }

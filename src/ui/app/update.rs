@@ -1,20 +1,26 @@
 //! What each action does: to the prompt if one is open, else to the overlay, else to the page.
 
 use super::{App, Outcome, Overlay, Page};
-use crate::diagnose::CallRole;
-use crate::script::{self, lessons};
+use crate::diagnose::{CallRole, Finding};
+use crate::script::{self, Script, lessons};
+use crate::ui::Message;
 use crate::ui::drill::Drill;
 use crate::ui::keys::Action;
 use crate::ui::live::Focus;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::theme::{BAD, GOOD, STRONG};
 use crate::ui::timeline::Filter;
+use crate::world::Past;
 use anyhow::{Context, Result, bail};
 use crossterm::event::KeyCode;
 use nix::sys::signal::Signal;
 use std::path::Path;
 
 const SANDBOX: &str = "title Sandbox\nsay Press : before each action that you type, such as `torch: cudaMalloc x 1GiB` or `numba: reset`. Tab completes, and w saves it all as a script.\n";
+
+fn script_for(past: &Past, finding: &Finding) -> Result<Script> {
+    Ok(script::parse(&format!("my-{}", finding.kind.name), &crate::reduce::extract(past, finding)?.both())?)
+}
 
 impl App {
     pub fn update(&mut self, action: Action) -> Outcome {
@@ -284,13 +290,11 @@ impl App {
             }
             Action::Extract => {
                 let finding = live.findings.get(live.finding).context("there is no finding to turn into a script")?;
-                let script = script::parse(
-                    &format!("my-{}", finding.kind.name),
-                    &crate::reduce::extract(&live.analysis.history.past(), finding)?.both(),
-                )?;
-                self.play(script, None);
-                self.toast =
-                    Some(("Space steps through it, w saves it, and Esc goes back to the program.".to_owned(), STRONG));
+                self.toast = Some(("Looking for the smallest script that shows it…".to_owned(), STRONG));
+                if !std::mem::replace(&mut self.extracting, true) {
+                    let (past, finding, sender) = (live.analysis.history.past(), finding.clone(), self.sender.clone());
+                    std::thread::spawn(move || sender.send(Message::Extracted(script_for(&past, &finding))).is_ok());
+                }
             }
             _ => {}
         }

@@ -12,7 +12,7 @@ use ratatui::text::Line;
 
 pub fn header(app: &App, width: u16) -> Line<'static> {
     let mut spans = vec![styled("ctxtop ", STRONG)];
-    let mut uuid = None;
+    let mut device = None;
     match (app.page(), &app.player, &app.live) {
         (Page::Player, Some(player), _) => {
             spans.push(match &player.runs_on {
@@ -20,7 +20,8 @@ pub fn header(app: &App, width: u16) -> Line<'static> {
                 Some(runs_on) => styled(runs_on.describe(), WARN),
                 None => faint("choosing a backend…"),
             });
-            uuid = player.world.processes.values().find_map(|process| process.devices.get(&0)?.uuid.clone());
+            device =
+                player.world.processes.values().find_map(|process| Some((0, process.devices.get(&0)?.uuid.clone()?)));
         }
         (Page::Live, _, Some(live)) => {
             spans.push(plain(format!("{} ", live.title)));
@@ -31,13 +32,15 @@ pub fn header(app: &App, width: u16) -> Line<'static> {
                 let count = live.findings.iter().filter(|finding| finding.level == level).count();
                 spans.extend((count > 0).then(|| styled(format!(" {count} {}", level.word()), level_style(level))));
             }
-            uuid =
-                live.process().and_then(|process| process.devices.get(process.primaries.keys().next()?)?.uuid.clone());
+            device = live.process().and_then(|process| {
+                let ordinal = *process.primaries.keys().next()?;
+                Some((ordinal, process.devices.get(&ordinal)?.uuid.clone()?))
+            });
         }
         _ => spans.push(faint("CUDA contexts: who holds them, and who broke whose")),
     }
     let room = usize::from(width).saturating_sub(spans.iter().map(|span| span.width()).sum::<usize>() + 2);
-    if let Some(gauge) = gpus::gauge(&app.gpus, uuid.as_deref(), room).filter(|_| app.page() != Page::Home) {
+    if let Some(gauge) = gpus::gauge(&app.gpus, device.as_ref(), room).filter(|_| app.page() != Page::Home) {
         spans.extend([plain(" ".repeat(room + 2 - gauge.width())), gauge]);
     }
     spans.into()

@@ -2,7 +2,7 @@
 
 use super::{Canvas, Lines, wrap};
 use crate::diagnose::Finding;
-use crate::report::{finding_heading, finding_rows};
+use crate::report::{blind_spot, finding_heading, finding_rows};
 use crate::ui::live::{Focus, Live};
 use crate::ui::theme::{FAINT, MARKED, STRONG, faint, level_style, plain, styled};
 use ratatui::layout::Rect;
@@ -12,12 +12,16 @@ use ratatui::text::Line;
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, live: &Live) {
     let focused = live.focus == Focus::Findings;
     if live.findings.is_empty() {
-        let watched = live.analysis.world().processes.values().any(|process| process.is_watched());
+        let processes = &live.analysis.world().processes;
+        let words = if !processes.values().any(|process| process.is_watched()) {
+            "Nothing has been watched yet."
+        } else if processes.values().any(|process| blind_spot(process).is_some()) {
+            "Nothing was found in what was seen, but not everything was seen."
+        } else {
+            "No findings."
+        };
         let inside = canvas.title(area, "Findings", focused);
-        return canvas.lines(
-            inside,
-            [Line::from(faint(if watched { "No findings." } else { "Nothing has been watched yet." }))],
-        );
+        return canvas.lines(inside, [Line::from(faint(words))]);
     }
     let line = |found: &Finding| {
         Line::from(vec![

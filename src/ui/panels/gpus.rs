@@ -1,7 +1,7 @@
 //! What NVML says about each device.
 
 use super::{Lines, wrap};
-use crate::event::{GpuSample, Reading};
+use crate::event::{GpuSample, Name, Ordinal, Reading};
 use crate::text::bytes;
 use crate::ui::app::Gpus;
 use crate::ui::theme::{FAINT, GOOD, STRONG, faint, graph, plain, styled};
@@ -19,17 +19,26 @@ fn memory_graph(samples: &VecDeque<GpuSample>, width: usize) -> String {
     graph(used(), used().fold((1u64 << 30) as f64, f64::max), width)
 }
 
-/// One device in brief, in at most `room` columns: the one with this UUID, or else the first.
-pub fn gauge(gpus: &Gpus, uuid: Option<&str>, room: usize) -> Option<Span<'static>> {
-    let is_it =
-        |samples: &&VecDeque<GpuSample>| samples.back().is_some_and(|sample| sample.uuid.as_deref().ok() == uuid);
-    let samples = gpus.samples.values().find(is_it).or(gpus.samples.values().next())?;
+/// One device in brief, in at most `room` columns: the one that a process has this number and UUID for, or else the first.
+pub fn gauge(gpus: &Gpus, device: Option<&(Ordinal, Name)>, room: usize) -> Option<Span<'static>> {
+    let samples = match device {
+        Some((_, uuid)) => {
+            gpus.samples.values().find(|samples| samples.back().is_some_and(|sample| sample.uuid.as_ref() == Ok(uuid)))
+        }
+        None => None,
+    };
+    let ordinal = samples.and(device).map(|(ordinal, _)| *ordinal);
+    let samples = samples.or(gpus.samples.values().next())?;
     let sample = samples.back()?;
+    let name = match ordinal {
+        Some(ordinal) if ordinal != sample.index => format!("GPU {ordinal} (nvidia-smi's {})", sample.index),
+        _ => format!("GPU {}", sample.index),
+    };
     let memory = sample.memory.as_ref().ok()?;
     let utilisation = sample.utilisation.as_ref().map_or_else(|_| String::new(), |percent| format!(" util {percent}%"));
     let figures = format!("{}/{}{utilisation}", bytes(memory.used), bytes(memory.total));
     let forms = [
-        format!("GPU {} mem {} {figures}", sample.index, memory_graph(samples, 12)),
+        format!("{name} mem {} {figures}", memory_graph(samples, 12)),
         format!("{} {figures}", memory_graph(samples, 4)),
         figures,
         bytes(memory.used),
@@ -51,13 +60,11 @@ pub fn lines(gpus: &Gpus, width: u16, with_processes: bool) -> Lines {
         }));
         lines.push(Line::from(heading));
         let memory = or_reason(&sample.memory, |m| {
-            format!(
-                "{} used, {} reserved, {} free of {}",
-                bytes(m.used),
-                bytes(m.reserved),
-                bytes(m.free),
-                bytes(m.total)
-            )
+            let (used, free, total) = (bytes(m.used), bytes(m.free), bytes(m.total));
+            match m.reserved {
+                Some(reserved) => format!("{used} used, {} reserved, {free} free of {total}", bytes(reserved)),
+                None => format!("{used} used or reserved, {free} free of {total}"),
+            }
         });
         lines.extend(wrap(
             plain("  "),

@@ -1,0 +1,113 @@
+//! Byte offsets in CPython's structures, from the headers of each version.
+
+/// An object's own fields come after a header, which is wider in a free-threaded build.
+const HEADER: usize = 16;
+const WIDE_HEADER: usize = 32;
+
+// From the end of the header.
+/// Of a string or a `bytes`.
+pub const LENGTH: usize = 0;
+pub const HASH: usize = 8;
+pub const STRING_STATE: usize = 16;
+pub const BYTES: usize = 16;
+
+pub const OWNED_BY_GENERATOR: u8 = 1;
+/// From this owner on, a frame is the interpreter's own and has no code.
+pub const OWNED_BY_INTERPRETER: u8 = 3;
+/// From 3.14 the low bits of a frame's references are a tag.
+pub const TAG: usize = 3;
+
+pub struct Layout {
+    /// Its last word is the object's type.
+    pub header: usize,
+    /// From the thread state to its frame, in one or two hops.
+    pub current_frame: &'static [usize],
+    pub frame: FrameFields,
+    pub code: CodeFields,
+    /// Where the characters of an ASCII string and of any other compact string start, after the header.
+    pub characters: (usize, usize),
+    /// The bit of a string's state at which its width starts. Its flags follow.
+    pub width_bit: u32,
+    /// None in 3.10, where a frame counts instructions instead of pointing at them.
+    pub pointing: Option<Pointing>,
+}
+
+pub struct FrameFields {
+    pub previous: usize,
+    pub code: usize,
+    pub instruction: usize,
+}
+
+/// After the header.
+pub struct CodeFields {
+    pub first_line: usize,
+    pub file: usize,
+    pub name: usize,
+    pub line_table: usize,
+}
+
+pub struct Pointing {
+    /// In a frame.
+    pub owner: usize,
+    /// In a code object, after the header: the count of instructions that only set a frame up.
+    pub prologue: usize,
+    pub instructions: Instructions,
+}
+
+#[derive(Clone, Copy)]
+pub enum Instructions {
+    /// They lie in the code object, from here after the header.
+    Inline(usize),
+    /// Each thread has a copy. The code object points to an array of them, and the frame has the index.
+    PerThread { array: usize, index: usize },
+}
+
+const FRAME: FrameFields = FrameFields { previous: 8, code: 0, instruction: 56 };
+const CODE: CodeFields = CodeFields { first_line: 52, file: 96, name: 104, line_table: 120 };
+const RECENT: Layout = Layout {
+    header: HEADER,
+    current_frame: &[72],
+    frame: FRAME,
+    code: CODE,
+    characters: (24, 40),
+    width_bit: 2,
+    pointing: None,
+};
+
+const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing> {
+    Some(Pointing { owner, prologue, instructions: Instructions::Inline(start) })
+}
+
+pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
+    Some(match (minor, free_threaded) {
+        (10, false) => Layout {
+            current_frame: &[24],
+            frame: FrameFields { previous: 24, code: 32, instruction: 96 },
+            code: CodeFields { first_line: 24, file: 88, name: 96, line_table: 104 },
+            characters: (32, 56),
+            ..RECENT
+        },
+        (11, false) => Layout {
+            current_frame: &[56, 8],
+            frame: FrameFields { previous: 48, code: 32, ..FRAME },
+            code: CodeFields { first_line: 56, ..CODE },
+            characters: (32, 56),
+            pointing: inline(69, 152, 168),
+            ..RECENT
+        },
+        (12, false) => Layout { current_frame: &[56, 0], pointing: inline(70, 160, 176), ..RECENT },
+        (13, false) => Layout { pointing: inline(70, 168, 184), ..RECENT },
+        (13, true) => Layout { header: WIDE_HEADER, pointing: inline(70, 168, 184), ..RECENT },
+        (14 | 15, false) => Layout { pointing: inline(74, 176, 192), ..RECENT },
+        (14 | 15, true) => {
+            let instructions = Instructions::PerThread { array: 192, index: 72 };
+            Layout {
+                header: WIDE_HEADER,
+                width_bit: 8,
+                pointing: Some(Pointing { owner: 78, prologue: 176, instructions }),
+                ..RECENT
+            }
+        }
+        _ => return None,
+    })
+}
