@@ -47,7 +47,7 @@ impl Displacement<'_> {
 fn placer_of<'a>(process: &'a Process, resource: &'a Resource) -> Option<&'a Mark> {
     // A kernel is where its module is.
     let resource = process.resources.find(Role::Module, resource.within).unwrap_or(resource);
-    process.home_of(resource)?.holdings.0.get(resource.made.owner())?.placer.as_ref()
+    process.home_of(resource)?.holdings.by_owner.get(resource.made.owner())?.placer.as_ref()
 }
 
 /// Whether a resource landed in a created context that another owner had left current.

@@ -122,7 +122,7 @@ impl Finding {
 
     pub(super) fn hurting(mut self, victims: impl IntoIterator<Item = Name>) -> Finding {
         for victim in victims {
-            if !self.victims.contains(&victim) {
+            if self.victims.len() < MOST && !self.victims.contains(&victim) {
                 self.victims.push(victim);
             }
         }
@@ -210,7 +210,7 @@ impl Finding {
             (_, None) => {}
         }
         for victim in other.victims {
-            if !self.victims.contains(&victim) {
+            if self.victims.len() < MOST && !self.victims.contains(&victim) {
                 self.victims.push(victim);
             }
         }

@@ -8,6 +8,9 @@ use crate::world::rules::Reason;
 use crate::world::{Context, ContextId, Mark, Move, Phase, Process};
 use std::collections::BTreeSet;
 
+/// A finding names this many of the owners that lost something, besides those whose calls then fail.
+const NAMED: usize = 32;
+
 /// Gives a kind's finding for a dead context, or None if the death is of another kind.
 /// The text says whom it hit: "while torch (2 MiB) had resources in it".
 pub type Describe = fn(&Context, &str) -> Option<Finding>;
@@ -31,13 +34,13 @@ struct Loser<'a> {
 /// In the order of their first resources.
 fn losers<'a>(context: &'a Context, culprit: &Name) -> Vec<Loser<'a>> {
     let mut losers = Vec::new();
-    for (owner, holding) in &context.holdings.0 {
+    for (owner, holding) in context.holdings.by_owner.iter().take(NAMED) {
         if holding.is_certain() {
             losers.push(Loser { owner, lost: holding.describe(), first: &holding.first });
         }
     }
     for (owner, first) in &context.old_users {
-        if !context.holdings.0.contains_key(owner) {
+        if !context.holdings.by_owner.contains_key(owner) {
             losers.push(Loser { owner, lost: "older than the attach".to_owned(), first });
         }
     }
@@ -82,6 +85,9 @@ impl Losses {
         for Loser { owner, lost, .. } in &losers {
             owners.push((*owner).clone());
             losses.push(format!("{owner} ({lost})"));
+        }
+        if context.holdings.by_owner.len() > NAMED {
+            losses.push("others".to_owned());
         }
         let (whom, made) = match losers.first() {
             Some(loser) => (format!("while {} had resources in it", text::list(losses)), Some(loser.first)),
@@ -152,13 +158,13 @@ impl Detector for Losses {
             // Its owner was working in the context that the destroy took off this stack.
             Reason::EmptyStack(Some(last)) if last.how == Move::Destroy => {
                 let context = process.context_of(&last.entry)?;
-                let hit =
-                    last.by.owner() != moment.mark.owner() && context.holdings.0.contains_key(moment.mark.owner());
+                let hit = last.by.owner() != moment.mark.owner()
+                    && context.holdings.by_owner.contains_key(moment.mark.owner());
                 (hit.then_some(context)?, None)
             }
             _ => return None,
         };
-        let first = context.holdings.0.get(moment.mark.owner()).map(|holding| &holding.first);
+        let first = context.holdings.by_owner.get(moment.mark.owner()).map(|holding| &holding.first);
         let made = made.or(first).or(context.made.as_ref());
         Some(self.broken(context, moment.mark)?.made(made))
     }

@@ -268,11 +268,7 @@ impl Runner {
         if let Some(context) = process.contexts.get(&endangered)
             && !context.is_alive()
         {
-            for owner in context.holdings.0.keys() {
-                if *owner != actor.owner && !self.step.hurt.contains(owner) {
-                    self.step.hurt.push(owner.clone());
-                }
-            }
+            self.step.hurt.extend(context.holdings.by_owner.keys().filter(|owner| **owner != actor.owner).cloned());
         }
     }
 

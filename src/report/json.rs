@@ -76,7 +76,7 @@ fn thread(process: &Process, tid: Tid, thread: &Thread) -> Value {
 
 fn context(context: &Context) -> Value {
     let bytes: Map<String, Value> =
-        context.holdings.0.iter().map(|(owner, holding)| (owner.to_string(), holding.bytes.into())).collect();
+        context.holdings.by_owner.iter().map(|(owner, holding)| (owner.to_string(), holding.bytes.into())).collect();
     let object = json!({
         "id": context_id(context),
         "name": context.name(),

@@ -40,7 +40,7 @@ fn site_row(label: &str, mark: &Mark) -> Row {
 
 fn owner_rows(context: Option<ContextId>, holdings: &Holdings) -> impl Iterator<Item = Row> {
     let note = if context.is_some() { "" } else { "  in no context" };
-    holdings.0.iter().map(move |(name, holding)| {
+    holdings.by_owner.iter().map(move |(name, holding)| {
         (
             Line::from(vec![owner(name), plain(format!("  {}", holding.describe())), faint(note)]),
             Some(Node::Owner(context, name.clone())),
@@ -93,7 +93,7 @@ fn context_rows(process: &Process, id: ContextId) -> Vec<Row> {
         rows.push(site_row("killed by", killer));
     }
     if let Some(primary) = process.primaries.values().find(|primary| primary.context == Some(id)) {
-        for claim in &primary.claims {
+        for claim in primary.claims.iter() {
             rows.push(site_row(&format!("{} taken by", text::count(claim.count.into(), "reference")), &claim.first));
         }
     }

@@ -131,11 +131,14 @@ impl Holding {
 
 /// Live resources by owner. An owner with none has no entry.
 #[derive(Clone, Debug, Default)]
-pub struct Holdings(pub BTreeMap<Name, Holding>);
+pub struct Holdings {
+    pub by_owner: BTreeMap<Name, Holding>,
+    bytes: u64,
+}
 
 impl Holdings {
     pub fn bytes(&self) -> u64 {
-        self.0.values().fold(0, |sum, holding| sum.saturating_add(holding.bytes))
+        self.bytes
     }
 
     pub(super) fn add(&mut self, resource: &Resource, placer: Option<Mark>) {
@@ -145,26 +148,28 @@ impl Holdings {
         }
         let fresh =
             || Holding { bytes: 0, counts: Default::default(), first: resource.made.clone(), placer, certain: 0 };
-        let holding = self.0.entry(resource.made.owner().clone()).or_insert_with(fresh);
+        let holding = self.by_owner.entry(resource.made.owner().clone()).or_insert_with(fresh);
         holding.bytes = holding.bytes.saturating_add(resource.device_bytes());
+        self.bytes = self.bytes.saturating_add(resource.device_bytes());
         holding.counts[resource.kind as usize] += 1;
         holding.certain += 1;
     }
 
     pub(super) fn doubt(&mut self) {
-        for holding in self.0.values_mut() {
+        for holding in self.by_owner.values_mut() {
             holding.certain = 0;
         }
     }
 
     pub(super) fn remove(&mut self, resource: &Resource, was_certain: bool) {
-        let Some(holding) = self.0.get_mut(resource.made.owner()) else { return };
+        let Some(holding) = self.by_owner.get_mut(resource.made.owner()) else { return };
         let Some(left) = holding.counts[resource.kind as usize].checked_sub(1) else { return };
         holding.bytes = holding.bytes.saturating_sub(resource.device_bytes());
+        self.bytes = self.bytes.saturating_sub(resource.device_bytes());
         holding.counts[resource.kind as usize] = left;
         holding.certain = holding.certain.saturating_sub(was_certain.into());
         if holding.counts.iter().all(|count| *count == 0) {
-            self.0.remove(resource.made.owner());
+            self.by_owner.remove(resource.made.owner());
         }
     }
 }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
 const DEAD_CONTEXTS: usize = 256;
+/// Past this many resources, the state before exit keeps only each owner's totals, and no second list.
+const SETTLED_RESOURCES: usize = 100_000;
 
 impl Process {
     pub(super) fn apply(&mut self, index: u64, tid: Tid, what: &What, mark: Option<Mark>) {
@@ -43,7 +45,12 @@ impl Process {
     fn advance(&mut self, phase: Phase) {
         // In a gap the state is not to be trusted, and the snapshot that follows is the better one.
         if self.phase == Phase::Running && !self.gaps.is_open() {
-            self.before_exit = Some(Arc::new(self.clone()));
+            let resources = std::mem::take(&mut self.resources);
+            let mut settled = self.clone();
+            if resources.count() <= SETTLED_RESOURCES {
+                settled.resources = resources.clone();
+            }
+            (self.before_exit, self.resources) = (Some(Arc::new(settled)), resources);
         }
         self.phase = self.phase.max(phase);
     }

@@ -40,7 +40,7 @@ impl Process {
                 if count > 0 {
                     primary.take(&mark, size);
                 } else {
-                    primary.drop_claim(&mark, size);
+                    primary.claims.remove(&mark, size);
                     primary.add_to_refcount(count);
                 }
             }
@@ -125,7 +125,7 @@ impl Process {
         self.threads.clear();
         let zero = (self.watch != Watch::Attached).then_some(0);
         for primary in self.primaries.values_mut() {
-            primary.claims.clear();
+            primary.claims = Default::default();
             (primary.refcount, primary.measured, primary.over_release, primary.flags) = (zero, false, None, None);
         }
         let created = self.live_contexts().filter(|context| context.kind == ContextKind::Created);

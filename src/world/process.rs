@@ -225,7 +225,7 @@ impl Process {
     /// Device memory in live resources, by owner.
     pub fn bytes_by_owner(&self) -> BTreeMap<Name, u64> {
         let mut owners = BTreeMap::<Name, u64>::new();
-        for (owner, holding) in self.live_holdings().flat_map(|holdings| &holdings.0) {
+        for (owner, holding) in self.live_holdings().flat_map(|holdings| &holdings.by_owner) {
             let bytes = owners.entry(owner.clone()).or_default();
             *bytes = bytes.saturating_add(holding.bytes);
         }

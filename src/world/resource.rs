@@ -22,7 +22,7 @@ pub struct Resource {
     pub within: Handle,
     pub label: Option<Name>,
     pub made: Mark,
-    pub freed: Option<Mark>,
+    pub freed: Option<Box<Mark>>,
 }
 
 impl Resource {
@@ -111,7 +111,7 @@ impl Resources {
         if resource.freed.is_some() {
             return None;
         }
-        resource.freed = Some(by.clone());
+        resource.freed = Some(Box::new(by.clone()));
         let resource = resource.clone();
         self.tombstones.push_back((role, handle, by.index));
         if self.tombstones.len() > TOMBSTONES {

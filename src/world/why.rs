@@ -85,12 +85,12 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
 
 /// "torch (2 MiB) and cupy (1 KiB, 2 modules)".
 pub fn holdings(context: &Context) -> String {
-    text::list(context.holdings.0.iter().map(|(owner, holding)| format!("{owner} ({})", holding.describe())))
+    text::list(context.holdings.by_owner.iter().map(|(owner, holding)| format!("{owner} ({})", holding.describe())))
 }
 
 fn losses(context: Option<&Context>) -> String {
     match context {
-        Some(context) if context.is_alive() && !context.holdings.0.is_empty() => {
+        Some(context) if context.is_alive() && !context.holdings.by_owner.is_empty() => {
             format!(" Lost with it: what {} had.", holdings(context))
         }
         _ => String::new(),

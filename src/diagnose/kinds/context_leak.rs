@@ -72,7 +72,7 @@ fn references(process: &Process) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (device, primary) in &process.primaries {
         let mut sites = BTreeMap::<_, (&Mark, u32, u32)>::new();
-        for claim in &primary.claims {
+        for claim in primary.claims.iter() {
             let (first, most, total) = sites.entry(site(&claim.first)).or_insert((&claim.first, 0, 0));
             if claim.count > *most {
                 (*first, *most) = (&claim.first, claim.count);

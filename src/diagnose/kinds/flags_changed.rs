@@ -39,7 +39,7 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
     if !context.is_alive() || (old ^ flags) & SCHEDULING == 0 {
         return None;
     }
-    let users = primary.by_owner().into_keys().chain(context.holdings.0.keys().cloned());
+    let users = primary.by_owner().into_keys().chain(context.holdings.by_owner.keys().cloned());
     let others: BTreeSet<Name> = users.filter(|owner| owner != mark.owner()).collect();
     let summary = format!(
         "{} changed the primary context's scheduling from {} to {} while {} used it.",

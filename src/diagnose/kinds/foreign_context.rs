@@ -53,7 +53,7 @@ impl ForeignContext {
 
 fn judge(guest: &Guest, process: &Process) -> Option<Finding> {
     let context = process.settled().contexts.get(&guest.context)?;
-    let holding = context.holdings.0.get(&guest.owner)?;
+    let holding = context.holdings.by_owner.get(&guest.owner)?;
     if !context.is_alive() || !holding.is_certain() {
         return None;
     }

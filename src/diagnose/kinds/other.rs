@@ -29,7 +29,7 @@ struct Unexplained;
 impl Detector for InvalidCall {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let (cause, made) = match reason? {
-            Reason::Freed(resource) => (resource.freed.as_ref(), Some(&resource.made)),
+            Reason::Freed(resource) => (resource.freed.as_deref(), Some(&resource.made)),
             Reason::DeadContext(_) | Reason::Lost(_) => return None,
             _ => (Some(moment.mark), None),
         };

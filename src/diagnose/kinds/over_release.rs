@@ -40,7 +40,7 @@ fn shortfall(process: &Process, device: Ordinal, level: Level) -> Option<Finding
     let holders = text::list(primary.by_owner().into_keys());
     let consequence = format!(", leaving {} for the {} held by {holders}", primary.refcount?, primary.claimed());
     let found = finding(level, primary.over_release.as_ref()?, &consequence).about(process.primary_context(device));
-    Some(found.made(primary.claims.first().map(|claim| &claim.first)).hurting(primary.by_owner().into_keys()))
+    Some(found.made(primary.claims.iter().next().map(|claim| &claim.first)).hurting(primary.by_owner().into_keys()))
 }
 
 impl Detector for OverRelease {

@@ -166,7 +166,7 @@ pub fn owners(processes: &[&Process], step: Option<&StepResult>) -> Lines {
     for process in processes {
         let contexts = process.contexts.values().map(|context| (&context.holdings, !context.is_alive()));
         for (holdings, lost) in contexts.chain([(&process.unbound, false)]) {
-            holdings.0.iter().for_each(|(name, holding)| {
+            holdings.by_owner.iter().for_each(|(name, holding)| {
                 total(&mut owners.entry(name.clone()).or_default()[usize::from(lost)], holding)
             });
         }
