@@ -37,6 +37,25 @@ pub fn signed_bytes(change: i64) -> String {
     format!("{}{}", if change < 0 { '-' } else { '+' }, bytes(change.unsigned_abs()))
 }
 
+/// Microseconds as "850 us", "2.4 ms", "41.3 s" or "12 min 5 s".
+pub fn duration(microseconds: u64) -> String {
+    let seconds = microseconds / 1_000_000;
+    match microseconds {
+        0 => "0 s".to_owned(),
+        1..1000 => format!("{microseconds} us"),
+        1000..10_000 => format!("{:.1} ms", microseconds as f64 / 1e3),
+        10_000..1_000_000 => format!("{} ms", microseconds / 1000),
+        _ if seconds < 120 => format!("{:.1} s", microseconds as f64 / 1e6),
+        _ if seconds < 7200 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// A moment on the clock of events, to the millisecond.
+pub fn time(microseconds: u64) -> String {
+    format!("{:.3} s", microseconds as f64 / 1e6)
+}
+
 /// "1 stream", "2 streams", "2 libraries".
 pub fn count(n: u64, noun: &str) -> String {
     match (n, noun.strip_suffix("ry")) {
@@ -67,6 +86,14 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         return Cow::Borrowed(text);
     }
     Cow::Owned(text.chars().take(limit.saturating_sub(3)).chain("...".chars()).collect())
+}
+
+/// The last `limit` characters of a place, which have its line number.
+pub fn tail(text: &str, limit: usize) -> String {
+    match text.chars().count().checked_sub(limit) {
+        Some(over @ 1..) => "…".chars().chain(text.chars().skip(over + 1)).collect(),
+        _ => text.to_owned(),
+    }
 }
 
 /// The choice that `word` is most likely a misspelling of.

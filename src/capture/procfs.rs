@@ -180,13 +180,33 @@ pub fn has_driver(pid: Pid) -> bool {
     read(pid, "maps").contains("/libcuda.so")
 }
 
-/// Every process that has the driver loaded and is none of ours. NVML may give host pids, or none.
-pub fn driver_users() -> Vec<(Pid, Name)> {
-    let (own, mut users) = (Pid(std::process::id()), Vec::new());
-    for pid in all() {
-        if pid != own && has_driver(pid) && matches!(Identity::of(pid), Some(found) if found.parent != Some(own)) {
-            users.push((pid, name(pid).unwrap_or(read(pid, "comm").trim().into())));
-        }
+/// Who runs what, as `top` would show it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    pub user: String,
+    pub command: String,
+    /// It is a ctxtop, or a worker of one.
+    pub is_ours: bool,
+}
+
+/// None if the process is not to be seen here, as when NVML gives a host's pid in a container.
+pub fn describe(pid: Pid) -> Option<Description> {
+    let status = read(pid, "status");
+    let uid: u32 = field(&status, "Uid")?.split_whitespace().next()?.parse().ok()?;
+    let user = match nix::unistd::User::from_uid(uid.into()) {
+        Ok(Some(user)) => user.name,
+        _ => uid.to_string(),
+    };
+    let mut command = crate::text::shorten(read(pid, "cmdline").replace('\0', " ").trim(), 1000).into_owned();
+    if command.is_empty() {
+        command = field(&status, "Name")?.to_owned();
     }
-    users
+    let is_ours =
+        matches!((fs::read_link(path(pid, "exe")), fs::read_link("/proc/self/exe")), (Ok(a), Ok(b)) if a == b);
+    Some(Description { user, command, is_ours })
+}
+
+/// Every process that has the driver loaded. NVML may give host pids, or none.
+pub fn driver_users() -> Vec<Pid> {
+    all().filter(|pid| has_driver(*pid)).collect()
 }

@@ -78,7 +78,9 @@ fn transcribe(line: &Line, done: &Done, runner: &Runner) -> Result<()> {
         (Item::Restart, ..) => print(b"\n-- a new process\n"),
         (Item::Step(step), Some(result), _) => transcribe_step(step, result, runner),
         (Item::Expect(expectation), _, Some(check)) => {
-            say("    checked ", &format!("{} = {}", check.subject, check.actual))?;
+            let is_deep = matches!(expectation, script::Expectation::Stack { contexts, .. } if contexts.len() > 1);
+            let order = if is_deep { " (a script lists it bottom first)" } else { "" };
+            say("    checked ", &format!("{} = {}{order}", check.subject, check.actual))?;
             if let script::Expectation::Finding { kind: Some(_), .. } = expectation
                 && let Some(finding) = runner.findings(true).first()
             {
@@ -94,10 +96,16 @@ fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner) -> Result<
     say("  ", &format!("{} => {}", step.text(), result.result))?;
     let mut waiting = Vec::new();
     for bench in runner.benches() {
-        if let BenchState::Waiting(rival) = bench.state {
+        if let BenchState::Waiting { rival, .. } = bench.state {
             waiting.push(format!("{} waits for {rival}", bench.owner));
         }
     }
+    let recorded = result.bench.as_ref().and_then(|bench| bench.state.recorded_latency());
+    let bench = match (result.measurement, recorded) {
+        (Some(measurement), _) => measurement.describe(),
+        (None, Some(latency)) => format!("launch {latency} us (recorded on an H200: the model has no timings)"),
+        (None, None) => text::list(waiting),
+    };
     let memory = match &result.memory {
         Some(Ok(change)) => change.describe(),
         Some(Err(reason)) => format!("unknown: {reason}"),
@@ -107,10 +115,10 @@ fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner) -> Result<
         ("driver", result.calls.iter().map(|call| call.describe()).collect::<Vec<_>>().join(", ")),
         ("python", step.action.python().to_owned()),
         ("why", result.why.clone()),
-        ("stack", runner.stack_of(&step.thread)),
+        ("stack", format!("{}, top first: {}", step.thread, runner.stack_of(&step.thread))),
         ("hurt", text::list(&result.hurt)),
         ("memory", memory),
-        ("bench", result.measurement.map_or(text::list(waiting), |measurement| measurement.describe())),
+        ("bench", bench),
     ];
     for (label, text) in rows {
         if !text.is_empty() {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
     let mut analysis = Analysis::with(History::with_few_checkpoints(HISTORY_BYTES));
-    for warning in load(path, &mut analysis, drop)? {
+    for warning in load(path, |event| analysis.push(&event))? {
         tell(&format!("ctxtop: {warning}\n"));
     }
     let (findings, past) = (analysis.findings(), analysis.history.past());

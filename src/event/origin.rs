@@ -153,6 +153,11 @@ impl Origin {
         frame.map_or("an unknown place".to_owned(), Frame::place)
     }
 
+    /// Whether they are one function, called from what a person would take for one place.
+    pub fn same_place(&self, other: &Origin) -> bool {
+        self.call == other.call && self.trail() == other.trail()
+    }
+
     /// A script has no loops, so there an owner that repeats a call stands for one site.
     pub fn same_site(&self, other: &Origin) -> bool {
         self.call == other.call

@@ -42,7 +42,7 @@ fn judge(events: &[Event]) {
         assert_harmless(&extract.both());
         script::parse("extracted", &extract.both()).expect("an extracted script can be read");
     }
-    assert_harmless(&ui::fuzz::tour(analysis));
+    assert_harmless(&ui::fuzz::tour(events));
 }
 
 fn script(bytes: &[u8]) {

@@ -45,9 +45,31 @@ impl Measurement {
 #[derive(Clone, Debug, PartialEq)]
 pub enum BenchState {
     Running,
+    /// Beside this owner's kernels, in the same context.
+    Sharing(Name),
     /// Taking turns with this owner's kernels, which are in another context.
-    Waiting(Name),
+    Waiting {
+        rival: Name,
+        context: String,
+    },
     Stopped(String),
+}
+
+impl BenchState {
+    /// The microseconds that a launch and its sync took in such company on an H200.
+    pub fn recorded_latency(&self) -> Option<f64> {
+        match self {
+            BenchState::Running => Some(10.9),
+            BenchState::Sharing(_) => Some(10.3),
+            BenchState::Waiting { .. } => Some(2379.0),
+            BenchState::Stopped(_) => None,
+        }
+    }
+
+    /// The triad's GB/s there. It was recorded only alone.
+    pub fn recorded_triad(&self) -> Option<f64> {
+        (*self == BenchState::Running).then_some(4291.0)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -106,20 +128,19 @@ impl Runner {
             self.driver.repeat(actor.pid, actor.tid, Some(job))?;
             self.run.background.push(Background { actor, thread, context: id, job, stopped: None });
         }
-        let same = self.busy().find(|other| other.context == id && other.actor.owner != actor.owner);
-        self.step.why = match (self.rival(actor, id), same) {
+        let state = self.company(actor, id);
+        self.step.why = match &state {
             _ if mode == BenchMode::Spin => format!("A one-thread kernel now keeps {name} busy."),
-            (Some(rival), _) => format!(
+            BenchState::Waiting { rival, .. } => format!(
                 "It runs in {name}, and waits for {rival}'s kernels in another context: contexts take turns on a GPU."
             ),
-            (None, Some(other)) => format!(
-                "It runs in {name} beside {}'s kernels without waiting: streams of one context share the GPU.",
-                other.actor.owner
+            BenchState::Sharing(other) => format!(
+                "It runs in {name} beside {other}'s kernels without waiting: streams of one context share the GPU."
             ),
-            (None, None) => format!("It runs in {name}, with no busy neighbour."),
+            _ => format!("It runs in {name}, with no busy neighbour."),
         };
-        if !self.is_real() {
-            self.say("The model has no timings.");
+        if mode == BenchMode::Once {
+            self.step.bench = Some(BenchView { owner: actor.owner.clone(), spins: false, state });
         }
         Ok(())
     }
@@ -157,11 +178,20 @@ impl Runner {
         self.running().filter(|bench| bench.job.arrays.is_none())
     }
 
-    /// An owner that keeps the same device busy from another context.
-    fn rival(&self, actor: &Actor, context: ContextId) -> Option<Name> {
-        let device = |id: ContextId| self.process(actor.pid).contexts.get(&id).and_then(|context| context.device);
-        let rival = self.busy().find(|other| other.context != context && device(other.context) == device(context));
-        rival.map(|rival| rival.actor.owner.clone())
+    /// Who else keeps the device busy while an actor works in a context.
+    fn company(&self, actor: &Actor, context: ContextId) -> BenchState {
+        let contexts = &self.process(actor.pid).contexts;
+        let mut state = BenchState::Running;
+        for other in self.busy() {
+            let (Some(own), Some(theirs)) = (contexts.get(&context), contexts.get(&other.context)) else { continue };
+            if own.id != theirs.id && own.device == theirs.device {
+                return BenchState::Waiting { rival: other.actor.owner.clone(), context: theirs.name() };
+            }
+            if own.id == theirs.id && other.actor.owner != actor.owner {
+                state = BenchState::Sharing(other.actor.owner.clone());
+            }
+        }
+        state
     }
 
     pub fn benches(&self) -> Vec<BenchView> {
@@ -170,7 +200,7 @@ impl Runner {
             spins: bench.job.arrays.is_none(),
             state: match &bench.stopped {
                 Some(reason) => BenchState::Stopped(reason.clone()),
-                None => self.rival(&bench.actor, bench.context).map_or(BenchState::Running, BenchState::Waiting),
+                None => self.company(&bench.actor, bench.context),
             },
         };
         self.run.background.iter().map(view).collect()

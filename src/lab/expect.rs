@@ -53,11 +53,13 @@ impl Runner {
         })
     }
 
-    /// A thread's stack as a script would write it, bottom first.
+    /// A thread's stack as the screen draws it, top first: "second over first".
     pub fn stack_of(&self, thread: &Name) -> String {
-        let Some(&(pid, tid)) = self.run.threads.get(thread) else { return "empty".to_owned() };
+        let Some(&(pid, tid)) = self.run.threads.get(thread) else { return top_first(&[]) };
         let process = self.process(pid);
-        spell(process.threads[&tid].stack.iter().map(|entry| script_name(process, entry.handle)), "empty")
+        let names: Vec<_> =
+            process.threads[&tid].stack.iter().map(|entry| script_name(process, entry.handle)).collect();
+        top_first(&names)
     }
 
     fn check_stack(&mut self, thread: &Name, expected: &[ContextName], whole: bool) -> Result<Check> {
@@ -85,4 +87,12 @@ pub fn script_name(process: &Process, handle: Handle) -> String {
         Some(context) if context.is_primary() => ContextName::Primary(context.device.unwrap_or(0)).to_string(),
         _ => why::context_name(process, handle),
     }
+}
+
+/// A stack in words, from its names bottom first.
+pub fn top_first(stack: &[String]) -> String {
+    if stack.is_empty() {
+        return "empty".to_owned();
+    }
+    stack.iter().rev().map(String::as_str).collect::<Vec<_>>().join(" over ")
 }

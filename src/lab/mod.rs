@@ -12,7 +12,8 @@ mod runtime;
 mod tests;
 
 pub use bench::{BenchState, BenchView, Measurement};
-pub use expect::script_name;
+pub use expect::{script_name, top_first};
+pub use model::CONTEXT_BYTES;
 pub use runner::Runner;
 
 use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
@@ -185,6 +186,8 @@ pub struct StepResult {
     pub displaced: Option<Name>,
     /// What NVML measured across the step.
     pub memory: Option<Reading<MemoryChange>>,
+    /// A benchmark that ran once, and on a GPU what it measured.
+    pub bench: Option<BenchView>,
     pub measurement: Option<Measurement>,
 }
 
@@ -193,6 +196,7 @@ pub struct MemoryChange {
     pub bytes: i64,
     /// NVML does not list the worker, so other processes may have a share in the change.
     pub device_wide: bool,
+    pub after: MemoryUse,
 }
 
 impl MemoryChange {

@@ -87,11 +87,12 @@ impl Runner {
 impl MemoryChange {
     pub(super) fn between(before: MemoryUse, after: MemoryUse) -> MemoryChange {
         // NVML lists a process only while it has a context, so one missing side means none.
-        match (before.process, after.process) {
-            (None, None) => MemoryChange { bytes: after.device as i64 - before.device as i64, device_wide: true },
-            (before, after) => {
-                MemoryChange { bytes: after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64, device_wide: false }
-            }
-        }
+        let device_wide = before.process.is_none() && after.process.is_none();
+        let bytes = if device_wide {
+            after.device as i64 - before.device as i64
+        } else {
+            after.process.unwrap_or(0) as i64 - before.process.unwrap_or(0) as i64
+        };
+        MemoryChange { bytes, device_wide, after }
     }
 }

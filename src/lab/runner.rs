@@ -76,6 +76,7 @@ fn blank_step() -> StepResult {
         hurt: Vec::new(),
         displaced: None,
         memory: None,
+        bench: None,
         measurement: None,
     }
 }

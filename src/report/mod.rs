@@ -9,7 +9,7 @@ mod plain;
 mod suppress;
 
 pub use finding::{finding_heading, finding_rows};
-pub use plain::{references, status};
+pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;
 
 use crate::diagnose::{Analysis, Finding, Level};

@@ -21,7 +21,7 @@ fn paragraph(out: &mut String, first: &str, rest: &str, text: &str) {
     let _ = writeln!(out, "{}", textwrap::fill(&clean(text), options));
 }
 
-pub(super) fn finding(finding: &Finding) -> String {
+pub fn finding(finding: &Finding) -> String {
     let mut out = String::new();
     paragraph(&mut out, "", "  ", &finding_heading(finding));
     paragraph(&mut out, "  ", "  ", &finding.summary);
@@ -32,7 +32,7 @@ pub(super) fn finding(finding: &Finding) -> String {
 }
 
 /// "9 references (measured): torch 6, cupy 2, numba 1".
-pub fn references(process: &Process, device: Ordinal) -> String {
+fn references(process: &Process, device: Ordinal) -> String {
     let Some(primary) = process.primaries.get(&device) else { return "no references".to_owned() };
     let mut holders: Vec<_> = primary.by_owner().into_iter().collect();
     holders.sort_by_key(|(_, count)| std::cmp::Reverse(*count));

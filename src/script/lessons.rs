@@ -37,6 +37,12 @@ pub static ALL: &[Lesson] = course![
     "good-neighbour",
 ];
 
+/// No part of the course, but listed after it.
+pub static SANDBOX: Lesson = Lesson {
+    name: "sandbox",
+    text: "title Sandbox: type your own actions\nsay Press : and type actions, such as `torch: cudaMalloc x 1GiB` or `numba: reset`. Tab completes, Esc closes the line, and w then saves it all as a script.\n",
+};
+
 impl Lesson {
     pub fn title(&self) -> &'static str {
         self.text.lines().find_map(|line| line.strip_prefix("title ")).unwrap_or(self.name)

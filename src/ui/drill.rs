@@ -1,10 +1,11 @@
 //! Looking deeper: from a process to a thread, a context, an owner, a resource and its source line.
 
-use super::panels::state;
-use super::theme::{STRONG, faint, owner, plain, styled};
+use super::palette::Palette;
+use super::picture::badge;
+use super::theme::{STRONG, faint, plain, styled};
 use crate::event::{Name, Pid, ResourceKind, Tid};
 use crate::text;
-use crate::world::{ContextId, Holdings, Mark, Process, why};
+use crate::world::{ContextId, Holdings, Mark, Process, Resource, why};
 use ratatui::text::Line;
 
 const MOST_RESOURCES: usize = 500;
@@ -16,6 +17,8 @@ pub enum Node {
     Context(ContextId),
     /// With no context, what the owner has that belongs to none.
     Owner(Option<ContextId>, Name),
+    /// What an owner has in any context.
+    AllOf(Name),
     Site(Mark),
 }
 
@@ -27,84 +30,89 @@ pub struct Drill {
 
 pub type Row = (Line<'static>, Option<Node>);
 
-fn site_row(label: &str, mark: &Mark) -> Row {
+fn site_row(palette: &Palette, label: &str, mark: &Mark) -> Row {
     (
         Line::from(vec![
             plain(format!("{label} ")),
-            owner(mark.owner()),
+            palette.owner(mark.owner()),
             faint(format!("  {} at {}", mark.origin.call, mark.origin.place())),
         ]),
         Some(Node::Site(mark.clone())),
     )
 }
 
-fn owner_rows(context: Option<ContextId>, holdings: &Holdings) -> impl Iterator<Item = Row> {
+fn owner_rows(palette: &Palette, context: Option<ContextId>, holdings: &Holdings) -> impl Iterator<Item = Row> {
     let note = if context.is_some() { "" } else { "  in no context" };
     holdings.by_owner.iter().map(move |(name, holding)| {
         (
-            Line::from(vec![owner(name), plain(format!("  {}", holding.describe())), faint(note)]),
+            Line::from(vec![palette.owner(name), plain(format!("  {}", holding.describe())), faint(note)]),
             Some(Node::Owner(context, name.clone())),
         )
     })
 }
 
-fn process_rows(process: &Process) -> Vec<Row> {
+fn process_rows(palette: &Palette, process: &Process) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut threads: Vec<_> = process.threads.iter().collect();
     threads.sort_by_key(|(_, thread)| thread.entries().next().is_none());
     for (tid, thread) in threads {
         let mut spans = vec![plain(format!("thread {} {}  ", tid.0, thread.name.as_deref().unwrap_or_default()))];
-        spans.extend(state::stack(process, thread, u64::MAX));
+        spans.extend(thread.top().and_then(|top| process.context_of(top)).map(badge).unwrap_or_default());
         rows.push((Line::from(spans), Some(Node::Thread(*tid))));
     }
     for context in process.contexts.values() {
-        let spans = vec![plain("context "), state::badge(context, false), faint(format!("  {}", why::fate(context)))];
+        let spans =
+            [vec![plain("context ")], badge(context), vec![faint(format!("  {}", why::fate(context)))]].concat();
         rows.push((Line::from(spans), Some(Node::Context(context.id))));
     }
-    rows.extend(owner_rows(None, &process.unbound));
+    rows.extend(owner_rows(palette, None, &process.unbound));
     rows
 }
 
-fn thread_rows(process: &Process, tid: Tid) -> Vec<Row> {
+fn thread_rows(palette: &Palette, process: &Process, tid: Tid) -> Vec<Row> {
     let Some(thread) = process.threads.get(&tid) else { return Vec::new() };
     let mut rows = Vec::new();
     for entry in thread.entries().rev().take(MOST_RESOURCES) {
         rows.push(match process.context_of(entry) {
-            Some(context) => (Line::from(state::badge(context, false)), Some(Node::Context(context.id))),
+            Some(context) => (Line::from(badge(context)), Some(Node::Context(context.id))),
             None => (Line::from(plain(why::context_name(process, entry.handle))), None),
         });
         if let Some(by) = entry.placer() {
-            rows.push(site_row("  made current by", by));
+            rows.push(site_row(palette, "  made current by", by));
         }
     }
     if let Some(last) = &thread.last_call {
-        rows.push(site_row("last recorded call by", last));
+        rows.push(site_row(palette, "last recorded call by", last));
     }
     rows
 }
 
-fn context_rows(process: &Process, id: ContextId) -> Vec<Row> {
+fn context_rows(palette: &Palette, process: &Process, id: ContextId) -> Vec<Row> {
     let Some(context) = process.contexts.get(&id) else { return Vec::new() };
-    let mut rows: Vec<Row> = owner_rows(Some(id), &context.holdings).collect();
+    let mut rows: Vec<Row> = owner_rows(palette, Some(id), &context.holdings).collect();
     if let Some(made) = &context.made {
-        rows.push(site_row("made by", made));
+        rows.push(site_row(palette, "made by", made));
     }
     if let Some(killer) = context.killer() {
-        rows.push(site_row("killed by", killer));
+        rows.push(site_row(palette, "killed by", killer));
     }
     if let Some(primary) = process.primaries.values().find(|primary| primary.context == Some(id)) {
         for claim in primary.claims.iter() {
-            rows.push(site_row(&format!("{} taken by", text::count(claim.count.into(), "reference")), &claim.first));
+            rows.push(site_row(
+                palette,
+                &format!("{} taken by", text::count(claim.count.into(), "reference")),
+                &claim.first,
+            ));
         }
     }
     rows
 }
 
-fn resource_rows(process: &Process, context: Option<ContextId>, name: &Name) -> Vec<Row> {
+fn resource_rows(process: &Process, name: &Name, is_wanted: impl Fn(&Resource) -> bool) -> Vec<Row> {
     let mut own = Vec::new();
     for resource in process.resources.iter() {
         let is_listed = resource.freed.is_none() && resource.kind != ResourceKind::Function;
-        if is_listed && resource.context == context && resource.made.owner() == name {
+        if is_listed && is_wanted(resource) && resource.made.owner() == name {
             own.push(resource);
         }
     }
@@ -124,9 +132,9 @@ fn resource_rows(process: &Process, context: Option<ContextId>, name: &Name) -> 
     rows
 }
 
-fn frame_rows(mark: &Mark) -> Vec<Row> {
+fn frame_rows(palette: &Palette, mark: &Mark) -> Vec<Row> {
     let call = plain(format!(" called {}: {}", mark.origin.call, mark.result));
-    let mut rows = vec![(Line::from(vec![owner(mark.owner()), call]), None)];
+    let mut rows = vec![(Line::from(vec![palette.owner(mark.owner()), call]), None)];
     for frame in mark.origin.frames.iter() {
         let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
         let text = format!("  {}  {what}", frame.place());
@@ -143,18 +151,19 @@ impl Node {
             Node::Context(id) => {
                 process.contexts.get(id).map_or_else(|| "context".to_owned(), |context| context.name())
             }
-            Node::Owner(_, name) => name.to_string(),
+            Node::Owner(_, name) | Node::AllOf(name) => name.to_string(),
             Node::Site(mark) => mark.origin.place(),
         }
     }
 
-    pub fn rows(&self, process: &Process) -> Vec<Row> {
+    pub fn rows(&self, process: &Process, palette: &Palette) -> Vec<Row> {
         match self {
-            Node::Process => process_rows(process),
-            Node::Thread(tid) => thread_rows(process, *tid),
-            Node::Context(id) => context_rows(process, *id),
-            Node::Owner(context, name) => resource_rows(process, *context, name),
-            Node::Site(mark) => frame_rows(mark),
+            Node::Process => process_rows(palette, process),
+            Node::Thread(tid) => thread_rows(palette, process, *tid),
+            Node::Context(id) => context_rows(palette, process, *id),
+            Node::Owner(context, name) => resource_rows(process, name, |resource| resource.context == *context),
+            Node::AllOf(name) => resource_rows(process, name, |resource| process.is_live(resource)),
+            Node::Site(mark) => frame_rows(palette, mark),
         }
     }
 }
@@ -170,12 +179,13 @@ impl Drill {
 
     pub fn move_by(&mut self, process: &Process, rows: isize) {
         if let Some((node, row)) = self.path.last_mut() {
-            *row = row.saturating_add_signed(rows).min(node.rows(process).len().saturating_sub(1));
+            *row = row.saturating_add_signed(rows).min(node.rows(process, &Palette::default()).len().saturating_sub(1));
         }
     }
 
     pub fn descend(&mut self, process: &Process) {
-        let deeper = self.path.last().and_then(|(node, row)| node.rows(process).into_iter().nth(*row)?.1);
+        let deeper =
+            self.path.last().and_then(|(node, row)| node.rows(process, &Palette::default()).into_iter().nth(*row)?.1);
         self.path.extend(deeper.map(|node| (node, 0)));
     }
 }

@@ -1,25 +1,37 @@
 //! Shows arbitrary events on every part of the screen that they can reach.
 
-use super::app::App;
-use super::keys::Action::{Back, Enter, Gpus, Leap, Move, Redraw, Tab};
+use super::app::{App, Page};
+use super::keys::Action::{Back, Enter, Gpus, Leap, Move, NextFinding, Redraw, Show, Step, StepBack};
 use super::theme::Theme;
-use super::{Opening, view};
-use crate::diagnose::Analysis;
+use super::{Opening, Record, view};
+use crate::event::Event;
 use crate::lab::Lab;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 /// All the text that was drawn.
-pub fn tour(analysis: Analysis) -> String {
-    let opening = Opening::Replay { name: "fuzz".to_owned(), analysis: Box::new(analysis), warning: None };
+pub fn tour(events: &[Event]) -> String {
+    let mut record = Record::new(1 << 20);
+    for event in events {
+        record.push(event);
+    }
+    let opening = Opening::Replay { name: "fuzz".to_owned(), record: Box::new(record), warning: None };
     let (mut app, mut drawn) = (App::new(Lab::model(), opening, std::sync::mpsc::sync_channel(1).0), String::new());
-    let screens: [&[_]; 6] =
-        [&[Redraw], &[Enter], &[Back, Tab, Leap(-7)], &[Tab, Enter, Move(1), Enter], &[Enter, Enter], &[Gpus]];
+    let screens: [&[_]; 7] = [
+        &[Redraw],
+        &[NextFinding(1), Enter],
+        &[Back, Show(Page::Memory), Leap(-7), Enter],
+        &[Back, Back, Show(Page::Threads), Step],
+        &[Show(Page::Timeline), StepBack, Move(1)],
+        &[Enter, Enter],
+        &[Gpus],
+    ];
     for actions in screens {
         for action in actions.iter() {
             app.update(action.clone());
         }
-        let mut buffer = Buffer::empty(Rect::new(0, 0, 60, 24));
+        app.refresh();
+        let mut buffer = Buffer::empty(Rect::new(0, 0, 110, 36));
         view::draw(&mut buffer, &app, Theme { colour: true, unicode: true });
         drawn.extend(buffer.content.iter().map(|cell| cell.symbol()));
     }

@@ -1,7 +1,8 @@
-//! From keys and clicks to actions, and the hints that tell of them.
+//! One table of keys, which gives their actions, the footer and the help.
 
-use super::app::{App, Overlay, Page};
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
+use super::app::{App, Overlay, Page, Panel};
+use crossterm::event::KeyCode::{self, Char};
+use crossterm::event::{Event, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -9,24 +10,44 @@ pub enum Action {
     Quit,
     /// Ctrl-C.
     Interrupt,
+    Terminate,
     Help,
+    Gpus,
     Back,
     Enter,
-    Tab,
-    /// Up or down a list, or back and forth in time.
+    Show(Page),
+    NextPanel(isize),
+    Focus(Panel),
+    /// Up or down a list, or back and forth in a script.
     Move(isize),
+    /// A click on a panel's row.
+    Pick(Panel, usize),
+    Filter,
+    Sort,
+    SortBy(Panel, usize),
+    Reverse,
+    Copy,
+    Edit,
     Step,
     StepBack,
     First,
     Last,
-    /// A click on a row of the list with this number.
-    Pick(usize, usize),
+    /// Back or forth by this many twentieths of the history.
+    Leap(i64),
+    /// To the event with this index.
+    Seek(u64),
+    NextFinding(isize),
+    Lanes,
+    Extract,
+    SendInput,
+    Drill,
+    /// A click on a row of the closer look.
+    Descend(usize),
     Answer(usize),
     AutoPlay,
     Restart,
     Lessons,
     NextLesson,
-    Gpus,
     Command,
     Insert,
     Skip,
@@ -34,118 +55,163 @@ pub enum Action {
     Change,
     Bench,
     Save,
-    Filter,
-    /// Back or forth by this many twentieths of the history.
-    Leap(isize),
-    Extract,
-    SendInput,
-    Terminate,
     Type(KeyEvent),
     Paste(String),
 }
 
-/// A key as it is shown, what it does, and whether the footer has room for it.
-pub struct Hint(pub &'static str, pub &'static str, pub Action, pub bool);
+/// Where a key has its meaning.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Home,
+    Lesson,
+    Program,
+    /// An overlay that is only read.
+    Reading,
+    Finding,
+    Drill,
+    Quitting,
+    Everywhere,
+}
 
-pub fn hints(page: Page) -> Vec<Hint> {
-    let mut hints = match page {
-        Page::Home => vec![
-            Hint("enter", "open", Action::Enter, true),
-            Hint("↑↓", "choose", Action::Move(1), true),
-            Hint("tab", "lessons or processes", Action::Tab, true),
-            Hint(":", "sandbox", Action::Command, true),
-            Hint("g", "all GPUs", Action::Gpus, false),
-        ],
-        Page::Player => vec![
-            Hint("space", "step", Action::Step, true),
-            Hint("←", "back", Action::StepBack, true),
-            Hint("r", "restart", Action::Restart, true),
-            Hint(":", "command", Action::Command, true),
-            Hint("b", "bench", Action::Bench, true),
-            Hint("l", "lessons", Action::Lessons, true),
-            Hint("n", "next lesson", Action::NextLesson, false),
-            Hint("p", "play or pause", Action::AutoPlay, false),
-            Hint("home end", "first or last step", Action::Last, false),
-            Hint("1-8", "answer the question, and step", Action::Redraw, false),
-            Hint("enter", "the whole explanation, and the findings", Action::Enter, false),
-            Hint("i", "what if: insert an action before ▶", Action::Insert, false),
-            Hint("s", "what if: skip the action at ▶", Action::Skip, false),
-            Hint("c", "what if: change the action at ▶", Action::Change, false),
-            Hint("u", "undo your changes to the script", Action::Undo, false),
-            Hint("w", "save the script", Action::Save, false),
-            Hint("tab", "look into threads, contexts and resources", Action::Tab, false),
-            Hint("g", "all GPUs", Action::Gpus, false),
-        ],
-        Page::Live => vec![
-            Hint("tab", "panel", Action::Tab, true),
-            Hint("enter", "open", Action::Enter, true),
-            Hint("space", "step", Action::Step, true),
-            Hint("←", "back", Action::StepBack, true),
-            Hint("end", "now", Action::Last, true),
-            Hint("/", "find", Action::Filter, true),
-            Hint("↑↓", "choose, or move through the timeline", Action::Move(1), false),
-            Hint("space ←", "pause, and move by one event while recording goes on", Action::Step, false),
-            Hint("[ ] home", "leap through time, or to its start", Action::First, false),
-            Hint("x", "turn the chosen finding into a script, with its fix", Action::Extract, false),
-            Hint("i", "send a line to the program's input", Action::SendInput, false),
-            Hint("g", "all GPUs", Action::Gpus, false),
-        ],
+pub struct Binding {
+    scope: Scope,
+    pub keys: &'static [(KeyCode, Action)],
+    pub shown: &'static str,
+    /// For the footer. Empty if it is not listed there.
+    pub word: &'static str,
+    pub help: &'static str,
+}
+
+macro_rules! bindings {
+    ($($scope:ident $shown:literal $word:literal $help:literal [$($key:expr => $action:expr),+];)*) => {
+        &[$(Binding { scope: Scope::$scope, keys: &[$(($key, $action)),+], shown: $shown, word: $word, help: $help }),*]
     };
-    hints.extend([
-        Hint("esc", "close, or go back", Action::Back, false),
-        Hint("?", "help", Action::Help, true),
-        Hint("q", "quit", Action::Quit, true),
-    ]);
-    hints
+}
+
+/// The first row with a key wins, and the footer lists rows in this order.
+static BINDINGS: &[Binding] = {
+    use Action::*;
+    use KeyCode::{BackTab, Backspace, Down, End, Esc, F, Home, Left, PageDown, PageUp, Right, Tab, Up};
+    bindings! {
+        Quitting "q" "leave it running" "quit, and leave the program running" [Char('q') => Quit, Char('y') => Quit];
+        Quitting "t" "terminate it" "send the program SIGTERM" [Char('t') => Terminate];
+        Quitting "ctrl-c" "interrupt it" "send the program SIGINT" [KeyCode::Null => Interrupt];
+        Quitting "esc" "stay" "go on watching" [Esc => Back];
+        Reading "↑↓" "scroll" "scroll" [Down => Move(1)];
+        Reading "esc" "close" "close this" [Esc => Back];
+        Finding "↑↓" "choose a call" "choose one of the finding's calls" [Down => Move(1)];
+        Finding "enter" "see the world then" "show the state just after that call" [KeyCode::Enter => Enter];
+        Finding "x" "make a script" "turn the finding into a script, with its fix" [Char('x') => Extract];
+        Drill "↑↓" "choose" "choose a row" [Down => Move(1)];
+        Drill "enter" "deeper" "look into the chosen row" [KeyCode::Enter => Enter];
+        Drill "←" "up" "go back up" [Left => StepBack];
+        Drill "tab" "close" "close this" [Tab => NextPanel(1)];
+
+        Home "enter" "open" "play the chosen lesson, or attach to the chosen process" [KeyCode::Enter => Enter, Char(' ') => Enter];
+        Home "tab" "panel" "go between the course and the processes" [Tab => NextPanel(1), BackTab => NextPanel(-1), Right => NextPanel(1), Left => NextPanel(-1), Backspace => NextPanel(-1)];
+        Home ":" "sandbox" "type actions of your own" [Char(':') => Command];
+        Home "/" "filter" "keep rows with all of these words; a|b is either, and !a is not" [Char('/') => Filter];
+        Home "s" "sort" "sort by the next column; S reverses" [Char('s') => Sort, Char('S') => Reverse];
+        Home "y" "copy" "copy the chosen row" [Char('y') => Copy];
+        Home "home end" "" "go to the first or last row" [End => Last, Home => First];
+
+        Lesson "space" "step" "run the next step" [Char(' ') => Step, Right => Step];
+        Lesson "←" "back" "look at the state one step earlier" [Left => StepBack, Backspace => StepBack];
+        Lesson "r" "restart" "start again in a new process" [Char('r') => Restart];
+        Lesson ":" "type" "type actions, one after another" [Char(':') => Command];
+        Lesson "b" "bench" "start or stop the latest owner's benchmark" [Char('b') => Bench];
+        Lesson "l" "lessons" "list the lessons, or go back to the program" [Char('l') => Lessons];
+        Lesson "i" "what if" "what if: insert an action before ▶" [Char('i') => Insert];
+        Lesson "s" "" "what if: skip the action at ▶" [Char('s') => Skip];
+        Lesson "c" "" "what if: change the action at ▶" [Char('c') => Change];
+        Lesson "u" "" "undo your changes to the script" [Char('u') => Undo];
+        Lesson "enter" "why" "read the whole explanation, and the findings" [KeyCode::Enter => Enter];
+        Lesson "n" "next lesson" "go to the next lesson" [Char('n') => NextLesson];
+        Lesson "p" "play" "step by itself, or stop doing so" [Char('p') => AutoPlay];
+        Lesson "home end" "" "go to the first or last step" [End => Last, Home => First];
+        Lesson "1-9" "" "answer the question, and step" [Char('1') => Answer(0), Char('2') => Answer(1), Char('3') => Answer(2), Char('4') => Answer(3), Char('5') => Answer(4), Char('6') => Answer(5), Char('7') => Answer(6), Char('8') => Answer(7), Char('9') => Answer(8)];
+        Lesson "tab" "look closer" "look into threads, contexts and resources" [Tab => Drill, BackTab => Drill];
+        Lesson "w" "save" "save the script" [Char('w') => Save];
+        Lesson "y" "" "copy the script" [Char('y') => Copy];
+        Lesson "e" "" "open the script's file in $EDITOR; it is reloaded when saved" [Char('e') => Edit];
+
+        Program "1-5" "" "show the overview, memory, threads, timeline or output" [Char('1') => Show(Page::Overview), Char('2') => Show(Page::Memory), Char('3') => Show(Page::Threads), Char('4') => Show(Page::Timeline), Char('5') => Show(Page::Output)];
+        Program "space" "step" "pause, and move on by one event; recording goes on" [Char(' ') => Step, Right => Step];
+        Program "←" "back" "move back by one event" [Left => StepBack, Backspace => StepBack];
+        Program "n" "finding" "go to the next finding's cause; N to the one before" [Char('n') => NextFinding(1), Char('N') => NextFinding(-1)];
+        Program "tab" "panel" "move the focus to the next panel" [Tab => NextPanel(1), BackTab => NextPanel(-1)];
+        Program "enter" "open" "open the finding or the group, or look closer" [KeyCode::Enter => Enter];
+        Program "/" "filter" "keep rows with all of these words; a|b is either, and !a is not" [Char('/') => Filter];
+        Program "end" "now" "go back to now, or to just before exit" [End => Last];
+        Program "s" "sort" "sort the table by its next column; S reverses" [Char('s') => Sort, Char('S') => Reverse];
+        Program "x" "script" "turn the finding into a script, with its fix" [Char('x') => Extract];
+        Program "y" "copy" "copy the finding, the row or the output" [Char('y') => Copy];
+        Program "e" "edit" "open the chosen call's line in $EDITOR" [Char('e') => Edit];
+        Program "[ ] home" "" "leap through time, or to its start" [Char(']') => Leap(1), Char('[') => Leap(-1), Home => First];
+        Program "t" "" "give the timeline a lane for each owner, or each thread" [Char('t') => Lanes];
+        Program "i" "input" "send a line to the program's input" [Char('i') => SendInput];
+
+        Everywhere "↑↓ j k" "" "move through the panel with the thick border" [Down => Move(1), Up => Move(-1), Char('j') => Move(1), Char('k') => Move(-1), PageDown => Move(10), PageUp => Move(-10)];
+        Everywhere "g" "" "show every GPU and its processes" [Char('g') => Gpus];
+        Everywhere "esc" "" "close, clear the filter, or go back" [Esc => Back];
+        Everywhere "?" "help" "show or close this help" [Char('?') => Help, F(1) => Help];
+        Everywhere "q" "quit" "quit" [Char('q') => Quit];
+    }
+};
+
+fn page_scope(app: &App) -> Scope {
+    match app.page {
+        Page::Home => Scope::Home,
+        Page::Lesson => Scope::Lesson,
+        _ => Scope::Program,
+    }
+}
+
+fn overlay_scope(app: &App) -> Option<Scope> {
+    Some(match app.overlay.as_ref()? {
+        Overlay::Help(_) | Overlay::Gpus(_) | Overlay::Explanation(_) => Scope::Reading,
+        Overlay::Finding(..) => Scope::Finding,
+        Overlay::Drill(_) => Scope::Drill,
+        Overlay::ConfirmQuit => Scope::Quitting,
+    })
+}
+
+fn within(scopes: Vec<Scope>) -> impl Iterator<Item = &'static Binding> {
+    BINDINGS.iter().filter(move |binding| scopes.contains(&binding.scope))
+}
+
+pub fn for_help(app: &App) -> impl Iterator<Item = &'static Binding> {
+    within(vec![page_scope(app), Scope::Everywhere])
+}
+
+/// Those that have something to act on now.
+pub fn for_footer(app: &App) -> Vec<&'static Binding> {
+    let scopes = match overlay_scope(app) {
+        Some(Scope::Quitting) => vec![Scope::Quitting],
+        overlay => vec![overlay.unwrap_or(page_scope(app)), Scope::Everywhere],
+    };
+    let is_useful = |binding: &Binding| match (&binding.keys[0].1, &app.program) {
+        (Action::NextFinding(_) | Action::Extract, Some(program)) => !program.findings.is_empty(),
+        (Action::SendInput, Some(program)) => program.has_output(),
+        (Action::Sort, _) => app.focus.is_table(),
+        _ => !binding.word.is_empty(),
+    };
+    within(scopes).filter(|binding| is_useful(binding)).collect()
 }
 
 fn key_action(app: &App, key: KeyEvent) -> Option<Action> {
     let control = key.modifiers.contains(KeyModifiers::CONTROL);
-    Some(match (key.code, app.page()) {
-        (KeyCode::Char('c'), _) if control => Action::Interrupt,
-        (KeyCode::Esc, _) => Action::Back,
-        _ if app.prompt.is_some() => Action::Type(key),
+    match key.code {
+        Char('c') if control => return Some(Action::Interrupt),
+        KeyCode::Esc => return Some(Action::Back),
+        _ if app.prompt.is_some() => return Some(Action::Type(key)),
+        KeyCode::Null => return None,
         _ if control => return None,
-        (KeyCode::Char('t'), _) if matches!(app.overlay, Some(Overlay::ConfirmQuit)) => Action::Terminate,
-        (KeyCode::Char('y'), _) if matches!(app.overlay, Some(Overlay::ConfirmQuit)) => Action::Quit,
-        (KeyCode::Char('q'), _) => Action::Quit,
-        (KeyCode::Char('?') | KeyCode::F(1), _) => Action::Help,
-        (KeyCode::Char('g'), _) => Action::Gpus,
-        (KeyCode::Enter, _) | (KeyCode::Char(' '), Page::Home) => Action::Enter,
-        (KeyCode::Tab | KeyCode::BackTab, _) => Action::Tab,
-        (KeyCode::Up | KeyCode::Char('k'), _) => Action::Move(-1),
-        (KeyCode::Down | KeyCode::Char('j'), _) => Action::Move(1),
-        (KeyCode::PageUp, _) => Action::Move(-10),
-        (KeyCode::PageDown, _) => Action::Move(10),
-        (KeyCode::Char(' ') | KeyCode::Right, _) => Action::Step,
-        (KeyCode::Left | KeyCode::Backspace, _) => Action::StepBack,
-        (KeyCode::Home, _) => Action::First,
-        (KeyCode::End, _) => Action::Last,
-        (KeyCode::Char(':'), Page::Home | Page::Player) => Action::Command,
-        (KeyCode::Char(letter), Page::Player) => match letter {
-            '1'..='9' => Action::Answer(letter as usize - '1' as usize),
-            'p' => Action::AutoPlay,
-            'r' => Action::Restart,
-            'l' => Action::Lessons,
-            'n' => Action::NextLesson,
-            'i' => Action::Insert,
-            's' => Action::Skip,
-            'c' => Action::Change,
-            'u' => Action::Undo,
-            'b' => Action::Bench,
-            'w' => Action::Save,
-            _ => return None,
-        },
-        (KeyCode::Char(letter), Page::Live) => match letter {
-            '/' => Action::Filter,
-            '[' => Action::Leap(-1),
-            ']' => Action::Leap(1),
-            'x' => Action::Extract,
-            'i' => Action::SendInput,
-            _ => return None,
-        },
-        _ => return None,
-    })
+        _ => {}
+    }
+    let scopes = overlay_scope(app).into_iter().chain([page_scope(app), Scope::Everywhere]).collect();
+    let (_, action) = within(scopes).flat_map(|binding| binding.keys).find(|(code, _)| *code == key.code)?;
+    Some(action.clone())
 }
 
 pub fn action(app: &App, input: &Event) -> Option<Action> {
@@ -156,13 +222,22 @@ pub fn action(app: &App, input: &Event) -> Option<Action> {
         Event::Mouse(mouse) if app.prompt.is_none() => match mouse.kind {
             MouseEventKind::ScrollUp => Some(Action::Move(-1)),
             MouseEventKind::ScrollDown => Some(Action::Move(1)),
-            MouseEventKind::Down(MouseButton::Left) => app
-                .hits
-                .iter()
-                .rfind(|(area, _)| area.contains((mouse.column, mouse.row).into()))
-                .map(|(_, action)| action.clone()),
+            MouseEventKind::Down(MouseButton::Left) => {
+                let place = (mouse.column, mouse.row).into();
+                app.drawn.hits.iter().rfind(|(area, _)| area.contains(place)).map(|(_, action)| action.clone())
+            }
             _ => None,
         },
         _ => None,
+    }
+}
+
+#[test]
+fn no_key_has_two_meanings_in_one_place() {
+    for scope in [Scope::Home, Scope::Lesson, Scope::Program] {
+        let mut seen = std::collections::HashSet::new();
+        for (key, _) in within(vec![scope, Scope::Everywhere]).flat_map(|binding| binding.keys) {
+            assert!(seen.insert(key), "{key}");
+        }
     }
 }

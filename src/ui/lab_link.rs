@@ -84,7 +84,7 @@ fn run(runner: &mut Runner, lines: &[Line]) -> Ran {
     }
     ran.answer = lines.iter().find_map(|line| match &line.item {
         Item::Ask(Question::Result) => Some(ran.step.as_ref()?.result.to_string()),
-        Item::Ask(Question::Stack(thread)) => Some(super::player::top_first(&runner.stack_of(thread))),
+        Item::Ask(Question::Stack(thread)) => Some(runner.stack_of(thread)),
         _ => None,
     });
     ran.findings = runner.findings(ran.checks.iter().any(|check| check.subject == "finding"));

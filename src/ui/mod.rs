@@ -1,35 +1,42 @@
 //! The screen. A key becomes an action, an action updates the state, and the view is a pure function.
 
 mod app;
+mod draw;
 mod drill;
+mod editor;
+mod filter;
 #[cfg(all(has_agent, any(test, fuzzing)))]
 pub mod fuzz;
 mod keys;
 mod lab_link;
-mod live;
+mod machine;
+mod memory;
+mod pages;
+mod palette;
 mod panels;
+mod picture;
 mod player;
+mod program;
 mod prompt;
+mod tables;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
-mod timeline;
 mod view;
 
-pub use live::Controls;
+pub use program::{Controls, Record};
 
+use crate::capture::Capture;
 use crate::capture::attach::Attachment;
-use crate::capture::{Capture, procfs};
 use crate::diagnose::Analysis;
-use crate::event::{Event, GpuSample, Name, Pid, Reading};
+use crate::event::{Event, GpuSample, Pid, Reading};
 use crate::lab::Lab;
-use crate::monitor;
 use crate::script::Script;
 use anyhow::{Context, Result};
 use app::{App, Outcome, Page};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -45,17 +52,19 @@ pub enum Opening {
     Live(Controls),
     Replay {
         name: String,
-        analysis: Box<Analysis>,
+        record: Box<Record>,
         warning: Option<String>,
     },
 }
 
 enum Message {
-    Input(crossterm::event::Event),
-    /// A signal, or the loss of the terminal.
+    Input(crossterm::event::Event, terminal::Handling),
+    Signal(i32),
+    /// The terminal has gone.
     Terminate,
-    Gpu(Reading<GpuSample>),
-    DriverUsers(Vec<(Pid, Name)>),
+    Gpu(Reading<GpuSample>, machine::Descriptions),
+    DriverUsers(machine::Descriptions),
+    Edited(Result<()>),
     Lab(u64, lab_link::Reply),
     Events(Vec<Event>),
     Output(Vec<u8>),
@@ -101,8 +110,7 @@ impl Screen {
         let mut app = App::new(lab, opening, self.sender.clone());
         let start_monitors = || {
             if !is_replay {
-                let sender = self.sender.clone();
-                monitor::watch(move |sample| sender.send(Message::Gpu(sample)).is_ok());
+                machine::watch_gpus(self.sender.clone());
             }
         };
         let picked = self.run(&mut app, start_monitors, Some(attach));
@@ -131,19 +139,31 @@ impl Screen {
         shown.and(app.into_analysis().context("nothing was being watched"))
     }
 
-    /// Reading every process's mappings can be slow, so it rests in proportion.
-    fn list_driver_users(&self) {
-        let sender = self.sender.clone();
-        std::thread::spawn(move || {
-            loop {
-                let began = Instant::now();
-                let (users, cost) = (procfs::driver_users(), began.elapsed());
-                if sender.send(Message::DriverUsers(users)).is_err() {
-                    return;
-                }
-                std::thread::sleep((cost * 1000).clamp(Duration::from_secs(2), Duration::from_secs(60)));
+    /// Lends the terminal to an editor. Events are still taken meanwhile, so that none is lost. Says whether to go on.
+    fn edit(&self, app: &mut App, terminal: &mut terminal::Terminal, file: &Path, line: u32) -> Result<bool> {
+        let command = match editor::from_environment(file, line) {
+            Ok(command) => command,
+            Err(error) => {
+                app.receive(Message::Edited(Err(error)));
+                return Ok(true);
             }
-        });
+        };
+        terminal.suspend();
+        let sender = self.sender.clone();
+        std::thread::spawn(move || sender.send(Message::Edited(editor::run(command))).is_ok());
+        for message in &self.inbox {
+            match message {
+                // Those come from the keyboard, and are meant for the editor.
+                Message::Signal(libc::SIGINT | libc::SIGQUIT) => {}
+                Message::Signal(_) | Message::Terminate => break,
+                Message::Edited(_) => {
+                    app.receive(message);
+                    return terminal.resume().and(Ok(true));
+                }
+                _ => app.receive(message),
+            }
+        }
+        Ok(false)
     }
 
     fn run(
@@ -162,27 +182,31 @@ impl Screen {
             if stale && (urgent || drawn.elapsed() >= FRAME) {
                 app.refresh();
                 // A terminal that has gone takes no more frames, and that is a reason to leave quietly.
-                if terminal.draw(|frame| app.hits = view::draw(frame.buffer_mut(), app, theme)).is_err() {
+                if terminal.draw(|frame| app.take_drawn(view::draw(frame.buffer_mut(), app, theme))).is_err() {
                     return Ok(None);
                 }
                 (stale, urgent, drawn) = (false, false, Instant::now());
                 if let Some(start) = after_first_frame.take() {
                     start();
                 }
-                if app.page() == Page::Home && !std::mem::replace(&mut listing, true) {
-                    self.list_driver_users();
+                if app.page == Page::Home && !std::mem::replace(&mut listing, true) {
+                    machine::watch_driver_users(self.sender.clone());
                 }
             }
             match self.inbox.recv_timeout(if stale { FRAME.saturating_sub(drawn.elapsed()) } else { app.patience() }) {
-                Ok(Message::Terminate) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
+                Ok(Message::Signal(_) | Message::Terminate) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
                 Ok(Message::Attached(pid, Ok(attachment))) => return Ok(Some((pid, attachment))),
-                Ok(Message::Input(input)) => {
+                Ok(Message::Input(input, _handling)) => {
                     let Some(action) = keys::action(app, &input) else { continue };
                     match (app.update(action), attach) {
                         (Outcome::Quit, _) => return Ok(None),
                         (Outcome::Attach(pid), Some(attach)) => {
                             let sender = self.sender.clone();
                             std::thread::spawn(move || sender.send(Message::Attached(pid, attach(pid))).is_ok());
+                        }
+                        (Outcome::Copy(text), _) => terminal.copy(&text),
+                        (Outcome::Edit(file, line), _) if !self.edit(app, &mut terminal, &file, line)? => {
+                            return Ok(None);
                         }
                         _ => (),
                     }

@@ -23,8 +23,17 @@ impl Purpose {
             Purpose::Insert => "insert: ",
             Purpose::Change => "change to: ",
             Purpose::Save => "save as: ",
-            Purpose::Filter => "find: ",
+            Purpose::Filter => "/",
             Purpose::ProgramInput => "send: ",
+        }
+    }
+
+    /// How to finish, or what the line takes.
+    pub fn hint(self) -> &'static str {
+        match self {
+            Purpose::Command => "enter runs it, esc closes the line",
+            Purpose::Filter => "words must all match, a|b is either, !a is not; enter keeps the filter, esc clears it",
+            _ => "enter does it, esc cancels",
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::Message;
 use anyhow::{Context, Result, bail};
+use crossterm::clipboard::CopyToClipboard;
 use crossterm::cursor::Show;
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::style::Print;
@@ -11,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::{Handle, Signals};
 use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::mem::ManuallyDrop;
-use std::sync::mpsc::SyncSender;
+use std::sync::mpsc::{Sender, SyncSender};
 use std::sync::{Mutex, Once};
 
 /// Clicks and the wheel only. Reporting every movement would wake us for nothing.
@@ -19,6 +20,9 @@ const MOUSE: (&str, &str) = ("\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l")
 
 /// Where input goes. One reader serves the whole process, since a blocked read cannot be cancelled.
 static LISTENER: Mutex<Option<SyncSender<Message>>> = Mutex::new(None);
+
+/// No more input is read until this is dropped, so that an editor gets the keys that are meant for it.
+pub struct Handling(#[expect(dead_code, reason = "it only has to be dropped")] Sender<()>);
 
 pub struct Terminal {
     /// Its own destructor prints if the terminal has gone, and that would panic.
@@ -34,6 +38,11 @@ pub fn require(instead: &str) -> Result<()> {
         bail!("this terminal cannot draw a screen (TERM=dumb). {instead}");
     }
     Ok(())
+}
+
+fn take_over() -> Result<()> {
+    enable_raw_mode().context("cannot use the terminal")?;
+    Ok(crossterm::execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE.0))?)
 }
 
 fn restore() {
@@ -57,9 +66,15 @@ fn start_once() {
             report(info);
         }));
         std::thread::spawn(|| {
-            let inputs = std::iter::from_fn(|| event::read().ok()).map(Message::Input);
-            for message in inputs.chain([Message::Terminate]) {
-                let _ = listener().map(|listener| listener.send(message).is_ok());
+            while let Ok(input) = event::read() {
+                let (handled, wait) = std::sync::mpsc::channel();
+                if let Some(listener) = listener() {
+                    let _ = listener.send(Message::Input(input, Handling(handled)));
+                    let _ = wait.recv();
+                }
+            }
+            if let Some(listener) = listener() {
+                let _ = listener.send(Message::Terminate);
             }
         });
     });
@@ -72,11 +87,26 @@ impl Terminal {
             .context("cannot use the terminal")?;
         let terminal = Terminal { inner: ManuallyDrop::new(inner), signals: signals.handle() };
         drop(LISTENER.lock().map(|mut listener| *listener = Some(sender.clone())));
-        std::thread::spawn(move || signals.forever().next().map(|_| sender.send(Message::Terminate).is_ok()));
-        enable_raw_mode().context("cannot use the terminal")?;
-        crossterm::execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE.0))?;
+        std::thread::spawn(move || signals.forever().all(|signal| sender.send(Message::Signal(signal)).is_ok()));
+        take_over()?;
         start_once();
         Ok(terminal)
+    }
+
+    /// Lends the terminal to another program, until `resume`.
+    pub fn suspend(&mut self) {
+        restore();
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        take_over()?;
+        // Unlike `clear`, this does not ask the terminal where its cursor is.
+        let size = self.inner.size()?;
+        Ok(self.inner.resize(size.into())?)
+    }
+
+    pub fn copy(&mut self, text: &str) {
+        let _ = crossterm::execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text));
     }
 
     pub fn draw(&mut self, render: impl FnOnce(&mut ratatui::Frame<'_>)) -> io::Result<()> {

@@ -141,21 +141,11 @@ impl History {
         chunks.flat_map(|chunk| (chunk.checkpoint.events..).zip(chunk.events())).skip_while(move |(at, _)| *at < index)
     }
 
-    /// Events before `index` that pass `keep`, newest first, going back about `reach` events.
-    pub fn events_before(
-        &self,
-        index: u64,
-        reach: u64,
-        keep: impl Fn(&Event) -> bool,
-    ) -> impl Iterator<Item = (u64, Event)> {
-        self.chunks
-            .iter()
-            .take(self.chunk_of(index) + 1)
-            .skip(self.chunk_of(index.saturating_sub(reach)))
-            .rev()
-            .flat_map(move |chunk| {
-                let events = (chunk.checkpoint.events..index).zip(chunk.events());
-                events.filter(|(_, event)| keep(event)).collect::<Vec<_>>().into_iter().rev()
-            })
+    /// Events before `index`, newest first, going back about `reach` events.
+    pub fn events_before(&self, index: u64, reach: u64) -> impl Iterator<Item = (u64, Event)> {
+        let chunks = self.chunks.iter().take(self.chunk_of(index) + 1).skip(self.chunk_of(index.saturating_sub(reach)));
+        chunks.rev().flat_map(move |chunk| {
+            (chunk.checkpoint.events..index).zip(chunk.events()).collect::<Vec<_>>().into_iter().rev()
+        })
     }
 }

@@ -34,6 +34,8 @@ const ENDED_PROCESSES: usize = 1024;
 pub struct Mark {
     /// The event's place in the stream.
     pub index: u64,
+    /// Never before that of an earlier event.
+    pub time: u64,
     pub pid: Pid,
     pub tid: Tid,
     pub result: Code,
@@ -107,7 +109,14 @@ impl World {
             _ => Code::SUCCESS,
         };
         let origin = event.origin.clone()?;
-        Some(Mark { index: self.events, pid: event.pid, tid: event.tid, result, origin })
+        Some(Mark {
+            index: self.events,
+            time: self.time.max(event.time),
+            pid: event.pid,
+            tid: event.tid,
+            result,
+            origin,
+        })
     }
 
     /// Applies what was observed, whatever the rules would have predicted.

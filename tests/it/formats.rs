@@ -83,7 +83,7 @@ fn a_cut_trace_says_so_and_passes_no_gate() {
 fn a_trace_replays_and_its_finding_becomes_a_script_on_screen() {
     let mut terminal = Terminal::open(&["replay", &trace("reset_by_neighbour")], 100, 30);
     terminal
-        .press("", "1 broken")
+        .press("", "broken  reset-under-owner")
         .press("\r", "cuda.close()")
         .press("x", "driver model")
         .press("\x1b[F", "a new process");

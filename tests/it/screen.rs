@@ -100,13 +100,13 @@ fn a_lesson_is_stepped_through_on_a_driver_and_the_screen_survives_its_death() {
     let mut terminal = Terminal::open(&["play", "primary-basics"], 80, 24);
     terminal
         .press("", "real driver")
-        .press("      ", "HURT")
+        .press("      ", "reset by numba")
         .press("", "(measured)")
         .press("?", "Help")
-        .press("?", "restart");
+        .press("?", "r restart");
     terminal.parser.lock().unwrap().screen_mut().set_size(40.try_into().unwrap(), 140.try_into().unwrap());
     terminal.master.resize(size(140, 40)).unwrap();
-    terminal.press("", "GPU memory");
+    terminal.press("", "Driver calls");
     signal(terminal.first_child(), Signal::SIGKILL);
     terminal.press(" ", "the GPU worker died (signal: 9").press("r ", "1/17").press("q", "");
     assert_eq!(terminal.restored(), 0);
@@ -128,11 +128,11 @@ fn each_nvml_pitfall_shows_its_reason_and_hides_no_other_gpu() {
         "37%",
         "memory unknown: not supported here",
         "fallen off the bus",
-        "4190002 (not visible here)",
-        "GPU 0 2 GiB",
-        "GPU 0 unknown: NVML has no",
-        "2 GiB used, 0 B reserved, 18 GiB free of 20 GiB",
-        "4190104 (not visible here)",
+        "4190002",
+        "(not visible here)",
+        "no figure",
+        "2 GiB used, 0 B reserved, 18 GiB free",
+        "4190104",
     ] {
         terminal.press("", text);
     }
@@ -153,7 +153,7 @@ fn without_a_terminal_it_says_what_to_use() {
 #[test]
 fn watch_announces_a_finding_and_stays_open_on_the_last_state() {
     let mut terminal = Terminal::open(&["watch", "--fail-on", "broken", &built("conduct"), "reset", "1"], 140, 40);
-    terminal.press("", "primary#1 over ● ctx2 over ● primary#1").press("i\r", "New finding: broken reset-under-owner");
+    terminal.press("", "● ctx2").press("i\r", "New finding: broken reset-under-owner");
     terminal
         .press("\r", "if (number) cuDevicePrimaryCtxReset_v2(0)")
         .press("\r", "paused at")
@@ -173,4 +173,15 @@ fn a_program_that_prints_into_watch_outlives_ctxtop_and_its_terminal() {
         drop(terminal);
         eventually("the program finishes", || std::path::Path::new(&scratch.path("done")).exists());
     }
+}
+
+#[test]
+fn an_editor_gets_the_line_and_the_keys_and_the_screen_comes_back() {
+    let scratch = Scratch::new();
+    let editor = format!("sh -c 'echo editing \"$0\"; read line; echo \"$line $1\" > {}'", scratch.path("typed"));
+    let mut terminal = Terminal::with(&[("VISUAL", &editor)], &["watch", &built("kinds"), "reset", "faulty"], 120, 40);
+    terminal.press("", "before exit").press("", "1 broken").press("e", "editing +").press("q hello\r", "1 broken");
+    let typed = std::fs::read_to_string(scratch.path("typed")).unwrap();
+    assert!(typed.starts_with("q hello /") && typed.ends_with("kinds.c\n"), "{typed}");
+    terminal.press("q", "").restored();
 }

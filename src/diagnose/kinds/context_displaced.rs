@@ -9,6 +9,7 @@ use crate::world::{Move, Process};
 pub static KIND: Kind = Kind {
     name: "context-displaced",
     meaning: "A set, a create or cudaSetDevice replaces or buries the context that an owner had made current. Its kernels and events work only in their own context, so they then fail.",
+    harm: "displaced",
     symptom: "\"invalid resource handle\"",
     fix: Fix {
         advice: "Push your context around each use and pop it after, instead of leaving it current. Or work in the primary context, as the frameworks do.",

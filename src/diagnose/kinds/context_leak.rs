@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 pub static KIND: Kind = Kind {
     name: "context-leak",
     meaning: "Contexts, or references to the primary, pile up from one site. Each context takes hundreds of MiB of device memory.",
+    harm: "leaked",
     symptom: "Out of memory with small buffers",
     fix: Fix {
         advice: "Create the context once and reuse it, or destroy it when the work is done. Popping frees nothing.",

@@ -7,6 +7,7 @@ use crate::world::{Context, Death, KilledBy};
 pub static KIND: Kind = Kind {
     name: "destroyed-under-owner",
     meaning: "A created context is destroyed while an owner has resources in it, or has it current on another thread. The failure may wait until exit.",
+    harm: "lost",
     symptom: "\"context is destroyed\" or \"invalid argument\", at once or only at exit",
     fix: Fix {
         advice: "Use the primary context instead of creating one. If it must be private, pop it after each use, so that nobody moves in, and destroy it last.",

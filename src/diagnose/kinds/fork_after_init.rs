@@ -7,6 +7,7 @@ use crate::world::rules::Reason;
 pub static KIND: Kind = Kind {
     name: "fork-after-init",
     meaning: "A child that was forked after CUDA had started calls CUDA. Every such call fails. A fork alone is no fault.",
+    harm: "no CUDA",
     symptom: "\"initialization error\" in a worker",
     fix: Fix {
         advice: "Start children with spawn (multiprocessing.set_start_method(\"spawn\")), or fork before anything touches CUDA.",

@@ -8,6 +8,7 @@ use crate::world::{Phase, Process};
 pub static KIND: Kind = Kind {
     name: "late-teardown",
     meaning: "CUDA is called, or first started, after its shutdown began. Exit handlers run newest first, so an object built before CUDA started is destroyed after CUDA has stopped.",
+    harm: "too late",
     symptom: "\"driver shutting down\"",
     fix: Fix {
         advice: "Free CUDA resources before main returns, or skip the release once exit has begun. Starting CUDA before the object is built also puts them in the right order.",

@@ -26,6 +26,8 @@ pub struct Kind {
     pub name: &'static str,
     /// What happens, in a sentence or two.
     pub meaning: &'static str,
+    /// A word or two for the arrow that ends at the victim.
+    pub harm: &'static str,
     /// What a user sees, for the manual's table. Empty if it is no fault between owners.
     pub symptom: &'static str,
     pub fix: Fix,

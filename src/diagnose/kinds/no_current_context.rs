@@ -8,6 +8,7 @@ use crate::world::{Entry, Move};
 pub static KIND: Kind = Kind {
     name: "no-current-context",
     meaning: "A thread calls the driver with an empty context stack. Each thread has a stack of its own, and a new thread's starts empty.",
+    harm: "no context",
     symptom: "\"invalid device context\"",
     fix: Fix {
         advice: "Make the context that the work belongs to current on this thread first: push it around the work, and pop it after. If that is a primary context, cudaSetDevice with its GPU does too.",

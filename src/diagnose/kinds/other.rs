@@ -8,6 +8,7 @@ use crate::world::why;
 pub static INVALID_CALL: Kind = Kind {
     name: "invalid-call",
     meaning: "A call failed because of its own arguments, such as a freed buffer or a size that does not fit. No context is at fault.",
+    harm: "refused",
     symptom: "",
     fix: Fix { advice: "Check the arguments of the failed call.", changes: &[] },
     errors: &[],
@@ -17,6 +18,7 @@ pub static INVALID_CALL: Kind = Kind {
 pub static UNEXPLAINED: Kind = Kind {
     name: "unexplained",
     meaning: "A call failed, and nothing that ctxtop saw of contexts, stacks and resources explains it.",
+    harm: "failed",
     symptom: "",
     fix: Fix { advice: "Look the error up in the documentation of the failed call.", changes: &[] },
     errors: &[],

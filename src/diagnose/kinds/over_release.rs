@@ -9,6 +9,7 @@ use crate::world::{Context, Mark, Process};
 pub static KIND: Kind = Kind {
     name: "over-release",
     meaning: "An owner releases a reference to the primary context that it never took. The driver keeps only a count, so the context dies one release too early.",
+    harm: "lost",
     symptom: "\"invalid argument\" or \"context is destroyed\", after another library has tidied up",
     fix: Fix {
         advice: "Release exactly once for each retain of your own, and never to tidy up after another library.",

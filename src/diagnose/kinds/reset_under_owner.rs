@@ -7,6 +7,7 @@ use crate::world::{Context, Death, KilledBy};
 pub static KIND: Kind = Kind {
     name: "reset-under-owner",
     meaning: "The primary context is reset, or loses its last reference, while an owner has resources in it. The runtime quietly starts a new one, so the victim fails later, or reads garbage.",
+    harm: "lost",
     symptom: "\"invalid argument\" from a tensor that worked, \"context is destroyed\", or silently wrong numbers",
     fix: Fix {
         advice: "Remove the reset (cudaDeviceReset, numba's cuda.close), or give this work a process of its own.",

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 pub static KIND: Kind = Kind {
     name: "sticky-error",
     meaning: "A kernel faults on the device. Launches are asynchronous, so the error surfaces in whoever calls next, and from then on in every call of the process.",
+    harm: "poisoned",
     symptom: "\"an illegal memory access\" in correct code",
     fix: Fix {
         advice: "Fix the kernel, not the call that reported it. CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer shows which launch it is. Only a new process recovers.",

@@ -7,6 +7,7 @@ use crate::world::Process;
 pub static KIND: Kind = Kind {
     name: "stray-context",
     meaning: "A context is activated on a device where the process does no work, typically by every rank on GPU 0. It takes hundreds of MiB from whoever does work there.",
+    harm: "never used",
     symptom: "Every rank has memory on GPU 0",
     fix: Fix {
         advice: "Select the device before anything else touches CUDA, on every thread, or give each rank only its own GPU with CUDA_VISIBLE_DEVICES.",

@@ -9,6 +9,7 @@ use crate::world::{Entry, Mark, Move, Process, Thread};
 pub static KIND: Kind = Kind {
     name: "unbalanced-stack",
     meaning: "A push has no pop, or an owner pops an entry that is not its own. Everyone who works on that thread afterwards is in the wrong context, or in none.",
+    harm: "displaced",
     symptom: "\"invalid resource handle\" or \"invalid device context\"",
     fix: Fix {
         advice: "Pop exactly once for each push, on every path: use try/finally, a with block or a scope guard.",

@@ -9,6 +9,7 @@ use crate::world::rules::Reason;
 pub static KIND: Kind = Kind {
     name: "wrong-device",
     meaning: "An owner leaves another device current than the one that it found, or a handle is used on another device than its own.",
+    harm: "wrong GPU",
     symptom: "\"invalid resource handle\", or work on the wrong GPU",
     fix: Fix {
         advice: "Save the current context at entry (cuCtxGetCurrent) and put it back on the way out (cuCtxSetCurrent), and use each handle with its own GPU current. Do not save the device instead: on a fresh thread that reads 0, and setting it makes a context on GPU 0.",

@@ -1,31 +1,85 @@
 //! The screen's whole state, and what data and time do to it. `update` has what actions do.
 
+mod export;
+mod home;
+mod lesson;
+mod lists;
+mod overlay;
+mod program;
 mod update;
 
+use super::draw::Drawn;
 use super::drill::Drill;
-use super::keys::Action;
-use super::live::Live;
+use super::machine::Machine;
+use super::palette::Palette;
+use super::panels::lanes::LanesBy;
 use super::player::Player;
+use super::program::Program;
 use super::prompt::Prompt;
+use super::tables::Cursor;
 use super::theme::{BAD, GOOD, STRONG, level_style};
 use super::{Message, Opening};
 use crate::diagnose::{Analysis, Finding};
-use crate::event::{Event, GpuSample, Name, Pid, Reading, What};
+use crate::event::Pid;
 use crate::lab::Lab;
-use crate::world::{Process, World};
-use ratatui::layout::Rect;
+use crate::world::Process;
 use ratatui::style::Style;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
-
-const GPU_SAMPLES: usize = 240;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Page {
     Home,
-    Player,
-    Live,
+    Lesson,
+    Overview,
+    Memory,
+    Threads,
+    Timeline,
+    Output,
+}
+
+/// What can have the focus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Panel {
+    Lessons,
+    GpuProcesses,
+    Script,
+    Processes,
+    Owners,
+    Resources,
+    Threads,
+    Findings,
+    Timeline,
+    Output,
+}
+
+impl Page {
+    pub const OF_PROGRAM: [Page; 5] = [Page::Overview, Page::Memory, Page::Threads, Page::Timeline, Page::Output];
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    /// The panel that it has at any size.
+    fn main_panel(self) -> Panel {
+        match self {
+            Page::Home => Panel::Lessons,
+            Page::Lesson => Panel::Script,
+            Page::Overview => Panel::Findings,
+            Page::Memory => Panel::Resources,
+            Page::Threads => Panel::Threads,
+            Page::Timeline => Panel::Timeline,
+            Page::Output => Panel::Output,
+        }
+    }
+}
+
+impl Panel {
+    pub fn is_table(self) -> bool {
+        !matches!(self, Panel::Script | Panel::Findings | Panel::Timeline | Panel::Output)
+    }
 }
 
 pub enum Overlay {
@@ -38,62 +92,37 @@ pub enum Overlay {
     ConfirmQuit,
 }
 
+/// What an action asks of the world outside the screen.
+#[derive(Debug, PartialEq)]
 pub enum Outcome {
     Stay,
     Quit,
     Attach(Pid),
-}
-
-#[derive(Default)]
-pub struct Gpus {
-    /// Each device's samples, oldest first.
-    pub samples: BTreeMap<u32, VecDeque<GpuSample>>,
-    /// Why there are none.
-    pub missing: Option<Name>,
-}
-
-impl Gpus {
-    fn add(&mut self, sample: GpuSample) {
-        let samples = self.samples.entry(sample.index).or_default();
-        samples.drain(..samples.len().saturating_sub(GPU_SAMPLES));
-        samples.push_back(sample);
-    }
-}
-
-#[derive(Default)]
-pub struct Home {
-    /// Which list has the focus: 0 for the lessons, 1 for the processes.
-    pub list: usize,
-    pub rows: [usize; 2],
-    driver_users: Vec<(Pid, Name)>,
-}
-
-/// A process that uses a GPU, and what NVML says that it has on each.
-pub struct GpuUser {
-    pub pid: Pid,
-    /// None if NVML lists it, but it is not to be seen here.
-    pub name: Option<Name>,
-    pub memory: Vec<(u32, Reading<u64>)>,
+    Copy(String),
+    /// A file and a line.
+    Edit(PathBuf, u32),
 }
 
 pub struct App {
-    pub home: Home,
+    pub page: Page,
+    pub focus: Panel,
+    pub machine: Machine,
+    /// A script and a program stay open behind other pages.
     pub player: Option<Player>,
-    pub live: Option<Live>,
-    /// The lesson picker is showing, over a script that stays open.
-    picking: bool,
+    pub program: Option<Program>,
+    cursors: BTreeMap<Panel, Cursor>,
+    pub lanes_by: LanesBy,
     /// A finding is being turned into a script, on another thread.
     pub extracting: bool,
     pub overlay: Option<Overlay>,
     pub prompt: Option<Prompt>,
     /// A message for the footer, until the next key.
     pub toast: Option<(String, Style)>,
-    pub gpus: Gpus,
-    /// What a click does where, as last drawn.
-    pub hits: Vec<(Rect, Action)>,
+    pub drawn: Drawn,
     typed: Vec<String>,
     /// Scripts that were closed without being saved.
     unsaved: Vec<String>,
+    no_owners: Palette,
     lab: Lab,
     sender: SyncSender<Message>,
 }
@@ -101,45 +130,48 @@ pub struct App {
 impl App {
     pub fn new(lab: Lab, opening: Opening, sender: SyncSender<Message>) -> App {
         let mut app = App {
-            home: Home::default(),
+            page: Page::Home,
+            focus: Page::Home.main_panel(),
+            machine: Machine::default(),
             player: None,
-            live: None,
-            picking: false,
+            program: None,
+            cursors: BTreeMap::new(),
+            lanes_by: LanesBy::default(),
             extracting: false,
             overlay: None,
             prompt: None,
             toast: None,
-            gpus: Gpus::default(),
-            hits: Vec::new(),
+            drawn: Drawn::default(),
             typed: Vec::new(),
             unsaved: Vec::new(),
+            no_owners: Palette::default(),
             lab,
             sender,
         };
         match opening {
             Opening::Home => {}
             Opening::Script(script, file) => app.play(script, file),
-            Opening::Live(controls) => app.live = Some(Live::watching(controls)),
-            Opening::Replay { name, analysis, warning } => {
-                for sample in analysis.world().gpus.values() {
-                    app.gpus.add((**sample).clone());
-                }
-                app.gpus.missing = Some("the trace has no readings".into());
-                let mut live = Live::replaying(
-                    *analysis,
-                    format!("replay of {name}{}", if warning.is_some() { " (incomplete)" } else { "" }),
-                );
-                live.judge();
-                (app.live, app.toast) = (Some(live), warning.map(|warning| (warning, BAD)));
+            Opening::Live(controls) => app.program = Some(Program::watching(controls)),
+            Opening::Replay { name, record, warning } => {
+                app.program = Some(Program::replaying(*record, name, warning.is_none()));
+                app.toast = warning.map(|warning| (warning, BAD));
             }
+        }
+        if app.program.is_some() {
+            app.show(Page::Overview);
         }
         app
     }
 
-    fn play(&mut self, script: crate::script::Script, file: Option<std::path::PathBuf>) {
+    fn show(&mut self, page: Page) {
+        (self.page, self.focus) = (page, page.main_panel());
+    }
+
+    fn play(&mut self, script: crate::script::Script, file: Option<PathBuf>) {
         self.close_script();
-        (self.player, self.picking, self.overlay) =
-            (Some(Player::new(self.lab.clone(), script, file, self.sender.clone())), false, None);
+        self.cursor_mut(Panel::Lessons).key = Some(script.name.clone());
+        (self.player, self.overlay) = (Some(Player::new(self.lab.clone(), script, file, self.sender.clone())), None);
+        self.show(Page::Lesson);
     }
 
     fn close_script(&mut self) {
@@ -155,68 +187,56 @@ impl App {
     }
 
     pub fn into_analysis(self) -> Option<Analysis> {
-        self.live.map(|live| live.analysis)
+        Some(self.program?.record.analysis)
     }
 
-    pub fn page(&self) -> Page {
-        match (&self.player, &self.live) {
-            _ if self.picking => Page::Home,
-            (Some(_), _) => Page::Player,
-            (None, Some(_)) => Page::Live,
-            (None, None) => Page::Home,
+    pub fn cursor(&self, panel: Panel) -> Cursor {
+        self.cursors.get(&panel).cloned().unwrap_or_default()
+    }
+
+    fn cursor_mut(&mut self, panel: Panel) -> &mut Cursor {
+        self.cursors.entry(panel).or_default()
+    }
+
+    pub fn palette(&self) -> &Palette {
+        match (&self.player, &self.program) {
+            (Some(player), _) => &player.palette,
+            (None, Some(program)) => &program.record.palette,
+            (None, None) => &self.no_owners,
         }
-    }
-
-    pub fn world(&self) -> Option<&World> {
-        self.player.as_ref().map(|player| &player.world).or_else(|| self.live.as_ref().map(Live::world))
     }
 
     /// A process as the page shows it.
     pub fn process(&self, pid: Pid) -> Option<&Process> {
-        let process = self.world()?.process(pid)?;
-        match (&self.live, &self.player) {
-            (Some(live), None) => Some(live.state_of(process)),
-            _ => Some(process),
+        match &self.player {
+            Some(player) => player.world.process(pid),
+            None => self.program.as_ref()?.world().process(pid),
         }
-    }
-
-    /// Those that NVML lists and those that have the driver loaded: in a container the two differ.
-    pub fn gpu_users(&self) -> Vec<GpuUser> {
-        let mut users: BTreeMap<Pid, GpuUser> = self
-            .home
-            .driver_users
-            .iter()
-            .map(|(pid, name)| (*pid, GpuUser { pid: *pid, name: Some(name.clone()), memory: Vec::new() }))
-            .collect();
-        for sample in self.gpus.samples.values().filter_map(VecDeque::back) {
-            for process in sample.processes.iter().flatten() {
-                let user = users.entry(process.pid).or_insert_with(|| GpuUser {
-                    pid: process.pid,
-                    name: None,
-                    memory: Vec::new(),
-                });
-                user.memory.push((sample.index, process.bytes.clone()));
-            }
-        }
-        users.into_values().collect()
     }
 
     pub fn receive(&mut self, message: Message) {
         match message {
-            Message::Gpu(Ok(sample)) => self.gpus.add(sample),
-            Message::Gpu(Err(reason)) => self.gpus.missing = Some(reason),
-            Message::DriverUsers(users) => self.home.driver_users = users,
+            Message::Gpu(Ok(sample), descriptions) => self.machine.add(sample, descriptions),
+            Message::Gpu(Err(reason), _) => self.machine.no_gpus = Some(reason),
+            Message::DriverUsers(users) => self.machine.driver_users = users,
             Message::Lab(run, reply) => {
                 if let Some(player) = &mut self.player {
                     player.receive(run, reply);
                 }
             }
-            Message::Events(events) => self.take_events(&events),
-            Message::Output(bytes) => {
-                if let Some(live) = &mut self.live {
-                    live.take_output(&bytes);
+            Message::Events(events) => {
+                if let Some(program) = &mut self.program {
+                    for event in &events {
+                        program.record.push(event);
+                    }
                 }
             }
+            Message::Output(bytes) => {
+                if let Some(program) = &mut self.program {
+                    program.output.push(&bytes);
+                }
+            }
+            Message::Edited(result) => self.toast = result.err().map(|error| (format!("{error:#}"), BAD)),
             Message::Attached(_, result) => self.toast = result.err().map(|error| (format!("{error:#}"), BAD)),
             Message::Extracted(script) => {
                 self.extracting = false;
@@ -228,20 +248,7 @@ impl App {
                     Err(error) => (format!("{error:#}"), BAD),
                 });
             }
-            Message::Input(_) | Message::Terminate => {}
-        }
-    }
-
-    fn take_events(&mut self, events: &[Event]) {
-        if let Some(live) = &mut self.live {
-            live.take_events(events);
-        }
-        for event in events {
-            match &event.what {
-                What::Gpu(sample) => self.gpus.add((**sample).clone()),
-                What::NoGpus(reason) => self.gpus.missing = Some(reason.clone()),
-                _ => {}
-            }
+            Message::Input(..) | Message::Signal(_) | Message::Terminate => {}
         }
     }
 
@@ -258,14 +265,13 @@ impl App {
                 changed = true;
             }
         }
-        if let Some(new) = self.live.as_mut().and_then(Live::judge) {
-            let announce = |found: Finding| {
-                (
-                    format!("New finding: {} {}. Enter shows it.", found.level.word(), found.kind.name),
-                    level_style(found.level),
-                )
-            };
-            self.toast = new.map(announce).or(self.toast.take());
+        if let Some(program) = &mut self.program
+            && program.is_judging_due()
+        {
+            if let Some(found) = program.judge() {
+                let words = format!("New finding: {} {}. n goes to its cause.", found.level.word(), found.kind.name);
+                self.toast = Some((words, level_style(found.level)));
+            }
             changed = true;
         }
         changed
@@ -274,7 +280,7 @@ impl App {
     /// How long nothing can be due.
     pub fn patience(&self) -> Duration {
         let soon = self.player.as_ref().is_some_and(|player| player.auto.is_some())
-            || self.live.as_ref().is_some_and(Live::needs_judging);
+            || self.program.as_ref().is_some_and(Program::needs_judging);
         let has_file = self.player.as_ref().is_some_and(|player| player.file().is_some());
         Duration::from_millis(if soon {
             50
@@ -290,5 +296,16 @@ impl App {
         if let Some(player) = &mut self.player {
             player.refresh();
         }
+        if let Some(program) = &mut self.program {
+            program.refresh();
+        }
+    }
+
+    /// Takes what a frame left behind. The focus never stays on a panel that has no room.
+    pub fn take_drawn(&mut self, drawn: Drawn) {
+        if !drawn.panels.contains(&self.focus) {
+            self.focus = self.page.main_panel();
+        }
+        self.drawn = drawn;
     }
 }

@@ -1,101 +1,140 @@
 //! What NVML says about each device.
 
-use super::{Lines, wrap};
-use crate::event::{GpuSample, Name, Ordinal, Reading};
+use crate::event::{GpuSample, Name};
 use crate::text::bytes;
-use crate::ui::app::Gpus;
-use crate::ui::theme::{FAINT, GOOD, STRONG, faint, graph, plain, styled};
+use crate::ui::draw::gauge::bar;
+use crate::ui::draw::graph::{Band, Graph, Point, sparkline};
+use crate::ui::draw::text::{paragraph, wrap};
+use crate::ui::draw::{Canvas, Lines, cells, grid, take_top};
+use crate::ui::machine::{Machine, SAMPLES};
+use crate::ui::theme::{ACCENT, FAINT, GOOD, STRONG, faint, plain, styled};
+use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use std::collections::VecDeque;
 
-pub fn or_reason<T>(reading: &Reading<T>, show: impl Fn(&T) -> String) -> String {
-    reading.as_ref().map_or_else(|reason| format!("unknown: {reason}"), show)
-}
+const SPARK_WIDTH: usize = 12;
 
-/// Scaled to the most that was in use, since a context is a sliver of a large device.
-fn memory_graph(samples: &VecDeque<GpuSample>, width: usize) -> String {
-    let used = || samples.iter().filter_map(|sample| sample.memory.as_ref().ok()).map(|memory| memory.used as f64);
-    graph(used(), used().fold((1u64 << 30) as f64, f64::max), width)
-}
-
-/// One device in brief, in at most `room` columns: the one that a process has this number and UUID for, or else the first.
-pub fn gauge(gpus: &Gpus, device: Option<&(Ordinal, Name)>, room: usize) -> Option<Span<'static>> {
-    let samples = match device {
-        Some((_, uuid)) => {
-            gpus.samples.values().find(|samples| samples.back().is_some_and(|sample| sample.uuid.as_ref() == Ok(uuid)))
-        }
-        None => None,
-    };
-    let ordinal = samples.and(device).map(|(ordinal, _)| *ordinal);
-    let samples = samples.or(gpus.samples.values().next())?;
-    let sample = samples.back()?;
-    let name = match ordinal {
-        Some(ordinal) if ordinal != sample.index => format!("GPU {ordinal} (nvidia-smi's {})", sample.index),
-        _ => format!("GPU {}", sample.index),
-    };
-    let memory = sample.memory.as_ref().ok()?;
-    let utilisation = sample.utilisation.as_ref().map_or_else(|_| String::new(), |percent| format!(" util {percent}%"));
-    let figures = format!("{}/{}{utilisation}", bytes(memory.used), bytes(memory.total));
-    let forms = [
-        format!("{name} mem {} {figures}", memory_graph(samples, 12)),
-        format!("{} {figures}", memory_graph(samples, 4)),
-        figures,
-        bytes(memory.used),
-    ];
-    forms.into_iter().map(plain).find(|form| form.width() <= room)
-}
-
-pub fn lines(gpus: &Gpus, width: u16, with_processes: bool) -> Lines {
-    let mut lines = Vec::new();
-    for (samples, sample) in gpus.samples.values().filter_map(|samples| Some((samples, samples.back()?))) {
-        let history = usize::from(width).saturating_sub(sample.name.len() + 24).min(120) / 2;
-        let busy =
-            samples.iter().filter_map(|sample| sample.utilisation.as_ref().ok()).map(|percent| f64::from(*percent));
-        let mut heading = vec![styled(format!("GPU {} {}", sample.index, sample.name), STRONG)];
-        heading
-            .extend(sample.memory.iter().flat_map(|_| [faint(" mem "), styled(memory_graph(samples, history), GOOD)]));
-        heading.extend(sample.utilisation.iter().flat_map(|percent| {
-            [faint(" util "), plain(format!("{} {percent}%", graph(busy.clone(), 100.0, history)))]
-        }));
-        lines.push(Line::from(heading));
-        let memory = or_reason(&sample.memory, |m| {
-            let (used, free, total) = (bytes(m.used), bytes(m.free), bytes(m.total));
-            match m.reserved {
-                Some(reserved) => format!("{used} used, {} reserved, {free} free of {total}", bytes(reserved)),
-                None => format!("{used} used or reserved, {free} free of {total}"),
+/// The memory in words, and why any reading is missing. One reason for everything is said once.
+fn details(sample: &GpuSample, width: u16) -> Lines {
+    let memory = match &sample.memory {
+        Ok(memory) => {
+            let (used, free) = (bytes(memory.used), bytes(memory.free));
+            match memory.reserved {
+                Some(reserved) => format!("{used} used, {} reserved, {free} free", bytes(reserved)),
+                None => format!("{used} used or reserved, {free} free"),
             }
-        });
-        lines.extend(wrap(
-            plain("  "),
-            &if sample.memory.is_ok() { memory } else { format!("memory {memory}") },
-            Style::new(),
-            width,
-        ));
-        // One reason for everything is said once.
-        let is_new = |reason| sample.memory.as_ref().err() != Some(reason);
-        let missing =
-            [("utilisation", sample.utilisation.as_ref().err()), ("processes", sample.processes.as_ref().err())];
-        for (what, reason) in
-            missing.into_iter().filter_map(|(what, reason)| Some((what, reason.filter(|reason| is_new(*reason))?)))
+        }
+        Err(reason) => format!("memory unknown: {reason}"),
+    };
+    let mut lines = wrap(plain("  "), &memory, FAINT, width);
+    for (what, reason) in
+        [("utilisation", sample.utilisation.as_ref().err()), ("processes", sample.processes.as_ref().err())]
+    {
+        if let Some(reason) = reason
+            && sample.memory.as_ref().err() != Some(reason)
         {
             lines.extend(wrap(plain("  "), &format!("{what} unknown: {reason}"), FAINT, width));
         }
-        let processes = sample.processes.iter().flatten().filter(|_| with_processes);
-        lines.extend(processes.map(|process| {
-            Line::from(faint(format!("  pid {} {}", process.pid, or_reason(&process.bytes, |used| bytes(*used)))))
-        }));
     }
-    if lines.is_empty() {
-        return wrap(
-            plain(""),
-            &gpus
-                .missing
-                .as_ref()
-                .map_or_else(|| "asking NVML…".to_owned(), |reason| format!("No readings: {reason}.")),
-            FAINT,
-            width,
-        );
+    lines
+}
+
+/// The name, the gauge and the utilisation in one line. `recent` is the latest utilisations.
+fn summary(canvas: &Canvas<'_>, sample: &GpuSample, recent: &[f64], width: u16) -> Line<'static> {
+    let name = crate::text::shorten(sample.name.trim_start_matches("NVIDIA "), if width >= 90 { 24 } else { 12 });
+    let mut spans = vec![styled(format!("GPU {} ", sample.index), STRONG), plain(format!("{name} "))];
+    let mut after = Vec::new();
+    match &sample.memory {
+        Ok(memory) => after.push(plain(format!(" {:>8} of {}", bytes(memory.used), bytes(memory.total)))),
+        Err(reason) => spans.push(faint(format!("memory unknown: {reason}"))),
+    }
+    if let Ok(percent) = sample.utilisation {
+        after.push(plain(format!("  {percent:>3}% busy ")));
+        if !recent.is_empty() {
+            after.push(styled(format!("{:>SPARK_WIDTH$}", sparkline(recent, 100.0)), GOOD));
+        }
+    }
+    if let Ok(memory) = sample.memory {
+        let taken: usize = spans.iter().chain(&after).map(|span| span.width()).sum();
+        spans.extend(bar(canvas, &[(memory.used, ACCENT)], memory.total, usize::from(width).saturating_sub(taken)));
+    }
+    [spans, after].concat().into()
+}
+
+fn graph(samples: &VecDeque<GpuSample>, style: Style, value: fn(&GpuSample) -> Option<f64>) -> Graph {
+    let mut points = Vec::new();
+    for (time, sample) in ((SAMPLES - samples.len()) as u64..).zip(samples) {
+        points.push(Point { time, values: value(sample).into_iter().collect() });
+    }
+    Graph {
+        bands: vec![Band { name: String::new(), figure: String::new(), style }],
+        points,
+        span: 0..SAMPLES as u64,
+        until: SAMPLES as u64,
+        top: 100.0,
+        value_label: |percent| format!("{percent}%"),
+        time_label: |time| {
+            if time + 1 == SAMPLES as u64 { "now".to_owned() } else { format!("{} s ago", SAMPLES as u64 - time) }
+        },
+        marks: Vec::new(),
+        cursor: None,
+    }
+}
+
+fn draw_one(canvas: &mut Canvas<'_>, mut area: Rect, samples: &VecDeque<GpuSample>) {
+    let Some(sample) = samples.back() else { return };
+    let details = details(sample, area.width);
+    let has_graphs = sample.memory.is_ok() && usize::from(area.height) >= details.len() + 4;
+    let latest = samples.iter().skip(samples.len().saturating_sub(if has_graphs { 0 } else { SPARK_WIDTH }));
+    let recent: Vec<f64> = latest.map(|sample| sample.utilisation.clone().unwrap_or(0).into()).collect();
+    let summary = summary(canvas, sample, &recent, area.width);
+    canvas.line(take_top(&mut area, 1), summary);
+    canvas.lines(take_top(&mut area, cells(details.len())), details);
+    if let (Ok(memory), true) = (&sample.memory, has_graphs) {
+        let halves = grid(area, 1 + usize::from(sample.utilisation.is_ok()), 1, 1);
+        let used = graph(samples, ACCENT, |sample| Some(sample.memory.as_ref().ok()?.used as f64));
+        Graph { top: memory.total as f64, value_label: |size| bytes(size as u64), ..used }.draw(canvas, halves[0]);
+        if let Some(half) = halves.get(1) {
+            graph(samples, GOOD, |sample| Some(sample.utilisation.clone().ok()?.into())).draw(canvas, *half);
+        }
+    }
+}
+
+pub fn absence(reason: Option<&Name>, width: u16) -> Lines {
+    let words = match reason {
+        Some(reason) => format!("No GPU can be read here: {reason}. Lessons and traces need none."),
+        None => "NVML has given no reading yet.".to_owned(),
+    };
+    paragraph(&words, FAINT, width)
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, machine: &Machine) {
+    let hidden = (machine.samples.len() + 2).saturating_sub(area.height.into());
+    let note = if hidden > 0 { format!("{hidden} more: g shows all") } else { String::new() };
+    let inside = canvas.frame(area, "GPUs", &note);
+    if machine.samples.is_empty() {
+        return canvas.lines(inside, absence(machine.no_gpus.as_ref(), inside.width));
+    }
+    let shown = machine.samples.len().min(inside.height.into());
+    let height = inside.height / cells(shown.max(1));
+    for (samples, cell) in
+        machine.samples.values().zip(grid(Rect { height: height * cells(shown), ..inside }, 1, shown, 0))
+    {
+        draw_one(canvas, cell, samples);
+    }
+}
+
+/// Each device in full, with its processes.
+pub fn lines<'a>(canvas: &Canvas<'_>, samples: impl Iterator<Item = &'a GpuSample>, width: u16) -> Lines {
+    let mut lines = Vec::new();
+    for sample in samples {
+        lines.push(summary(canvas, sample, &[], width));
+        lines.extend(details(sample, width));
+        for process in sample.processes.iter().flatten() {
+            let figure = process.bytes.clone().map_or_else(|reason| format!("unknown: {reason}"), bytes);
+            lines.push(plain(format!("  pid {} {figure}", process.pid)).into());
+        }
     }
     lines
 }

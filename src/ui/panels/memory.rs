@@ -1,46 +1,237 @@
-//! A process's memory as NVML measures it, beside what its owners were seen to allocate.
+//! Memory, drawn: a gauge of each GPU's capacity, and a graph over time.
 
-use super::{Lines, wrap};
-use crate::event::{Name, Reading};
-use crate::text::bytes;
-use crate::ui::app::Gpus;
-use crate::ui::theme::{FAINT, plain};
-use crate::world::{Process, World};
-use ratatui::style::Style;
+use crate::diagnose::{Finding, Level};
+use crate::event::Ordinal;
+use crate::text;
+use crate::ui::draw::gauge::bar;
+use crate::ui::draw::graph::{Band, Graph, Mark, Point, swatch};
+use crate::ui::draw::text::{flow, paragraph};
+use crate::ui::draw::{Canvas, Lines};
+use crate::ui::memory::{self, Part, Parts, Sample};
+use crate::ui::player::Player;
+use crate::ui::program::{Moment, Program};
+use crate::ui::theme::{BAD, FAINT, STRONG, WARN, faint, level_style, plain, styled};
+use crate::world::Process;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+use std::collections::BTreeSet;
 
-/// NVML's figure for the process, over the devices that list it.
-fn measured(world: &World, process: &Process, gpus: &Gpus) -> Reading<u64> {
-    let readings: Vec<Reading<u64>> = world.gpus.values().map(|sample| sample.bytes_of(process.pid)).collect();
-    let listed = readings.iter().flatten().copied().reduce(u64::saturating_add);
-    let reason = || {
-        readings
-            .iter()
-            .find_map(|reading| reading.clone().err())
-            .or(gpus.missing.clone())
-            .unwrap_or_else(|| Name::from("no reading yet"))
-    };
-    listed.ok_or_else(reason)
+/// In a graph, smaller owners than these many are one band.
+const MOST_BANDS: usize = 8;
+
+pub struct Gauge {
+    /// "GPU 0".
+    pub name: String,
+    parts: Parts,
+    used: u64,
+    capacity: Option<u64>,
+    /// How `used` is known.
+    basis: String,
 }
 
-pub fn lines(world: &World, processes: &[&Process], gpus: &Gpus, width: u16) -> Lines {
-    let mut lines = Vec::new();
-    for process in processes.iter().filter(|process| process.is_watched()) {
-        let held = process.bytes_by_owner().values().fold(0, |sum: u64, held| sum.saturating_add(*held));
-        let mut add = |text: String, style| lines.extend(wrap(plain(""), &text, style, width));
-        match measured(world, process, gpus) {
-            Ok(all) => {
-                let older = if process.is_complete() { "" } else { ", earlier allocations" };
-                add(format!("NVML {}, owners {}", bytes(all), bytes(held)), Style::new());
-                let rest = all
-                    .checked_sub(held)
-                    .map(|rest| format!("the other {}: contexts, code{older}, pools", bytes(rest)));
-                add(rest.unwrap_or_else(|| "NVML's figure is older, or leaves out managed memory".to_owned()), FAINT);
+impl Gauge {
+    fn of_process(program: &Program, process: &Process, device: Ordinal) -> Gauge {
+        let (world, no_gpus) = (program.world(), &program.record.no_gpus);
+        let mut parts = Parts::new();
+        memory::add_held(&mut parts, process, Some(device));
+        let held = memory::total(&parts);
+        let sample = world.nvml_index(process, device).and_then(|index| world.gpus.get(&index));
+        let name = match sample {
+            Some(sample) if sample.index != device => format!("GPU {device} (nvidia-smi's {})", sample.index),
+            _ => format!("GPU {device}"),
+        };
+        let (mut used, mut capacity) = (held, process.devices.get(&device).and_then(|info| info.bytes));
+        let basis = match sample.map(|sample| (sample, &sample.memory)) {
+            Some((_, Ok(all))) if all.used < held => "allocated; NVML's reading is older".to_owned(),
+            Some((sample, Ok(all))) => {
+                let listed = sample.bytes_of(process.pid).ok();
+                let (part, mut bytes) = memory::remainder(held, listed, all.used);
+                // Owners may have moved on since the reading. The graph knows what was left over then.
+                if memory::devices(process).len() == 1 {
+                    bytes = program.parts().get(&part).copied().unwrap_or(0);
+                }
+                memory::add(&mut parts, part, bytes);
+                memory::add(
+                    &mut parts,
+                    Part::Neighbours,
+                    all.used.saturating_sub(listed.unwrap_or(held.saturating_add(bytes))),
+                );
+                (used, capacity) = (all.used, Some(all.total));
+                "by NVML".to_owned()
             }
-            Err(reason) => {
-                add(format!("owners {}", bytes(held)), Style::new());
-                add(format!("NVML unknown: {reason}"), FAINT);
+            Some((_, Err(reason))) => format!("allocated; NVML: {reason}"),
+            None => format!("allocated; NVML: {}", no_gpus.as_deref().unwrap_or("no reading")),
+        };
+        Gauge { name, parts, used, capacity, basis }
+    }
+
+    /// One for each GPU that the chosen process uses, at the selected time.
+    pub fn of_program(program: &Program) -> Vec<Gauge> {
+        let Some(process) = program.process() else { return Vec::new() };
+
+        memory::devices(process).into_iter().map(|device| Gauge::of_process(program, process, device)).collect()
+    }
+
+    /// One for each of a script's devices. NVML's readings are sums over all of them.
+    pub fn of_script(player: &Player) -> Vec<Gauge> {
+        let running = player.running();
+        let mut gauges = Vec::new();
+        for (device, info) in running.first().iter().flat_map(|process| &process.devices) {
+            let mut parts = Parts::new();
+            for process in &running {
+                memory::add_held(&mut parts, process, Some(*device));
             }
+            let mut basis = if player.is_modelled() { "modelled" } else { "allocated" };
+            if let (1, Some(last)) = (running[0].devices.len(), player.last())
+                && let Some(used) = last.device_use()
+            {
+                (parts, basis) = (last.memory.clone(), "by NVML");
+                let others = used.saturating_sub(memory::total(&parts));
+                memory::add(&mut parts, Part::Neighbours, others);
+            }
+            let used = memory::total(&parts);
+            gauges.push(Gauge {
+                name: format!("GPU {device}"),
+                parts,
+                used,
+                capacity: info.bytes,
+                basis: basis.to_owned(),
+            });
+        }
+        gauges
+    }
+
+    /// "1 GiB of 140 GiB".
+    pub fn figures(&self) -> String {
+        let used = text::bytes(self.used);
+        self.capacity.map_or(used.clone(), |capacity| format!("{used} of {}", text::bytes(capacity)))
+    }
+
+    /// The bar, with its figures beside it if there is room, and else beneath it.
+    pub fn lines(&self, canvas: &Canvas<'_>, width: u16) -> Lines {
+        let words = vec![plain(self.figures()), faint(format!(", {}", self.basis))];
+        let mut line = vec![styled(format!("{} ", self.name), STRONG)];
+        let Some(capacity) = self.capacity else { return vec![[line, words].concat().into()] };
+        let room = usize::from(width).saturating_sub(line[0].width());
+        let beside = room.saturating_sub(words[0].width() + words[1].width() + 1);
+        let parts: Vec<_> = self.parts.iter().map(|(part, bytes)| (*bytes, part.style(canvas.palette))).collect();
+        line.extend(bar(canvas, &parts, capacity, if beside >= 12 { beside } else { room }));
+        if beside >= 12 {
+            vec![[line, vec![plain(" ")], words].concat().into()]
+        } else {
+            vec![line.into(), words.into()]
         }
     }
-    lines
+
+    pub fn legend(&self, canvas: &Canvas<'_>, width: u16) -> Lines {
+        let mut pieces: Lines = Vec::new();
+        for (at, (part, bytes)) in self.parts.iter().enumerate().take(2 * MOST_BANDS) {
+            let name = styled(format!("{} {}", swatch(canvas, at), part.name()), part.style(canvas.palette));
+            pieces.push(Line::from(vec![name, plain(format!(" {}", text::bytes(*bytes)))]));
+        }
+        flow(pieces, 2, 0, width)
+    }
+}
+
+pub fn gauge_lines(canvas: &Canvas<'_>, gauges: &[Gauge], width: u16) -> Lines {
+    gauges.iter().flat_map(|gauge| gauge.lines(canvas, width)).collect()
+}
+
+/// The least of 2, 3, 4, 6, 8, 12 and so on that is enough, so that its half is a round size too.
+fn round_up(bytes: u64) -> u64 {
+    let power = bytes.max(1024).checked_next_power_of_two().unwrap_or(u64::MAX);
+    if power / 4 * 3 >= bytes { power / 4 * 3 } else { power }
+}
+
+/// `then` is what the legend shows.
+fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
+    let mut peaks = Parts::new();
+    for (part, bytes) in samples.iter().flat_map(|sample| &sample.parts) {
+        let peak = peaks.entry(part.clone()).or_default();
+        *peak = (*peak).max(*bytes);
+    }
+    let mut largest: Vec<&Part> = peaks.keys().collect();
+    largest.sort_by_key(|part| std::cmp::Reverse(peaks[*part]));
+    let named: BTreeSet<&Part> = largest.into_iter().take(MOST_BANDS).collect();
+    let values = |parts: &Parts| {
+        let mut values: Vec<f64> = named.iter().map(|part| parts.get(part).copied().unwrap_or(0) as f64).collect();
+        if peaks.len() > named.len() {
+            values.push(memory::total(parts) as f64 - values.iter().sum::<f64>());
+        }
+        values
+    };
+    let mut bands = Vec::new();
+    let others = Part::Owner("smaller owners".into());
+    for (part, value) in named.iter().copied().chain([&others]).zip(values(then)) {
+        let figure = if value > 0.0 { text::bytes(value as u64) } else { String::new() };
+        bands.push(Band { name: part.name().to_owned(), figure, style: part.style(canvas.palette) });
+    }
+    Graph {
+        bands,
+        points: samples.iter().map(|sample| Point { time: sample.time, values: values(&sample.parts) }).collect(),
+        span: 0..1,
+        until: 0,
+        top: round_up(samples.iter().map(|sample| memory::total(&sample.parts)).max().unwrap_or(0)) as f64,
+        value_label: |bytes| text::bytes(bytes as u64),
+        time_label: text::duration,
+        marks: Vec::new(),
+        cursor: None,
+    }
+}
+
+/// Each fault's cause and first failure. `time` gives a call's place on the axis.
+fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Mark> {
+    let mut marks = Vec::new();
+    for finding in findings.iter().filter(|finding| finding.level > Level::Note) {
+        if let Some(time) = finding.cause.as_ref().and_then(&time) {
+            marks.push(Mark {
+                time,
+                glyph: styled("!", WARN),
+                label: styled(finding.kind.name, level_style(finding.level)),
+            });
+        }
+        if let Some(time) = finding.failed.as_ref().and_then(&time) {
+            marks.push(Mark { time, glyph: styled("✗", BAD), label: styled("failed", BAD) });
+        }
+    }
+    marks
+}
+
+pub fn draw_program(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
+    let inside = canvas.frame(area, "Memory over time", "grey is by NVML, read once a second");
+    let (samples, now) = (program.samples(), program.world().time);
+    let Some(first) = samples.iter().find(|sample| !sample.parts.is_empty()) else {
+        return canvas.lines(inside, paragraph("No device memory has been seen in use.", FAINT, inside.width));
+    };
+    let pid = program.pid();
+    let life_end = pid.and_then(|pid| program.record.lives.get(&pid)?.end);
+    let end = life_end.map_or(program.latest().time, |end| end.time).saturating_add(1);
+    let graph = Graph {
+        span: first.time.saturating_sub(end.saturating_sub(first.time) / 20)..end,
+        until: end,
+        marks: marks(&program.findings, |call| (Some(call.pid) == pid).then_some(call.time)),
+        cursor: if matches!(program.moment, Moment::Now) { None } else { Some(now) },
+        ..graph(canvas, &samples, &program.parts())
+    };
+    graph.draw(canvas, inside);
+}
+
+/// Its axis is the script's steps.
+pub fn draw_script(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
+    let inside = canvas.frame(area, if player.is_modelled() { "Memory, modelled" } else { "Memory" }, "");
+    let steps = (1..).zip(&player.played).take(player.cursor);
+    let samples: Vec<Sample> = steps.map(|(time, played)| Sample { time, parts: played.memory.clone() }).collect();
+    let Some(last) = player.last() else {
+        return canvas.lines(inside, paragraph("Each step adds a column here.", FAINT, inside.width));
+    };
+    let cursor = player.cursor as u64;
+    let graph = Graph {
+        span: 1..(player.beats.len() as u64).min(cursor.next_multiple_of(8) + 2) + 1,
+        until: cursor + 1,
+        time_label: |step| format!("step {step}"),
+        marks: marks(&last.ran.findings, |call| Some(player.beat_of(call.index) as u64 + 1)),
+        cursor: Some(cursor),
+        ..graph(canvas, &samples, &last.memory)
+    };
+    graph.draw(canvas, inside);
 }

@@ -1,65 +1,123 @@
 //! What opens over a page: help, a finding, a closer look, or a question.
 
-use super::{Canvas, Lines, findings, gpus, story, wrap};
-use crate::ui::app::{App, Overlay};
-use crate::ui::keys::{Action, Hint, hints};
-use crate::ui::theme::{FAINT, STRONG, plain, styled};
+use super::story::Story;
+use super::table::window;
+use super::{findings, gpus, preview};
+use crate::diagnose::Finding;
+use crate::ui::app::{App, Overlay, Page};
+use crate::ui::draw::text::{paragraph, wrap};
+use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom};
+use crate::ui::drill::Drill;
+use crate::ui::keys::{self, Action};
+use crate::ui::theme::{ACCENT, BAD, GOOD, MARKED, STRONG, faint, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Clear, Widget};
+use ratatui::widgets::{BorderType, Clear, Widget};
 
-const LEGEND: &str = "● is a live context and ✗ a dead one. primary#2 is the primary context's second life, after a reset, and primary/1 is GPU 1's. An owner is the library or program that makes a call; HURT means that it has just lost resources. +~518 MiB is what an empty context took on an H200. Reversed text is what the last step changed.";
+const STILL_RUNNING: &str =
+    "The program is still running. If you quit, it runs on unwatched, and its output goes to a file.";
+
+/// How to read the picture.
+pub fn legend(width: u16) -> Lines {
+    let signs = [
+        ("●", GOOD, "A live context. In an owner's colour, its reference to the primary."),
+        ("✗", BAD, "A dead context, struck out with all that it held. Or a call that failed."),
+        ("!", BAD, "The call that did the harm."),
+        ("text", MARKED, "What the last step changed. A context's border is then thick."),
+        ("owner", STRONG, "The library or program that makes a call. Each has its own colour."),
+        ("#2", STRONG, "primary#2 is the primary's second life, after a reset. primary/1 is GPU 1's."),
+    ];
+    let mut lines = Vec::new();
+    for (sign, style, meaning) in signs {
+        let mut rows = wrap(plain(" ".repeat(7)), meaning, Style::new(), width);
+        rows[0].spans.splice(..1, [styled(sign, style), plain(" ".repeat(7 - sign.chars().count()))]);
+        lines.append(&mut rows);
+    }
+    lines
+}
 
 fn help(app: &App, width: u16) -> Lines {
-    let keys = hints(app.page())
-        .into_iter()
-        .map(|Hint(key, meaning, ..)| Line::from(vec![styled(format!("{key:10}"), STRONG), plain(meaning)]));
-    wrap(plain(""), LEGEND, FAINT, width).into_iter().chain(keys).collect()
+    let mut lines = Vec::new();
+    for binding in keys::for_help(app) {
+        lines.extend(wrap(
+            styled(format!("{:10}", binding.shown), ACCENT.patch(STRONG)),
+            binding.help,
+            Style::new(),
+            width,
+        ));
+    }
+    if app.page != Page::Home {
+        lines.push(Line::default());
+        lines.extend(legend(width));
+    }
+    lines
+}
+
+fn all_gpus(canvas: &Canvas<'_>, app: &App, width: u16) -> Lines {
+    let (lines, reason) = match &app.program {
+        Some(program) => {
+            (gpus::lines(canvas, program.world().gpus.values().map(|gpu| &**gpu), width), &program.record.no_gpus)
+        }
+        None => (gpus::lines(canvas, app.machine.latest(), width), &app.machine.no_gpus),
+    };
+    if lines.is_empty() { gpus::absence(reason.as_ref(), width) } else { lines }
+}
+
+/// The finding, and as many frames of its chosen call as there is room for.
+fn finding(canvas: &Canvas<'_>, finding: &Finding, chosen: usize, area: Rect) -> Lines {
+    let width = inner_width(area.width);
+    let mut lines = vec![findings::heading(finding)];
+    lines.extend(findings::detail(finding, Some(chosen), canvas.palette, width));
+    if let (Some((_, call)), room @ 3..) =
+        (finding.calls().nth(chosen), usize::from(area.height / 2).saturating_sub(lines.len()))
+    {
+        lines.push(Line::default());
+        lines.extend(preview::call(&call.origin, canvas.palette, width, room));
+    }
+    lines
 }
 
 /// Clears a box of at most `lines` inside, at the bottom of the area, and returns its inside.
-fn frame(canvas: &mut Canvas<'_>, area: Rect, title: &str, lines: usize) -> Rect {
-    let height = (lines.min(500) as u16 + 2).min(area.height);
-    let area = Rect { y: area.bottom() - height, height, ..area };
-    let more = if lines + 2 > height.into() { " ↓ more " } else { "" };
-    let block = Block::bordered().title(styled(format!(" {title} "), STRONG)).title_bottom(more).border_style(FAINT);
-    let inside = block.inner(area);
+fn frame(canvas: &mut Canvas<'_>, mut area: Rect, title: &str, lines: usize) -> Rect {
+    let area = take_bottom(&mut area, cells(lines + 2));
     Clear.render(area, canvas.buffer);
-    block.render(area, canvas.buffer);
-    inside
+    let more = if lines + 2 > area.height.into() { "↓ more" } else { "" };
+    canvas.boxed(area, BorderType::Thick, ACCENT, styled(title, STRONG).into(), more)
+}
+
+fn draw_drill(canvas: &mut Canvas<'_>, area: Rect, app: &App, drill: &Drill) {
+    let (Some(process), Some((node, chosen))) = (app.process(drill.pid), drill.path.last()) else { return };
+    let mut rows = node.rows(process, canvas.palette);
+    let inside = frame(canvas, area, &drill.title(process), rows.len().max(8));
+    if rows.is_empty() {
+        canvas.line(inside, faint("Nothing."));
+    }
+    for (at, row) in window(rows.len(), *chosen, inside.height).zip(inside.rows()) {
+        let mut line = std::mem::take(&mut rows[at].0);
+        line.spans.insert(0, styled(if at == *chosen { "▶ " } else { "  " }, STRONG));
+        canvas.line(row, line);
+        canvas.drawn.hits.push((row, Action::Descend(at)));
+    }
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, app: &App) {
     let Some(overlay) = &app.overlay else { return };
-    let width = area.width.saturating_sub(2);
-    canvas.hits = vec![(area, Action::Back)];
-    let (title, lines, scroll) = match overlay {
-        Overlay::Help(scroll) => ("Help", help(app, width), *scroll),
-        Overlay::Gpus(scroll) => ("GPUs", gpus::lines(&app.gpus, width, true), *scroll),
-        Overlay::Explanation(scroll) => {
-            let (past, next) = app.player.as_ref().map(|player| story::lines(player, width, true)).unwrap_or_default();
-            ("Why", [past, next].concat(), *scroll)
+    let width = inner_width(area.width);
+    canvas.drawn.hits.push((area, Action::Back));
+    let (title, lines, scroll) = match (overlay, &app.player) {
+        (Overlay::Help(scroll), _) => ("Help", help(app, width), *scroll),
+        (Overlay::Gpus(scroll), _) => ("GPUs", all_gpus(canvas, app, width), *scroll),
+        (Overlay::Explanation(scroll), Some(player)) => {
+            ("Why", Story::new(player, width, true).whole(player, canvas.palette), *scroll)
         }
-        Overlay::Finding(finding, chosen) => ("Finding", findings::detail(finding, Some(*chosen), width), 0),
-        Overlay::ConfirmQuit => (
-            "Quit?",
-            wrap(
-                plain(""),
-                "The program is still running. If you quit, it runs on unwatched, and its output goes to a file.",
-                Style::new(),
-                width,
-            ),
-            0,
-        ),
-        Overlay::Drill(drill) => {
-            let Some((process, (node, chosen))) = app.process(drill.pid).zip(drill.path.last()) else { return };
-            let rows: Lines = node.rows(process).into_iter().map(|(line, _)| line).collect();
-            let inside = frame(canvas, area, &drill.title(process), rows.len().max(8));
-            return canvas.choices(inside, rows, (0, *chosen));
-        }
+        (Overlay::Explanation(_), None) => return,
+        (Overlay::Finding(found, chosen), _) => ("Finding", finding(canvas, found, *chosen, area), 0),
+        (Overlay::ConfirmQuit, _) => ("Quit?", paragraph(STILL_RUNNING, Style::new(), width), 0),
+        (Overlay::Drill(drill), _) => return draw_drill(canvas, area, app, drill),
     };
     let inside = frame(canvas, area, title, lines.len());
     let first = scroll.min(lines.len().saturating_sub(inside.height.into()));
+    canvas.drawn.last_scroll = lines.len().saturating_sub(inside.height.into());
     canvas.lines(inside, lines.into_iter().skip(first));
 }

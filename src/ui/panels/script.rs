@@ -1,69 +1,134 @@
-//! The script's steps. A result is shown only once the step has run.
+//! The script's steps, and the driver calls behind them. A result is shown only once the step has run.
 
-use super::Canvas;
+use crate::diagnose::Level;
 use crate::script::Item;
-use crate::text::shorten;
+use crate::ui::app::Panel;
+use crate::ui::draw::text::{padded, spaces};
+use crate::ui::draw::{Canvas, Lines, cells};
 use crate::ui::keys::Action;
+use crate::ui::palette::Palette;
 use crate::ui::player::Player;
-use crate::ui::theme::{BAD, GOOD, MARKED, STRONG, WARN, faint, owner, plain, styled};
+use crate::ui::theme::{ACCENT, BAD, GOOD, MARKED, STRONG, WARN, faint, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
+use std::collections::BTreeSet;
 
-fn step_line(player: &Player, beat: usize, width: u16) -> Line<'static> {
-    let ran = player.played.get(beat).filter(|_| beat < player.cursor).map(|played| &played.ran);
-    let result = ran.and_then(|ran| ran.step.as_ref()).map(|step| step.result);
-    let mark = match ran {
-        Some(ran) if ran.stopped.is_some() || result.is_some_and(|result| !result.is_ok()) => styled("✗ ", BAD),
-        Some(ran) if player.before.is_empty() && ran.checks.iter().any(|check| !check.held) => styled("! ", WARN),
-        Some(_) => styled("✓ ", GOOD),
-        None if beat == player.cursor => styled(if player.is_busy() { "… " } else { "▶ " }, STRONG),
-        None => plain("  "),
+/// The steps that are known, at the cursor, to have harmed another owner or to have caused a fault.
+fn harmful(player: &Player) -> BTreeSet<usize> {
+    let mut beats = BTreeSet::new();
+    for (beat, played) in player.played.iter().enumerate().take(player.cursor) {
+        if played.ran.step.as_ref().is_some_and(|step| !step.hurt.is_empty()) {
+            beats.insert(beat);
+        }
+        let ends_process = beat + 1 == player.cursor || starts_process(player, beat + 1);
+        for finding in played.ran.findings.iter().filter(|finding| ends_process && finding.level > Level::Note) {
+            beats.extend(finding.cause.as_ref().map(|cause| player.beat_of(cause.index)));
+        }
+    }
+    beats
+}
+
+fn starts_process(player: &Player, beat: usize) -> bool {
+    player.lines(beat).iter().any(|line| line.item == Item::Restart)
+}
+
+fn sign(player: &Player, beat: usize, is_harmful: bool) -> Span<'static> {
+    let Some(played) = player.played.get(beat).filter(|_| beat < player.cursor) else {
+        return match (beat == player.cursor, player.is_busy()) {
+            (true, true) => styled("… ", ACCENT),
+            (true, false) => styled("▶ ", ACCENT),
+            (false, _) => plain("  "),
+        };
     };
-    let Some((line, step)) = player.step(beat) else { return Line::from(vec![mark, faint("expectations")]) };
-    let was = player.before.get(&line.number).filter(|was| result.is_some_and(|result| result != **was));
-    let outcome = result
-        .filter(|result| !result.is_ok() || was.is_some())
-        .map(|result| styled(format!(" {result}"), if result.is_ok() { GOOD } else { BAD }));
-    // The action gives way to its result.
-    let room =
-        usize::from(width).saturating_sub(2 + step.owner.len() + outcome.as_ref().map_or(0, |outcome| outcome.width()));
-    let rest = styled(
-        shorten(&step.text()[step.owner.len()..], room.max(6)),
-        if beat + 1 == player.cursor { MARKED } else { Style::new() },
-    );
-    Line::from_iter(
-        [mark, owner(&step.owner), rest]
-            .into_iter()
-            .chain(outcome)
-            .chain(was.map(|was| styled(format!(" (was {was})"), WARN))),
-    )
+    let ran = &played.ran;
+    if ran.stopped.is_some() || ran.step.as_ref().is_some_and(|step| !step.result.is_ok()) {
+        styled("✗ ", BAD)
+    } else if is_harmful {
+        styled("! ", BAD)
+    } else if player.before.is_empty() && ran.checks.iter().any(|check| !check.held) {
+        styled("? ", WARN)
+    } else {
+        styled("✓ ", GOOD)
+    }
+}
+
+/// A step, with its result if that is worth saying. What has no room goes on beneath.
+fn step_lines(player: &Player, palette: &Palette, beat: usize, is_harmful: bool, width: u16) -> Lines {
+    let sign = sign(player, beat, is_harmful);
+    let Some((line, step)) = player.step(beat) else { return vec![vec![sign, faint("expectations")].into()] };
+    let style = match (beat + 1 == player.cursor, is_harmful) {
+        (true, _) => MARKED,
+        (false, true) => STRONG,
+        (false, false) => Style::new(),
+    };
+    let text = step.text();
+    let (actor, action) = text.split_at(text.len() - step.action.to_string().len());
+    let actor = vec![sign, palette.owner(&step.owner), plain(&actor[step.owner.len()..])];
+    let mut lines: Lines = vec![[actor.clone(), vec![styled(action, style)]].concat().into()];
+    if lines[0].width() > width.into() {
+        lines = vec![actor.into(), vec![spaces(4), styled(action, style)].into()];
+    }
+    let played = player.played.get(beat).filter(|_| beat < player.cursor);
+    let mut outcome = Line::default();
+    if let Some(result) = played.and_then(|played| Some(played.ran.step.as_ref()?.result)) {
+        let was = player.before.get(&line.number).filter(|was| **was != result);
+        if !result.is_ok() || was.is_some() {
+            outcome.spans.push(styled(format!("  {result}"), if result.is_ok() { GOOD } else { BAD }));
+        }
+        outcome.spans.extend(was.map(|was| styled(format!(" (was {was})"), WARN)));
+    }
+    let last = lines.len() - 1;
+    if outcome.width() == 0 && width >= 60 {
+        let gap = spaces(29usize.saturating_sub(lines[last].width()));
+        lines[last].spans.extend([gap, faint(format!(" {}", step.action.python()))]);
+    } else if lines[last].width() + outcome.width() <= width.into() {
+        lines[last].spans.append(&mut outcome.spans);
+    } else if outcome.width() > 0 {
+        lines.push(outcome);
+    }
+    lines
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
-    let title = format!(
-        "{}/{} {}",
-        player.cursor,
-        player.beats.len(),
-        player.script.title.as_deref().unwrap_or(&player.script.name)
-    );
-    let inside = canvas.title(area, &title, false);
-    let height = usize::from(inside.height);
+    let title = format!("Script {}/{}", player.cursor, player.beats.len());
+    let inside = canvas.panel(area, Panel::Script, plain(title), "");
+    let (height, harmful) = (usize::from(inside.height), harmful(player));
     let mut rows = Vec::new();
     for beat in player.cursor.saturating_sub(height)..player.beats.len().min(player.cursor + height) {
-        rows.extend(
-            player
-                .lines(beat)
-                .iter()
-                .any(|line| line.item == Item::Restart)
-                .then(|| (beat, Line::from(faint("  ── a new process ──")))),
-        );
-        rows.push((beat, step_line(player, beat, inside.width)));
+        if starts_process(player, beat) {
+            rows.push((beat, Line::from(faint("  ── a new process ──"))));
+        }
+        for line in step_lines(player, canvas.palette, beat, harmful.contains(&beat), inside.width) {
+            rows.push((beat, line));
+        }
     }
     let next = rows.iter().rposition(|(beat, _)| *beat <= player.cursor).unwrap_or(0);
     let first = (next + 1 + height / 4).min(rows.len()).saturating_sub(height);
     for (row, (beat, line)) in inside.rows().zip(rows.into_iter().skip(first)) {
-        canvas.lines(row, [line]);
-        canvas.hits.push((row, Action::Pick(0, beat)));
+        canvas.line(row, line);
+        canvas.drawn.hits.push((row, Action::Pick(Panel::Script, beat)));
     }
+}
+
+/// The rows that the whole script would take.
+pub fn height(player: &Player) -> u16 {
+    let restarts = player.script.lines.iter().filter(|line| line.item == Item::Restart).count();
+    cells(player.beats.len() + restarts + 3)
+}
+
+pub fn draw_calls(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
+    let inside = canvas.frame(area, "Driver calls", "");
+    let mut lines: Lines = Vec::new();
+    for beat in player.cursor.saturating_sub(inside.height.into())..player.cursor {
+        let (Some((_, step)), Some(result)) = (player.step(beat), &player.played[beat].ran.step) else { continue };
+        for call in &result.calls {
+            let mut spans = vec![faint(format!("{:>2} ", beat + 1))];
+            spans.extend(padded(canvas.palette.owner(&step.owner), 7));
+            spans.push(styled(format!(" {}", call.describe()), if call.result.is_ok() { Style::new() } else { BAD }));
+            lines.push(spans.into());
+        }
+    }
+    let hidden = lines.len().saturating_sub(inside.height.into());
+    canvas.lines(inside, lines.into_iter().skip(hidden));
 }

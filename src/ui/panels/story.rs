@@ -1,166 +1,229 @@
-//! What the last step did and why, and what the script says or asks next.
+//! Who has harmed whom, what the last step did and why, and what the script says or asks next.
 
-use super::{Canvas, Lines, findings, wrap};
+use super::findings;
 use crate::diagnose::Level;
-use crate::lab::StepResult;
+use crate::lab::{BenchState, StepResult};
 use crate::script::lessons;
 use crate::text;
+use crate::ui::draw::text::{flow, wrap};
+use crate::ui::draw::{Canvas, Lines};
 use crate::ui::keys::Action;
+use crate::ui::palette::Palette;
+use crate::ui::picture::blame::Blame;
+use crate::ui::player::benches::slowdown;
 use crate::ui::player::{Played, Player};
-use crate::ui::theme::{BAD, FAINT, GOOD, STRONG, WARN, faint, level_style, plain, styled};
+use crate::ui::theme::{ACCENT, BAD, FAINT, GOOD, STRONG, WARN, faint, level_style, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-/// Collects labelled paragraphs.
-struct Story {
-    lines: Lines,
+const MOST_BLAMES: usize = 2;
+
+pub struct Story {
+    /// It stays until the script's process ends.
+    blame: Lines,
+    why: Lines,
+    /// What gives way first where room is short.
+    calls: Lines,
+    /// The worst fault's name and its fix, which are said only if there is room.
+    fault: Lines,
+
+    next: Lines,
     width: u16,
 }
 
+fn labelled(label: &str, text: &str, style: Style, width: u16) -> Lines {
+    if text.is_empty() { Vec::new() } else { wrap(faint(format!("{label:7}")), text, style, width) }
+}
+
+fn blames(player: &Player, last: &Played) -> Vec<Blame> {
+    let faults = last.ran.findings.iter().filter(|finding| finding.level > Level::Note);
+    let mut blames: Vec<Blame> = faults.filter_map(|finding| Blame::of(finding, &player.world)).collect();
+    for owner in player.rounds.keys() {
+        let rounds = player.rounds_of(owner);
+        let Some(BenchState::Waiting { rival, context }) = rounds.last().map(|round| &round.company) else { continue };
+        if last.ran.benches.iter().any(|bench| bench.owner == *rival && bench.spins) {
+            blames.push(Blame {
+                culprit: rival.clone(),
+                deed: "keeps busy".to_owned(),
+                object: Some(context.clone()),
+                harm: slowdown(rounds).unwrap_or("waits".to_owned()),
+                victims: vec![(owner.clone(), String::new())],
+                style: WARN,
+            });
+        }
+    }
+    // With no fault yet, it may be put right by the next step, and is shown for this one only.
+    let displaced = last.ran.step.as_ref().and_then(|step| step.displaced.clone());
+    if let (Some(victim), Some((_, step)), true) = (displaced, player.step(player.cursor - 1), blames.is_empty()) {
+        let (culprit, deed, harm) = (step.owner.clone(), step.action.to_string(), "takes the top from".to_owned());
+        blames.push(Blame { culprit, deed, object: None, harm, victims: vec![(victim, String::new())], style: ACCENT });
+    }
+    blames
+}
+
 impl Story {
-    fn add(&mut self, label: &str, text: &str, style: Style) {
-        if !text.is_empty() {
-            self.lines.extend(wrap(faint(format!("{label:7}")), text, style, self.width));
+    /// `whole` leaves nothing out.
+    pub fn new(player: &Player, width: u16, whole: bool) -> Story {
+        let mut story =
+            Story { blame: Vec::new(), why: Vec::new(), calls: Vec::new(), fault: Vec::new(), next: Vec::new(), width };
+        if let Some(last) = player.last() {
+            for blame in blames(player, last).iter().take(MOST_BLAMES) {
+                story.blame.extend(blame.lines(&player.palette, width));
+            }
+            story.last(player, last, whole);
+            if let Some(worst) = last.ran.findings.first().filter(|worst| worst.level > Level::Note) {
+                story.fault = labelled(
+                    "Fault",
+                    &format!("{} {}", worst.level.word(), worst.kind.name),
+                    level_style(worst.level),
+                    width,
+                );
+                story.fault.extend(labelled("Fix", worst.fix.advice, Style::new(), width));
+            }
+        }
+        story.next(player);
+        story
+    }
+
+    fn explain(&mut self, label: &str, text: &str, style: Style) {
+        self.why.extend(labelled(label, text, style, self.width));
+    }
+
+    fn last(&mut self, player: &Player, last: &Played, whole: bool) {
+        match (player.guesses.get(&(player.cursor - 1)), &last.ran.answer) {
+            (Some(guess), Some(answer)) if guess == answer => {
+                self.explain("Answer", &format!("Right: {answer}."), GOOD)
+            }
+            (Some(guess), Some(answer)) => self.explain("Answer", &format!("You said {guess}. It is {answer}."), WARN),
+            _ => {}
+        }
+        if let Some(step) = &last.ran.step {
+            self.step(player, step, whole);
+        }
+        for check in last.ran.checks.iter().filter(|check| !check.held && (player.before.is_empty() || whole)) {
+            let words = format!("{}: expected {}, actual {}", check.subject, check.expected, check.actual);
+            self.explain("Expect", &words, WARN);
         }
     }
 
     fn step(&mut self, player: &Player, step: &StepResult, whole: bool) {
+        self.explain("Why", &step.why, Style::new());
+        for disagreement in &step.disagreements {
+            self.explain("Clash", &format!("The driver wins: {disagreement}."), WARN);
+        }
+        match &step.memory {
+            Some(Ok(change)) if change.bytes != 0 || whole => self.explain("Memory", &change.describe(), STRONG),
+            Some(Err(reason)) if whole => self.explain("Memory", &format!("unknown: {reason}"), FAINT),
+            _ => {}
+        }
+        if let (Some(measurement), true) = (step.measurement, whole) {
+            self.explain("Bench", &measurement.describe(), STRONG);
+        }
         // Starting CUDA comes with whichever step is first, and would only confuse there.
         let calls = step.calls.iter().filter(|call| whole || step.calls.len() == 1 || &*call.name != "cuInit");
         let mut calls: Vec<String> = calls.map(|call| call.describe()).collect();
         calls.dedup();
-        let mut calls = if whole {
-            calls.join(", ")
-        } else {
-            text::shorten(&calls.join(", "), usize::from(self.width).saturating_sub(7)).into_owned()
-        };
-        if calls.is_empty() {
-            calls.push_str("no call");
+        let calls = if calls.is_empty() { "no call".to_owned() } else { calls.join(", ") };
+        if let Some((_, step)) = player.step(player.cursor - 1) {
+            self.calls.extend(labelled("Python", &format!("like {}", step.action.python()), Style::new(), self.width));
         }
-        self.add("Driver", &calls, if step.result.is_ok() { Style::new() } else { BAD });
-        let python = player
-            .step(player.cursor - 1)
-            .map_or_else(String::new, |(_, step)| format!("for example {}", step.action.python()));
-        self.add("Python", &python, FAINT);
-        self.add("Why", &step.why, Style::new());
-        match &step.memory {
-            Some(Ok(change)) if change.bytes != 0 || whole => self.add("Memory", &change.describe(), STRONG),
-            Some(Err(reason)) if whole => self.add("Memory", &format!("unknown: {reason}"), FAINT),
-            _ => {}
-        }
-        self.add("Bench", &step.measurement.map_or_else(String::new, |measurement| measurement.describe()), STRONG);
-        step.disagreements
-            .iter()
-            .for_each(|disagreement| self.add("Clash", &format!("The driver wins: {disagreement}."), WARN));
+        self.calls.extend(labelled("Driver", &calls, if step.result.is_ok() { Style::new() } else { BAD }, self.width));
     }
 
-    fn last(&mut self, player: &Player, last: &Played, whole: bool) {
-        if let Some((guess, answer)) = player.guesses.get(&(player.cursor - 1)).zip(last.ran.answer.as_ref()) {
-            let (verdict, style) = if guess == answer {
-                (format!("Right: {answer}."), GOOD)
-            } else {
-                (format!("You said {guess}. It is {answer}."), WARN)
-            };
-            self.add("Answer", &verdict, style);
+    fn next(&mut self, player: &Player) {
+        if !player.before.is_empty() && !player.is_busy() {
+            self.next.extend(labelled("Now", &comparison(player), WARN, self.width));
         }
-        last.ran.step.iter().for_each(|step| self.step(player, step, whole));
-        for check in last.ran.checks.iter().filter(|check| !check.held && (player.before.is_empty() || whole)) {
-            self.add(
-                "Expect",
-                &format!("{}: expected {}, actual {}", check.subject, check.expected, check.actual),
+        if let (Some(reason), true) = (&player.stopped, player.cursor == player.played.len()) {
+            let words =
+                format!("{}. Press r to restart, or ← and s to skip the step.", reason.trim_end_matches([' ', '.']));
+            self.next.extend(labelled("Stop", &words, BAD, self.width));
+        } else {
+            for text in player.narration() {
+                let label = styled(if player.is_finished() { "" } else { "Next   " }, ACCENT);
+                self.next.extend(wrap(label, text, STRONG, self.width));
+            }
+        }
+        if let Some((question, choices)) = player.question() {
+            self.next.extend(labelled(
+                "Guess",
+                &format!("{question} Press a number, or space to see."),
                 WARN,
-            );
+                self.width,
+            ));
+            let mut pieces: Lines = vec![Line::default()];
+            for (number, choice) in (1..).zip(choices) {
+                pieces.push(vec![styled(format!("{number} "), ACCENT), plain(choice)].into());
+            }
+            self.next.extend(flow(pieces, 2, 2, self.width));
         }
-        let earlier = player.cursor.checked_sub(2).map_or(&[][..], |beat| &player.played[beat].ran.findings);
-        let is_new = |found: &&crate::diagnose::Finding| {
-            !earlier.iter().any(|old| old.kind == found.kind && old.level == found.level)
-        };
-        if whole {
-            self.lines.extend(
-                last.ran
-                    .findings
-                    .iter()
-                    .flat_map(|found| [Line::default()].into_iter().chain(findings::detail(found, None, self.width))),
-            );
-        } else if let Some(found) = last.ran.findings.iter().filter(|found| found.level > Level::Note).find(is_new) {
-            self.add(found.level.word(), &format!("{} (enter for details)", found.kind.name), level_style(found.level));
+        if player.is_finished() && lessons::find(&player.script.name).is_some() {
+            let onwards = if lessons::after(&player.script.name).is_some() { "n: next lesson. " } else { "" };
+            let words = format!("The end. {onwards}What if? ← to a step, then s skip, c change, i insert.");
+            self.next.extend(wrap(plain(""), &words, GOOD, self.width));
         }
     }
 
-    /// The two outcomes of a "what if", as far as the script has run.
-    fn comparison(&mut self, player: &Player) {
-        let differences: Vec<String> = (0..player.cursor)
-            .filter_map(|beat| {
-                let ((line, step), now) = (player.step(beat)?, player.played[beat].ran.step.as_ref()?.result);
-                player
-                    .before
-                    .get(&line.number)
-                    .filter(|was| **was != now)
-                    .map(|was| format!("`{}` gives {now}, and gave {was}", step.text()))
-            })
-            .collect();
-        let worst = player.last().and_then(|last| last.ran.findings.iter().find(|found| found.level > Level::Note));
-        let outcome = worst.map_or_else(
-            || "No fault stands".to_owned(),
-            |found| format!("Finding: {} {}", found.level.word(), found.kind.name),
-        );
-        let results = if differences.is_empty() {
-            "Every result is as before".to_owned()
-        } else {
-            text::shorten(&differences.join("; "), 300).into_owned()
-        };
-        self.add("Now", &format!("{results}. {outcome}. Press u to undo your changes."), WARN);
+    /// For where the fault is shown beside it.
+    pub fn without_fault(self) -> Story {
+        Story { fault: Vec::new(), ..self }
     }
 
-    fn question(&mut self, question: &str, choices: &[String]) {
-        self.add("Guess", &format!("{question} Press a number, or space to see."), WARN);
-        // No-break spaces keep each choice on one line.
-        let choices: Vec<_> =
-            (1..).zip(choices).map(|(number, choice)| format!("{number} {choice}").replace(' ', "\u{a0}")).collect();
-        let lines = wrap(plain("  "), &choices.join("   "), Style::new(), self.width);
-        self.lines.extend(lines.into_iter().map(|line| Line::from(plain(line.to_string().replace('\u{a0}', " ")))));
+    /// The rows that it needs at least, with its frame.
+    pub fn least_height(&self) -> usize {
+        self.blame.len() + self.why.len().min(2) + self.next.len() + 2
+    }
+
+    /// All of it, and then each finding.
+    pub fn whole(self, player: &Player, palette: &Palette) -> Lines {
+        let mut lines = [self.blame, self.why, self.calls, self.next].concat();
+        for finding in player.last().iter().flat_map(|last| &last.ran.findings) {
+            lines.extend([Line::default(), findings::heading(finding)]);
+            lines.extend(findings::detail(finding, None, palette, self.width));
+        }
+        lines
+    }
+
+    /// The blame and what is next always have room. The rest gives way, and can be read whole with Enter.
+    pub fn draw(self, canvas: &mut Canvas<'_>, area: Rect) {
+        let room = usize::from(area.height).saturating_sub(2 + self.blame.len() + self.next.len());
+        let mut past = [self.why, self.calls].concat();
+        if past.len() + self.fault.len() <= room {
+            past.extend(self.fault);
+        } else if past.len() < room {
+            past.extend(self.fault.into_iter().take(1));
+        }
+        let inside = canvas.frame(area, "What happened", if past.len() > room { "enter for all of it" } else { "" });
+        let spare = room.saturating_sub(past.len());
+        let mut lines = self.blame;
+        if spare >= 2 && !lines.is_empty() {
+            lines.push(Line::default());
+        }
+        lines.extend(past.into_iter().take(room));
+        if spare >= 1 && !lines.is_empty() {
+            lines.push(Line::default());
+        }
+        canvas.lines(inside, lines.into_iter().chain(self.next));
+        canvas.drawn.hits.push((area, Action::Enter));
     }
 }
 
-/// What has been, and what is next. `whole` leaves nothing out.
-pub fn lines(player: &Player, width: u16, whole: bool) -> (Lines, Lines) {
-    let (mut past, mut next) = (Story { lines: Vec::new(), width }, Story { lines: Vec::new(), width });
-    player.last().into_iter().for_each(|last| past.last(player, last, whole));
-    if !player.before.is_empty() && !player.is_busy() {
-        next.comparison(player);
+/// The two outcomes of a "what if", as far as the script has run.
+fn comparison(player: &Player) -> String {
+    let mut differences = Vec::new();
+    for beat in 0..player.cursor {
+        if let (Some((line, step)), Some(ran)) = (player.step(beat), &player.played[beat].ran.step)
+            && let Some(was) = player.before.get(&line.number)
+            && *was != ran.result
+        {
+            differences.push(format!("`{}` gives {}, and gave {was}", step.text(), ran.result));
+        }
     }
-    match player.stopped.as_ref().filter(|_| player.cursor == player.played.len()) {
-        Some(reason) => next.add(
-            "Stop",
-            &format!("{}. Press r to restart, or ← and s to skip the step.", reason.trim_end_matches([' ', '.'])),
-            BAD,
-        ),
-        None => player.narration().filter(|_| player.before.is_empty() || whole).for_each(|text| {
-            next.lines.extend(wrap(faint(if player.is_finished() { "" } else { "Next   " }), text, STRONG, width))
-        }),
-    }
-    if let Some((question, choices)) = player.question() {
-        next.question(&question, &choices);
-    }
-    if player.is_finished() && lessons::find(&player.script.name).is_some() {
-        let onwards = if lessons::after(&player.script.name).is_some() { "n: next lesson. " } else { "" };
-        next.lines.push(Line::from(styled(
-            format!("The end. {onwards}What if? ← to a step, then s skip, c change, i insert."),
-            GOOD,
-        )));
-    }
-    (past.lines, next.lines)
-}
-
-/// What is next always has room. What has been gives way, and can be read whole with Enter.
-pub fn draw(canvas: &mut Canvas<'_>, area: Rect, (mut past, next): (Lines, Lines)) {
-    let room = usize::from(area.height).saturating_sub(next.len() + 1);
-    let inside = canvas.title(area, if past.len() > room { "Why (enter for all of it)" } else { "Why" }, false);
-    if past.len() > room {
-        past.retain(|line| !line.spans.first().is_some_and(|label| label.content.starts_with("Python")));
-    }
-    let gap = (past.len() < room && !past.is_empty()).then(Line::default);
-    canvas.lines(inside, past.into_iter().take(room).chain(gap).chain(next));
-    canvas.hits.push((area, Action::Enter));
+    let outcome = match player.last().and_then(|last| last.ran.findings.first()) {
+        Some(found) if found.level > Level::Note => format!("Finding: {} {}", found.level.word(), found.kind.name),
+        _ => "No fault stands".to_owned(),
+    };
+    let results = if differences.is_empty() { "Every result is as before".to_owned() } else { differences.join("; ") };
+    format!("{}. {outcome}. Press u to undo your changes.", text::shorten(&results, 300))
 }

@@ -1,6 +1,6 @@
 //! Changing a script while it is open: typed actions, "what if", saving and reloading.
 
-use super::{Player, beats};
+use super::{Player, beats, palette_of};
 use crate::script::{self, Action, BenchMode, DIRECTIVES, Errors, Item, MAIN_THREAD, Script};
 use anyhow::{Context, Result, anyhow};
 use std::io::Write;
@@ -26,7 +26,7 @@ impl Player {
 
     /// `owner` or `owner@thread` of the latest step, for an action that is typed without one.
     fn latest_actor(&self) -> String {
-        let latest = (0..self.cursor).rev().find_map(|beat| self.step(beat));
+        let latest = (0..self.goal).rev().find_map(|beat| self.step(beat));
         latest.and_then(|(_, step)| Some(step.text().split_once(':')?.0.to_owned())).unwrap_or_else(|| "app".to_owned())
     }
 
@@ -40,6 +40,7 @@ impl Player {
         let same = same
             && self.stopped.is_none()
             && (script.devices, script.faults()) == (self.script.devices, self.script.faults());
+        self.palette = palette_of(&script);
         (self.script, self.beats) = (script, new_beats);
         if !same {
             self.restart();
@@ -77,7 +78,10 @@ impl Player {
             };
             Some((number, self.before.get(&line.number).copied().or(seen).or(step.expected)?))
         };
-        self.before = (0..self.beats.len()).filter_map(result).collect();
+        let before = (0..self.beats.len()).filter_map(result).collect();
+        let changed = kept as u32 + 1;
+        self.first_changed = if self.before.is_empty() { changed } else { changed.min(self.first_changed) };
+        self.before = before;
         self.original.get_or_insert_with(|| (self.script.clone(), self.cursor));
         self.adopt(script);
         Ok(())
@@ -99,9 +103,10 @@ impl Player {
 
     /// Puts a line in at the cursor and runs it, and with `and_rest` what follows it too.
     pub fn insert(&mut self, text: &str, and_rest: bool) -> Result<()> {
-        let (cursor, steps) = (self.cursor, self.beats.len());
+        // An action that is typed while the last one still runs comes after it.
+        let (cursor, steps) = (self.goal, self.beats.len());
         let kept = match self.lines(cursor.wrapping_sub(1)).last() {
-            _ if self.is_finished() => self.script.text.lines().count(),
+            _ if cursor == steps => self.script.text.lines().count(),
             Some(last) => last.number as usize,
             None => self.lines(0).first().map_or(0, |first| first.number as usize - 1),
         };
@@ -167,7 +172,7 @@ impl Player {
                     (Item::Expect(_), _) if checks.next().is_some_and(|check| !check.held) => {
                         text.insert_str(0, "# before the change: ")
                     }
-                    (Item::Say(_), _) => text.insert_str(0, "# "),
+                    (Item::Say(_), _) if line.number >= self.first_changed => text.insert_str(0, "# "),
                     _ => {}
                 }
             }

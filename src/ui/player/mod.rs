@@ -1,17 +1,19 @@
 //! Stepping through a script. Stepping back only looks at the past: nothing is undone on a GPU.
 
+pub mod benches;
 mod edit;
 mod question;
 
-pub use question::top_first;
-
 use super::Message;
 use super::lab_link::{Link, Ran, Reply};
-use crate::event::{Code, Name, Reading};
-use crate::lab::{Lab, Measurement, RunsOn};
+use super::memory::{self, Parts};
+use super::palette::Palette;
+use crate::event::{Code, Name};
+use crate::lab::{Lab, MemoryUse, RunsOn};
 use crate::script::{Item, Line, Script, Step};
-use crate::world::{History, World};
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use crate::world::{History, Process, World};
+use benches::Round;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,12 +22,26 @@ use std::time::{Duration, Instant, SystemTime};
 
 const HISTORY_BYTES: usize = 512 << 20;
 const AUTO_PLAY: Duration = Duration::from_millis(1200);
-const MEASUREMENTS: usize = 200;
 
 pub struct Played {
     pub ran: Ran,
     /// The events that it added to the history.
     pub events: Range<u64>,
+    /// When it ended, on the benchmarks' clock.
+    pub time: u64,
+    /// What the script had on its GPUs after it.
+    pub memory: Parts,
+}
+
+impl Played {
+    fn nvml(&self) -> Option<MemoryUse> {
+        Some(self.ran.step.as_ref()?.memory.as_ref()?.as_ref().ok()?.after)
+    }
+
+    /// What NVML said that the script's GPUs had in use after it.
+    pub fn device_use(&self) -> Option<u64> {
+        Some(self.nvml()?.device)
+    }
 }
 
 pub struct Player {
@@ -45,12 +61,18 @@ pub struct Player {
     pub history: History,
     /// The world at the cursor.
     pub world: World,
-    pub measurements: BTreeMap<Name, VecDeque<Reading<Measurement>>>,
+    pub palette: Palette,
+    pub rounds: BTreeMap<Name, Vec<Round>>,
+    /// Why an owner's benchmark could measure no more.
+    pub bench_failures: BTreeMap<Name, Name>,
+    began: Instant,
     pub auto: Option<Instant>,
     /// What the user answered, by step.
     pub guesses: HashMap<usize, String>,
     /// After a "what if": each line's result before the change.
     pub before: HashMap<u32, Code>,
+    /// The first line that those changes touched.
+    first_changed: u32,
     /// The script before the first of those changes, and the cursor then.
     original: Option<(Script, usize)>,
     /// Whether it has been changed since it was opened or saved.
@@ -77,6 +99,18 @@ fn beats(script: &Script) -> Vec<Range<usize>> {
     beats
 }
 
+fn palette_of(script: &Script) -> Palette {
+    let mut palette = Palette::default();
+    for step in script.steps() {
+        palette.add(&step.owner);
+    }
+    palette
+}
+
+fn running(world: &World) -> Vec<&Process> {
+    world.processes.values().map(|process| &**process).filter(|process| process.ending.is_none()).collect()
+}
+
 fn link(lab: &Lab, script: &Script, replies: &SyncSender<Message>) -> (u64, Link) {
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let id = RUNS.fetch_add(1, Ordering::Relaxed);
@@ -96,7 +130,11 @@ impl Player {
             stopped: None,
             history: History::new(HISTORY_BYTES),
             world: World::default(),
-            measurements: BTreeMap::new(),
+            palette: palette_of(&script),
+            rounds: BTreeMap::new(),
+            bench_failures: BTreeMap::new(),
+            began: Instant::now(),
+            first_changed: u32::MAX,
             auto: None,
             guesses: HashMap::new(),
             before: HashMap::new(),
@@ -116,7 +154,9 @@ impl Player {
         (self.history, self.world) = (History::new(HISTORY_BYTES), World::default());
         (self.cursor, self.goal, self.running, self.stopped) = (0, 0, false, None);
         self.played.clear();
-        self.measurements.clear();
+        self.rounds.clear();
+        self.bench_failures.clear();
+        self.began = Instant::now();
         self.guesses.clear();
     }
 
@@ -135,11 +175,32 @@ impl Player {
         self.played.get(self.cursor.checked_sub(1)?)
     }
 
-    /// What the script says before the next step, or at its end.
-    pub fn narration(&self) -> impl Iterator<Item = &str> {
+    /// What the script says before the next step, or at its end. After a "what if" that may no longer hold.
+    pub fn narration(&self) -> Vec<&str> {
         let after_all = &self.script.lines[self.beats.last().map_or(0, |last| last.end)..];
-        let lines = if self.is_finished() { after_all } else { self.lines(self.cursor) };
-        lines.iter().filter_map(|line| if let Item::Say(text) = &line.item { Some(text.as_str()) } else { None })
+        let mut said = Vec::new();
+        for line in if self.is_finished() { after_all } else { self.lines(self.cursor) } {
+            if let Item::Say(text) = &line.item
+                && (self.before.is_empty() || line.number < self.first_changed)
+            {
+                said.push(text.as_str());
+            }
+        }
+        said
+    }
+
+    /// The script's present process and its children, at the cursor.
+    pub fn running(&self) -> Vec<&Process> {
+        running(&self.world)
+    }
+
+    /// The step that made the event with this index.
+    pub fn beat_of(&self, index: u64) -> usize {
+        self.played.partition_point(|played| played.events.end <= index)
+    }
+
+    pub fn is_modelled(&self) -> bool {
+        !matches!(self.runs_on, Some(RunsOn::Gpu { .. }))
     }
 
     pub fn is_finished(&self) -> bool {
@@ -182,22 +243,34 @@ impl Player {
             Reply::Failed(reason) => self.stopped = Some(reason),
             Reply::Measured(measurements) => {
                 for (owner, measurement) in measurements {
-                    let series = self.measurements.entry(owner).or_default();
-                    series.drain(..series.len().saturating_sub(MEASUREMENTS));
-                    series.push_back(measurement);
+                    self.add_measurement(owner, measurement);
                 }
             }
-            Reply::Ran(mut ran) => {
-                let start = self.history.now().events;
-                for event in std::mem::take(&mut ran.events) {
-                    self.history.push(&event);
-                }
-                (self.running, self.stopped) = (false, ran.stopped.clone());
-                self.played.push(Played { ran: *ran, events: start..self.history.now().events });
-                self.news = self.played.len() >= self.goal;
-            }
+            Reply::Ran(ran) => self.add_step(*ran),
         }
         self.go_to(self.goal);
+    }
+
+    fn add_step(&mut self, mut ran: Ran) {
+        let start = self.history.now().events;
+        for event in std::mem::take(&mut ran.events) {
+            self.history.push(&event);
+        }
+        (self.running, self.stopped) = (false, ran.stopped.clone());
+        let time = self.clock() + u64::from(self.is_modelled());
+        let mut played = Played { ran, events: start..self.history.now().events, time, memory: Parts::new() };
+        let mut has_context = false;
+        for process in running(self.history.now()) {
+            memory::add_held(&mut played.memory, process, None);
+            has_context |= process.live_contexts().next().is_some();
+        }
+        if let (Some(nvml), true) = (played.nvml(), has_context) {
+            let (part, bytes) = memory::remainder(memory::total(&played.memory), nvml.process, nvml.device);
+            memory::add(&mut played.memory, part, bytes);
+        }
+        self.played.push(played);
+        self.add_rounds_of_step();
+        self.news = self.played.len() >= self.goal;
     }
 
     pub fn toggle_auto_play(&mut self) {

@@ -2,6 +2,7 @@
 
 use super::Player;
 use crate::event::Code;
+use crate::lab::top_first;
 use crate::script::{Action, ContextName, Item, Question};
 
 const RESULTS: [Code; 8] = [
@@ -14,11 +15,6 @@ const RESULTS: [Code; 8] = [
     Code::DEINITIALIZED,
     Code::ILLEGAL_ADDRESS,
 ];
-
-/// A stack as the screen shows it, from how a script writes it.
-pub fn top_first(stack: &str) -> String {
-    if stack.is_empty() { "empty".to_owned() } else { stack.rsplit(' ').collect::<Vec<_>>().join(" over ") }
-}
 
 impl Player {
     /// The question before the next step, with its choices.
@@ -52,7 +48,7 @@ impl Player {
         let others = (0..devices).map(|device| ContextName::Primary(device).to_string());
         let replaced = others.chain([incoming.clone()]).map(|top| [below, &[top]].concat());
         let stacks = [now.clone(), [&now[..], &[incoming]].concat(), below.to_vec()].into_iter().chain(replaced);
-        let mut choices: Vec<String> = stacks.map(|stack| top_first(&stack.join(" "))).collect();
+        let mut choices: Vec<String> = stacks.map(|stack| top_first(&stack)).collect();
         choices.sort();
         choices.dedup();
         Some((format!("What will {thread}'s stack be after `{}`?", step.text()), choices))

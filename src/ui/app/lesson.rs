@@ -1,0 +1,56 @@
+//! What actions do to a script.
+
+use super::{App, Overlay, Page};
+use crate::script::lessons;
+use crate::ui::drill::Drill;
+use crate::ui::keys::Action;
+use crate::ui::prompt::{Prompt, Purpose};
+use anyhow::{Context, Result};
+
+impl App {
+    pub(super) fn in_lesson(&mut self, action: Action) -> Result<()> {
+        let Some(player) = &mut self.player else { return Ok(()) };
+        match action {
+            Action::Step => player.go_by(1),
+            Action::StepBack => player.go_by(-1),
+            Action::Move(steps) => player.go_by(steps),
+            Action::First => player.go_to(0),
+            Action::Last => player.go_to(usize::MAX),
+            Action::Pick(_, beat) => player.go_to(beat + 1),
+            Action::Answer(choice) => player.answer(choice),
+            Action::AutoPlay => player.toggle_auto_play(),
+            Action::Restart => player.restart(),
+            Action::Command => self.prompt = Some(Prompt::new(Purpose::Command, "")),
+            Action::Insert => self.prompt = Some(Prompt::new(Purpose::Insert, "")),
+            Action::Change => {
+                let target = player.target().and_then(|beat| player.step(beat));
+                let (_, step) = target.context("there is no action here to change")?;
+                self.prompt = Some(Prompt::new(Purpose::Change, &step.text()));
+            }
+            Action::Undo => player.undo(),
+            Action::Skip => player.change(None)?,
+            Action::Bench => player.toggle_bench()?,
+            Action::Save => {
+                let name =
+                    player.file().map_or(format!("{}.ctx", player.script.name), |file| file.display().to_string());
+                self.prompt = Some(Prompt::new(Purpose::Save, &name));
+            }
+            Action::Enter => self.overlay = Some(Overlay::Explanation(0)),
+            Action::Drill => {
+                let pid = player.running().first().context("nothing has run yet: press space")?.pid;
+                self.overlay = Some(Overlay::Drill(Drill::new(pid)));
+            }
+            Action::Back | Action::Lessons if self.program.is_some() => {
+                self.close_script();
+                self.show(Page::Overview);
+            }
+            Action::Back | Action::Lessons => self.show(Page::Home),
+            Action::NextLesson => {
+                let next = lessons::after(&player.script.name).context("there is no next lesson: l lists them all")?;
+                self.open_lesson(next)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

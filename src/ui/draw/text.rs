@@ -1,0 +1,77 @@
+//! Fitting styled text into a width.
+
+use super::Lines;
+use crate::ui::theme::{faint, plain, styled};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthChar;
+
+pub fn spaces(count: usize) -> Span<'static> {
+    plain(" ".repeat(count))
+}
+
+/// The span, with spaces after it up to a width.
+pub fn padded(span: Span<'static>, width: usize) -> Vec<Span<'static>> {
+    let rest = spaces(width.saturating_sub(span.width()));
+    vec![span, rest]
+}
+
+/// The line, or as much of it as fits before an ellipsis.
+pub fn cut(mut line: Line<'static>, width: u16) -> Line<'static> {
+    if line.width() <= width.into() {
+        return line;
+    }
+    let mut room = usize::from(width).saturating_sub(1);
+    for span in std::mem::take(&mut line.spans) {
+        let mut kept = String::new();
+        for letter in span.content.chars() {
+            let Some(left) = room.checked_sub(letter.width().unwrap_or(0)) else { break };
+            kept.push(letter);
+            room = left;
+        }
+        let is_whole = kept.len() == span.content.len();
+        line.spans.push(Span::styled(kept, span.style));
+        if !is_whole {
+            break;
+        }
+    }
+    line.spans.push(faint("…"));
+    line
+}
+
+/// `text` broken into lines, after a label on the first and an indent as wide on the others.
+pub fn wrap(label: Span<'static>, text: &str, style: Style, width: u16) -> Lines {
+    let indent = label.width();
+    let text = crate::text::clean(text);
+    let options = textwrap::Options::new(usize::from(width).saturating_sub(indent).max(8))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let mut start = Some(label);
+    let mut lines = Vec::new();
+    for part in textwrap::wrap(&text, options) {
+        lines.push(Line::from(vec![start.take().unwrap_or(spaces(indent)), styled(part, style)]));
+    }
+    lines
+}
+
+pub fn paragraph(text: &str, style: Style, width: u16) -> Lines {
+    wrap(plain(""), text, style, width)
+}
+
+/// Pieces in a row, `gap` apart, that go on in indented lines where the width ends. A piece is never split.
+pub fn flow(pieces: Lines, gap: usize, indent: usize, width: u16) -> Lines {
+    let mut lines: Lines = Vec::new();
+    for mut piece in pieces {
+        match lines.last_mut() {
+            None => lines.push(piece),
+            Some(line) if line.width() + gap + piece.width() <= width.into() => {
+                line.spans.push(spaces(gap));
+                line.spans.append(&mut piece.spans);
+            }
+            Some(_) => {
+                piece.spans.insert(0, spaces(indent));
+                lines.push(piece);
+            }
+        }
+    }
+    lines
+}

@@ -1,0 +1,110 @@
+//! A script beside the picture of its state, with the words beneath.
+
+use crate::diagnose::Level;
+use crate::script::{Action, Item};
+use crate::ui::draw::text::wrap;
+use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
+use crate::ui::panels::memory::{self, Gauge};
+use crate::ui::panels::story::Story;
+use crate::ui::panels::{bench, findings, overlay, script};
+use crate::ui::picture::{Scene, contexts, stacks};
+use crate::ui::player::Player;
+use crate::ui::theme::faint;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use std::collections::BTreeSet;
+
+/// Beside the story on a wide screen: the fault in full, or until there is one what has been said so far.
+fn draw_aside(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
+    let width = inner_width(area.width);
+    if let Some(finding) = player.last().and_then(|last| last.ran.findings.first())
+        && finding.level > Level::Note
+    {
+        let title = format!("{} {}", finding.level.word(), finding.kind.name);
+        return canvas.text_frame(area, &title, findings::detail(finding, None, canvas.palette, width));
+    }
+    let mut said = Vec::new();
+    for line in (0..player.cursor).flat_map(|beat| player.lines(beat)) {
+        if let Item::Say(text) = &line.item {
+            said.extend(wrap(faint("· "), text, Style::new(), width));
+        }
+    }
+    let inside = canvas.frame(area, "So far", "");
+    canvas.lines(inside, said.split_off(said.len().saturating_sub(inside.height.into())));
+}
+
+/// The rows that the picture is likely to need. It goes by the whole script, so that panels do not move as it runs.
+fn picture_height(player: &Player) -> u16 {
+    let (mut names, mut rows) = (BTreeSet::new(), 10);
+    for step in player.script.steps() {
+        match &step.action {
+            Action::Create { name, .. } if names.insert(name) => rows += 5,
+            Action::Alloc { name, .. } | Action::Malloc { name, .. } | Action::Load(name) | Action::Stream(name) => {
+                rows += usize::from(names.insert(name))
+            }
+            Action::Bench(_) => rows += 1,
+            _ => {}
+        }
+    }
+    cells(rows + 5 * (player.script.devices as usize).saturating_sub(1))
+}
+
+fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, has_legend: bool) {
+    let since = player.last().map_or(u64::MAX, |last| last.events.start);
+    let scene = Scene { processes: player.running(), since, is_scripted: true };
+    // By the whole script, so that the panels do not move as it runs.
+    let threads = player.script.steps().map(|step| &step.thread).collect::<BTreeSet<_>>().len();
+    let wanted = (cells(threads.max(scene.processes.iter().map(|process| process.threads.len()).sum())).min(3) * 22
+        + 3)
+    .max(area.width / 4);
+    let width = wanted.min(area.width * 2 / 5).min(area.width.saturating_sub(35)).max(17);
+    stacks::draw(canvas, take_left(&mut area, width), &scene);
+    let gauges = Gauge::of_script(player);
+    let mut lines = memory::gauge_lines(canvas, &gauges, inner_width(area.width));
+    if let ([gauge], true) = (&gauges[..], has_legend && area.height >= 14) {
+        lines.extend(gauge.legend(canvas, inner_width(area.width)));
+    }
+    contexts::draw(canvas, area, &scene, lines);
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
+    let (width, height) = (area.width, area.height);
+    let aside_width = if width >= 160 && height >= 36 { width / 2 } else { 0 };
+    let story = Story::new(player, inner_width(width - aside_width), false);
+    let usual = if aside_width > 0 { 12 } else { (height * 3 / 10).clamp(8, 11) };
+    let mut bottom = take_bottom(&mut area, usual.max(cells(story.least_height())).min(height * 3 / 5));
+    if aside_width > 0 {
+        draw_aside(canvas, take_right(&mut bottom, aside_width), player);
+    }
+    if aside_width > 0 { story.without_fault() } else { story }.draw(canvas, bottom);
+
+    let mut left = take_left(&mut area, if width >= 180 { 76 } else { (width * 34 / 100).min(44) });
+    if left.height >= script::height(player) + 5 {
+        script::draw(canvas, take_top(&mut left, script::height(player)), player);
+        let legend = overlay::legend(inner_width(left.width));
+        if usize::from(left.height) >= legend.len() + 10 {
+            canvas.text_frame(take_bottom(&mut left, cells(legend.len() + 2)), "How to read the picture", legend);
+        }
+        script::draw_calls(canvas, left, player);
+    } else {
+        script::draw(canvas, left, player);
+    }
+
+    let has_memory = area.height >= 22 && (!player.has_benchmarks() || area.width >= 110);
+    if has_memory || player.has_benchmarks() {
+        let rows = if area.height >= 22 {
+            area.height - picture_height(player).clamp(area.height * 45 / 100, area.height * 6 / 10)
+        } else {
+            area.height * 55 / 100
+        };
+        let mut graphs = take_bottom(&mut area, rows);
+        if player.has_benchmarks() {
+            let columns = if has_memory { graphs.width * 3 / 5 } else { graphs.width };
+            bench::draw(canvas, take_left(&mut graphs, columns), player);
+        }
+        if has_memory {
+            memory::draw_script(canvas, graphs, player);
+        }
+    }
+    draw_picture(canvas, area, player, !has_memory);
+}

@@ -1,0 +1,27 @@
+//! Where each panel goes. A larger terminal gets more panels, and the same ones at every step.
+
+pub mod home;
+pub mod lesson;
+pub mod overview;
+pub mod program;
+
+use super::app::{App, Panel};
+use super::draw::Canvas;
+use super::panels::table;
+use super::tables::{self, Subject};
+use ratatui::layout::Rect;
+
+/// Draws a panel's table, and returns what its chosen row stands for.
+fn draw_table(canvas: &mut Canvas<'_>, area: Rect, app: &App, panel: Panel) -> Subject {
+    let (title, if_empty) = match panel {
+        Panel::Lessons => ("Course: new to contexts? Start at the top", ""),
+        Panel::GpuProcesses => ("GPU processes: enter attaches", "No process here has the CUDA driver loaded."),
+        Panel::Processes => ("Processes", "None has been seen yet."),
+        Panel::Owners => ("Owners", "Nobody holds anything."),
+        Panel::Threads => ("Threads", "No thread has called the driver."),
+        _ => ("Resources", "None are held."),
+    };
+    let (Some(listing), false) = (tables::listing(app, panel), area.is_empty()) else { return Subject::Nothing };
+    table::draw(canvas, area, panel, title, &listing, if_empty);
+    listing.subject().clone()
+}

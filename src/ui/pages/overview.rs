@@ -1,0 +1,88 @@
+//! A program at a glance. The finding and the picture come first, and the rest as there is room.
+
+use super::draw_table;
+use crate::ui::app::{App, Panel};
+use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
+use crate::ui::panels::lanes::Lanes;
+use crate::ui::panels::memory::{self, Gauge};
+use crate::ui::panels::{findings, output, timeline};
+use crate::ui::picture::{Scene, contexts, stacks};
+use crate::ui::program::Program;
+use ratatui::layout::Rect;
+
+const PICTURE_AT_LEAST: u16 = 7;
+pub const OWNERS_WIDTH: u16 = 50;
+
+/// The rows that the picture is likely to need. It goes by the latest state, so that panels do not move in time.
+fn picture_height(program: &Program) -> u16 {
+    let Some(process) = program.pid().and_then(|pid| program.latest().process(pid)) else { return PICTURE_AT_LEAST };
+    let mut rows = 4;
+    for context in process.settled().contexts.values().take(3) {
+        rows += 4 + 2 * context.holdings.by_owner.len();
+    }
+    cells(rows)
+}
+
+fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program) {
+    let scene = Scene::of_program(program.process());
+    let threads = program.process().map_or(0, |process| process.threads.len());
+    let width = if threads > 1 { area.width * 9 / 20 } else { (area.width * 3 / 10).max(24) };
+    stacks::draw(canvas, take_left(&mut area, width), &scene);
+    let gauges = memory::gauge_lines(canvas, &Gauge::of_program(program), inner_width(area.width));
+    contexts::draw(canvas, area, &scene, gauges);
+}
+
+/// The timeline and the output, one above the other or side by side.
+fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    if program.has_output() {
+        let (width, height) = (area.width, area.height);
+        let printed = match (width, height) {
+            (_, 16..) => take_bottom(&mut area, height * 2 / 5),
+            (130.., _) => take_right(&mut area, width * 2 / 5),
+            _ => take_bottom(&mut area, height),
+        };
+        output::draw(canvas, printed, program, &app.cursor(Panel::Output));
+    }
+    if !area.is_empty() {
+        timeline::draw(canvas, area, program, &app.cursor(Panel::Timeline).filter);
+    }
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    let (width, height) = (area.width, area.height);
+    let side = take_right(&mut area, if width >= 170 { width * 43 / 100 } else { 0 });
+    let processes = cells(program.latest().processes.len());
+    if processes > 1 {
+        draw_table(canvas, take_top(&mut area, (processes + 3).min((height / 4).max(5))), app, Panel::Processes);
+    }
+    let (whole, with_list) = findings::heights(program, area.width);
+    let rows = if area.height >= with_list + 2 * PICTURE_AT_LEAST { with_list } else { whole };
+    let rows = rows.min(area.height.saturating_sub(PICTURE_AT_LEAST).max(3));
+    let found = take_bottom(&mut area, rows);
+
+    let picture = picture_height(program).min(area.height * 3 / 5).max(PICTURE_AT_LEAST);
+    let spare = area.height.saturating_sub(picture);
+    let rows = match (side.is_empty(), program.has_output(), spare) {
+        (true, _, 15..) => spare * 9 / 20,
+        (true, true, 4..) => spare,
+        _ => 0,
+    };
+    let streams = take_bottom(&mut area, rows);
+    let lanes = Lanes::new(program, &app.cursor(Panel::Timeline).filter, app.lanes_by);
+    let lanes_rows = lanes.height().min((spare - rows).saturating_sub(9));
+    let lanes_area = take_bottom(&mut area, if lanes_rows >= lanes.height().min(7) { lanes_rows } else { 0 });
+    let rows = rows + lanes_area.height;
+    if spare - rows >= 7 {
+        let mut top = take_top(&mut area, spare - rows);
+        if top.width >= 110 {
+            draw_table(canvas, take_right(&mut top, OWNERS_WIDTH), app, Panel::Owners);
+        }
+        memory::draw_program(canvas, top, program);
+    }
+    draw_picture(canvas, area, program);
+    lanes.draw(canvas, lanes_area);
+    findings::draw(canvas, found, program);
+    if !side.is_empty() || !streams.is_empty() {
+        draw_streams(canvas, if side.is_empty() { streams } else { side }, app, program);
+    }
+}

@@ -1,0 +1,84 @@
+//! A program's other pages: memory, threads, timeline and output.
+
+use super::draw_table;
+use super::overview::OWNERS_WIDTH;
+use crate::ui::app::{App, Panel};
+use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_right, take_top};
+use crate::ui::panels::lanes::Lanes;
+use crate::ui::panels::memory::Gauge;
+use crate::ui::panels::{self, preview};
+use crate::ui::picture::{Scene, stacks};
+use crate::ui::program::{Moment, Program};
+use crate::ui::tables::Subject;
+use crate::ui::theme::faint;
+use ratatui::layout::Rect;
+
+/// Takes the room for a preview from a list's: beside it if that is wide, and else beneath it.
+fn take_preview(area: &mut Rect) -> Rect {
+    match (area.width, area.height) {
+        (150.., _) => take_right(area, area.width / 3),
+        (_, height @ 11..) => take_bottom(area, (height / 3).clamp(4, 10)),
+        _ => Rect::ZERO,
+    }
+}
+
+fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, program: &Program, subject: &Subject) {
+    let (width, room) = (inner_width(area.width), usize::from(area.height).saturating_sub(2));
+    let (title, lines) = match (subject, program.process()) {
+        (Subject::Call(call), _) => ("Made by".to_owned(), preview::call(&call.origin, canvas.palette, width, room)),
+        (Subject::Thread(tid), Some(process)) => {
+            (format!("Thread {}, top first", tid.0), preview::thread(process, *tid, canvas.palette, width, room))
+        }
+        _ => ("Preview".to_owned(), Vec::new()),
+    };
+    canvas.text_frame(area, &title, lines);
+}
+
+pub fn memory(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    let (gauges, width, height) = (Gauge::of_program(program), inner_width(area.width), area.height);
+    let mut lines = panels::memory::gauge_lines(canvas, &gauges, width);
+    if let [gauge] = &gauges[..] {
+        lines.extend(gauge.legend(canvas, width));
+    }
+    if !lines.is_empty() {
+        canvas.text_frame(take_top(&mut area, cells(lines.len() + 2).min(height / 2)), "Capacity", lines);
+    }
+    let rows = area.height / 2;
+    let mut top = take_top(&mut area, rows);
+    if top.width >= 110 {
+        draw_table(canvas, take_right(&mut top, OWNERS_WIDTH), app, Panel::Owners);
+    }
+    panels::memory::draw_program(canvas, top, program);
+    let preview = take_preview(&mut area);
+    let subject = draw_table(canvas, area, app, Panel::Resources);
+    draw_preview(canvas, preview, program, &subject);
+}
+
+pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    let rows = area.height * 2 / 5;
+    stacks::draw(canvas, take_top(&mut area, rows), &Scene::of_program(program.process()));
+    let preview = take_preview(&mut area);
+    let subject = draw_table(canvas, area, app, Panel::Threads);
+    draw_preview(canvas, preview, program, &subject);
+}
+
+pub fn timeline(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    let filter = app.cursor(Panel::Timeline).filter;
+    let lanes = Lanes::new(program, &filter, app.lanes_by);
+    let rows = lanes.height().min(area.height * 2 / 5);
+    lanes.draw(canvas, take_top(&mut area, rows));
+    let preview = take_preview(&mut area);
+    panels::timeline::draw(canvas, area, program, &filter);
+    let (width, room) = (inner_width(preview.width), usize::from(preview.height).saturating_sub(2));
+    let lines = match &program.moment {
+        Moment::Paused(_, Some(crate::event::Event { origin: Some(origin), .. })) => {
+            preview::call(origin, canvas.palette, width, room)
+        }
+        _ => vec![faint("Choose a call with the arrows, and its frames are shown here.").into()],
+    };
+    canvas.text_frame(preview, "Call", lines);
+}
+
+pub fn output(canvas: &mut Canvas<'_>, area: Rect, app: &App, program: &Program) {
+    panels::output::draw(canvas, area, program, &app.cursor(Panel::Output));
+}

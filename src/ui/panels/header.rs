@@ -1,0 +1,109 @@
+//! The top line, which says what is shown, whether it is real, and from which moment.
+
+use super::memory::Gauge;
+use crate::diagnose::Level;
+use crate::lab::RunsOn;
+use crate::script::lessons;
+use crate::text;
+use crate::ui::app::{App, Page};
+use crate::ui::draw::{Canvas, cells, take_left, take_right};
+use crate::ui::keys::Action;
+use crate::ui::player::Player;
+use crate::ui::program::{Moment, Program, Source};
+use crate::ui::theme::{ACCENT, GOOD, MARKED, STRONG, WARN, faint, level_style, plain, styled};
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+/// Draws the first of `forms` that leaves `spare` columns, or else the last, at the right end.
+fn put_right(canvas: &mut Canvas<'_>, area: &mut Rect, mut forms: Vec<Line<'static>>, spare: usize) {
+    let fits = forms.iter().position(|form| form.width() + spare < area.width.into());
+    let form = forms.swap_remove(fits.unwrap_or(forms.len() - 1));
+    canvas.line(take_right(area, cells(form.width() + 1)), form);
+    take_right(area, 1);
+}
+
+fn lesson(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
+    let mut title = vec![styled(player.script.title.as_deref().unwrap_or(&player.script.name), STRONG)];
+    if let Some(at) = lessons::ALL.iter().position(|lesson| lesson.name == player.script.name) {
+        title.insert(0, faint(format!("{}/{} ", at + 1, lessons::ALL.len())));
+    }
+    let forms = match &player.runs_on {
+        Some(real @ RunsOn::Gpu { .. }) => vec![styled(real.describe(), GOOD), styled("real driver", GOOD)],
+        Some(RunsOn::Model(Some(reason))) => vec![faint(format!("driver model: {reason}")), faint("driver model")],
+        Some(RunsOn::Model(None)) => vec![faint("driver model, no GPU used"), faint("driver model")],
+        None => vec![faint("starting…")],
+    };
+    let title = Line::from(title);
+    put_right(canvas, &mut area, forms.into_iter().map(Line::from).collect(), title.width());
+    canvas.line(area, title);
+}
+
+fn moment(program: &Program) -> Span<'static> {
+    let time = program.world().time;
+    match (&program.moment, program.is_live()) {
+        (Moment::Paused(..), true) => styled(format!("paused at {}", text::time(time)), MARKED),
+        (Moment::Paused(..), false) => plain(format!("at {}", text::time(time))),
+        (Moment::BeforeExit(_), _) => plain("before exit"),
+        (Moment::Now, true) => styled(format!("live, {}", text::duration(time)), GOOD),
+        (Moment::Now, false) => plain("at its end"),
+    }
+}
+
+fn name(program: &Program) -> Line<'static> {
+    match &program.source {
+        Source::Trace { name, is_whole: true } => styled(name, STRONG).into(),
+        Source::Trace { name, is_whole: false } => vec![styled("incomplete ", WARN), styled(name, STRONG)].into(),
+        Source::Live(controls) => {
+            let name = program.latest().process(controls.pid).map_or("", |process| &process.name);
+            vec![styled(name, STRONG), faint(format!(" {}", controls.pid))].into()
+        }
+    }
+}
+
+fn program(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program, shown: Page) {
+    let mut tabs = Vec::new();
+    for (number, page) in (1..).zip(Page::OF_PROGRAM) {
+        if page != Page::Output || program.has_output() {
+            let tab: Line<'static> = if page == shown {
+                styled(format!(" {number} {} ", page.name()), ACCENT.patch(MARKED)).into()
+            } else {
+                vec![styled(format!(" {number}"), ACCENT), faint(format!(" {} ", page.name()))].into()
+            };
+            tabs.push((page, tab));
+        }
+    }
+    let (name, tabs_width) = (name(program), tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>());
+    let mut counts = Vec::new();
+    for level in [Level::Broken, Level::Hazard] {
+        let count = program.findings.iter().filter(|finding| finding.level == level).count();
+        if count > 0 {
+            counts.push(styled(format!("{count} {}  ", level.word()), level_style(level)));
+        }
+    }
+    let memory = Gauge::of_program(program).first().map(|gauge| faint(format!("{} {}  ", gauge.name, gauge.figures())));
+    let brief = [counts, vec![moment(program)]].concat();
+    let forms =
+        vec![[memory.into_iter().collect(), brief.clone()].concat().into(), brief.into(), moment(program).into()];
+    put_right(canvas, &mut area, forms, tabs_width + name.width().min(20) + 1);
+    let name_width = cells(name.width()).min(area.width.saturating_sub(cells(tabs_width) + 1));
+    canvas.line(take_left(&mut area, name_width), name);
+    take_left(&mut area, name_width.min(1));
+    for (page, tab) in tabs {
+        let place = take_left(&mut area, cells(tab.width()));
+        canvas.line(place, tab);
+        canvas.drawn.hits.push((place, Action::Show(page)));
+    }
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
+    // A program's pages need the room.
+    if area.width >= 100 || !Page::OF_PROGRAM.contains(&app.page) {
+        canvas.line(take_left(&mut area, 9), styled(" ctxtop", ACCENT.patch(STRONG)));
+    }
+    match (app.page, &app.player, &app.program) {
+        (Page::Home, ..) => canvas.line(area, faint("CUDA contexts: who holds them, and who broke whose")),
+        (Page::Lesson, Some(player), _) => lesson(canvas, area, player),
+        (page, _, Some(watched)) => program(canvas, area, watched, page),
+        _ => {}
+    }
+}

@@ -1,0 +1,167 @@
+//! Contexts as boxes. Where room is short they say less, the least important first.
+
+use super::Scene;
+use super::cards::{self, Card};
+use crate::event::Watch;
+use crate::lab::CONTEXT_BYTES;
+use crate::text;
+use crate::ui::draw::text::paragraph;
+use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom, take_top};
+use crate::ui::theme::{BAD, FAINT, faint, plain};
+use crate::world::{Context, ContextKind, Process};
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::BorderType;
+use std::collections::BTreeMap;
+
+/// This many contexts from one site become one box.
+const PILE: usize = 3;
+/// A script has no loops, so there it takes more.
+const SCRIPTED_PILE: usize = 6;
+
+/// A card, in the forms that it can take, fullest first. After the last it is only its title.
+struct Forms {
+    title: Line<'static>,
+    bodies: Vec<Lines>,
+    /// What follows the title when there is no box.
+    summary: Span<'static>,
+    shortened: usize,
+    is_dead: bool,
+    is_changed: bool,
+}
+
+impl Forms {
+    fn height(&self) -> usize {
+        self.bodies.first().map_or(1, |body| body.len() + 2)
+    }
+}
+
+fn cards_of<'a>(process: &'a Process, scene: &Scene<'_>) -> Vec<Card<'a>> {
+    let mut piles = BTreeMap::<_, Vec<&Context>>::new();
+    for context in process.contexts.values() {
+        let site = context.made.as_ref().filter(|_| !scene.is_scripted).map(|made| made.origin.place());
+        let is_present = process.primaries.values().any(|primary| primary.context == Some(context.id));
+        let killer = context.killer().map(|killer| killer.owner());
+        let key = (is_present, context.is_primary(), context.device, context.is_alive(), context.maker(), killer, site);
+        piles.entry(key).or_default().push(context);
+    }
+    let mut cards = Vec::new();
+    for contexts in piles.into_values() {
+        if contexts.len() >= if scene.is_scripted { SCRIPTED_PILE } else { PILE } {
+            cards.push(Card { process, contexts });
+        } else {
+            cards.extend(contexts.into_iter().map(|context| Card { process, contexts: vec![context] }));
+        }
+    }
+    cards.sort_by_key(|card| card.first().id);
+    cards
+}
+
+/// The first `count` lines, and how many more there are.
+fn first_of(lines: &Lines, count: usize) -> Lines {
+    let mut first: Lines = lines.iter().take(count).cloned().collect();
+    if lines.len() > count {
+        first.push(faint(format!("and {} more", lines.len() - count)).into());
+    }
+    first
+}
+
+fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16) -> Vec<Forms> {
+    let items: Vec<_> = cards.iter().map(|card| (card.by_resource(scene), card.by_owner(scene))).collect();
+    let largest = items.iter().map(|(_, owners)| cards::largest(owners)).max().unwrap_or(0);
+    let mut all = Vec::new();
+    for (card, (resources, owners)) in cards.iter().zip(items) {
+        let (context, head) = (card.first(), card.head(scene, canvas.palette, width));
+        let resources = card.bars(&resources, largest, canvas.palette, width);
+        let owners = card.bars(&owners, largest, canvas.palette, width);
+        let mut whole = [&head[..], &resources].concat();
+        if card.process.watch == Watch::Modelled && context.is_alive() && context.kind != ContextKind::Green {
+            whole.push(faint(format!("itself {}, modelled", text::bytes(CONTEXT_BYTES))).into());
+        }
+        if whole.is_empty() {
+            whole.push(faint("holds nothing").into());
+        }
+        let mut bodies = vec![[whole.clone(), card.story(canvas.palette)].concat(), whole];
+        if !owners.is_empty() {
+            let shorter = [first_of(&owners, 4), first_of(&owners, 2), first_of(&owners, 1)];
+            let fewer = if resources.len() > 12 { first_of(&resources, 11) } else { resources.clone() };
+            for lines in [resources, fewer, owners].into_iter().chain(shorter) {
+                bodies.push([&head[..], &lines].concat());
+            }
+        }
+        let holders = context.holdings.by_owner.keys().take(4);
+        let summary = faint(holders.map(|owner| &**owner).collect::<Vec<_>>().join(", "));
+        let title = card.title(scene, canvas.palette);
+        all.push(Forms {
+            title,
+            bodies,
+            summary,
+            shortened: 0,
+            is_dead: !context.is_alive(),
+            is_changed: card.is_changed(scene),
+        });
+    }
+    all
+}
+
+/// Shortens forms until they fit. All stay boxes for as long as they can, and what changed gives way last.
+fn shorten(forms: &mut [Forms], room: usize) {
+    while forms.iter().map(Forms::height).sum::<usize>() > room {
+        let boxes = forms.iter_mut().filter(|form| !form.bodies.is_empty());
+        let Some(next) = boxes.max_by_key(|form| {
+            (form.bodies.len() > 1, form.shortened == 0, !form.is_changed, form.is_dead, form.height())
+        }) else {
+            return;
+        };
+        next.bodies.remove(0);
+        next.shortened += 1;
+    }
+}
+
+/// What is held outside any context that is known.
+fn unbound(canvas: &Canvas<'_>, scene: &Scene<'_>, width: u16) -> Lines {
+    let mut pieces: Lines = vec![faint("in no context:").into()];
+    for (owner, holding) in scene.processes.iter().flat_map(|process| &process.unbound.by_owner) {
+        if holding.bytes > 0 {
+            pieces.push(vec![canvas.palette.owner(owner), plain(format!(" {}", text::bytes(holding.bytes)))].into());
+        }
+    }
+    if pieces.len() == 1 { Vec::new() } else { first_of(&crate::ui::draw::text::flow(pieces, 1, 2, width), 2) }
+}
+
+/// `gauges` go at the bottom, if the contexts can spare the room.
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: &Scene<'_>, gauges: Lines) {
+    let mut cards: Vec<Card<'_>> = scene.processes.iter().flat_map(|process| cards_of(process, scene)).collect();
+    let room = usize::from(area.height.saturating_sub(2));
+    let mut note = String::new();
+    if cards.len() > room {
+        cards.sort_by_key(|card| (!card.is_changed(scene), !card.first().is_alive(), !card.first().is_primary()));
+        note = text::count(cards.drain(room..).map(|card| card.contexts.len() as u64).sum(), "more context");
+    }
+    let mut inside = canvas.frame(area, "Contexts", &note);
+    if room >= gauges.len() + 6 {
+        canvas.lines(take_bottom(&mut inside, cells(gauges.len())), gauges);
+    }
+    let outside = unbound(canvas, scene, inside.width);
+    if usize::from(inside.height) >= outside.len() + 4 {
+        canvas.lines(take_bottom(&mut inside, cells(outside.len())), outside);
+    }
+    if cards.is_empty() {
+        return canvas.lines(inside, paragraph("No context has been made yet.", FAINT, inside.width));
+    }
+    let mut forms = forms(canvas, scene, &cards, inner_width(inside.width));
+    shorten(&mut forms, inside.height.into());
+    for form in forms {
+        let area = take_top(&mut inside, cells(form.height()));
+        let Some(body) = form.bodies.into_iter().next() else {
+            let mut line = form.title;
+            line.spans.extend([plain("  "), form.summary]);
+            canvas.line(area, line);
+            continue;
+        };
+        let kind = if form.is_changed { BorderType::Thick } else { BorderType::Rounded };
+        let within = canvas.boxed(area, kind, if form.is_dead { BAD } else { Style::new() }, form.title, "");
+        canvas.lines(within, body);
+    }
+}

@@ -1,0 +1,40 @@
+//! The picture of the state, the same for a lesson, a live program and a trace.
+
+pub mod blame;
+mod cards;
+pub mod contexts;
+pub mod stacks;
+
+use super::theme::{BAD, GOOD, STRONG, STRUCK, styled};
+use crate::world::{Context, Mark, Process};
+use ratatui::text::Span;
+
+pub struct Scene<'a> {
+    pub processes: Vec<&'a Process>,
+    /// The first event of the last step. Whatever that changed is marked.
+    pub since: u64,
+    /// A script's threads and resources have names, and numbers that mean nothing.
+    pub is_scripted: bool,
+}
+
+impl<'a> Scene<'a> {
+    /// In a program the last step is the last recorded call.
+    pub fn of_program(process: Option<&'a Process>) -> Scene<'a> {
+        let threads = process.iter().flat_map(|process| process.threads.values());
+        let since = threads.filter_map(|thread| Some(thread.last_call.as_ref()?.index)).max();
+        Scene { processes: process.into_iter().collect(), since: since.unwrap_or(u64::MAX), is_scripted: false }
+    }
+
+    fn is_recent(&self, mark: Option<&Mark>) -> bool {
+        mark.is_some_and(|mark| mark.index >= self.since)
+    }
+}
+
+/// "● primary#1", or for a dead one "✗ primary#1", struck out.
+pub fn badge(context: &Context) -> Vec<Span<'static>> {
+    if context.is_alive() {
+        vec![styled("● ", GOOD), styled(context.name(), STRONG)]
+    } else {
+        vec![styled("✗ ", BAD), styled(context.name(), BAD.patch(STRUCK))]
+    }
+}

@@ -1,0 +1,101 @@
+//! What each owner's benchmark has measured, or on the model what was recorded for the same company.
+
+use super::Player;
+use crate::event::{Name, Reading};
+use crate::lab::{BenchState, BenchView, Measurement};
+
+/// For each owner. Past it, every other one of the older half goes.
+const MOST_ROUNDS: usize = 1200;
+
+pub struct Round {
+    /// How many steps had run.
+    pub step: usize,
+    /// Milliseconds since the script began, or on the model the step.
+    pub time: u64,
+    pub company: BenchState,
+    /// Microseconds for a launch and its sync.
+    pub latency: f64,
+    /// GB/s.
+    pub triad: Option<f64>,
+}
+
+impl Player {
+    pub(super) fn clock(&self) -> u64 {
+        if self.is_modelled() { self.played.len() as u64 } else { self.began.elapsed().as_millis() as u64 }
+    }
+
+    fn add_round(&mut self, bench: &BenchView, measured: Option<Measurement>) {
+        let (latency, triad) = match (measured, bench.state.recorded_latency()) {
+            (Some(measured), _) => (measured.latency, Some(measured.triad)),
+            (None, Some(recorded)) if self.is_modelled() => (recorded, bench.state.recorded_triad()),
+            _ => return,
+        };
+        let round = Round { step: self.played.len(), time: self.clock(), company: bench.state.clone(), latency, triad };
+        let rounds = self.rounds.entry(bench.owner.clone()).or_default();
+        rounds.push(round);
+        if rounds.len() > MOST_ROUNDS {
+            let mut at = 0;
+            rounds.retain(|_| {
+                at += 1;
+                at % 2 == 1 || at > MOST_ROUNDS / 2
+            });
+        }
+    }
+
+    /// Takes what the step that has just run says about benchmarks.
+    pub(super) fn add_rounds_of_step(&mut self) {
+        let Some(played) = self.played.last() else { return };
+        let once = played.ran.step.as_ref().and_then(|step| Some((step.bench.clone()?, step.measurement)));
+        let background = played.ran.benches.iter().filter(|bench| !bench.spins).map(|bench| (bench.clone(), None));
+        for (bench, measured) in background.chain(once).collect::<Vec<_>>() {
+            self.add_round(&bench, measured);
+        }
+    }
+
+    pub(super) fn add_measurement(&mut self, owner: Name, reading: Reading<Measurement>) {
+        let benches = self.played.last().map_or(&[][..], |played| &played.ran.benches);
+        match (reading, benches.iter().find(|bench| bench.owner == owner && !bench.spins).cloned()) {
+            (Ok(measured), Some(bench)) => self.add_round(&bench, Some(measured)),
+            (Ok(_), None) => {}
+            (Err(reason), _) => _ = self.bench_failures.insert(owner, reason),
+        }
+    }
+
+    /// An owner's rounds, up to the cursor.
+    pub fn rounds_of(&self, owner: &Name) -> &[Round] {
+        let rounds = self.rounds.get(owner).map_or(&[][..], Vec::as_slice);
+        &rounds[..rounds.partition_point(|round| round.step <= self.cursor)]
+    }
+
+    pub fn has_benchmarks(&self) -> bool {
+        self.last().is_some_and(|last| !last.ran.benches.is_empty())
+            || self.rounds.keys().any(|owner| !self.rounds_of(owner).is_empty())
+    }
+}
+
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// The latency lately: the median of the last few rounds in the present company.
+pub fn present_latency(rounds: &[Round]) -> Option<f64> {
+    let company = &rounds.last()?.company;
+    median(
+        rounds.iter().rev().take(9).take_while(|round| round.company == *company).map(|round| round.latency).collect(),
+    )
+}
+
+/// The median of the rounds with no busy neighbour.
+pub fn latency_alone(rounds: &[Round]) -> Option<f64> {
+    median(rounds.iter().filter(|round| round.company == BenchState::Running).map(|round| round.latency).collect())
+}
+
+/// "218× slower", or "no slower". None if it has never run alone.
+pub fn slowdown(rounds: &[Round]) -> Option<String> {
+    Some(match present_latency(rounds)? / latency_alone(rounds)? {
+        ..1.5 => "no slower".to_owned(),
+        ratio @ ..10.0 => format!("{ratio:.1}× slower"),
+        ratio => format!("{ratio:.0}× slower"),
+    })
+}

@@ -1,0 +1,182 @@
+//! Looking at real processes, as they run or from a trace.
+
+mod moment;
+mod output;
+mod record;
+pub mod timeline;
+mod trend;
+
+pub use moment::Moment;
+pub use record::Record;
+
+use super::memory::{self, Parts, Sample};
+use crate::diagnose::{Finding, Level};
+use crate::event::Pid;
+use crate::world::{Process, World};
+use output::Output;
+use std::io::Write;
+use std::process::ChildStdin;
+use std::time::{Duration, Instant};
+
+/// The memory for the past of a live program. Older events leave the screen, but stay in a trace.
+const HISTORY_BYTES: usize = 128 << 20;
+const JUDGE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The process at the root of what is watched.
+pub struct Controls {
+    pub pid: Pid,
+    pub input: Option<ChildStdin>,
+    /// Whether we started it, rather than attached to it.
+    pub started: bool,
+}
+
+pub enum Source {
+    Live(Controls),
+    Trace { name: String, is_whole: bool },
+}
+
+pub struct Program {
+    pub record: Record,
+    pub source: Source,
+    pub moment: Moment,
+    pub findings: Vec<Finding>,
+    /// Which of them is shown.
+    pub finding: usize,
+    /// How many events they were computed from, and when.
+    judged: Option<(u64, Instant)>,
+    chosen: Option<Pid>,
+    pub output: Output,
+}
+
+impl Program {
+    pub fn watching(controls: Controls) -> Program {
+        Program::new(Record::new(HISTORY_BYTES), Source::Live(controls))
+    }
+
+    /// It opens at its first fault's cause, or else just before exit began.
+    pub fn replaying(record: Record, name: String, is_whole: bool) -> Program {
+        let mut program = Program::new(record, Source::Trace { name, is_whole });
+        if program.judge().is_some() {
+            program.show_finding(0);
+        }
+        program
+    }
+
+    fn new(record: Record, source: Source) -> Program {
+        Program {
+            record,
+            source,
+            moment: Moment::Now,
+            findings: Vec::new(),
+            finding: 0,
+            judged: None,
+            chosen: None,
+            output: Output::default(),
+        }
+    }
+
+    /// The world after every event so far.
+    pub fn latest(&self) -> &World {
+        self.record.analysis.world()
+    }
+
+    /// The chosen process, or else the first that has used a GPU.
+    pub fn pid(&self) -> Option<Pid> {
+        if self.chosen.is_some_and(|pid| self.latest().process(pid).is_some()) {
+            return self.chosen;
+        }
+        let tree = self.latest().tree();
+        let (_, first) = tree.iter().min_by_key(|(_, process)| (process.contexts.is_empty(), !process.is_watched()))?;
+        Some(first.pid)
+    }
+
+    /// That process at the selected time.
+    pub fn process(&self) -> Option<&Process> {
+        self.world().process(self.pid()?)
+    }
+
+    /// That process's memory, over all of its life.
+    pub fn samples(&self) -> Vec<Sample> {
+        let Some(process) = self.pid().and_then(|pid| self.latest().process(pid)) else { return Vec::new() };
+        self.record.lives.get(&process.pid).map_or(Vec::new(), |life| life.memory.samples(process))
+    }
+
+    /// Its memory at the selected time.
+    pub fn parts(&self) -> Parts {
+        let Some(process) = self.process().filter(|process| process.ending.is_none()) else { return Parts::new() };
+        let mut parts = Parts::new();
+        memory::add_held(&mut parts, process, None);
+        if let (Some(life), Some(_)) = (self.record.lives.get(&process.pid), process.live_contexts().next()) {
+            parts.extend(life.memory.remainder_at(self.world().time));
+        }
+        parts
+    }
+
+    pub fn choose(&mut self, pid: Pid) {
+        self.chosen = Some(pid);
+    }
+
+    fn controls(&self) -> Option<&Controls> {
+        match &self.source {
+            Source::Live(controls) => Some(controls),
+            Source::Trace { .. } => None,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.controls().is_some()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.controls().is_some_and(|controls| controls.started)
+    }
+
+    /// Whether a program that we started is still running.
+    pub fn is_running_ours(&self) -> bool {
+        let Some(Controls { pid, started: true, .. }) = self.controls() else { return false };
+        self.latest().process(*pid).is_none_or(|process| process.ending.is_none())
+    }
+
+    pub fn needs_judging(&self) -> bool {
+        self.judged.is_none_or(|(events, _)| events != self.latest().events)
+    }
+
+    pub fn is_judging_due(&self) -> bool {
+        self.needs_judging() && self.judged.is_none_or(|(_, when)| when.elapsed() >= JUDGE_INTERVAL)
+    }
+
+    /// Brings the findings up to date, and returns the first that is new. The one that is shown stays shown,
+    /// wherever it now sorts, unless it is only a note.
+    pub fn judge(&mut self) -> Option<&Finding> {
+        let old = std::mem::replace(&mut self.findings, self.record.analysis.findings());
+        self.judged = Some((self.latest().events, Instant::now()));
+        let is_same = |a: &Finding, b: &Finding| a.kind == b.kind && (a.since() == b.since() || a.repeats(b));
+        let new = self.findings.iter().position(|found| {
+            found.level > Level::Note && !old.iter().any(|old| old.level == found.level && is_same(old, found))
+        });
+        let shown = old.get(self.finding).filter(|shown| shown.level > Level::Note || new.is_none());
+        let kept = shown.and_then(|shown| self.findings.iter().position(|found| is_same(found, shown)));
+        self.finding = kept.or(new).unwrap_or(0);
+        self.findings.get(new?)
+    }
+
+    pub fn shown_finding(&self) -> Option<&Finding> {
+        self.findings.get(self.finding)
+    }
+
+    /// A line is short enough for the pipe to take, unless the program reads none of them.
+    pub fn send_input(&mut self, line: &str) -> Option<()> {
+        let Source::Live(Controls { input: Some(input), .. }) = &mut self.source else { return None };
+        let _ = nix::fcntl::fcntl(&*input, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK));
+        input.write_all(format!("{line}\n").as_bytes()).ok()
+    }
+
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        if self.is_running_ours()
+            && let Some(controls) = self.controls()
+        {
+            // The program leads a process group of its own.
+            let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(controls.pid.0 as i32), signal);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Events as rows, in which a repeated call, or a repeated run of calls, is listed once with its count.
+
+use crate::event::{Author, Code, Event, Name, Op, Origin, Pid, Seen, Tid, Watch, What};
+use crate::ui::filter::Filter;
+use crate::ui::palette::Palette;
+use crate::world::{Context, ContextId, Phase, Process, World};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Past this many, the oldest tenth is dropped.
+const MOST_ROWS: usize = 200_000;
+const LONGEST_LOOP: usize = 24;
+
+/// What the events of one row have in common.
+pub struct Sort {
+    pub pid: Pid,
+    pub tid: Tid,
+    /// None if it is no call.
+    pub origin: Option<Arc<Origin>>,
+    pub result: Code,
+    /// The call's name, or what happened.
+    pub words: String,
+    /// A question that was answered with an error, or a package's clean-up during exit.
+    pub is_noise: bool,
+    /// What a filter looks at.
+    pub text: String,
+}
+
+pub struct Row {
+    pub sort: Arc<Sort>,
+    /// The indexes of its first and last events.
+    pub first: u64,
+    pub last: u64,
+    pub time: u64,
+    pub count: u64,
+    /// What its events allocated, and the microseconds that they took.
+    pub bytes: u64,
+    pub took: u64,
+    /// The first event's context, by the name that it had then.
+    pub context: Option<(ContextId, Name)>,
+    pub has_other_contexts: bool,
+    /// In a loop: its place in it, and how many rows that has.
+    pub in_loop: Option<(u8, u8)>,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    pub rows: Vec<Row>,
+    /// Events before this index are no longer listed.
+    pub start: u64,
+    /// The first row of the loop that may still go on, and the row of its latest event.
+    open_loop: Option<(usize, usize)>,
+    /// Sorts by their origin's address. The origin is held, so that its address is not reused.
+    by_origin: FxHashMap<(usize, Tid, Code, bool), (Arc<Origin>, Arc<Sort>)>,
+    by_text: FxHashMap<String, Arc<Sort>>,
+}
+
+/// What an event that is no call says, if it is worth a row.
+fn remark(what: &What) -> Option<String> {
+    Some(match what {
+        What::Process { name, watch: Watch::FromStart | Watch::Attached, .. } => format!("{name} is watched from here"),
+        What::Process { name, .. } => format!("{name} starts"),
+        What::ThreadEnded => "thread ends".to_owned(),
+        What::ExitBegan => "exit begins".to_owned(),
+        What::DriverShutDown => "CUDA has shut down".to_owned(),
+        What::Ended(ending) => format!("process {ending}"),
+        What::Open(_) => "a push stays open".to_owned(),
+        What::Lost { lifecycle, other } => format!("{} events were overwritten", lifecycle.saturating_add(*other)),
+        What::Seen(Seen::Entry { .. }) => "a stack entry is restored from a snapshot".to_owned(),
+        _ => return None,
+    })
+}
+
+/// The context that a call is about, in the process just after it.
+fn context_of<'a>(process: &'a Process, tid: Tid, op: &Op) -> Option<&'a Context> {
+    match *op {
+        Op::Retain { device, .. } | Op::Release { device, .. } | Op::Reset { device, .. } => {
+            process.primary_context(device)
+        }
+        Op::Push { context } | Op::Set { context } | Op::Create { context, .. } => process.context_at(context),
+        Op::Destroy { context } | Op::Detach { context } => process.context_at(context),
+        _ if op.is_work() => process.current(tid),
+        _ => None,
+    }
+}
+
+impl Sort {
+    /// None if the event has no row. `exiting` says that its process had begun to exit.
+    pub fn of(event: &Event, exiting: bool) -> Option<Sort> {
+        let (pid, tid) = (event.pid, event.tid);
+        let (What::Call { op, result }, Some(origin)) = (&event.what, &event.origin) else {
+            let words = remark(&event.what)?;
+            let text = format!("{words} {pid} {}", tid.0).to_lowercase();
+            return Some(Sort { pid, tid, origin: None, result: Code::SUCCESS, words, is_noise: false, text });
+        };
+        let is_clean_up = exiting && origin.caller.author != Author::User && *result == Code::DEINITIALIZED;
+        let words = if is_clean_up { "clean-up after CUDA shut down" } else { &origin.call };
+        let mut text = format!("{} {words} {pid} {}", origin.owner(), tid.0);
+        if !result.is_ok() {
+            text += &format!(" failed {result}");
+        }
+        if !is_clean_up {
+            text += &format!(" {}", origin.trail().replace(", from", ""));
+        }
+        Some(Sort {
+            pid,
+            tid,
+            origin: Some(origin.clone()),
+            result: *result,
+            words: words.to_owned(),
+            is_noise: is_clean_up || op.is_ask() && !result.is_ok(),
+            text: text.to_lowercase(),
+        })
+    }
+}
+
+impl Row {
+    fn absorb(&mut self, later: &Row) {
+        self.last = later.last;
+        self.count += later.count;
+        self.bytes = self.bytes.saturating_add(later.bytes);
+        self.took = self.took.saturating_add(later.took);
+        let id = |row: &Row| row.context.as_ref().map(|(id, _)| *id);
+        self.has_other_contexts |= later.has_other_contexts || id(self) != id(later);
+    }
+
+    fn is_like(&self, other: &Row) -> bool {
+        Arc::ptr_eq(&self.sort, &other.sort)
+    }
+}
+
+impl Timeline {
+    fn shared_sort(&mut self, event: &Event, exiting: bool, palette: &mut Palette) -> Option<Arc<Sort>> {
+        let key = match (&event.what, &event.origin) {
+            (What::Call { result, .. }, Some(origin)) => {
+                Some((Arc::as_ptr(origin) as usize, event.tid, *result, exiting))
+            }
+            _ => None,
+        };
+        if let Some((_, sort)) = key.and_then(|key| self.by_origin.get(&key)) {
+            return Some(sort.clone());
+        }
+        if let Some(origin) = &event.origin {
+            palette.add(origin.owner());
+        }
+        let sort = Sort::of(event, exiting)?;
+        if self.by_origin.len().max(self.by_text.len()) > MOST_ROWS {
+            self.by_origin.clear();
+            self.by_text.clear();
+        }
+        let sort = self.by_text.entry(sort.text.clone()).or_insert(Arc::new(sort)).clone();
+        if let (Some(key), Some(origin)) = (key, &event.origin) {
+            self.by_origin.insert(key, (origin.clone(), sort.clone()));
+        }
+        Some(sort)
+    }
+
+    /// Takes an event, with the world just after it.
+    pub fn push(&mut self, world: &World, event: &Event, palette: &mut Palette) {
+        let process = world.process(event.pid);
+        let exiting = process.is_some_and(|process| process.phase > Phase::Running);
+        let Some(sort) = self.shared_sort(event, exiting, palette) else { return };
+        let (mut bytes, mut context) = (0, None);
+        if let (What::Call { op, result }, Some(process)) = (&event.what, process) {
+            context = context_of(process, event.tid, op);
+            if let (Op::Make { bytes: size, .. }, Code::SUCCESS | Code::OUT_OF_MEMORY) = (op, *result) {
+                bytes = *size;
+            }
+        }
+        let index = world.events - 1;
+        let took = event.span.microseconds().unwrap_or(0);
+        if let Some(row) = self.row_that_repeats(&sort) {
+            (row.last, row.count) = (index, row.count + 1);
+            (row.bytes, row.took) = (row.bytes.saturating_add(bytes), row.took.saturating_add(took));
+            row.has_other_contexts |= row.context.as_ref().map(|(id, _)| *id) != context.map(|context| context.id);
+            return;
+        }
+        self.rows.push(Row {
+            sort,
+            first: index,
+            last: index,
+            time: world.time,
+            count: 1,
+            bytes,
+            took,
+            context: context.map(|context| (context.id, context.name().into())),
+            has_other_contexts: false,
+            in_loop: None,
+        });
+        self.fold_loop();
+        if self.rows.len() > MOST_ROWS && self.open_loop.is_none() {
+            self.rows.drain(..MOST_ROWS / 10);
+            self.start = self.rows[0].first;
+        }
+    }
+
+    /// The latest row again, or the next one of the open loop. Anything else ends that loop.
+    fn row_that_repeats(&mut self, sort: &Arc<Sort>) -> Option<&mut Row> {
+        let Some((start, latest)) = self.open_loop.take() else {
+            return self.rows.last_mut().filter(|last| Arc::ptr_eq(&last.sort, sort));
+        };
+        let next = if latest + 1 == self.rows.len() { start } else { latest + 1 };
+        let at = [latest, next].into_iter().find(|at| Arc::ptr_eq(&self.rows[*at].sort, sort))?;
+        self.open_loop = Some((start, at));
+        Some(&mut self.rows[at])
+    }
+
+    /// If the latest rows repeat those before them, makes one loop of both turns.
+    fn fold_loop(&mut self) {
+        let count = self.rows.len();
+        for length in 2..=LONGEST_LOOP.min(count / 2) {
+            let (earlier, later) = self.rows[count - 2 * length..].split_at_mut(length);
+            let mut pairs = earlier.iter().zip(later.iter()).rev();
+            if pairs.all(|(a, b)| a.is_like(b) && a.in_loop.is_none() && b.in_loop.is_none()) {
+                for (place, (row, again)) in earlier.iter_mut().zip(later).enumerate() {
+                    row.absorb(again);
+                    row.in_loop = Some((place as u8, length as u8));
+                }
+                self.rows.truncate(count - length);
+                self.open_loop = Some((count - 2 * length, count - length - 1));
+                return;
+            }
+        }
+    }
+
+    pub fn listed(&self, filter: &Filter) -> Vec<&Row> {
+        self.rows.iter().filter(|row| filter.keeps(&row.sort.text)).collect()
+    }
+}
+
+/// The row that has the event with this index, or else the last one before it. `text` is that of the event's sort.
+pub fn position(rows: &[&Row], index: u64, text: Option<&str>) -> Option<usize> {
+    let before = rows.partition_point(|row| row.first <= index);
+    let has_it = |at: &usize| rows[*at].last >= index && Some(rows[*at].sort.text.as_str()) == text;
+    (0..before).rev().take(LONGEST_LOOP).find(has_it).or(before.checked_sub(1))
+}

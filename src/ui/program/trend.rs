@@ -1,0 +1,149 @@
+//! A process's memory over time, in a bounded number of samples that keep every peak.
+
+use crate::event::{Op, What};
+use crate::ui::memory::{self, Part, Parts, Sample};
+use crate::world::{Process, World};
+
+const MOST_SAMPLES: usize = 2048;
+
+/// Time is cut into slots, and each keeps its highest state and its last.
+pub struct Trend {
+    samples: Vec<Sample>,
+    /// In microseconds. It doubles when there are too many samples.
+    slot: u64,
+    /// When the memory last changed, if no sample has that state yet.
+    changed: Option<u64>,
+    /// Whether that change may have been upwards.
+    rose: bool,
+    /// The most that owners held in a sample of the latest slot.
+    highest: u64,
+    /// What NVML counted beyond the owners at its latest reading.
+    remainder: Option<(Part, u64)>,
+    /// Whether NVML has ever listed the process. If so, a reading without it only means that it had no context.
+    was_listed: bool,
+}
+
+impl Default for Trend {
+    fn default() -> Trend {
+        Trend {
+            samples: Vec::new(),
+            slot: 1000,
+            changed: None,
+            rose: false,
+            highest: 0,
+            remainder: None,
+            was_listed: false,
+        }
+    }
+}
+
+fn held(process: &Process) -> u64 {
+    process.live_holdings().fold(0, |sum, holdings| sum.saturating_add(holdings.bytes()))
+}
+
+impl Trend {
+    /// Takes an event, with the process as it was before it.
+    pub fn before(&mut self, process: &Process, time: u64, what: &What) {
+        let rises = match what {
+            What::Call { op: Op::Make { bytes: 1.., .. } | Op::Retain { .. } | Op::Create { .. }, .. } => true,
+            What::Call { op: Op::Free { .. }, .. } | What::Ended(_) | What::SnapshotEnded => false,
+            What::Call { op, .. } if op.is_lethal() => false,
+            _ => return,
+        };
+        if let Some(changed) = self.changed {
+            if changed / self.slot != time / self.slot {
+                self.sample(process, changed);
+                self.highest = 0;
+            } else if self.rose && !rises && held(process) > self.highest {
+                self.sample(process, changed);
+                self.highest = held(process);
+            }
+        }
+        (self.changed, self.rose) = (Some(time), rises);
+    }
+
+    /// Takes NVML's latest readings.
+    pub fn measure(&mut self, world: &World, process: &Process) {
+        if process.contexts.is_empty() || process.ending.is_some() {
+            return;
+        }
+        if let Some(changed) = self.changed.take() {
+            self.sample(process, changed);
+        }
+        let (mut listed, mut used) = (None::<u64>, None::<u64>);
+        for device in memory::devices(process) {
+            let Some(gpu) = world.nvml_index(process, device).and_then(|index| world.gpus.get(&index)) else {
+                continue;
+            };
+            if let Ok(bytes) = gpu.bytes_of(process.pid) {
+                listed = Some(bytes.saturating_add(listed.unwrap_or(0)));
+            }
+            if let Ok(memory) = gpu.memory {
+                used = Some(memory.used.saturating_add(used.unwrap_or(0)));
+            }
+        }
+        self.was_listed |= listed.is_some();
+        let has_context = process.live_contexts().next().is_some();
+        self.remainder = match used {
+            Some(used) if has_context && listed.is_some() == self.was_listed => {
+                Some(memory::remainder(held(process), listed, used))
+            }
+            _ => None,
+        };
+        self.sample(process, world.time);
+        self.highest = 0;
+    }
+
+    fn parts(&self, process: &Process) -> Parts {
+        let mut parts = Parts::new();
+        if process.ending.is_none() {
+            memory::add_held(&mut parts, process, None);
+            if let (Some((part, bytes)), Some(_)) = (&self.remainder, process.live_contexts().next()) {
+                memory::add(&mut parts, part.clone(), *bytes);
+            }
+        }
+        parts
+    }
+
+    fn sample(&mut self, process: &Process, time: u64) {
+        let parts = self.parts(process);
+        if self.samples.last().is_none_or(|last| last.parts != parts) {
+            self.samples.push(Sample { time, parts });
+        }
+        while self.samples.len() > MOST_SAMPLES {
+            self.thin();
+        }
+    }
+
+    fn thin(&mut self) {
+        let mut kept = Vec::new();
+        for slot in self.samples.chunk_by(|a, b| a.time / self.slot == b.time / self.slot) {
+            let [earlier @ .., last] = slot else { continue };
+            if let Some(highest) = earlier.iter().max_by_key(|sample| memory::total(&sample.parts))
+                && memory::total(&highest.parts) > memory::total(&last.parts)
+            {
+                kept.push(highest.clone());
+            }
+            kept.push(last.clone());
+        }
+        if kept.len() > MOST_SAMPLES / 2 {
+            self.slot = self.slot.saturating_mul(2);
+        }
+        self.samples = kept;
+    }
+
+    pub fn remainder_at(&self, time: u64) -> Option<(Part, u64)> {
+        let sample = self.samples[..self.samples.partition_point(|sample| sample.time <= time)].last()?;
+        let (part, bytes) = sample.parts.iter().find(|(part, _)| matches!(part, Part::Overhead | Part::Unlisted))?;
+        Some((part.clone(), *bytes))
+    }
+
+    /// All samples, up to the process as it is now.
+    pub fn samples(&self, process: &Process) -> Vec<Sample> {
+        let mut samples = self.samples.clone();
+        if let Some(time) = self.changed {
+            samples.push(Sample { time, parts: self.parts(process) });
+        }
+        samples
+    }
+}

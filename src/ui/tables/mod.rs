@@ -1,0 +1,194 @@
+//! Tables as data, which can be filtered, sorted by any column and opened. One file makes each table's rows.
+
+mod gpu_processes;
+mod lessons;
+mod owners;
+mod processes;
+mod resources;
+mod threads;
+
+pub use processes::status;
+
+use super::app::{App, Panel};
+use super::filter::Filter;
+use super::theme::{faint, plain};
+use crate::event::{Name, Pid, Tid};
+use crate::script::lessons::Lesson;
+use crate::world::Mark;
+use ratatui::text::Line;
+use std::collections::BTreeSet;
+
+/// What a row stands for.
+#[derive(Clone)]
+pub enum Subject {
+    Nothing,
+    Lesson(&'static Lesson),
+    Process(Pid),
+    Thread(Tid),
+    Owner(Name),
+    Call(Mark),
+}
+
+#[derive(Clone, Copy)]
+pub enum Column {
+    Text(&'static str),
+    /// Aligned to the right, and sorted largest first.
+    Number(&'static str),
+}
+
+pub struct Cell {
+    pub line: Line<'static>,
+    number: u64,
+}
+
+pub struct Row {
+    /// What keeps the cursor on it when the table changes.
+    pub key: String,
+    pub subject: Subject,
+    pub cells: Vec<Cell>,
+    /// The like things that it stands for, listed beneath it when it is open.
+    pub members: Vec<Row>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Order {
+    pub column: usize,
+    pub reversed: bool,
+}
+
+/// What the user has done to one panel.
+#[derive(Clone, Default)]
+pub struct Cursor {
+    pub key: Option<String>,
+    /// Where the cursor stays if that row goes.
+    pub row: usize,
+    pub order: Option<Order>,
+    pub filter: Filter,
+    pub opened: BTreeSet<String>,
+}
+
+struct Table {
+    noun: &'static str,
+    columns: &'static [Column],
+    rows: Vec<Row>,
+    /// The column that it is sorted by at first.
+    sorted_by: Option<usize>,
+}
+
+/// A table as it is shown.
+pub struct Listing {
+    pub columns: &'static [Column],
+    pub rows: Vec<Row>,
+    pub order: Option<Order>,
+    pub chosen: usize,
+    /// "12 threads", with the filter and its matches if there is one.
+    pub count: String,
+    pub is_filtered: bool,
+}
+
+impl Column {
+    pub fn name(self) -> &'static str {
+        let (Column::Text(name) | Column::Number(name)) = self;
+        name
+    }
+}
+
+impl Cell {
+    fn text(line: impl Into<Line<'static>>) -> Cell {
+        Cell { line: line.into(), number: 0 }
+    }
+
+    fn number(number: u64, line: impl Into<Line<'static>>) -> Cell {
+        Cell { line: line.into(), number }
+    }
+
+    /// Blank for none.
+    fn count(number: u64) -> Cell {
+        Cell::number(number, plain(if number > 0 { number.to_string() } else { String::new() }))
+    }
+
+    fn bytes(bytes: u64) -> Cell {
+        Cell::number(bytes, plain(if bytes > 0 { crate::text::bytes(bytes) } else { String::new() }))
+    }
+}
+
+impl Row {
+    fn new(key: String, subject: Subject, cells: Vec<Cell>) -> Row {
+        Row { key, subject, cells, members: Vec::new() }
+    }
+
+    pub fn text(&self) -> String {
+        self.cells.iter().map(|cell| cell.line.to_string()).collect::<Vec<_>>().join("  ")
+    }
+
+    fn matches(&self, filter: &Filter) -> bool {
+        filter.is_empty() || filter.keeps(&self.text().to_lowercase())
+    }
+}
+
+impl Table {
+    fn sort(&self, rows: &mut [Row], order: Option<Order>) {
+        let Some(Order { column, reversed }) = order else { return };
+        match self.columns[column] {
+            Column::Text(_) => rows.sort_by_cached_key(|row| row.cells[column].line.to_string().to_lowercase()),
+            Column::Number(_) => rows.sort_by_key(|row| std::cmp::Reverse(row.cells[column].number)),
+        }
+        if reversed {
+            rows.reverse();
+        }
+    }
+
+    fn list(mut self, cursor: &Cursor) -> Listing {
+        let order = cursor.order.or(self.sorted_by.map(|column| Order { column, reversed: false }));
+        let (mut groups, mut rows) = (std::mem::take(&mut self.rows), Vec::new());
+        self.sort(&mut groups, order);
+        let (all, has_groups) = (groups.len(), groups.iter().any(|row| !row.members.is_empty()));
+        groups.retain(|row| row.matches(&cursor.filter) || row.members.iter().any(|row| row.matches(&cursor.filter)));
+        let count = cursor.filter.count(groups.len() as u64, all as u64, self.noun);
+        for mut row in groups {
+            let is_open = cursor.opened.contains(&row.key);
+            let sign = match (row.members.is_empty(), is_open) {
+                (true, _) => "  ",
+                (false, true) => "▾ ",
+                (false, false) => "▸ ",
+            };
+            if has_groups {
+                row.cells[0].line.spans.insert(0, faint(sign));
+            }
+            let mut members = if is_open { std::mem::take(&mut row.members) } else { Vec::new() };
+            self.sort(&mut members, order);
+            rows.push(row);
+            for mut member in members {
+                member.cells[0].line.spans.insert(0, plain("    "));
+                rows.push(member);
+            }
+        }
+        let chosen = rows.iter().position(|row| Some(&row.key) == cursor.key.as_ref());
+        let chosen = chosen.unwrap_or(cursor.row.min(rows.len().saturating_sub(1)));
+        Listing { columns: self.columns, rows, order, chosen, count, is_filtered: !cursor.filter.is_empty() }
+    }
+}
+
+impl Listing {
+    pub fn subject(&self) -> &Subject {
+        self.rows.get(self.chosen).map_or(&Subject::Nothing, |row| &row.subject)
+    }
+}
+
+/// None if the panel is no table.
+pub fn listing(app: &App, panel: Panel) -> Option<Listing> {
+    let mut cursor = app.cursor(panel);
+    let table = match (panel, &app.program) {
+        (Panel::Lessons, _) => lessons::table(),
+        (Panel::GpuProcesses, _) => gpu_processes::table(&app.machine),
+        (Panel::Processes, Some(program)) => {
+            cursor.key = program.pid().map(|pid| pid.to_string());
+            processes::table(program)
+        }
+        (Panel::Owners, Some(program)) => owners::table(program),
+        (Panel::Threads, Some(program)) => threads::table(program),
+        (Panel::Resources, Some(program)) => resources::table(program, &cursor.opened),
+        _ => return None,
+    };
+    Some(table.list(&cursor))
+}

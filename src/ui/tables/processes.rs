@@ -1,0 +1,65 @@
+//! The program's process tree, with each one's GPUs, where a stray context stands out.
+
+use super::{Cell, Column, Row, Subject, Table};
+use crate::event::Watch;
+use crate::text;
+use crate::ui::draw::text::spaces;
+use crate::ui::memory;
+use crate::ui::program::Program;
+use crate::ui::theme::{WARN, faint, plain, styled};
+use crate::world::{Process, World};
+use ratatui::text::Span;
+
+const COLUMNS: &[Column] =
+    &[Column::Text("process"), Column::Number("allocated"), Column::Text("contexts"), Column::Text("state")];
+
+/// How a process of the latest world was watched, and what becomes of it.
+pub fn status(program: &Program, process: &Process) -> Span<'static> {
+    let end = program.record.lives.get(&process.pid).and_then(|life| life.end);
+    let fate = match (process.ending, end) {
+        (Some(ending), Some(end)) => format!("{ending} at {}", text::duration(end.time)),
+        (Some(ending), None) => ending.to_string(),
+        (None, _) if program.is_live() => "running".to_owned(),
+        (None, _) => "had not ended when the trace did".to_owned(),
+    };
+    let calls = text::count(process.calls, "driver call");
+    match (&process.watch, process.gaps.lost()) {
+        (Watch::Unhooked(reason), _) => styled(format!("not watched: {reason}"), WARN),
+        (_, lost @ 1..) => styled(format!("{lost} events lost; {fate}"), WARN),
+        (Watch::NoCuda, _) => faint(format!("{fate}; no start of CUDA was seen")),
+        (Watch::Attached, _) => faint(format!("{fate}; {calls} since the attach")),
+        _ => faint(format!("{fate}; {calls}")),
+    }
+}
+
+/// Processes number their devices by themselves, so here they have NVML's numbers where those are known.
+fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
+    let mut spans = Vec::new();
+    for device in memory::devices(process) {
+        let count = process.live_contexts().filter(|context| context.device == Some(device)).count();
+        let gpu = world.nvml_index(process, device).unwrap_or(device);
+        if count > 0 && !process.worked_on.is_empty() && !process.worked_on.contains(&device) {
+            spans.push(styled(format!("{count} stray on GPU {gpu}  "), WARN));
+        } else if count > 0 {
+            spans.push(plain(format!("{count} on GPU {gpu}  ")));
+        }
+    }
+    spans
+}
+
+pub(super) fn table(program: &Program) -> Table {
+    let (world, mut rows) = (program.world(), Vec::new());
+    for (depth, process) in program.latest().tree() {
+        let name = vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
+        let (held, contexts) = match world.process(process.pid) {
+            Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
+            Some(_) => (Default::default(), vec![faint("ended by then")]),
+            None => (Default::default(), vec![faint("starts later")]),
+        };
+        let bytes = held.into_values().fold(0, u64::saturating_add);
+        let cells =
+            vec![Cell::text(name), Cell::bytes(bytes), Cell::text(contexts), Cell::text(status(program, process))];
+        rows.push(Row::new(process.pid.to_string(), Subject::Process(process.pid), cells));
+    }
+    Table { noun: "process", columns: COLUMNS, rows, sorted_by: None }
+}
