@@ -1,6 +1,6 @@
 //! What was saved with a released version opens whole. The files in `tests/formats` never change.
 //!
-//! The traces are of the workloads with their names, recorded on an H200.
+//! The traces are of the workloads with their names, recorded on an H200 for version 1 and on an H100 for version 2.
 
 use crate::findings::assert_extracts;
 use crate::screen::Terminal;
@@ -87,4 +87,26 @@ fn a_trace_replays_and_its_finding_becomes_a_script_on_screen() {
         .press("\r", "cuda.close()")
         .press("x", "driver model")
         .press("\x1b[F", "a new process");
+}
+
+#[test]
+fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
+    for (name, verdict) in [
+        ("four_frameworks", None),
+        ("reset_by_neighbour", Some(["reset-under-owner", "numba", "cupy"])),
+        ("decoder_under_autoinit", Some(["context-displaced", "minicuda", "minidecoder"])),
+        ("engine_outlives_context", Some(["destroyed-under-owner", "minicuda", "minirt"])),
+    ] {
+        let path = source(&format!("tests/formats/v2/{name}.trace"));
+        assert_eq!(std::fs::read(&path).unwrap()[12], 2);
+        let report = json(&ctxtop(&["report", "--format", "json", path.to_str().unwrap()]).out);
+        let found: Vec<_> = faults(&report)
+            .iter()
+            .map(|found| json!([found["kind"], found["cause"]["owner"], found["failed"]["owner"]]))
+            .collect();
+        assert_eq!((json!(found), &report["warnings"]), (json!(verdict.as_slice()), &json!([])), "{name}");
+        if name == "reset_by_neighbour" {
+            assert_eq!(report["findings"][0]["failed"]["driver_says"], "Allocation not found");
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Values over time, stacked, with a scale, a time axis, marks and a cursor.
 
+use super::text::flow;
 use super::{Canvas, cells, take_bottom, take_left, take_right, take_top};
 use crate::ui::theme::{ACCENT, FAINT, MARKED, faint, plain, styled};
 use ratatui::layout::Rect;
@@ -89,8 +90,13 @@ impl Graph {
     pub fn draw(&self, canvas: &mut Canvas<'_>, mut area: Rect) {
         let legend = self.legend(canvas);
         let widest = cells(legend.iter().map(Line::width).max().unwrap_or(0)) + 1;
-        let legend_width = if widest > 1 && area.width >= widest + 30 { widest } else { 0 };
+        let legend_width = if widest > 1 && area.width >= widest + 45 { widest } else { 0 };
         let mut legend_area = take_right(&mut area, legend_width);
+        if legend_width == 0 && area.height >= 7 {
+            let mut lines = flow(legend.clone(), 2, 0, area.width);
+            lines.truncate(2);
+            canvas.lines(take_bottom(&mut area, cells(lines.len())), lines);
+        }
         let scale = take_left(&mut area, 9);
         let height = area.height;
         let axis = take_bottom(&mut area, u16::from(height >= 3));

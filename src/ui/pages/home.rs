@@ -22,7 +22,7 @@ fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, app: &App, subject: &Subjec
 fn draw_course(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
     let (width, height) = (area.width, area.height);
     let preview = match (width, height) {
-        (110.., _) => take_right(&mut area, width * 2 / 5),
+        (110.., _) => take_right(&mut area, width.saturating_sub(84).max(36)),
         (_, 20..) => take_bottom(&mut area, (height * 2 / 5).max(height.saturating_sub(26))),
         _ => Rect::ZERO,
     };

@@ -78,7 +78,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
     }
     if aside_width > 0 { story.without_fault() } else { story }.draw(canvas, bottom);
 
-    let mut left = take_left(&mut area, if width >= 180 { 76 } else { (width * 34 / 100).min(44) });
+    let mut left = take_left(&mut area, if width >= 180 { 80 } else { (width * 34 / 100).min(44) });
     if left.height >= script::height(player) + 5 {
         script::draw(canvas, take_top(&mut left, script::height(player)), player);
         let legend = overlay::legend(inner_width(left.width));

@@ -8,6 +8,7 @@ use crate::ui::panels::memory::{self, Gauge};
 use crate::ui::panels::{findings, output, timeline};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
+use crate::ui::tables;
 use ratatui::layout::Rect;
 
 const PICTURE_AT_LEAST: u16 = 7;
@@ -32,6 +33,14 @@ fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program) {
     contexts::draw(canvas, area, &scene, gauges);
 }
 
+/// The owners and, if they leave room, their resources.
+fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
+    let owners = cells(tables::listing(app, Panel::Owners).map_or(0, |owners| owners.rows.len())).max(4) + 3;
+    let rows = if area.height >= owners + 6 { owners } else { area.height };
+    draw_table(canvas, take_top(&mut area, rows), app, Panel::Owners);
+    draw_table(canvas, area, app, Panel::Resources);
+}
+
 /// The timeline and the output, one above the other or side by side.
 fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     if program.has_output() {
@@ -51,7 +60,7 @@ fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pr
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     let (width, height) = (area.width, area.height);
     let side = take_right(&mut area, if width >= 170 { width * 43 / 100 } else { 0 });
-    let processes = cells(program.latest().processes.len());
+    let processes = cells(program.listed_processes().len());
     if processes > 1 {
         draw_table(canvas, take_top(&mut area, (processes + 3).min((height / 4).max(5))), app, Panel::Processes);
     }
@@ -60,10 +69,11 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     let rows = rows.min(area.height.saturating_sub(PICTURE_AT_LEAST).max(3));
     let found = take_bottom(&mut area, rows);
 
-    let picture = picture_height(program).min(area.height * 3 / 5).max(PICTURE_AT_LEAST);
+    let picture = picture_height(program).min(area.height / 2).max(PICTURE_AT_LEAST);
     let spare = area.height.saturating_sub(picture);
     let rows = match (side.is_empty(), program.has_output(), spare) {
         (true, _, 15..) => spare * 9 / 20,
+        (true, true, 12..) => 5,
         (true, true, 4..) => spare,
         _ => 0,
     };
@@ -75,7 +85,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     if spare - rows >= 7 {
         let mut top = take_top(&mut area, spare - rows);
         if top.width >= 110 {
-            draw_table(canvas, take_right(&mut top, OWNERS_WIDTH), app, Panel::Owners);
+            draw_holders(canvas, take_right(&mut top, OWNERS_WIDTH), app);
         }
         memory::draw_program(canvas, top, program);
     }

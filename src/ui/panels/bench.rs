@@ -5,7 +5,7 @@ use crate::lab::BenchState;
 use crate::script::Action;
 use crate::text;
 use crate::ui::draw::graph::{Band, Graph, Mark, Point};
-use crate::ui::draw::text::flow;
+use crate::ui::draw::text::{flow, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, grid, take_bottom, take_top};
 use crate::ui::player::Player;
 use crate::ui::player::benches::{Round, latency_alone, present_latency, slowdown};
@@ -23,9 +23,14 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
     let mut pieces: Lines = vec![canvas.palette.owner(owner).patch_style(STRONG).into()];
     let background = player.last().and_then(|last| last.ran.benches.iter().find(|bench| bench.owner == *owner));
     if let Some(BenchState::Stopped(reason)) = background.map(|bench| &bench.state) {
-        pieces.push(styled(format!("✗ stopped: {reason}"), BAD).into());
+        return wrap(
+            styled(format!("{owner} "), canvas.palette.style(owner)),
+            &format!("✗ stopped: {reason}"),
+            BAD,
+            width,
+        );
     } else if let Some(reason) = player.bench_failures.get(owner) {
-        pieces.push(styled(format!("✗ {reason}"), BAD).into());
+        return wrap(styled(format!("{owner} "), canvas.palette.style(owner)), &format!("✗ {reason}"), BAD, width);
     } else if let (Some(last), Some(latency)) = (rounds.last(), present_latency(rounds)) {
         pieces.push(plain(format!("launch {}", microseconds(latency))).into());
         let comparison = match (slowdown(rounds), latency_alone(rounds)) {

@@ -40,14 +40,16 @@ fn details(sample: &GpuSample, width: u16) -> Lines {
     lines
 }
 
-/// The name, the gauge and the utilisation in one line. `recent` is the latest utilisations.
-fn summary(canvas: &Canvas<'_>, sample: &GpuSample, recent: &[f64], width: u16) -> Line<'static> {
+/// The name, the gauge and the utilisation in one line. `recent` is the latest utilisations. Unless the line
+/// `is_alone`, details follow it.
+fn summary(canvas: &Canvas<'_>, sample: &GpuSample, recent: &[f64], is_alone: bool, width: u16) -> Line<'static> {
     let name = crate::text::shorten(sample.name.trim_start_matches("NVIDIA "), if width >= 90 { 24 } else { 12 });
     let mut spans = vec![styled(format!("GPU {} ", sample.index), STRONG), plain(format!("{name} "))];
     let mut after = Vec::new();
     match &sample.memory {
         Ok(memory) => after.push(plain(format!(" {:>8} of {}", bytes(memory.used), bytes(memory.total)))),
-        Err(reason) => spans.push(faint(format!("memory unknown: {reason}"))),
+        Err(reason) if is_alone => spans.push(faint(format!("memory unknown: {reason}"))),
+        Err(_) => {}
     }
     if let Ok(percent) = sample.utilisation {
         after.push(plain(format!("  {percent:>3}% busy ")));
@@ -70,7 +72,7 @@ fn graph(samples: &VecDeque<GpuSample>, style: Style, value: fn(&GpuSample) -> O
     Graph {
         bands: vec![Band { name: String::new(), figure: String::new(), style }],
         points,
-        span: 0..SAMPLES as u64,
+        span: (SAMPLES - samples.len().next_multiple_of(30)) as u64..SAMPLES as u64,
         until: SAMPLES as u64,
         top: 100.0,
         value_label: |percent| format!("{percent}%"),
@@ -88,7 +90,7 @@ fn draw_one(canvas: &mut Canvas<'_>, mut area: Rect, samples: &VecDeque<GpuSampl
     let has_graphs = sample.memory.is_ok() && usize::from(area.height) >= details.len() + 4;
     let latest = samples.iter().skip(samples.len().saturating_sub(if has_graphs { 0 } else { SPARK_WIDTH }));
     let recent: Vec<f64> = latest.map(|sample| sample.utilisation.clone().unwrap_or(0).into()).collect();
-    let summary = summary(canvas, sample, &recent, area.width);
+    let summary = summary(canvas, sample, &recent, area.height == 1, area.width);
     canvas.line(take_top(&mut area, 1), summary);
     canvas.lines(take_top(&mut area, cells(details.len())), details);
     if let (Ok(memory), true) = (&sample.memory, has_graphs) {
@@ -112,16 +114,17 @@ pub fn absence(reason: Option<&Name>, width: u16) -> Lines {
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, machine: &Machine) {
     let hidden = (machine.samples.len() + 2).saturating_sub(area.height.into());
     let note = if hidden > 0 { format!("{hidden} more: g shows all") } else { String::new() };
-    let inside = canvas.frame(area, "GPUs", &note);
+    let mut inside = canvas.frame(area, "GPUs", &note);
     if machine.samples.is_empty() {
         return canvas.lines(inside, absence(machine.no_gpus.as_ref(), inside.width));
     }
-    let shown = machine.samples.len().min(inside.height.into());
-    let height = inside.height / cells(shown.max(1));
-    for (samples, cell) in
-        machine.samples.values().zip(grid(Rect { height: height * cells(shown), ..inside }, 1, shown, 0))
-    {
-        draw_one(canvas, cell, samples);
+    // A GPU with no readings has no graph, and leaves its share to the others.
+    let is_read = |samples: &&VecDeque<GpuSample>| samples.back().is_some_and(|sample| sample.memory.is_ok());
+    let (all, read) = (cells(machine.samples.len()), cells(machine.samples.values().filter(is_read).count()));
+    let small = (inside.height / all).clamp(1, 3);
+    let large = (inside.height.saturating_sub(small * (all - read)) / read.max(1)).max(1);
+    for samples in machine.samples.values() {
+        draw_one(canvas, take_top(&mut inside, if is_read(&samples) { large } else { small }), samples);
     }
 }
 
@@ -129,7 +132,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, machine: &Machine) {
 pub fn lines<'a>(canvas: &Canvas<'_>, samples: impl Iterator<Item = &'a GpuSample>, width: u16) -> Lines {
     let mut lines = Vec::new();
     for sample in samples {
-        lines.push(summary(canvas, sample, &[], width));
+        lines.push(summary(canvas, sample, &[], false, width));
         lines.extend(details(sample, width));
         for process in sample.processes.iter().flatten() {
             let figure = process.bytes.clone().map_or_else(|reason| format!("unknown: {reason}"), bytes);

@@ -29,6 +29,8 @@ pub enum LanesBy {
 enum Lane<'a> {
     Owner(&'a str),
     Thread(u32),
+    /// The owners that are first seen during exit.
+    AtExit,
 }
 
 pub struct Lanes<'a> {
@@ -46,7 +48,11 @@ impl<'a> Lanes<'a> {
         let mut lanes = IndexMap::<_, Vec<usize>>::new();
         for (at, row) in rows.iter().enumerate() {
             let Some(origin) = &row.sort.origin else { continue };
-            let lane = if by == LanesBy::Owner { Lane::Owner(origin.owner()) } else { Lane::Thread(row.sort.tid.0) };
+            let lane = match (by, Lane::Owner(origin.owner())) {
+                (LanesBy::Thread, _) => Lane::Thread(row.sort.tid.0),
+                (_, own) if row.sort.is_at_exit && !lanes.contains_key(&own) => Lane::AtExit,
+                (_, own) => own,
+            };
             lanes.entry(lane).or_default().push(at);
         }
         let mut contexts = IndexMap::<_, Vec<&Context>>::new();
@@ -147,6 +153,7 @@ impl<'a> Lanes<'a> {
         for ((lane, rows), (track, name)) in self.lanes.iter().take(room - contexts).zip(&mut places) {
             match lane {
                 Lane::Owner(owner) => canvas.line(name, canvas.palette.owner(owner)),
+                Lane::AtExit => canvas.line(name, faint("others, at exit")),
                 Lane::Thread(tid) => canvas.line(name, faint(format!("thread {tid}"))),
             }
             self.draw_calls(canvas, track, rows);

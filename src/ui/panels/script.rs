@@ -80,7 +80,7 @@ fn step_lines(player: &Player, palette: &Palette, beat: usize, is_harmful: bool,
     }
     let last = lines.len() - 1;
     if outcome.width() == 0 && width >= 60 {
-        let gap = spaces(29usize.saturating_sub(lines[last].width()));
+        let gap = spaces(32usize.saturating_sub(lines[last].width()));
         lines[last].spans.extend([gap, faint(format!(" {}", step.action.python()))]);
     } else if lines[last].width() + outcome.width() <= width.into() {
         lines[last].spans.append(&mut outcome.spans);

@@ -83,8 +83,10 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, panel: Panel, title: &str, list
         let words = if listing.is_filtered { "Nothing matches. Esc shows all." } else { if_empty };
         return canvas.lines(inside, paragraph(words, FAINT, inside.width));
     }
+    // A narrow table keeps what and whose, and leaves the rest to its own page.
+    let columns = if panel == Panel::Resources && inside.width < 60 { &listing.columns[..3] } else { listing.columns };
     let mut header = Vec::new();
-    for (at, column) in listing.columns.iter().enumerate() {
+    for (at, column) in columns.iter().enumerate() {
         let arrow = match listing.order {
             Some(order) if order.column == at && order.reversed == matches!(column, Column::Text(_)) => "▼",
             Some(order) if order.column == at => "▲",
@@ -95,7 +97,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, panel: Panel, title: &str, list
     let shown = window(listing.rows.len(), listing.chosen, inside.height.saturating_sub(1));
     let mut lines = Vec::new();
     for (at, place) in shown.clone().zip(inside.rows().skip(1)) {
-        let cells = listing.rows[at].cells.iter().zip(listing.columns);
+        let cells = listing.rows[at].cells.iter().zip(columns);
         lines.push(cells.map(|(cell, column)| aligned(cell.line.clone(), *column)).collect());
         canvas.drawn.hits.push((place, Action::Pick(panel, at)));
     }

@@ -1,13 +1,13 @@
 //! Contexts as boxes. Where room is short they say less, the least important first.
 
-use super::Scene;
 use super::cards::{self, Card};
+use super::{Scene, death_style};
 use crate::event::Watch;
 use crate::lab::CONTEXT_BYTES;
 use crate::text;
 use crate::ui::draw::text::paragraph;
 use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom, take_top};
-use crate::ui::theme::{BAD, FAINT, faint, plain};
+use crate::ui::theme::{FAINT, faint, plain};
 use crate::world::{Context, ContextKind, Process};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -27,6 +27,7 @@ struct Forms {
     /// What follows the title when there is no box.
     summary: Span<'static>,
     shortened: usize,
+    border: Style,
     is_dead: bool,
     is_changed: bool,
 }
@@ -82,10 +83,11 @@ fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16)
         if whole.is_empty() {
             whole.push(faint("holds nothing").into());
         }
-        let mut bodies = vec![[whole.clone(), card.story(canvas.palette)].concat(), whole];
+        let story = if width >= 44 { card.story(canvas.palette) } else { Vec::new() };
+        let mut bodies = vec![[whole.clone(), story].concat(), whole];
         if !owners.is_empty() {
             let shorter = [first_of(&owners, 4), first_of(&owners, 2), first_of(&owners, 1)];
-            let fewer = if resources.len() > 12 { first_of(&resources, 11) } else { resources.clone() };
+            let fewer = first_of(&resources, if owners.len() > 5 { usize::MAX } else { 6 });
             for lines in [resources, fewer, owners].into_iter().chain(shorter) {
                 bodies.push([&head[..], &lines].concat());
             }
@@ -98,6 +100,7 @@ fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16)
             bodies,
             summary,
             shortened: 0,
+            border: if context.is_alive() { Style::new() } else { death_style(context) },
             is_dead: !context.is_alive(),
             is_changed: card.is_changed(scene),
         });
@@ -161,7 +164,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: &Scene<'_>, gauges: Line
             continue;
         };
         let kind = if form.is_changed { BorderType::Thick } else { BorderType::Rounded };
-        let within = canvas.boxed(area, kind, if form.is_dead { BAD } else { Style::new() }, form.title, "");
+        let within = canvas.boxed(area, kind, form.border, form.title, "");
         canvas.lines(within, body);
     }
 }

@@ -5,8 +5,9 @@ mod cards;
 pub mod contexts;
 pub mod stacks;
 
-use super::theme::{BAD, GOOD, STRONG, STRUCK, styled};
-use crate::world::{Context, Mark, Process};
+use super::theme::{BAD, FAINT, GOOD, STRONG, STRUCK, styled};
+use crate::world::{Context, KilledBy, Mark, Process};
+use ratatui::style::Style;
 use ratatui::text::Span;
 
 pub struct Scene<'a> {
@@ -30,11 +31,17 @@ impl<'a> Scene<'a> {
     }
 }
 
+/// Red is kept for a death that cost somebody something, or that leaves a primary's holders without it.
+pub fn death_style(context: &Context) -> Style {
+    let was_reset = context.death.as_ref().is_some_and(|death| death.how == KilledBy::Reset);
+    if was_reset || !context.holdings.by_owner.is_empty() { BAD } else { FAINT }
+}
+
 /// "● primary#1", or for a dead one "✗ primary#1", struck out.
 pub fn badge(context: &Context) -> Vec<Span<'static>> {
     if context.is_alive() {
         vec![styled("● ", GOOD), styled(context.name(), STRONG)]
     } else {
-        vec![styled("✗ ", BAD), styled(context.name(), BAD.patch(STRUCK))]
+        vec![styled("✗ ", death_style(context)), styled(context.name(), death_style(context).patch(STRUCK))]
     }
 }

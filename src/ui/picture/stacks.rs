@@ -85,7 +85,9 @@ fn level(scene: &Scene<'_>, palette: &Palette, process: &Process, run: &[&Entry]
             Move::Create => "made",
             _ => "pushed",
         };
-        lines.push(Line::from(vec![palette.owner(by.owner()), faint(format!(" {verb} it"))]));
+        let words =
+            if verb.len() + by.owner().len() + 4 <= width.into() { format!("{verb} by ") } else { "by ".to_owned() };
+        lines.push(Line::from(vec![faint(words), palette.owner(by.owner())]));
         if !scene.is_scripted {
             lines.push(faint(text::tail(&by.origin.place(), width.into())).into());
         }

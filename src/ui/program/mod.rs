@@ -11,7 +11,7 @@ pub use record::Record;
 
 use super::memory::{self, Parts, Sample};
 use crate::diagnose::{Finding, Level};
-use crate::event::Pid;
+use crate::event::{Pid, Watch};
 use crate::world::{Process, World};
 use output::Output;
 use std::io::Write;
@@ -90,7 +90,14 @@ impl Program {
         Some(first.pid)
     }
 
-    /// That process at the selected time.
+    /// The process tree, without helpers that have come and gone without CUDA.
+    pub fn listed_processes(&self) -> Vec<(usize, &Process)> {
+        let mut tree = self.latest().tree();
+        tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda || process.ending.is_none());
+        tree
+    }
+
+    /// The chosen process at the selected time.
     pub fn process(&self) -> Option<&Process> {
         self.world().process(self.pid()?)
     }

@@ -22,6 +22,8 @@ pub struct Sort {
     pub words: String,
     /// A question that was answered with an error, or a package's clean-up during exit.
     pub is_noise: bool,
+    /// Whether the first call of this sort came during exit.
+    pub is_at_exit: bool,
     /// What a filter looks at.
     pub text: String,
 }
@@ -91,7 +93,16 @@ impl Sort {
         let (What::Call { op, result }, Some(origin)) = (&event.what, &event.origin) else {
             let words = remark(&event.what)?;
             let text = format!("{words} {pid} {}", tid.0).to_lowercase();
-            return Some(Sort { pid, tid, origin: None, result: Code::SUCCESS, words, is_noise: false, text });
+            return Some(Sort {
+                pid,
+                tid,
+                origin: None,
+                result: Code::SUCCESS,
+                words,
+                is_noise: false,
+                is_at_exit: exiting,
+                text,
+            });
         };
         let is_clean_up = exiting && origin.caller.author != Author::User && *result == Code::DEINITIALIZED;
         let words = if is_clean_up { "clean-up after CUDA shut down" } else { &origin.call };
@@ -109,6 +120,7 @@ impl Sort {
             result: *result,
             words: words.to_owned(),
             is_noise: is_clean_up || op.is_ask() && !result.is_ok(),
+            is_at_exit: exiting,
             text: text.to_lowercase(),
         })
     }

@@ -49,7 +49,7 @@ fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
 
 pub(super) fn table(program: &Program) -> Table {
     let (world, mut rows) = (program.world(), Vec::new());
-    for (depth, process) in program.latest().tree() {
+    for (depth, process) in program.listed_processes() {
         let name = vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
         let (held, contexts) = match world.process(process.pid) {
             Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
