@@ -107,6 +107,11 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     if program.findings.len() > 1 {
         notes.push(format!("finding {} of {}, n for the next", program.finding + 1, program.findings.len()));
     }
+    if let (Some(process), true) = (program.pid().and_then(|pid| program.latest().process(pid)), has_faults(program))
+        && (notes.is_empty() || area.width >= 110)
+    {
+        notes.push(format!("pid {}: {}", process.pid, status(program, process).content));
+    }
     let title = match program.shown_finding() {
         Some(finding) if has_faults(program) => heading(finding),
         _ => plain("Findings").into(),

@@ -73,10 +73,9 @@ fn level(scene: &Scene<'_>, palette: &Palette, process: &Process, run: &[&Entry]
     if run.len() > 1 {
         label.spans.push(plain(format!(" ×{}", run.len())));
     }
-    if scene.is_recent(entry.placer()) || scene.is_recent(context.and_then(|context| context.killer())) {
-        if let Some(name) = label.spans.iter_mut().take(2).last() {
-            name.style = name.style.patch(MARKED);
-        }
+    let is_new = scene.is_recent(entry.placer()) || scene.is_recent(context.and_then(|context| context.killer()));
+    if is_new && let Some(name) = label.spans.iter_mut().take(2).last() {
+        name.style = name.style.patch(MARKED);
     }
     let mut lines = vec![label];
     if let Some((how, by)) = &entry.placed {

@@ -45,6 +45,9 @@ pub struct Row {
     pub in_loop: Option<(u8, u8)>,
 }
 
+/// An origin's address, the thread, the result, and whether exit had begun.
+type CallKey = (usize, Tid, Code, bool);
+
 #[derive(Default)]
 pub struct Timeline {
     pub rows: Vec<Row>,
@@ -53,7 +56,7 @@ pub struct Timeline {
     /// The first row of the loop that may still go on, and the row of its latest event.
     open_loop: Option<(usize, usize)>,
     /// Sorts by their origin's address. The origin is held, so that its address is not reused.
-    by_origin: FxHashMap<(usize, Tid, Code, bool), (Arc<Origin>, Arc<Sort>)>,
+    by_origin: FxHashMap<CallKey, (Arc<Origin>, Arc<Sort>)>,
     by_text: FxHashMap<String, Arc<Sort>>,
 }
 
