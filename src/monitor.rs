@@ -1,6 +1,6 @@
 //! NVML: each device's memory, utilisation and processes. A missing reading carries its reason.
 
-use crate::capture::old_nvml;
+use crate::capture::{self, old_nvml};
 use crate::event::{GpuMemory, GpuProcess, GpuSample, Name, Pid, Reading};
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
 
-static NVML: LazyLock<Reading<Nvml>> = LazyLock::new(|| Nvml::init().map_err(reason));
+pub const NVML: capture::Nvml = capture::Nvml { bytes_of, sample_all };
+
+static LIBRARY: LazyLock<Reading<Nvml>> = LazyLock::new(|| Nvml::init().map_err(reason));
 
 fn reason(error: NvmlError) -> Name {
     match error {
@@ -28,7 +30,7 @@ fn reason(error: NvmlError) -> Name {
 }
 
 fn nvml() -> Reading<&'static Nvml> {
-    NVML.as_ref().map_err(Name::clone)
+    LIBRARY.as_ref().map_err(Name::clone)
 }
 
 /// How many devices NVML lists. Like every call here, it can block for seconds.
@@ -148,6 +150,10 @@ pub fn sample_all(patience: Duration) -> Vec<GpuSample> {
         samples.extend(sample);
     }
     samples
+}
+
+fn bytes_of(pid: Pid, uuid: &str) -> Reading<u64> {
+    GpuProcess::bytes_of(&processes(&nvml()?.device_by_uuid(uuid).map_err(reason)?)?, pid)
 }
 
 /// The bytes in use on a device: by `pid` if NVML lists it, and by everyone.

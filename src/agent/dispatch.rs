@@ -21,6 +21,7 @@ macro_rules! handler {
 pub fn handler(row: &'static Row) -> Handler {
     let is_short = row.integer_args().is_some_and(|count| count <= SHORT);
     match row.class {
+        _ if row.effect.is_some() => handler!(false, resources::move_memory),
         Class::Push => handler!(true, stack::push),
         Class::Pop => handler!(true, stack::pop),
         Class::Set => handler!(true, stack::set),

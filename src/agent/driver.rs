@@ -9,10 +9,22 @@ type Function = unsafe extern "C" fn(u64, u64, u64) -> u32;
 
 static GET_CURRENT: AtomicUsize = AtomicUsize::new(0);
 static GET_STATE: AtomicUsize = AtomicUsize::new(0);
+static GET_DEVICE: AtomicUsize = AtomicUsize::new(0);
+static GET_POOL: AtomicUsize = AtomicUsize::new(0);
+static GET_POOL_ATTRIBUTE: AtomicUsize = AtomicUsize::new(0);
+static EXCHANGE_CAPTURE_MODE: AtomicUsize = AtomicUsize::new(0);
+
+const CAPTURE_MODE_RELAXED: u32 = 2;
+const POOL_RELEASE_THRESHOLD: u64 = 4;
+const POOL_RESERVED: u64 = 5;
 
 pub fn find() {
     GET_CURRENT.store(hooks::real("cuCtxGetCurrent"), Ordering::Relaxed);
     GET_STATE.store(hooks::real("cuDevicePrimaryCtxGetState"), Ordering::Relaxed);
+    GET_DEVICE.store(hooks::real("cuCtxGetDevice"), Ordering::Relaxed);
+    GET_POOL.store(hooks::real("cuDeviceGetMemPool"), Ordering::Relaxed);
+    GET_POOL_ATTRIBUTE.store(hooks::real("cuMemPoolGetAttribute"), Ordering::Relaxed);
+    EXCHANGE_CAPTURE_MODE.store(hooks::real("cuThreadExchangeStreamCaptureMode"), Ordering::Relaxed);
 }
 
 /// # Safety
@@ -42,7 +54,7 @@ pub fn current() -> Option<u64> {
 /// The current context's device. It fails if that context is dead.
 pub fn current_device() -> Option<u32> {
     // SAFETY: it takes only the place for its answer.
-    Some(unsafe { get(hooks::real("cuCtxGetDevice"), 0) }? as u32)
+    Some(unsafe { get(GET_DEVICE.load(Ordering::Relaxed), 0) }? as u32)
 }
 
 pub fn pop() -> Option<u64> {
@@ -102,4 +114,35 @@ pub unsafe fn primary_handle(device: u32) -> Option<u64> {
         let table = get(hooks::real("cuGetExportTable"), PRIMARY_TABLE.as_ptr() as u64)?;
         if table == 0 { None } else { get(*(table as *const usize).add(PRIMARY_TABLE_ENTRY), device.into()) }
     }
+}
+
+/// Asks in such a way that no graph capture, on any thread, can be killed by it.
+fn outside_captures<T>(ask: impl FnOnce() -> Option<T>) -> Option<T> {
+    let (exchange, mut mode) = (EXCHANGE_CAPTURE_MODE.load(Ordering::Relaxed), CAPTURE_MODE_RELAXED);
+    // SAFETY: it takes only the place of a mode, which it swaps with the thread's.
+    unsafe { call(exchange, [&raw mut mode as u64, 0, 0]) }?;
+    let answer = ask();
+    // SAFETY: the same.
+    unsafe { call(exchange, [&raw mut mode as u64, 0, 0]) };
+    answer
+}
+
+/// The pool from which `cuMemAllocAsync` takes memory on a device.
+pub fn pool_of(device: u32) -> Option<u64> {
+    // SAFETY: it takes the place for its answer, and a device.
+    outside_captures(|| unsafe { get(GET_POOL.load(Ordering::Relaxed), device.into()) })
+}
+
+/// What a pool reserves, and how much of that it keeps at a sync.
+///
+/// # Safety
+/// The pool has not been destroyed.
+pub unsafe fn pool_reserve(pool: u64) -> Option<(u64, u64)> {
+    let attribute = |which| {
+        let mut value = 0u64;
+        // SAFETY: both attributes are of eight bytes.
+        unsafe { call(GET_POOL_ATTRIBUTE.load(Ordering::Relaxed), [pool, which, &raw mut value as u64]) }?;
+        Some(value)
+    };
+    outside_captures(|| attribute(POOL_RESERVED).zip(attribute(POOL_RELEASE_THRESHOLD)))
 }

@@ -28,6 +28,8 @@ mod runtime;
 mod stubs;
 mod unwind;
 
+mod ledger;
+
 mod session;
 
 mod child;

@@ -1,6 +1,7 @@
 //! One stretch of watching, with its own region. A fork, a new attach or a reloaded driver starts another.
 
 use crate::interner::Interner;
+use crate::ledger::Ledger;
 use crate::platform::threads::Uninterrupted;
 use crate::platform::{hook_code, process};
 use crate::refcounts::Refcounts;
@@ -41,6 +42,7 @@ pub struct Session {
     pub primary_calls: AtomicU64,
     pub interner: Mutex<Interner>,
     pub refcounts: Mutex<Refcounts>,
+    pub ledger: Ledger,
     writing: AtomicBool,
     shared: Shared,
 }
@@ -65,6 +67,7 @@ impl Session {
             primary_calls: AtomicU64::new(0),
             interner: Mutex::new(Interner::new(shared.region)),
             refcounts: Mutex::new(Refcounts::new(hints)),
+            ledger: Ledger::new(shared.region.totals.len()),
             writing: AtomicBool::new(false),
             shared,
         };

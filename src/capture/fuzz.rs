@@ -17,7 +17,8 @@ const NAMES: &str = "\0cuDevicePrimaryCtxRetain\0cuDevicePrimaryCtxReset\0cuCtxC
     cuMemAllocPitch_v2\0cuMemFree_v2\0cuLaunchKernel\0cuGreenCtxCreate\0cuCtxPushCurrent_v2\0cuCtxPopCurrent_v2\0\
     cuDevicePrimaryCtxRelease_v2\0cuMemcpy2D_v2\0cuCtxFromGreenCtx\0cuModuleLoad\0cuCtxDetach\0cuInit\0\x1b[2J\0";
 /// The places that are scribbled on: the header after its version, and the start of each table.
-const TABLES: [usize; 8] = [
+const TABLES: [usize; 9] = [
+    offset_of!(Region, totals),
     offset_of!(Region, header.state),
     offset_of!(Region, devices),
     offset_of!(Region, threads),

@@ -81,12 +81,13 @@ impl Launched {
     }
 
     /// The agent's file must be kept until the capture has ended.
-    pub fn capture(self, sink: Sink) -> (Capture, Temporary) {
+    pub fn capture(self, nvml: super::Nvml, sink: Sink) -> (Capture, Temporary) {
         let root = Identity::of(self.pid());
         let socket = self.listener.name.clone();
         let capture = Capture::start(
             Source::Launched { child: self.child, name: self.name, listener: self.listener },
             self.start,
+            nvml,
             sink,
         );
         if let Some(root) = root {

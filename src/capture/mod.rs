@@ -12,6 +12,7 @@ mod inherited;
 pub mod install;
 pub mod launch;
 mod listener;
+mod meter;
 pub mod old_nvml;
 pub mod output;
 mod poller;
@@ -20,6 +21,8 @@ mod reader;
 mod region;
 #[cfg(target_os = "linux")]
 pub mod signals;
+
+pub use meter::Nvml;
 
 use crate::event::{Event, Pid};
 use std::sync::mpsc::{self, Sender};
@@ -50,9 +53,9 @@ impl Inlet {
 
 impl Capture {
     /// Events are timed from `start`, on the agents' clock.
-    fn start(source: poller::Source, start: u64, sink: Sink) -> Capture {
+    fn start(source: poller::Source, start: u64, nvml: Nvml, sink: Sink) -> Capture {
         let ((requests, inbox), (raw, backlog)) = (mpsc::channel(), mpsc::sync_channel(BACKLOG));
-        let poller = std::thread::spawn(move || poller::run(source, &inbox, raw));
+        let poller = std::thread::spawn(move || poller::run(source, nvml, &inbox, raw));
         let decoder = std::thread::spawn(move || decode::run(&backlog, start, sink));
         Capture { requests, poller, decoder }
     }

@@ -1,9 +1,11 @@
 //! Empties every region often enough that nothing is overwritten, and notices when processes end.
 
 use super::listener::Listener;
+use super::meter::{Meter, Nvml, Schedule};
 use super::procfs::{self, Identity};
 use super::reader::{Raw, Reader};
 use super::region::View;
+use crate::event::wire::OUT_OF_MEMORY;
 use crate::event::{Ending, Name, Pid, Watch, What};
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
@@ -36,20 +38,37 @@ pub enum Request {
 
 /// What the poller gives the decoder.
 pub enum Item {
-    Found { parent: Option<Pid>, name: Option<Name>, watch: Watch },
-    Region { parent: Option<Pid>, view: Arc<View> },
+    Found {
+        parent: Option<Pid>,
+        name: Option<Name>,
+        watch: Watch,
+    },
+    Region {
+        parent: Option<Pid>,
+        view: Arc<View>,
+    },
     Raw(Vec<Raw>),
     Event(What),
+    /// An event that says nothing of its process's life.
+    Remark(What),
 }
 
 struct Followed {
     identity: Identity,
     reader: Option<Reader>,
+    schedule: Schedule,
+}
+
+impl Followed {
+    fn new(identity: Identity, reader: Option<Reader>) -> Followed {
+        Followed { identity, reader, schedule: Schedule::default() }
+    }
 }
 
 struct Poller {
     root: Identity,
     processes: BTreeMap<Pid, Followed>,
+    meter: Meter,
     out: SyncSender<(Pid, Item)>,
 }
 
@@ -70,8 +89,8 @@ fn ending_of(child: &mut Child) -> Option<Ending> {
     })
 }
 
-pub fn run(mut source: Source, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
-    let mut poller = Poller::new(&source, out);
+pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
+    let mut poller = Poller::new(&source, nvml, out);
     let (mut looked, mut counted, mut pause) = (Instant::now(), Instant::now(), BUSY_PAUSE);
     loop {
         let mut pending = Vec::from_iter(requests.recv_timeout(pause));
@@ -112,15 +131,15 @@ pub fn run(mut source: Source, requests: &Receiver<Request>, out: SyncSender<(Pi
 }
 
 impl Poller {
-    fn new(source: &Source, out: SyncSender<(Pid, Item)>) -> Poller {
+    fn new(source: &Source, nvml: Nvml, out: SyncSender<(Pid, Item)>) -> Poller {
         let root = match source {
             Source::Launched { child, .. } => Identity::of_or_gone(Pid(child.id())),
             Source::Attached(identity) => *identity,
         };
-        let mut poller = Poller { root, processes: BTreeMap::new(), out };
+        let mut poller = Poller { root, processes: BTreeMap::new(), meter: Meter::new(nvml), out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
-            poller.processes.insert(root.pid, Followed { identity: root, reader: None });
+            poller.processes.insert(root.pid, Followed::new(root, None));
         }
         poller
     }
@@ -130,7 +149,12 @@ impl Poller {
         let _ = self.out.send((pid, item));
     }
 
-    fn send_raw(&self, pid: Pid, raw: Vec<Raw>) {
+    fn send_raw(&mut self, pid: Pid, raw: Vec<Raw>) {
+        if raw.iter().any(|raw| matches!(raw, Raw::Record(record) if record.result == OUT_OF_MEMORY)) {
+            for (about, what) in self.meter.holders() {
+                self.send(about, Item::Remark(what));
+            }
+        }
         let mut raw = raw.into_iter().peekable();
         while raw.peek().is_some() {
             self.send(pid, Item::Raw(raw.by_ref().take(BATCH).collect()));
@@ -155,7 +179,7 @@ impl Poller {
                     None => identity.is_alive() || watch != Watch::NoCuda,
                 };
                 if is_news {
-                    self.processes.insert(identity.pid, Followed { identity, reader: None });
+                    self.processes.insert(identity.pid, Followed::new(identity, None));
                     let name = procfs::name(identity.pid);
                     self.send(identity.pid, Item::Found { parent: identity.parent, name, watch });
                 }
@@ -164,7 +188,8 @@ impl Poller {
                 self.drop_reader(identity.pid);
                 let reader = Reader::new(view);
                 self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
-                self.processes.insert(identity.pid, Followed { identity, reader: Some(reader) });
+                self.processes.insert(identity.pid, Followed::new(identity, Some(reader)));
+                self.meter.warm_up();
             }
             Request::Unhooked(identity, reason) => {
                 self.drop_reader(identity.pid);
@@ -191,6 +216,7 @@ impl Poller {
             let Some(reader) = &mut process.reader else { continue };
             let mut raw = Vec::new();
             reader.drain(false, &mut raw);
+            self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
             if look {
                 reader.view.renew_lease();
                 reader.look_at_stacks(&mut raw);

@@ -68,6 +68,11 @@ pub fn name(pid: Pid) -> Option<Name> {
     Program::name_from(&read(pid, "cmdline").split_terminator('\0').map(str::to_owned).collect::<Vec<_>>())
 }
 
+/// Its script's or program's name, or else the kernel's for it.
+pub fn short_name(pid: Pid) -> Option<Name> {
+    name(pid).or_else(|| Some(field(&read(pid, "status"), "Name")?.into()))
+}
+
 fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }

@@ -1,8 +1,9 @@
 //! Copies records and state out of one region, quickly and without interpreting them.
 
 use super::region::View;
+use crate::event::calls::{self, Class, Row, Work};
 use crate::event::wire::{CallSlot, DeviceSlot, Placement, Record, Ring, Site, ThreadSlot, kind};
-use crate::event::{Code, Ending};
+use crate::event::{Code, Ending, Name, Reading};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -73,6 +74,10 @@ pub enum Raw {
     /// New bits of `Header::missed`.
     Missed(u64),
     Snapshot(Box<Snapshot>),
+    /// The table of totals, after records were lost.
+    Totals(Vec<Record>),
+    /// What NVML counts for the process on a device, after the records so far.
+    Footprint(u32, Reading<u64>),
     /// A thread's pushes that have stayed open without being recorded.
     Open(u32, Vec<Placement>),
     Counts {
@@ -93,6 +98,10 @@ pub struct Reader {
     next_lifecycle: u64,
     next_detail: u64,
     in_gap: bool,
+    lacks_totals: bool,
+    /// How many records have been drained.
+    drained: u64,
+    rows: HashMap<u16, &'static Row>,
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
     missed: u64,
@@ -135,6 +144,9 @@ impl Reader {
             next_lifecycle: 0,
             next_detail: 0,
             in_gap: false,
+            lacks_totals: false,
+            drained: 0,
+            rows: HashMap::new(),
             open: HashMap::new(),
             counts: (0, 0),
             missed: 0,
@@ -207,6 +219,55 @@ impl Reader {
             self.in_gap = oldest(&self.view.region().lifecycle) > self.next_lifecycle;
             self.open.clear();
         }
+        // Each total is whole in itself, so one that is newer than the records does no lasting harm.
+        if std::mem::take(&mut self.lacks_totals) {
+            let totals = self.view.region().used_totals().iter().map(Record::load);
+            out.push(Raw::Totals(totals.filter(|record| record.kind == kind::TOTAL).collect()));
+        }
+    }
+
+    fn row(&mut self, hook: u16) -> &'static Row {
+        self.rows.entry(hook).or_insert_with(|| calls::find(&self.view.hook_name(hook)).unwrap_or(&calls::UNLISTED))
+    }
+
+    /// Whether the driver may have taken memory for itself, or given some back, in one of these.
+    pub fn may_cost(&mut self, raw: &[Raw]) -> bool {
+        raw.iter().any(|raw| match raw {
+            Raw::Record(record) if matches!(record.kind, kind::CALL | kind::END) => {
+                let row = self.row(record.hook);
+                row.costs().is_some() || row.class.is_lethal()
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether every record has been drained, and no thread is in a call that moves memory.
+    pub fn is_settled(&mut self) -> bool {
+        let view = self.view.clone();
+        for slot in view.region().used_threads() {
+            let Ok(hook) = u16::try_from(slot.inside.load(Acquire).wrapping_sub(1)) else { continue };
+            let row = self.row(hook);
+            let is_harmless = matches!(
+                row.class,
+                Class::Push | Class::Pop | Class::Set | Class::Use(Work::Copy | Work::Sync | Work::Record)
+            );
+            if slot.tid.load(Relaxed) != 0 && !is_harmless {
+                return false;
+            }
+        }
+        view.region().header.sequence.load(Acquire) == self.drained
+    }
+
+    /// The devices on which the process has a context, each with its UUID.
+    pub fn devices_in_use(&self) -> Vec<(u32, Name)> {
+        let (region, mut devices) = (self.view.region(), Vec::new());
+        for ((device, slot), info) in (0..).zip(region.used_devices()).zip(self.view.devices()) {
+            let has_created = region.used_contexts().iter().filter_map(held).any(|context| context.device == device);
+            if let (Some(uuid), true) = (info.uuid, slot.active.load(Relaxed) != 0 || has_created) {
+                devices.push((device, uuid));
+            }
+        }
+        devices
     }
 
     fn drain_records(&mut self, until: u64, out: &mut Vec<Raw>) {
@@ -214,6 +275,8 @@ impl Reader {
         let (mut records, lifecycle) = read_ring(&region.lifecycle, &mut self.next_lifecycle, until);
         let (detail, other) = read_ring(&region.detail, &mut self.next_detail, until);
         self.in_gap |= lifecycle > 0;
+        self.lacks_totals |= lifecycle > 0 || other > 0;
+        self.drained = until;
         if lifecycle > 0 || other > 0 {
             out.push(Raw::Lost { lifecycle, other });
         }

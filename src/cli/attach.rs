@@ -71,7 +71,7 @@ fn note_pause(attachment: &Attachment, recording: &mut Recording) {
 pub fn on_screen(screen: Screen, pid: Pid, attachment: Attachment, mut recording: Recording) -> Result<u8> {
     note_pause(&attachment, &mut recording);
     let files = attachment.files.clone();
-    let capture = attachment.capture(recording.sink(screen.events()));
+    let capture = attachment.capture(crate::monitor::NVML, recording.sink(screen.events()));
     recording.sample_gpus(&capture, true);
     let analysis = screen.follow(Lab::model(), Opening::Live(Controls { pid, input: None, started: false }), capture);
     files.remove();
@@ -85,7 +85,7 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
     }
     note_pause(&attachment, &mut recording);
     let (files, (sink, analysis)) = (attachment.files.clone(), recording.headless());
-    let (capture, began) = (attachment.capture(sink), Instant::now());
+    let (capture, began) = (attachment.capture(crate::monitor::NVML, sink), Instant::now());
     recording.sample_gpus(&capture, false);
     while began.elapsed() < duration && !capture.has_ended() && !interrupted.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_millis(10));

@@ -39,7 +39,7 @@ fn stubs() -> Result<String> {
     launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let launched = launch.spawn()?;
     let (pid, (sink, analysis)) = (launched.pid(), Recording::prepare(&Options::default(), None)?.headless());
-    let (capture, _agent) = launched.capture(sink);
+    let (capture, _agent) = launched.capture(crate::monitor::NVML, sink);
     capture.wait()?;
     match lock(&analysis).world().process(pid).map(|process| &process.watch) {
         Some(Watch::FromStart) => Ok("their shape is known, and a trial process was watched".to_owned()),

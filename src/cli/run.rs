@@ -53,7 +53,7 @@ pub fn run(program: &Program) -> Result<u8> {
     };
     held.forward_to(launched.pid());
     let (pid, (sink, analysis)) = (launched.pid(), recording.headless());
-    let (capture, agent) = launched.capture(sink);
+    let (capture, agent) = launched.capture(crate::monitor::NVML, sink);
     recording.sample_gpus(&capture, false);
     capture.wait()?;
     drop(agent);

@@ -31,7 +31,7 @@ pub fn watch(program: &Program) -> Result<u8> {
         Err(code) => return Ok(code),
     };
     let (pid, input, output_path) = (launched.pid(), launched.child.stdin.take(), output.path.clone());
-    let (capture, mut agent) = launched.capture(recording.sink(screen.events()));
+    let (capture, mut agent) = launched.capture(crate::monitor::NVML, recording.sink(screen.events()));
     recording.sample_gpus(&capture, true);
     output.follow(screen.output());
 

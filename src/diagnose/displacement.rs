@@ -58,7 +58,7 @@ fn is_stranded(process: &Process, resource: &Resource) -> bool {
 
 /// The displacement that made a call use a handle outside its context.
 pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Option<Displacement<'a>> {
-    let Moment { process, op, mark } = *moment;
+    let Moment { process, op, mark, .. } = *moment;
     let (home, here, resource) = match reason? {
         Reason::Elsewhere { resource, here } => (process.home_of(resource)?, here, Some(resource)),
         Reason::NotCurrent { context, here } => (process.contexts.get(context)?, here, None),
@@ -98,7 +98,7 @@ pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Op
 /// The displacement under which a call succeeded: its owner had made one context current, another
 /// owner changed that, and it has not chosen again.
 pub fn unnoticed<'a>(moment: &Moment<'a>) -> Option<Displacement<'a>> {
-    let Moment { process, op, mark } = *moment;
+    let Moment { process, op, mark, .. } = *moment;
     if !matches!(op, Op::Make { .. } | Op::Use { work: Work::Launch, .. }) || !op.is_work() {
         return None;
     }

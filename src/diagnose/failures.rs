@@ -64,7 +64,7 @@ fn is_telling(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
 
 impl Failures {
     pub fn failed(&mut self, moment: &Moment<'_>, reason: Option<&Reason>, finding: Finding) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         // NVIDIA's libraries ignore what fails in their own clean-up.
         if mark.origin.caller.author == Author::Vendor && process.phase > Phase::Running {
             return;
@@ -101,7 +101,7 @@ impl Failures {
     }
 
     pub fn succeeded(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         if process.phase == Phase::Running {
             self.last_question = None;
         }

@@ -1,6 +1,6 @@
 //! What a finding says, and when two are the same.
 
-use super::{Fix, Kind, MOST};
+use super::{Fix, Kind, MOST, Pace, Shortage};
 use crate::event::{Name, Ordinal, Pid, Tid};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
@@ -72,6 +72,9 @@ pub struct Finding {
     /// Calls of which one is the cause, where it is not known which.
     pub suspects: Vec<Mark>,
     pub fix: &'static Fix,
+    /// For a lack of memory, and for its growth.
+    pub shortage: Option<Box<Shortage>>,
+    pub pace: Option<Pace>,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
@@ -99,6 +102,8 @@ impl Finding {
             victims: Vec::new(),
             suspects: Vec::new(),
             fix: &kind.fix,
+            shortage: None,
+            pace: None,
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
             moved: None,

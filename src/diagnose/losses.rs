@@ -107,7 +107,7 @@ impl Losses {
     /// After an attach: a handle that we never saw made is refused, and a context older than the
     /// attach has died since. The handle can only have been in that one.
     fn blame_older(&self, moment: &Moment<'_>) -> Option<Finding> {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         let is_unknown = |(role, handle): (Role, Handle)| {
             !handle.is_null() && role != Role::Context && process.resources.find(role, handle).is_none()
         };
@@ -170,7 +170,7 @@ impl Detector for Losses {
     }
 
     fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         if self.target.is_some() {
             self.waiting.extend(self.latest(process));
             self.target = None;

@@ -7,10 +7,12 @@ mod fix;
 mod kinds;
 mod losses;
 mod process;
+mod shortage;
 
 pub use finding::{CallRole, Finding, Level};
 pub use fix::{Change, Fix};
-pub use kinds::{KINDS, Kind, UNEXPLAINED};
+pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
+pub use shortage::{Holder, Shortage, Who};
 
 use crate::event::{Event, Op, Pid, Tid, What};
 use crate::world::rules::Reason;
@@ -23,6 +25,7 @@ const MOST: usize = 256;
 
 /// A call, with its process as it was just before.
 struct Moment<'a> {
+    world: &'a World,
     process: &'a Process,
     op: &'a Op,
     mark: &'a Mark,
@@ -33,6 +36,10 @@ trait Detector: Send {
     /// The finding behind a failed call, if it is of this kind.
     fn blame(&self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
         None
+    }
+    /// Takes a failed call whose recovery the kind judges by itself, and says whether it did.
+    fn claim(&mut self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> bool {
+        false
     }
     /// Sees each successful call.
     fn observe(&mut self, _moment: &Moment<'_>) {}
@@ -59,7 +66,7 @@ impl Diagnosis {
         match &event.what {
             What::Call { op, .. } => {
                 if let Some(mark) = world.mark(event) {
-                    self.open.entry(event.pid).or_default().call(&Moment { process, op, mark: &mark });
+                    self.open.entry(event.pid).or_default().call(&Moment { world, process, op, mark: &mark });
                 }
             }
             What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),

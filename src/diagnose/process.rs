@@ -35,7 +35,7 @@ fn spans_gap(finding: &Finding, process: &Process) -> bool {
 
 impl ProcessDiagnosis {
     pub fn call(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         if process.gaps.is_open() {
             return;
         }
@@ -45,6 +45,9 @@ impl ProcessDiagnosis {
             for detector in &mut self.detectors {
                 detector.observe(moment);
             }
+            return;
+        }
+        if self.detectors.iter_mut().any(|detector| detector.claim(moment, reason.as_ref())) {
             return;
         }
         if let Some(mut finding) = self.detectors.iter().find_map(|detector| detector.blame(moment, reason.as_ref())) {

@@ -138,6 +138,8 @@ fn fits(arg: Arg, type_name: &str) -> bool {
         Arg::Flags => type_name == "unsigned int",
         Arg::Made => type_name.ends_with('*'),
         Arg::Bytes | Arg::RowBytes | Arg::Rows => ["size_t", "unsigned int"].contains(&type_name),
+        Arg::Pool => type_name == "CUmemoryPool",
+        Arg::Location => ["CUmemAllocationProp *", "CUmemPoolProps *"].contains(&type_name),
         Arg::Pitch => type_name == "size_t *",
         Arg::Holds(structure) => type_name == format!("{} *", structure.name),
     }
@@ -149,6 +151,10 @@ fn assertions(name: &str, row: &Row, types: &[String], code: &mut String) {
         let is_integer = format!("(sizeof({type_name}) <= 8 && !__builtin_types_compatible_p({type_name}, float))");
         let expected = u8::from(*arg != Arg::NotInteger);
         writeln!(code, "_Static_assert({is_integer} == {expected}, \"{name}\");").unwrap();
+        if *arg == Arg::Location {
+            let offset = format!("offsetof({}, location)", type_name.trim_end_matches('*'));
+            writeln!(code, "_Static_assert({offset} == {}, \"{name}\");", calls::LOCATION_OFFSET).unwrap();
+        }
     }
     if let Some((_, structure)) = row.structure() {
         for field in structure.fields {

@@ -12,7 +12,7 @@ mod origin;
 mod sample;
 pub mod wire;
 
-pub use calls::{ResourceKind, Role, Work};
+pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use code::Code;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
@@ -150,6 +150,11 @@ pub enum What {
     Gpu(Box<GpuSample>),
     /// Why NVML gives no samples.
     NoGpus(Name),
+    /// Whose a process is that NVML lists. It need not be watched.
+    Neighbour {
+        user: Name,
+        command: Name,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -245,6 +250,29 @@ pub enum Seen {
     },
     /// In a snapshot: the thread's stack is not known.
     Unknown,
+    /// What the origin holds now.
+    Total(Box<Total>),
+    /// From here on totals are the agent's own, and only those with these ids hold anything.
+    Totals(Vec<u64>),
+    /// What NVML counts for the process on a device, at just this point in the stream.
+    Footprint {
+        device: Ordinal,
+        bytes: Reading<u64>,
+    },
+}
+
+/// The memory that one site holds for one purpose in one context.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Total {
+    pub id: u64,
+    pub device: Ordinal,
+    /// The context that it dies with, which is null for the primary.
+    pub context: Option<Handle>,
+    pub purpose: Purpose,
+    /// What was asked for, and what the driver took for that.
+    pub bytes: u64,
+    pub held: u64,
+    pub count: u64,
 }
 
 impl DeviceInfo {

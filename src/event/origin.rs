@@ -1,7 +1,7 @@
 //! Who made a call, and from where.
 
 use super::Name;
-use super::calls::{self, Class};
+use super::calls::{self, Class, Row};
 use crate::text;
 use std::sync::Arc;
 
@@ -113,9 +113,13 @@ impl Origin {
         Arc::new(Origin { driver_says: Some(driver_says), ..self.clone() })
     }
 
+    pub fn row(&self) -> Option<&'static Row> {
+        calls::find(&self.call)
+    }
+
     /// What the function does, if it has a row.
     pub fn class(&self) -> Option<Class> {
-        Some(calls::find(&self.call)?.class)
+        Some(self.row()?.class)
     }
 
     /// The user's own lines, innermost first.

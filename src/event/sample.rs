@@ -32,12 +32,17 @@ pub struct GpuProcess {
     pub bytes: Reading<u64>,
 }
 
-impl GpuSample {
-    pub fn bytes_of(&self, pid: Pid) -> Reading<u64> {
-        let listed = self.processes.as_ref().map_err(Name::clone)?;
+impl GpuProcess {
+    pub fn bytes_of(listed: &[GpuProcess], pid: Pid) -> Reading<u64> {
         match listed.iter().find(|process| process.pid == pid) {
             Some(process) => process.bytes.clone(),
             None => Err("this pid is not listed (no context, or a container hides it)".into()),
         }
+    }
+}
+
+impl GpuSample {
+    pub fn bytes_of(&self, pid: Pid) -> Reading<u64> {
+        GpuProcess::bytes_of(self.processes.as_ref().map_err(Name::clone)?, pid)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 pub const REGION_NAME: &str = "ctxtop-region";
 pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -32,6 +32,7 @@ pub const ARGUMENT_SEPARATOR: u8 = 0x1f;
 /// Streams 0, 1 and 2 are the default streams.
 pub const LAST_DEFAULT_STREAM: u64 = 2;
 
+pub const OUT_OF_MEMORY: u32 = 2;
 pub const DEINITIALIZED: u32 = 4;
 pub const NOT_READY: u32 = 600;
 /// The device faults, after which every call in the process fails, most common first.
@@ -103,6 +104,8 @@ pub mod kind {
     pub const UNTIMED_CALL: u16 = 17;
     /// A thread had more launches since its last good sync than were `RECALLED`.
     pub const MORE_LAUNCHES: u16 = 18;
+    /// A `Total` that has changed, with the hook and the site whose it is.
+    pub const TOTAL: u16 = 19;
 }
 
 #[repr(C)]
@@ -114,6 +117,7 @@ pub struct Region {
     pub threads: [ThreadSlot; 2048],
     pub contexts: [CallSlot; 1024],
     pub references: [CallSlot; 2048],
+    pub totals: [TotalSlot; 8192],
     /// Call stacks, as a tree of frames. Node 0 is no frame.
     pub nodes: [Node; 1 << 17],
     /// Strings that end in NUL. The one at 0 is empty.
@@ -139,6 +143,10 @@ impl Region {
 
     pub fn used_contexts(&self) -> &[CallSlot] {
         used(&self.contexts, &self.header.contexts)
+    }
+
+    pub fn used_totals(&self) -> &[TotalSlot] {
+        used(&self.totals, &self.header.totals)
     }
 
     pub fn used_references(&self) -> &[CallSlot] {
@@ -183,6 +191,7 @@ pub struct Header {
     pub threads: AtomicU64,
     pub contexts: AtomicU64,
     pub references: AtomicU64,
+    pub totals: AtomicU64,
     /// The counts of threads that have ended.
     pub calls: AtomicU64,
     pub pairs: AtomicU64,
@@ -300,6 +309,40 @@ pub struct CallSlot {
     pub device: AtomicU32,
     pub hook: AtomicU32,
     pub tid: AtomicU32,
+}
+
+/// The latest `kind::TOTAL` record of one site. It is all zeroes while it is free.
+pub type TotalSlot = [AtomicU64; RECORD_WORDS];
+
+/// The memory that one site holds for one purpose in one context.
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    /// Stands for the site and the next three, for as long as the region lasts. Never 0.
+    pub id: u64,
+    pub device: u32,
+    /// What it dies with: a created context, `PRIMARY` or `NO_CONTEXT`.
+    pub context: u64,
+    /// Its place in `Purpose::ALL`.
+    pub purpose: u8,
+    /// What was asked for.
+    pub bytes: u64,
+    /// What the driver took for that. Blocks that several sites share are the first one's.
+    pub held: u64,
+    pub count: u64,
+}
+
+impl Total {
+    pub const NO_CONTEXT: u64 = 0;
+    pub const PRIMARY: u64 = 1;
+
+    pub fn words(&self) -> [u64; 7] {
+        [self.id, self.device.into(), self.context, self.purpose.into(), self.bytes, self.held, self.count]
+    }
+
+    pub fn from_record(record: &Record) -> Total {
+        let [id, device, context, purpose, bytes, held, count, ..] = record.args;
+        Total { id, device: device as u32, context, purpose: purpose as u8, bytes, held, count }
+    }
 }
 
 #[repr(C)]

@@ -3,7 +3,7 @@
 use super::{Check, Runner};
 use crate::diagnose::Level;
 use crate::event::{Handle, Name};
-use crate::script::{ContextName, Expectation};
+use crate::script::{ContextName, Expectation, exact_size};
 use crate::world::{Process, why};
 use anyhow::{Result, bail};
 
@@ -39,6 +39,13 @@ impl Runner {
                     );
                 }
                 plain("refcount", count.to_string(), primary.and_then(|p| p.refcount).unwrap_or(0).to_string())
+            }
+            Expectation::Memory { owner, bytes } => {
+                let ledger = &self.process(root).ledger;
+                let actual =
+                    owner.as_ref().map_or(ledger.owned, |owner| ledger.owners(None).get(owner).copied().unwrap_or(0));
+                let subject = owner.as_ref().map_or("memory".to_owned(), |owner| format!("memory {owner}"));
+                plain(&subject, exact_size(*bytes), exact_size(actual))
             }
             Expectation::Finding { kind, level } => {
                 let findings = self.findings(true);

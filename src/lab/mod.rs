@@ -13,7 +13,7 @@ mod tests;
 
 pub use bench::{BenchState, BenchView, Measurement};
 pub use expect::{script_name, top_first};
-pub use model::CONTEXT_BYTES;
+
 pub use runner::Runner;
 
 use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
@@ -135,7 +135,8 @@ impl Lab {
                 Err(reason) => bail!("cannot run on a GPU: {reason}. Use `--backend model`"),
             },
         };
-        let device = DeviceInfo { name: "modelled GPU".into(), uuid: None, bytes: Some(model::DEVICE_BYTES) };
+        let device =
+            DeviceInfo { name: "modelled GPU".into(), uuid: None, bytes: script.card.or(Some(model::DEVICE_BYTES)) };
         let devices = vec![device; script.devices.max(1) as usize];
         Ok(Runner::new(script, Box::<model::Model>::default(), RunsOn::Model(reason), devices, None))
     }
@@ -159,7 +160,15 @@ impl Lab {
         let mut ordinals: Vec<Ordinal> = (0..machine.devices.len() as Ordinal).collect();
         ordinals.rotate_left(self.first_device as usize);
         ordinals.truncate(script.devices.max(1) as usize);
-        let devices: Vec<_> = ordinals.iter().map(|ordinal| machine.devices[*ordinal as usize].clone()).collect();
+        let mut devices: Vec<_> = ordinals.iter().map(|ordinal| machine.devices[*ordinal as usize].clone()).collect();
+        if let Some(card) = script.card {
+            if devices.iter().any(|device| device.bytes.is_none_or(|bytes| card > bytes / 2)) {
+                return Ok(Err(format!("its card of {} would take over half of this GPU", text::bytes(card))));
+            }
+            for device in &mut devices {
+                device.bytes = Some(card);
+            }
+        }
         let runs_on = RunsOn::Gpu { name: devices[0].name.clone(), cuda: machine.cuda.clone() };
         Ok(Ok(Runner::new(script, Box::new(gpu::Gpu::new(ordinals)), runs_on, devices, self.gauge.clone())))
     }

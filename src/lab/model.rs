@@ -8,8 +8,6 @@ use anyhow::{Result, bail};
 
 /// The memory of the H200 on which the rules were measured.
 pub const DEVICE_BYTES: u64 = 140 << 30;
-/// What an empty context took there.
-pub const CONTEXT_BYTES: u64 = 518 << 20;
 
 #[derive(Default)]
 pub struct Model {

@@ -3,14 +3,16 @@
 use super::actions::{Bindings, sync};
 use super::bench::Background;
 use super::runtime::Runtimes;
-use super::{Check, Done, Driver, Gauge, MemoryChange, RunsOn, StepResult, SubCall, function_of, made_by};
+use super::{Check, Done, Driver, Gauge, MemoryChange, MemoryUse, RunsOn, StepResult, SubCall, function_of, made_by};
 use crate::diagnose::{Diagnosis, Finding};
 use crate::event::{
-    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Holder, Name, Op, Origin, Pid, Tid, Watch, What,
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Holder, Name, Op, Origin, Pid, Seen, Tid, Watch,
+    What,
 };
 use crate::script::{Item, Line, MAIN_THREAD, Script, Step};
+use crate::text;
 use crate::world::rules::{self, Outcome};
-use crate::world::{ContextId, Process, World, why};
+use crate::world::{CONTEXT_BYTES, ContextId, Process, Sums, World, why};
 use anyhow::{Result, anyhow};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -63,6 +65,7 @@ pub struct Runner {
     pub(super) devices: Vec<DeviceInfo>,
     pub(super) gauge: Option<Gauge>,
     file: Name,
+    card: Option<u64>,
     events: Vec<Event>,
     last_tid: u32,
 }
@@ -93,6 +96,19 @@ fn displaced_by(process: &Process, actor: &Actor, op: &Op) -> Option<Name> {
     (takes_it_off && *owner != actor.owner).then_some(owner.clone())
 }
 
+/// Whether a call would take more than a card has left. Contexts count as on the model, so that a GPU agrees with it.
+fn overfills(process: &Process, tid: Tid, op: &Op, card: u64) -> bool {
+    let (device, bytes) = match *op {
+        Op::Make { bytes: bytes @ 1.., .. } => (process.workplace(tid).and_then(|context| context.device), bytes),
+        Op::Create { device, .. } => (Some(device), CONTEXT_BYTES),
+        Op::Retain { device, .. } if !process.is_active(device) => (Some(device), CONTEXT_BYTES),
+        _ => return false,
+    };
+    let contexts = process.live_contexts().filter(|context| context.device == device).count() as u64;
+    let owned = process.ledger.devices.get(&device).map_or(0, Sums::owned);
+    owned.saturating_add(contexts * CONTEXT_BYTES).saturating_add(bytes) > card
+}
+
 impl Runner {
     pub(super) fn new(
         script: &Script,
@@ -111,6 +127,7 @@ impl Runner {
             devices,
             gauge,
             file: script.name.as_str().into(),
+            card: script.card,
             events: Vec::new(),
             last_tid: 0,
         }
@@ -218,8 +235,11 @@ impl Runner {
             }
         };
         self.read_back(pid)?;
-        let memory =
-            before.zip(self.read_memory(pid)).map(|(before, after)| Ok(MemoryChange::between(before?, after?)));
+        let after = self.read_memory(pid);
+        if let (Some(Ok(MemoryUse { process: Some(bytes), .. })), 1) = (&after, self.devices.len()) {
+            self.tell(pid, tid, What::Seen(Seen::Footprint { device: 0, bytes: Ok(*bytes) }));
+        }
+        let memory = before.zip(after).map(|(before, after)| Ok(MemoryChange::between(before?, after?)));
         let check = step.expected.map(|expected| Check {
             subject: step.text(),
             expected: expected.to_string(),
@@ -249,9 +269,19 @@ impl Runner {
             self.hold_background()?;
         }
         let process = self.world.process(actor.pid).expect("it was there a moment ago");
-        let (op, result) = self.driver.call(process, actor.tid, &op)?;
+        let is_refused = matches!(predicted, Some(Code::SUCCESS | Code::OUT_OF_MEMORY))
+            && self.card.is_some_and(|card| overfills(process, actor.tid, &op, card));
+        let (op, result) =
+            if is_refused { (op, Code::OUT_OF_MEMORY) } else { self.driver.call(process, actor.tid, &op)? };
         let made = made_by(&op);
         self.narrate(&op, predicted, result, explanation);
+        if is_refused {
+            let card = text::bytes(self.card.unwrap_or(0));
+            self.step.why = format!(
+                "The script's card of {card} has too little left, so the lab refuses the call for it. Every owner's buffers count, and each context {}.",
+                text::bytes(CONTEXT_BYTES)
+            );
+        }
         self.record(actor, name, op, result);
 
         if result.is_ok() && displaced.is_some() {

@@ -3,12 +3,13 @@
 mod actions;
 mod dependencies;
 mod fix;
+mod shortage;
 mod transcribe;
 
 use crate::diagnose::{CallRole, Finding, Level};
 use crate::event::Code;
 use crate::lab::Lab;
-use crate::script::{self, Action, Step};
+use crate::script::{self, Action, Script, Step};
 use crate::text::clean;
 use crate::world::Past;
 use anyhow::{Result, bail};
@@ -29,8 +30,12 @@ struct Trial {
 
 /// None if the steps are no valid script, or one of them is undefined.
 fn try_out(drafts: &[Draft]) -> Option<Trial> {
+    try_on_card(drafts, None)
+}
+
+fn try_on_card(drafts: &[Draft], card: Option<u64>) -> Option<Trial> {
     let text: String = drafts.iter().map(|draft| draft.step.text() + "\n").collect();
-    let script = script::parse("trial", &text).ok()?;
+    let script = Script { card, ..script::parse("trial", &text).ok()? };
     let (mut runner, mut results) = (Lab::model().open(&script).ok()?, Vec::new());
     for line in &script.lines {
         results.push(runner.run(line).ok()?.step?.result);
@@ -93,6 +98,15 @@ pub struct Extract {
 }
 
 impl Extract {
+    fn with_fix(kind: &str, fault: String, how: &str, steps: &str) -> Extract {
+        Extract {
+            fault: format!("{fault}# fix checked on the model: {how}. `ctxtop extract --fixed` prints that script.\n"),
+            fixed: Some(format!(
+                "title {kind}, fixed\nsay Fix checked on the model: {how}.\n{steps}expect finding = none\n"
+            )),
+        }
+    }
+
     /// The fault and then the fix, to step through one after the other.
     pub fn both(&self) -> String {
         match self.fixed.as_deref().and_then(|fixed| fixed.split_once('\n')) {
@@ -161,6 +175,14 @@ fn cure(drafts: &[Draft], finding: &Finding) -> Option<(&'static str, String)> {
 
 pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
     let kind = finding.kind.name;
+    if let Some(shortage) = &finding.shortage {
+        return shortage::extract(finding, shortage);
+    }
+    if finding.pace.is_some() {
+        bail!(
+            "no script can show this {kind} finding, since scripts have no clock. `ctxtop play {kind}` shows its shape"
+        );
+    }
     let Some((drafts, trial)) = smallest(past, finding) else {
         bail!(
             "no script can show this {kind} finding: it depends on calls that scripts lack, on a step that is undefined, or on events from before the trace begins"
@@ -170,12 +192,7 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
     let (summary, steps, level) = (clean(&shown.summary), render(&drafts, &trial.results), shown.level.word());
     let script = format!("title {kind}\nsay {summary}\n{steps}expect finding = {kind} {level}\n");
     Ok(match cure(&drafts, shown) {
-        Some((how, steps)) => Extract {
-            fault: format!("{script}# fix checked on the model: {how}. `ctxtop extract --fixed` prints that script.\n"),
-            fixed: Some(format!(
-                "title {kind}, fixed\nsay Fix checked on the model: {how}.\n{steps}expect finding = none\n"
-            )),
-        },
+        Some((how, steps)) => Extract::with_fix(kind, script, how, &steps),
         None => Extract { fault: format!("{script}# fix, not checked: {}\n", finding.fix.advice), fixed: None },
     })
 }

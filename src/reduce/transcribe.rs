@@ -40,7 +40,7 @@ fn word(name: &str) -> Name {
     if word.is_empty() { "unnamed".into() } else { word.into() }
 }
 
-fn draft(owner: &str, thread: &Name, action: Action, comment: &str) -> Draft {
+pub fn draft(owner: &str, thread: &Name, action: Action, comment: &str) -> Draft {
     let step = Step { owner: word(owner), thread: thread.clone(), action, expected: None };
     Draft { step, comment: comment.to_owned(), role: None }
 }

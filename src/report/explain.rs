@@ -63,7 +63,12 @@ fn error(code: Code) -> String {
 
 fn library_status(status: &str) -> String {
     let words = "This is a library's own status, and not the driver's. It often hides a driver call that failed inside the library: for lack of memory, because its context had been reset, destroyed or replaced, or after an earlier kernel's fault.";
-    format!("{}\n{}\n\n{HOW_TO_SEE}\n", text::shorten(status, 100), textwrap::fill(words, 100))
+    // cuBLAS says NOT_INITIALIZED when it has no room for its handle, and cuDNN says INTERNAL_ERROR.
+    let upper = status.to_ascii_uppercase();
+    let may_be_memory = ["ALLOC", "NOT_INITIALIZED", "INTERNAL_ERROR"].iter().any(|part| upper.contains(part));
+    let likely = KINDS.iter().find(|kind| may_be_memory && kind.errors.first() == Some(&Code::OUT_OF_MEMORY));
+    let likely = likely.map_or(String::new(), |found| format!("The likeliest cause:\n\n{}\n", kind(found)));
+    format!("{}\n{}\n\n{likely}{HOW_TO_SEE}\n", text::shorten(status, 100), textwrap::fill(words, 100))
 }
 
 /// With nothing to explain, it lists the kinds.

@@ -1,9 +1,12 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use crate::diagnose::{CallRole, Finding};
+use crate::diagnose::{CallRole, Finding, Shortage};
+use crate::event::Pid;
 use crate::script::lessons;
 use crate::text;
 use crate::world::Mark;
+
+const LISTED_HOLDERS: usize = 5;
 
 pub fn finding_heading(finding: &Finding) -> String {
     let shown = finding.pids.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -38,6 +41,19 @@ fn site_rows(mark: &Mark) -> Vec<String> {
     rows
 }
 
+/// The holders that matter, each owner with its largest lines.
+fn holder_rows(shortage: &Shortage, pid: Pid) -> Vec<(&'static str, String)> {
+    let least = shortage.holders.first().map_or(0, |largest| largest.bytes / 200);
+    let mut rows = Vec::new();
+    for holder in shortage.holders.iter().take(LISTED_HOLDERS).filter(|holder| holder.bytes >= least) {
+        rows.push(("held", holder.describe(pid)));
+        for line in holder.lines.iter().filter(|line| line.bytes >= 4 * least) {
+            rows.push(("", super::memory::share_line(line)));
+        }
+    }
+    rows
+}
+
 /// A finding's body as labelled rows. A row with no label continues the one above.
 pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     let mut rows = Vec::new();
@@ -62,6 +78,9 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         {
             rows.push(("driver", format!("\"{reason}\"")));
         }
+    }
+    if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
+        rows.extend(holder_rows(shortage, failed.pid));
     }
     let mut fix = finding.fix.advice.to_owned();
     if let Some(lesson) = lessons::find(finding.kind.name) {

@@ -1,6 +1,6 @@
 //! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
 
-use super::{Report, blind_spot, missing_lines, status};
+use super::{Report, blind_spot, memory, missing_lines, status};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
 use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread};
@@ -42,7 +42,7 @@ fn call(mark: &Mark) -> Value {
 }
 
 fn finding(finding: &Finding) -> Value {
-    json!({
+    let mut object = json!({
         "kind": finding.kind.name,
         "level": finding.level.word(),
         "summary": finding.summary,
@@ -58,7 +58,15 @@ fn finding(finding: &Finding) -> Value {
         "failed": finding.failed.as_ref().map(call),
         "more_failed": finding.more,
         "suspects": finding.suspects.iter().map(call).collect::<Vec<_>>(),
-    })
+    });
+    if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
+        memory::add_shortage(&mut object, shortage, failed.pid);
+    }
+    if let Some(pace) = finding.pace {
+        object["per_second"] = json!(pace.per_second);
+        object["seconds_until_full"] = json!(pace.seconds_until_full);
+    }
+    object
 }
 
 fn context_id(context: &Context) -> String {
@@ -122,6 +130,7 @@ fn process(process: &Process) -> Value {
         "contexts": state.contexts.values().map(context).collect::<Vec<_>>(),
         "primaries": used.map(|(device, each)| primary(state, *device, each)).collect::<Vec<_>>(),
         "bytes": state.bytes_by_owner(),
+        "memory": memory::json(process),
     });
     let unwatched = if process.is_watched() { None } else { Some(status(process)) };
     with_reason(object, blind_spot(process).or(unwatched).or(missing_lines(process).map(str::to_owned)))

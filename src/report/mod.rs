@@ -4,6 +4,7 @@ pub mod explain;
 mod finding;
 mod json;
 mod junit;
+pub mod memory;
 mod pasted;
 mod plain;
 mod suppress;

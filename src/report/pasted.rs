@@ -8,7 +8,8 @@ const MESSAGES: &str = include_str!("messages.txt");
 
 /// Frameworks' own words for a code, and parts of messages that people quote.
 #[rustfmt::skip]
-const PHRASES: [(u32, &str); 12] = [
+const PHRASES: [(u32, &str); 16] = [
+    (2, "OOM when allocating"), (2, "RESOURCE_EXHAUSTED"), (2, "ResourceExhaustedError"), (2, "Maximum pool size exceeded"),
     (2, "failed to allocate"), (2, "OutOfMemoryError"), (3, "re-initialize CUDA in forked subprocess"), (201, "no current CUDA context"),
     (201, "no currently active context"), (700, "illegal memory access"), (702, "launch timed out"),
     (708, "cannot set while device is active"), (710, "device-side assert"), (719, "launch failure"),
@@ -157,6 +158,12 @@ mod tests {
             ("kernel.cu:400 failed with error 700", 700),
             ("pycuda._driver.LogicError: cuMemAlloc failed: invalid device context", 201),
             ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 700 MiB. GPU 1 has a total capacity", 2),
+            ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 700 bytes.", 2),
+            ("ResourceExhaustedError: OOM when allocating tensor with shape[400,201]", 2),
+            (
+                "MemoryError: std::bad_alloc: out_of_memory: RMM failure at pool_memory_resource.hpp:201: Maximum pool size exceeded",
+                2,
+            ),
             ("cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 400 bytes", 2),
             (
                 "numba.cuda.cudadrv.driver.CudaAPIError: [709] Call to cuMemFree results in CUDA_ERROR_CONTEXT_IS_DESTROYED",

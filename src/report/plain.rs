@@ -96,15 +96,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     if created > 0 {
         lines.push(format!("{} alive", text::count(created as u64, "created context")));
     }
-    let mut held = Vec::new();
-    for (owner, bytes) in state.bytes_by_owner() {
-        if bytes > 0 {
-            held.push(format!("{owner} {}", text::bytes(bytes)));
-        }
-    }
-    if !held.is_empty() {
-        lines.push(format!("memory{}: {}", if state.is_complete() { "" } else { " seen allocated" }, held.join(", ")));
-    }
+    lines.extend(super::memory::lines(process));
     if process.watch == Watch::Attached {
         for (tid, thread) in state.threads.iter().filter(|(_, thread)| thread.entries().next().is_some()).take(8) {
             let names: Vec<_> = thread.entries().map(|entry| why::context_name(state, entry.handle)).collect();
@@ -188,7 +180,8 @@ fn write_notes(out: &mut String, notes: &[&Finding]) {
     for note in notes.iter().take(LISTED_NOTES) {
         let mut line = format!("{}  {}", note.kind.name, note.summary);
         if let Some(mark) = note.failed.as_ref().or(note.lead()) {
-            line += &format!(" ({}: {} at {})", mark.origin.call, mark.result, mark.origin.place());
+            let result = if mark.result.is_ok() { String::new() } else { format!(": {}", mark.result) };
+            line += &format!(" ({}{result} at {})", mark.origin.call, mark.origin.place());
             if let Some(reason) = &mark.origin.driver_says {
                 line += &format!(" The driver says: \"{reason}\"");
             }

@@ -167,7 +167,8 @@ impl fmt::Display for ContextName {
     }
 }
 
-fn exact_size(bytes: u64) -> String {
+/// A size as a script writes it.
+pub fn exact_size(bytes: u64) -> String {
     let whole = [("GiB", 30), ("MiB", 20), ("KiB", 10)]
         .into_iter()
         .find(|(_, shift)| bytes > 0 && bytes.trailing_zeros() >= *shift);

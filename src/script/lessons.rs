@@ -27,6 +27,8 @@ pub static ALL: &[Lesson] = course![
     "unbalanced-stack",
     "no-current-context",
     "context-leak",
+    "out-of-memory",
+    "memory-growth",
     "flags-changed",
     "wrong-device",
     "stray-context",

@@ -8,7 +8,7 @@ mod parse;
 mod source;
 mod words;
 
-pub use action::{Action, BenchMode, ContextName, Policy};
+pub use action::{Action, BenchMode, ContextName, Policy, exact_size};
 pub use error::Errors;
 pub use parse::{DIRECTIVES, VERBS, parse};
 #[cfg(all(has_agent, any(test, fuzzing)))]
@@ -31,6 +31,8 @@ pub struct Script {
     pub lines: Vec<Line>,
     /// One more than the highest GPU that it uses.
     pub devices: Ordinal,
+    /// The memory that each of its GPUs has, if it states that.
+    pub card: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +78,11 @@ pub enum Expectation {
     Refcount {
         device: Ordinal,
         count: u32,
+    },
+    /// What one owner holds, or all do.
+    Memory {
+        owner: Option<Name>,
+        bytes: u64,
     },
     /// The worst finding if the process ended here, with its level if one is given.
     Finding {

@@ -11,7 +11,7 @@ use crate::event::{Code, Name, Ordinal};
 use crate::text;
 use std::collections::{BTreeSet, HashMap};
 
-pub const DIRECTIVES: [&str; 5] = ["title", "say", "expect", "ask", "restart"];
+pub const DIRECTIVES: [&str; 6] = ["title", "say", "expect", "ask", "restart", "card"];
 #[rustfmt::skip]
 pub const VERBS: [&str; 29] = [
     "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
@@ -55,12 +55,14 @@ pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
         title: parser.title,
         lines,
         devices: parser.last_device + 1,
+        card: parser.card,
     })
 }
 
 #[derive(Default)]
 struct Parser {
     title: Option<String>,
+    card: Option<u64>,
     last_device: Ordinal,
     owners: Names,
     scope: Scope,
@@ -115,6 +117,13 @@ impl Parser {
                 "result" => Question::Result,
                 _ => Question::Stack(self.scope.threads.find_or_add(words.need("a thread")?.text)),
             }),
+            _ if first.is("card") => {
+                let bytes = words.size()?;
+                if self.card.replace(bytes).is_some_and(|earlier| earlier != bytes) {
+                    return first.flaw("a script has one size of card: keep one `card` line".to_owned());
+                }
+                return words.end().and(Ok(None));
+            }
             _ if first.is("restart") => {
                 self.scope = Scope::fresh();
                 Item::Restart
@@ -219,7 +228,17 @@ impl Parser {
     }
 
     fn expectation(&mut self, words: &mut Words<'_>) -> Parsed<Expectation> {
-        let subject = words.choose("expectation", &["current", "stack", "active", "refcount", "finding"])?;
+        let subject = words.choose("expectation", &["current", "stack", "active", "refcount", "finding", "memory"])?;
+        if subject == "memory" {
+            let owner = match words.peek() {
+                Some(word) if !word.is("=") => {
+                    Some(self.owners.resolve(words.need("an owner")?, "owner", "OWNER: ACTION", &[])?)
+                }
+                _ => None,
+            };
+            words.need_sign("=")?;
+            return Ok(Expectation::Memory { owner, bytes: words.size()? });
+        }
         if let "current" | "stack" = subject {
             let thread = self.scope.threads.resolve(
                 words.need("a thread, such as main")?,

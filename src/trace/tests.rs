@@ -1,7 +1,9 @@
 use super::reader::{Completeness, Summary};
 use super::v2::tag;
 use super::*;
-use crate::event::{Author, Code, Event, Handle, Holder, Missed, Op, Pid, ResourceKind, Seen, Span, Tid, Watch, What};
+use crate::event::{
+    Author, Code, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Seen, Span, Tid, Total, Watch, What,
+};
 use proptest::prelude::*;
 
 fn written(events: &[Event]) -> Vec<u8> {
@@ -80,6 +82,18 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Seen(Seen::Resets { device: 1, count: 2 }),
         What::Missed(Missed::Sites),
         What::Seen(Seen::Unknown),
+        What::Seen(Seen::Total(Box::new(Total {
+            id: 9,
+            device: 1,
+            context: Some(context),
+            purpose: Purpose::Pinned,
+            bytes: 2,
+            held: 3,
+            count: 4,
+        }))),
+        What::Seen(Seen::Totals(vec![9, 10])),
+        What::Seen(Seen::Footprint { device: 1, bytes: Ok(5) }),
+        What::Neighbour { user: "ml".into(), command: "train.py".into() },
     ];
     for &kind in ResourceKind::ALL {
         all.push(What::Call { op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8) }, result: Code(2) });

@@ -38,6 +38,7 @@ pub enum Action {
     Seek(u64),
     NextFinding(isize),
     Lanes,
+    Peak,
     Extract,
     SendInput,
     Drill,
@@ -148,6 +149,7 @@ static BINDINGS: &[Binding] = {
         Program "y" "copy" "copy the finding, the row or the output" [Char('y') => Copy];
         Program "e" "edit" "open the chosen call's line in $EDITOR" [Char('e') => Edit];
         Program "[ ] home" "" "leap through time, or to its start" [Char(']') => Leap(1), Char('[') => Leap(-1), Home => First];
+        Program "p" "" "go to the moment at which owners held most memory" [Char('p') => Peak];
         Program "t" "" "give the timeline a lane for each owner, or each thread" [Char('t') => Lanes];
         Program "i" "input" "send a line to the program's input" [Char('i') => SendInput];
 

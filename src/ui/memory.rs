@@ -2,21 +2,23 @@
 
 use super::palette::Palette;
 use super::theme::FAINT;
-use crate::event::{Name, Ordinal, Watch};
-use crate::lab::CONTEXT_BYTES;
-use crate::world::{ContextKind, Process};
+use crate::event::{Name, Ordinal, Purpose};
+use crate::world::Process;
 use ratatui::style::{Color, Style};
 use std::collections::BTreeMap;
 
 /// In the order in which they are stacked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
-    /// What NVML counts for the whole device beyond the owners, where it does not list the process.
-    Unlisted,
-    /// What NVML counts for the process beyond the owners.
-    Overhead,
-    /// What the model's contexts would take.
     Contexts,
+    /// What else the driver takes for itself.
+    Driver,
+    /// What NVML counts for the process beyond the ledger.
+    Remainder,
+    /// The same in a trace whose ledger has only what owners hold.
+    Overhead,
+    /// What NVML counts for the whole device beyond the ledger, where it does not list the process.
+    Unlisted,
     Owner(Name),
     /// What NVML counts for the device beyond the process.
     Neighbours,
@@ -34,9 +36,11 @@ pub struct Sample {
 impl Part {
     pub fn name(&self) -> &str {
         match self {
-            Part::Unlisted => "rest of GPU",
-            Part::Overhead => "contexts, code",
             Part::Contexts => "contexts",
+            Part::Driver => "streams, code",
+            Part::Remainder => "remainder",
+            Part::Overhead => "contexts, code",
+            Part::Unlisted => "rest of GPU",
             Part::Owner(name) => name,
             Part::Neighbours => "other processes",
         }
@@ -45,8 +49,10 @@ impl Part {
     pub fn style(&self, palette: &Palette) -> Style {
         match self {
             Part::Owner(name) => palette.style(name),
+            Part::Driver => Style::new().fg(Color::Indexed(247)),
+            Part::Remainder => Style::new().fg(Color::Indexed(241)),
             Part::Neighbours => Style::new().fg(Color::Indexed(103)),
-            _ => FAINT,
+            Part::Contexts | Part::Overhead | Part::Unlisted => FAINT,
         }
     }
 }
@@ -70,27 +76,29 @@ pub fn devices(process: &Process) -> Vec<Ordinal> {
     devices
 }
 
-/// Adds what a process holds on one device, or on all.
+/// Whether the ledger has been held against NVML, and so has all that the process takes.
+pub fn is_reconciled(process: &Process) -> bool {
+    process.ledger.devices.values().any(|sums| matches!(sums.footprint.reading, Some(Ok(_))))
+}
+
+/// Adds a process's ledger, for one device or for all.
 pub fn add_held(parts: &mut Parts, process: &Process, device: Option<Ordinal>) {
-    let mut holdings = Vec::new();
-    for context in process.live_contexts() {
-        if device.is_none() || context.device == device {
-            holdings.push(&context.holdings);
-            if process.watch == Watch::Modelled && context.kind != ContextKind::Green {
-                add(parts, Part::Contexts, CONTEXT_BYTES);
-            }
-        }
+    for (owner, bytes) in process.ledger.owners(device) {
+        add(parts, Part::Owner(owner), bytes);
     }
-    // What belongs to no context is on no known device, unless there is just one.
-    if device.is_none_or(|device| devices(process) == [device]) {
-        holdings.push(&process.unbound);
-    }
-    for (owner, holding) in holdings.iter().flat_map(|holdings| &holdings.by_owner) {
-        add(parts, Part::Owner(owner.clone()), holding.bytes);
+    for (_, sums) in process.ledger.devices.iter().filter(|(own, _)| device.is_none() || **own == device) {
+        let (contexts, remainder) = (sums.of(Purpose::Contexts), sums.footprint.remainder);
+        add(parts, Part::Contexts, contexts);
+        add(parts, Part::Remainder, remainder);
+        add(
+            parts,
+            Part::Driver,
+            sums.total().saturating_sub(sums.owned()).saturating_sub(contexts).saturating_sub(remainder),
+        );
     }
 }
 
-/// What NVML counts beyond what is `held`: for the process if it is listed, and else for the device.
+/// For a ledger that is not reconciled, what NVML counts beyond it: for the process if it is listed, and else for the device.
 pub fn remainder(held: u64, listed: Option<u64>, device: u64) -> (Part, u64) {
     match listed {
         Some(bytes) => (Part::Overhead, bytes.saturating_sub(held)),

@@ -78,7 +78,7 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
             Some("bench") => fixed(&["start", "spin", "stop"]),
             Some("flags") => fixed(&["auto", "spin", "yield", "blocking"]),
             Some("release" | "reset") => fixed(&["legacy", "gpu"]),
-            Some("expect") => fixed(&["current", "stack", "active", "refcount", "finding"]),
+            Some("expect") => fixed(&["current", "stack", "active", "refcount", "finding", "memory"]),
             Some(_) => Vec::new(),
         };
     let mut seen = BTreeSet::new();

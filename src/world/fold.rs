@@ -4,7 +4,7 @@ use super::gaps::Repair;
 use super::{
     Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process, Thread,
 };
-use crate::event::{Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
+use crate::event::{Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
 use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
@@ -13,10 +13,15 @@ const DEAD_CONTEXTS: usize = 256;
 const SETTLED_RESOURCES: usize = 100_000;
 
 impl Process {
-    pub(super) fn apply(&mut self, index: u64, tid: Tid, what: &What, mark: Option<Mark>) {
-        match what {
+    pub(super) fn apply(&mut self, index: u64, time: u64, event: &Event, mark: Option<Mark>) {
+        let tid = event.tid;
+        self.time = time;
+        match &event.what {
             What::Call { op, .. } => {
                 if let Some(mark) = mark {
+                    if mark.result.is_ok() {
+                        self.suspect_of_cost(op, &mark, event.span.microseconds().unwrap_or(0));
+                    }
                     self.call(op, mark);
                 }
             }
@@ -38,7 +43,7 @@ impl Process {
             What::SnapshotEnded => self.end_snapshot(),
             What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
             What::Label { handle, name } => self.label(*handle, name),
-            What::Returned | What::Process { .. } | What::Gpu(_) | What::NoGpus(_) => {}
+            What::Returned | What::Process { .. } | What::Gpu(_) | What::NoGpus(_) | What::Neighbour { .. } => {}
         }
     }
 
@@ -211,6 +216,7 @@ impl Process {
         if !handle.is_null() {
             self.by_handle.insert(handle, id);
         }
+        self.count_context(id);
         id
     }
 
@@ -284,6 +290,8 @@ impl Process {
     pub(super) fn kill(&mut self, id: ContextId, death: Death) {
         let Some(context @ Context { death: None, .. }) = self.contexts.get_mut(&id) else { return };
         context.death = Some(death);
+        let device = context.device;
+        self.count_death(id, device);
         self.dead.push_back(id);
         if self.dead.len() >= 2 * DEAD_CONTEXTS {
             self.forget_dead();

@@ -5,6 +5,7 @@ mod fold;
 mod gaps;
 mod history;
 mod launches;
+pub mod ledger;
 mod observe;
 mod primary;
 mod process;
@@ -17,6 +18,7 @@ mod work;
 pub use context::{Context, ContextId, ContextKind, Death, Holding, Holdings, KilledBy};
 pub use gaps::Gaps;
 pub use history::{History, Past};
+pub use ledger::{Account, CONTEXT_BYTES, Ledger, Share, Sums};
 pub use primary::Primary;
 pub use process::{Phase, Process};
 pub use resource::Resource;
@@ -85,6 +87,8 @@ pub struct World {
     pub processes: BTreeMap<Pid, Arc<Process>>,
     /// The latest sample of each device, by NVML's index.
     pub gpus: BTreeMap<u32, Arc<GpuSample>>,
+    /// The user and the command of processes that NVML has listed.
+    pub neighbours: BTreeMap<Pid, (Name, Name)>,
     /// How many events have been folded, and so the index of the next.
     pub events: u64,
     pub time: u64,
@@ -128,11 +132,17 @@ impl World {
             What::Gpu(sample) => {
                 self.gpus.insert(sample.index, Arc::new((**sample).clone()));
             }
+            What::Neighbour { user, command } => {
+                if self.neighbours.len() >= ENDED_PROCESSES {
+                    self.neighbours.clear();
+                }
+                self.neighbours.insert(event.pid, (user.clone(), command.clone()));
+            }
             What::Process { parent, name, watch } => self.announce(event.pid, *parent, name, watch),
             What::Call { op: Op::Fork { child }, .. } => self.fork(event.pid, *child, mark),
             what => {
                 if let Some(process) = self.processes.get_mut(&event.pid) {
-                    Arc::make_mut(process).apply(self.events - 1, event.tid, what, mark);
+                    Arc::make_mut(process).apply(self.events - 1, self.time, event, mark);
                 }
                 if let What::Ended(_) = what {
                     self.retire(event.pid);

@@ -9,6 +9,13 @@ impl Process {
     pub(super) fn observe(&mut self, tid: Tid, seen: &Seen, mark: Option<Mark>) {
         match *seen {
             Seen::Unknown => self.thread(tid).partial = true,
+            Seen::Total(ref total) => {
+                if let Some(mark) = mark {
+                    self.take_total(total, mark);
+                }
+            }
+            Seen::Totals(ref ids) => self.keep_totals(ids),
+            Seen::Footprint { device, ref bytes } => self.take_footprint(device, bytes),
             Seen::Synced => self.launches = Launches::default(),
             Seen::MoreLaunches => self.launches.has_more = true,
             Seen::Resets { device, count } => self.observe_resets(device, count, mark),
@@ -99,6 +106,7 @@ impl Process {
     pub(super) fn lose(&mut self, index: u64, lifecycle: u64, other: u64) {
         self.gaps.add(index, lifecycle, other);
         self.started_cuda = true;
+        self.forget_suspects();
         self.unbound.doubt();
         for context in self.contexts.values_mut() {
             if context.is_alive() {

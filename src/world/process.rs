@@ -2,7 +2,7 @@
 
 use super::launches::Launches;
 use super::resource::Resources;
-use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Mark, Primary, Resource, Thread};
+use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Ledger, Mark, Primary, Resource, Thread};
 use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, Tid, Watch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -29,6 +29,9 @@ pub struct Process {
     pub contexts: BTreeMap<ContextId, Context>,
     pub primaries: BTreeMap<Ordinal, Primary>,
     pub resources: Resources,
+    pub ledger: Ledger,
+    /// That of its latest event.
+    pub time: u64,
     /// Resources that belong to no context that we know.
     pub unbound: Holdings,
     /// The devices on which an allocation, a copy or a launch was seen.
@@ -72,6 +75,8 @@ impl Process {
             contexts: BTreeMap::new(),
             primaries: BTreeMap::new(),
             resources: Resources::default(),
+            ledger: Ledger::default(),
+            time: 0,
             unbound: Holdings::default(),
             worked_on: BTreeSet::new(),
             init: None,
@@ -217,17 +222,13 @@ impl Process {
         resource.freed.is_none() && self.lost_with(resource).is_none()
     }
 
-    /// The live contexts' holdings, then those that belong to no context.
-    pub fn live_holdings(&self) -> impl Iterator<Item = &Holdings> {
-        self.live_contexts().map(|context| &context.holdings).chain([&self.unbound])
-    }
-
-    /// Device memory in live resources, by owner.
+    /// Device memory by owner. One that has only other resources has 0.
     pub fn bytes_by_owner(&self) -> BTreeMap<Name, u64> {
-        let mut owners = BTreeMap::<Name, u64>::new();
-        for (owner, holding) in self.live_holdings().flat_map(|holdings| &holdings.by_owner) {
-            let bytes = owners.entry(owner.clone()).or_default();
-            *bytes = bytes.saturating_add(holding.bytes);
+        let mut owners = self.ledger.owners(None);
+        for holdings in self.live_contexts().map(|context| &context.holdings).chain([&self.unbound]) {
+            for owner in holdings.by_owner.keys() {
+                owners.entry(owner.clone()).or_default();
+            }
         }
         owners
     }
@@ -240,6 +241,6 @@ impl Process {
     pub(super) fn weight(&self) -> usize {
         let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
         // The maps that hold resources may be half empty.
-        160 * (8 + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
+        160 * (8 + self.ledger.weight() + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
     }
 }

@@ -52,6 +52,7 @@ impl Process {
         if let Some(holdings) = self.live_holdings_of(&resource) {
             holdings.add(&resource, placer);
         }
+        self.count_made(&resource);
         for replaced in self.resources.insert(resource) {
             self.disown(&replaced);
         }
@@ -70,6 +71,7 @@ impl Process {
     }
 
     fn disown(&mut self, resource: &Resource) {
+        self.count_freed(resource);
         let was_certain = !self.gaps.may_lie_in(resource.made.index..u64::MAX);
         if let Some(holdings) = self.live_holdings_of(resource) {
             holdings.remove(resource, was_certain);

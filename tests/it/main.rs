@@ -7,6 +7,7 @@ mod findings;
 mod formats;
 mod gpu;
 mod harm;
+mod memory;
 mod python;
 mod readme;
 mod run;

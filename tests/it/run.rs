@@ -36,7 +36,7 @@ fn another_librarys_fork_handler_may_call_the_driver() {
 fn every_kind_of_memory_and_context_is_followed() {
     let (_, report) = watched(&[&built("conduct"), "everything"]);
     let process = &report["processes"][0];
-    assert_eq!(process["bytes"]["conduct"], 1 + 4 * 512 + 20 + 300 + 4000 + (1 << 20));
+    assert_eq!(process["bytes"]["conduct"], 1 + 4 * 512 + 20 + (32 << 20) + 4000 + (1 << 20));
     let contexts: Vec<_> = process["contexts"]
         .as_array()
         .unwrap()

@@ -79,7 +79,8 @@ fn every_lesson_passes_and_every_kind_has_one() {
     let cases = crate::findings::cases();
     assert!(cases.iter().all(|[_, kind, ..]| kinds.contains(&kind.as_str())));
     for kind in kinds {
-        assert!(cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
+        // Growth takes seconds to show, so it has one test of its own.
+        assert!(kind == "memory-growth" || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
         assert!(
             std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx")))
                 .unwrap()

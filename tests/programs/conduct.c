@@ -65,8 +65,8 @@ int main(int count, char **arguments) {
     size_t pitch;
     pthread_t thread;
     cuMemAlloc_v2(&out, 1), cuMemAllocPitch_v2(&out, &pitch, 100, 4, 4), cuMemAllocManaged(&out, 20, 1);
-    cuMemAllocAsync(&out, 300, NULL), cuMemCreate(&out, 4000, NULL, 0), cuMemAllocHost_v2(&out, 50000);
-    cuMemAllocAsync(&out, 7, NULL), cuMemFreeAsync(out, NULL), cuMemCreate(&out, 9, NULL, 0), cuMemRelease(out);
+    cuMemAllocAsync(&out, 300, NULL), cuMemCreate(&out, 4000, &(Properties){.location = 1}, 0), cuMemAllocHost_v2(&out, 50000);
+    cuMemAllocAsync(&out, 7, NULL), cuMemFreeAsync(out, NULL), cuMemCreate(&out, 9, &(Properties){.location = 1}, 0), cuMemRelease(out);
     cuGreenCtxCreate(&green, NULL, 0, 0), cuCtxFromGreenCtx(&context, green), cuCtxPushCurrent_v2(context);
     void *kernel = load("nop");
     cuCtxPopCurrent_v2(NULL), cuGreenCtxDestroy(green), launch(kernel), load("missing");

@@ -39,6 +39,12 @@ static int destroy(void) {
   return framework_read();
 }
 
+static int out_of_memory(void) {
+  framework_select(0);
+  cuMemAlloc_v2(&buffer, faulty ? (80ull << 30) - (600 << 20) : 1 << 30);  // culprit out-of-memory
+  return cuMemAlloc_v2(&context, 1 << 30);
+}
+
 static int dead_stream(void) {
   void *stream;
   cuDevicePrimaryCtxRetain(&context, 0);
@@ -283,6 +289,7 @@ static const struct { const char *name; int (*run)(void); const char *kind, *lev
     {"foreign-pop", foreign_pop, "unbalanced-stack", "broken", "kinds"},
     {"leak", leak, "context-leak", "hazard", "kinds"},
     {"reference-leak", reference_leak, "context-leak", "hazard", "kinds"},
+    {"out-of-memory", out_of_memory, "out-of-memory", "broken", "kinds"},
     {"flags", flags, "flags-changed", "hazard", "kinds"},
     {"fork", forks, "fork-after-init", "broken", "kinds"},
     {"sticky", sticky, "sticky-error", "broken", "kinds"},

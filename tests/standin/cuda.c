@@ -2,9 +2,11 @@
 // It shares nothing with ctxtop's rules on purpose, and is held to the same recordings.
 // STANDIN_DEVICES sets the number of GPUs. Built with -DODD_STUBS, its stubs have an unknown shape.
 // STANDIN_QUIRK=kernels-outlive-modules breaks one rule. STANDIN_INIT makes cuInit fail with that code.
+// STANDIN_CARD names a folder in which each process keeps what it takes of GPU 0, for the others and for NVML.
 #define _GNU_SOURCE
 #define STANDIN_ITSELF
 #include "cuda.h"
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -18,24 +20,34 @@
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
        INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, DESTROYED = 709, STREAM_DETACHED = 917 };
-enum { DEVICES = 8, DEPTH = 4096, BUFFERS = 1 << 16 };
+enum { DEVICES = 8, DEPTH = 4096, BUFFERS = 1 << 16, POOLS = 1024 };
 #define CAPACITY (80ull << 30)
+#define MIB (1ull << 20)
+#define CONTEXT_COST (getenv("STANDIN_CARD") ? 500 * MIB : 0)
 
 typedef struct Context {
   long generation;
   int device, primary, alive, flags, attached, padding[11];
   int references;
   struct Context *parent;  // of a green context
+  uint64_t cost;
   char rest[512];
 } Context;
 
 typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; } Object;
-typedef struct { uint64_t address, size; Context *context; long generation; } Buffer;
+enum { BLOCKS, ELSEWHERE, POOLED, VIRTUAL };
+typedef struct { int device, destroyed; uint64_t reserved, threshold; } Pool;
+typedef struct { uint64_t address, size; Context *context; long generation; int sort, device, users; Pool *pool; } Buffer;
+typedef struct { uint64_t address, size, handle; } Mapping;
 
 __attribute__((used, visibility("hidden"))) int shutdown_flag;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static Context primaries[DEVICES];
 static Buffer buffers[BUFFERS];
+static Mapping mappings[BUFFERS];
+static Pool pools[POOLS];
+static int mapping_count, pool_count = DEVICES;
+static uint64_t own_costs[DEVICES];
 static int devices, started, forked, buffer_count, poisoned;
 static Context *faulted;
 static long generations;
@@ -72,6 +84,10 @@ static int refuse(int code, const char *reason) {
   if (listener) listener(listener_data, 0, reason, strlen(reason));
   return code;
 }
+
+static void publish(void);
+static int has_room(int device, uint64_t size);
+static void trim_pools(int always);
 
 static void shut_down(void) { shutdown_flag = 0x321cba00; }
 static void in_child(void) { forked = 1; }
@@ -125,11 +141,16 @@ EXPORT(cuGetExportTable, const void **table, const void *id) {
 
 // ---- Contexts
 
+// What the driver takes for itself is a context's, and goes with it.
+static void charge(Context *context, uint64_t bytes) { context->cost += bytes, own_costs[context->device] += bytes, publish(); }
+static void kill_context(Context *context) { context->alive = 0, charge(context, -context->cost); }
+
 static int retain(Context **context, int device) {
   LOCKED; DEVICE(device);
   if (poisoned) return ILLEGAL_ADDRESS;
   Context *primary = *context = &primaries[device];
-  if (!primary->alive) primary->alive = 1, primary->generation = ++generations;
+  if (!primary->alive && !has_room(device, CONTEXT_COST)) return OUT_OF_MEMORY;
+  if (!primary->alive) primary->alive = 1, primary->generation = ++generations, charge(primary, CONTEXT_COST);
   primary->references++;
   return OK;
 }
@@ -137,11 +158,11 @@ static int retain(Context **context, int device) {
 static int release(int device, int at_zero) {
   LOCKED; DEVICE(device);
   if (!primaries[device].references) return at_zero;
-  if (!--primaries[device].references) primaries[device].alive = 0;
+  if (!--primaries[device].references) kill_context(&primaries[device]);
   return OK;
 }
 
-static int reset(int device) { LOCKED; DEVICE(device); primaries[device].alive = 0; return OK; }
+static int reset(int device) { LOCKED; DEVICE(device); kill_context(&primaries[device]); return OK; }
 
 EXPORT(cuDevicePrimaryCtxRetain, Context **context, int device) { return retain(context, device); }
 EXPORT(cuDevicePrimaryCtxRelease_v2, int device) { return release(device, INVALID_CONTEXT); }
@@ -167,8 +188,10 @@ static int push(Context *context) {
 static int create(Context **context, int device) {
   LOCKED; DEVICE(device);
   if (poisoned) return ILLEGAL_ADDRESS;
+  if (!has_room(device, CONTEXT_COST)) return OUT_OF_MEMORY;
   *context = calloc(1, sizeof **context);
   (*context)->device = device, (*context)->alive = 1, (*context)->generation = ++generations;
+  charge(*context, CONTEXT_COST);
   return push(*context);
 }
 
@@ -177,7 +200,7 @@ static int destroy(Context *context) {
   if (!context) return INVALID_VALUE;
   if (context->primary) return INVALID_CONTEXT;
   if (!context->alive) return DESTROYED;
-  context->alive = 0;
+  kill_context(context);
   depth -= top() == context;
   return OK;
 }
@@ -237,13 +260,73 @@ static Buffer *find(uint64_t address) {
   return NULL;
 }
 
-static int allocate(uint64_t *address, size_t size, int outlives_context) {
+// What the process has asked for on a device, or with `in_blocks` what that takes, the driver's own costs included.
+uint64_t standin_memory(int device, int in_blocks) {
+  uint64_t sum = in_blocks ? own_costs[device] : 0, last_block = 0;
+  for (Pool *pool = pools; pool < pools + pool_count; pool++) sum += (pool - pools < DEVICES ? pool - pools : pool->device) == device ? pool->reserved : 0;
+  // Buffers are in the order of their addresses.
+  for (Buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
+    if (buffer->device != device || !lives(buffer->context, buffer->generation) || buffer->sort == POOLED || buffer->sort == ELSEWHERE) continue;
+    uint64_t first = buffer->address / (2 * MIB), last = (buffer->address + buffer->size - 1) / (2 * MIB);
+    if (buffer->sort == VIRTUAL || !in_blocks) sum += buffer->size;
+    else sum += (last - first + (first != last_block)) * 2 * MIB, last_block = last;
+  }
+  return sum;
+}
+
+static void publish(void) {
+  char path[4096], fresh[4096];
+  if (!getenv("STANDIN_CARD")) return;
+  snprintf(path, sizeof path, "%s/%d", getenv("STANDIN_CARD"), getpid());
+  snprintf(fresh, sizeof fresh, "%s/.%d", getenv("STANDIN_CARD"), getpid());
+  FILE *file = fopen(fresh, "w");
+  fprintf(file, "%lu", standin_memory(0, 1)), fclose(file), rename(fresh, path);
+}
+
+static int has_room(int device, uint64_t size) {
+  DIR *card = getenv("STANDIN_CARD") && device == 0 ? opendir(getenv("STANDIN_CARD")) : NULL;
+  // Summing is slow, so small requests are only refused where a card is shared.
+  if (!card) return size < 64 * MIB || (size <= CAPACITY && standin_memory(device, 1) + size <= CAPACITY);
+  for (struct dirent *entry; (entry = readdir(card));)
+    if (atoi(entry->d_name) && !kill(atoi(entry->d_name), 0)) size += bytes_on_card(entry->d_name);
+  closedir(card);
+  return size <= CAPACITY;
+}
+
+static uint64_t needed_by(Pool *pool) {
+  uint64_t sum = 0;
+  for (Buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) sum += buffer->pool == pool ? buffer->size : 0;
+  return (sum + 32 * MIB - 1) / (32 * MIB) * (32 * MIB);
+}
+
+static void trim(Pool *pool, uint64_t kept) {
+  kept = kept > CAPACITY ? kept : (kept + 32 * MIB - 1) & -(32 * MIB);
+  if (pool->reserved > kept) pool->reserved = needed_by(pool) > kept ? needed_by(pool) : kept, publish();
+}
+
+static void trim_pools(int always) { for (Pool *pool = pools; pool < pools + pool_count; pool++) if (!pool->destroyed) trim(pool, always ? 0 : pool->threshold); }
+
+static int allocate(uint64_t *address, size_t size, int sort, Pool *pool) {
   LOCKED; TRY(usable());
+  int device = home()->device;
   if (!size) return INVALID_VALUE;
-  if (size > CAPACITY || buffer_count == BUFFERS) return OUT_OF_MEMORY;
-  buffers[buffer_count++] = (Buffer){*address = next_address, size, outlives_context ? NULL : home(), home()->generation};
+  if (sort != ELSEWHERE && !has_room(device, size)) trim_pools(1);
+  if ((sort != ELSEWHERE && !has_room(device, size)) || size > CAPACITY || buffer_count == BUFFERS) return OUT_OF_MEMORY;
+  // A block is never shared between devices or contexts.
+  static Context *last_home;
+  if (last_home != home() || size >= MIB) next_address = (next_address + 2 * MIB - 1) & -(2 * MIB), last_home = home();
+  buffers[buffer_count++] = (Buffer){*address = next_address, size, sort >= POOLED ? NULL : home(), home()->generation, sort, device, 1, pool};
   next_address += (size + 511) & ~511ull;
+  if (pool && needed_by(pool) > pool->reserved) pool->reserved = needed_by(pool);
+  publish();
   return OK;
+}
+
+static void drop_user(Buffer *buffer) {
+  Pool *pool = buffer->pool;
+  if (!--buffer->users) memmove(buffer, buffer + 1, (buffers + --buffer_count - buffer) * sizeof *buffer);
+  if (pool && pool->destroyed && !needed_by(pool)) pool->reserved = 0;
+  publish();
 }
 
 static int free_buffer(uint64_t address) {
@@ -251,7 +334,7 @@ static int free_buffer(uint64_t address) {
   if (top()) TRY(usable());
   Buffer *buffer = find(address);
   if (!buffer) return address ? INVALID_VALUE : OK;
-  *buffer = buffers[--buffer_count];
+  drop_user(buffer);
   return OK;
 }
 
@@ -259,11 +342,40 @@ static int free_buffer(uint64_t address) {
 static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
 static int touch(uint64_t address) { LOCKED; TRY(usable()); return find(address) ? OK : INVALID_VALUE; }
 
-EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, 0); }
-EXPORT(cuMemAllocManaged, uint64_t *address, size_t size, unsigned flags) { return allocate(address, size, 0); }
-EXPORT(cuMemAllocHost_v2, uint64_t *address, size_t size) { return allocate(address, size, 0); }
-EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { return allocate(address, size, 1); }
-EXPORT(cuMemCreate, uint64_t *handle, size_t size, void *properties, uint64_t flags) { return allocate(handle, size, 1); }
+EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, BLOCKS, NULL); }
+EXPORT(cuMemAllocManaged, uint64_t *address, size_t size, unsigned flags) { return allocate(address, size, ELSEWHERE, NULL); }
+EXPORT(cuMemAllocHost_v2, uint64_t *address, size_t size) { return allocate(address, size, ELSEWHERE, NULL); }
+EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { TRY(usable()); return allocate(address, size, POOLED, &pools[home()->device]); }
+EXPORT(cuMemAllocFromPoolAsync, uint64_t *address, size_t size, Pool *pool, Object *stream) { return allocate(address, size, POOLED, pool); }
+EXPORT(cuMemCreate, uint64_t *handle, size_t size, const Properties *properties, uint64_t flags) { return allocate(handle, size, VIRTUAL, NULL); }
+EXPORT(cuMemPoolCreate, Pool **pool, const Properties *properties) { LOCKED; (*pool = &pools[pool_count++])->device = properties->device; return OK; }
+EXPORT(cuMemPoolDestroy, Pool *pool) { LOCKED; pool->destroyed = 1; if (!needed_by(pool)) trim(pool, 0); return OK; }
+EXPORT(cuMemPoolTrimTo, Pool *pool, size_t kept) { LOCKED; trim(pool, kept); return OK; }
+EXPORT(cuMemPoolSetAttribute, Pool *pool, int attribute, uint64_t *value) { pool->threshold = *value; return OK; }
+EXPORT(cuDeviceGetMemPool, Pool **pool, int device) { *pool = &pools[device]; return OK; }
+EXPORT(cuThreadExchangeStreamCaptureMode, int *mode) { return OK; }
+EXPORT(cuCtxSetLimit, int limit, size_t value) { LOCKED; TRY(usable()); charge(home(), value * 1024); return OK; }
+
+EXPORT(cuMemPoolGetAttribute, Pool *pool, int attribute, uint64_t *value) {
+  if (pool->destroyed) raise(SIGSEGV);
+  *value = attribute == 4 ? pool->threshold : pool->reserved;
+  return OK;
+}
+
+EXPORT(cuMemMap, uint64_t address, size_t size, size_t offset, uint64_t handle, uint64_t flags) {
+  LOCKED;
+  if (!find(handle)) return INVALID_VALUE;
+  find(handle)->users++, mappings[mapping_count++] = (Mapping){address, size, handle};
+  return OK;
+}
+
+EXPORT(cuMemUnmap, uint64_t address, size_t size) {
+  LOCKED;
+  for (Mapping *mapping = mappings + mapping_count; mapping-- > mappings;)
+    if (mapping->address - address < size) drop_user(find(mapping->handle)), *mapping = mappings[--mapping_count];
+  return OK;
+}
+
 EXPORT(cuMemFree_v2, uint64_t address) { return free_buffer(address); }
 EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { follow(stream); return free_buffer(address); }
 EXPORT(cuMemRelease, uint64_t handle) { return free_buffer(handle); }
@@ -275,7 +387,7 @@ EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) { TRY(touch(a
 
 EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
   *pitch = (width + 511) & ~511ull;
-  return allocate(address, *pitch * height, 0);
+  return allocate(address, *pitch * height, BLOCKS, NULL);
 }
 
 // ---- Streams, events, modules and kernels
@@ -307,7 +419,7 @@ static int run_in(Object *object, Object *stream) {
   return OK;
 }
 
-static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); return usable(); }
+static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); TRY(usable()); trim_pools(0); return OK; }
 
 EXPORT(cuStreamCreate, Object **stream, unsigned flags) { return make(stream); }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }

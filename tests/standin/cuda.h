@@ -2,12 +2,27 @@
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 typedef struct { size_t x, y; int type; void *host, *device, *array; size_t pitch; } Plane;
 typedef struct { size_t x, y, z, level; int type; void *host, *device, *array, *reserved; size_t pitch, height; } Volume;
 typedef struct { Plane source, target; size_t width, height; } Copy2D;
 typedef struct { Volume source, target; size_t width, height, depth; } Copy3D;
 typedef struct { unsigned grid[3], block[3], shared; void *stream, *attributes; unsigned count; } LaunchConfig;
+
+typedef struct { int type, handles, location, device; char rest[80]; } Properties;
+
+// What a process has written under its pid in STANDIN_CARD.
+static inline uint64_t bytes_on_card(const char *pid) {
+  char path[4096];
+  uint64_t bytes = 0;
+  snprintf(path, sizeof path, "%s/%s", getenv("STANDIN_CARD"), pid);
+  FILE *file = fopen(path, "r");
+  if (file && fscanf(file, "%lu", &bytes) != 1) bytes = 0;
+  if (file) fclose(file);
+  return bytes;
+}
 
 #ifndef STANDIN_ITSELF
 int cuInit(unsigned), cuCtxSynchronize(void), cuCtxGetCurrent(void **), cuCtxGetDevice(int *);
@@ -26,7 +41,11 @@ int cuLaunchKernelEx(const LaunchConfig *, void *, void *, void *), cuGraphLaunc
 int cuMemcpy2D_v2(const Copy2D *), cuMemcpy3D_v2(const Copy3D *), cuMemFreeAsync(void *, void *), cuMemRelease(void *);
 int cuGreenCtxStreamCreate(void **, void *, unsigned, int);
 int cuSumOfAll(double *, long, long, long, long, long, long, long, long, long, long, long, long, long, long, float, double);
+int cuMemMap(uint64_t, size_t, size_t, void *, uint64_t), cuMemUnmap(uint64_t, size_t), cuCtxSetLimit(int, size_t);
+int cuMemPoolCreate(void **, const Properties *), cuMemPoolDestroy(void *), cuMemPoolTrimTo(void *, size_t), cuDeviceGetMemPool(void **, int);
+int cuMemPoolSetAttribute(void *, int, uint64_t *), cuMemAllocFromPoolAsync(void **, size_t, void *, void *);
 void standin_hidden_push(void *);
+uint64_t standin_memory(int, int);
 
 int cudaSetDevice(int), cudaMalloc(void **, size_t), cudaFree(void *);
 

@@ -2,7 +2,10 @@
 // a process with no memory figure. GPU 1 supports no single reading, GPU 2 is lost, GPU 3 hangs, and GPU 4 is
 // divided by MIG. STANDIN_NVML_GPUS says how many there are. STANDIN_NVML_INIT makes starting it fail
 // with that code. STANDIN_NVML_DRIVER gives the driver's version. STANDIN_NVML_SWAP numbers the first two
-// the other way round from CUDA.
+// the other way round from CUDA. With STANDIN_CARD, GPU 0 lists the stand-in driver's processes instead.
+#include "cuda.h"
+#include <dirent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +41,25 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *device) {
   return index == 2 ? GPU_IS_LOST : 0;
 }
 
+int nvmlDeviceGetHandleByUUID(const char *uuid, long *device) {
+  *device = ORDINARY;
+  return strncmp(uuid, "GPU-a0", 6) ? NOT_FOUND : 0;
+}
+
+static int list_card(unsigned *count, Process *processes) {
+  unsigned room = *count;
+  DIR *card = opendir(getenv("STANDIN_CARD"));
+  *count = 0;
+  for (struct dirent *entry; (entry = readdir(card));) {
+    Process process = {atoi(entry->d_name), bytes_on_card(entry->d_name)};
+    if (!process.pid || !process.bytes || kill(process.pid, 0)) continue;
+    if (*count < room) processes[*count] = process;
+    ++*count;
+  }
+  closedir(card);
+  return *count > room ? INSUFFICIENT_SIZE : 0;
+}
+
 int nvmlDeviceGetMemoryInfo(long device, unsigned long long *total_free_used) {
   memcpy(total_free_used, (unsigned long long[]){80ull << 30, 76ull << 30, 4ull << 30}, 24);
   return readable(device);
@@ -59,6 +81,7 @@ static int list(long device, unsigned *count, Process *processes, Process one) {
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v2(long device, unsigned *count, Process *processes) {
+  if (device == ORDINARY && getenv("STANDIN_CARD")) return list_card(count, processes);
   return list(device, count, processes, device == ORDINARY ? (Process){4190001, -1ull} : (Process){4190000 + device, 1ull << 30});
 }
 
@@ -73,6 +96,6 @@ int nvmlDeviceGetComputeRunningProcesses_v3(long device, unsigned *count, Proces
 }
 
 int nvmlDeviceGetMPSComputeRunningProcesses_v3(long device, unsigned *count, Process *processes) {
-  if (!has_third_lists() || device != ORDINARY) return FUNCTION_NOT_FOUND;
+  if (!has_third_lists() || device != ORDINARY || getenv("STANDIN_CARD")) return FUNCTION_NOT_FOUND;
   return list(device, count, processes, (Process){4190002, 2ull << 30});
 }

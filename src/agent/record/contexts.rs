@@ -2,11 +2,12 @@
 
 use super::call::{Returned, argument, describe, row};
 use super::failure::{failed_timed, make_announced};
+use super::memory;
 use crate::calls::{Arg, Class, Role};
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Uninterrupted;
 use crate::thread::Thread;
-use crate::wire::Placement;
+use crate::wire::{Placement, Total};
 use crate::writer::Lane;
 use crate::{driver, tables};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -72,6 +73,7 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
         class == Class::Destroy || class == Class::Detach && was_on_top && driver::current() != Some(context);
     let mut writer = thread.write();
     writer.add(Lane::Lifecycle, end);
+    let mut released = device;
     match (class, device) {
         _ if end.result != 0 => {}
         (Class::Release { .. }, Some(device)) => tables::count_reference(&mut writer, session, device, &end, -1),
@@ -82,7 +84,8 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
             }
         }
         (Class::GreenDestroy, _) => {
-            if let Some(device) = tables::remove_context(&mut writer, context) {
+            released = tables::remove_context(&mut writer, context);
+            if let Some(device) = released {
                 tables::count_reference(&mut writer, session, device, &end, -1);
             }
         }
@@ -95,6 +98,13 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
         _ => {}
     }
     drop(writer);
+    if end.result == 0 && is_destroy {
+        memory::context_died(thread, context, None, end.time);
+    } else if let (0, Some(device)) = (end.result, released)
+        && (matches!(class, Class::Reset { .. }) || matches!(driver::primary_state(device), Some((_, false))))
+    {
+        memory::context_died(thread, Total::PRIMARY, Some(device), end.time);
+    }
     // A release kills only if it was the last, which `publish_primary` finds out.
     if !matches!(class, Class::Release { .. }) {
         session.epoch.fetch_add(1, Relaxed);

@@ -30,7 +30,9 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     let is_question = row(call).class == Class::Use(Work::Ask);
     let key = thread.key(call, call.depth() as u64 ^ u64::from(result) << 32 ^ 1);
     let count = thread.recorded.get(key).unwrap_or(0);
-    if count >= if is_question { QUESTION_REPEATS } else { REPEATS } {
+    // A program that often recovers from a lack of memory may one day not.
+    let is_shortage = result == wire::OUT_OF_MEMORY && matches!(row(call).class, Class::Make(_));
+    if !is_shortage && count >= if is_question { QUESTION_REPEATS } else { REPEATS } {
         return result;
     }
     thread.recorded.set(key, count + 1);
@@ -41,6 +43,9 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     // After its shutdown, the driver must not be asked anything.
     if result != wire::DEINITIALIZED {
         thread.check_top();
+    }
+    if is_shortage {
+        super::memory::read_pools(thread);
     }
     recall_launches(thread, result);
     let record = Record { driver_says, ..describe(thread, call, returned) };

@@ -3,6 +3,7 @@
 mod call;
 pub mod contexts;
 mod failure;
+mod memory;
 pub mod resources;
 pub mod stack;
 pub mod work;

@@ -2,8 +2,9 @@
 
 use super::call::{Returned, describe, row, written};
 use super::failure::{failed, failed_timed, make_announced};
-use super::work::count_after_failure;
-use crate::calls::{Arg, Class, Role};
+use super::memory;
+use super::work::{self, count_after_failure};
+use crate::calls::{Arg, Class, Effect, Role};
 use crate::platform::hook_code::Call;
 use crate::thread::Thread;
 use crate::writer::Lane;
@@ -13,6 +14,7 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     thread.check_top();
     let record = describe(thread, call, returned);
     thread.record(Lane::Detail, record);
+    memory::made(thread, call, &record);
 }
 
 pub fn make(thread: &mut Thread, call: Call) -> u32 {
@@ -41,11 +43,22 @@ pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
 }
 
 pub fn free(thread: &mut Thread, call: Call) -> u32 {
-    let end = make_announced(thread, call, Lane::Detail);
-    thread.record(Lane::Detail, end);
+    let result = memory::freeing(thread, call, |thread| {
+        let end = make_announced(thread, call, Lane::Detail);
+        thread.record(Lane::Detail, end);
+        end.result
+    });
     // Kernels die with their module or library, and their handles may be reused.
     if matches!(row(call).class, Class::Free(Role::Module | Role::Library)) {
         thread.session.epoch.fetch_add(1, Relaxed);
     }
-    end.result
+    result
+}
+
+/// A call that moves memory without making or freeing a resource.
+pub fn move_memory(thread: &mut Thread, call: Call) -> u32 {
+    match row(call).effect {
+        Some(Effect::Costs(_)) | None => work::make_recorded(thread, call, Call::forward).err().unwrap_or(0),
+        Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call, Call::forward)),
+    }
 }

@@ -123,6 +123,7 @@ pub fn sync(thread: &mut Thread, call: Call) -> u32 {
     if let Err(result) = first_use(thread, call, call.depth() as u64) {
         return result;
     }
+    super::memory::after_sync(thread);
     if let Some(stream) = argument(call, Arg::Takes(Role::Stream)) {
         for launch in &thread.slot.launches {
             // Each context has default streams of its own.

@@ -225,9 +225,9 @@ impl Attachment {
         Ok(attachment)
     }
 
-    pub fn capture(self, sink: Sink) -> Capture {
+    pub fn capture(self, nvml: super::Nvml, sink: Sink) -> Capture {
         let Attachment { root, entered, calibrate, files, .. } = self;
-        let capture = Capture::start(Source::Attached(root), super::now(), sink);
+        let capture = Capture::start(Source::Attached(root), super::now(), nvml, sink);
         let _ = capture.requests.send(Request::Found(root, Watch::NoCuda));
         let mut first_notes = std::collections::HashMap::new();
         for (identity, entered) in entered {

@@ -33,7 +33,7 @@ impl Decoders {
     }
 
     fn take(&mut self, pid: Pid, item: Item, events: &mut Vec<Event>) {
-        if !matches!(item, Item::Raw(_))
+        if !matches!(item, Item::Raw(_) | Item::Remark(_))
             && let Some(old) = self.processes.remove(&pid)
         {
             old.finish(true, events);
@@ -57,6 +57,7 @@ impl Decoders {
                 What::Process { parent, name, watch }
             }
             Item::Event(what) => what,
+            Item::Remark(what) => return events.push(Event::about(pid, 0, what)),
         };
         match &what {
             What::Process { name, .. } => self.names.insert(pid, name.clone()),

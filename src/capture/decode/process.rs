@@ -7,8 +7,10 @@ use crate::blame::{Blamer, Program};
 use crate::capture::procfs;
 use crate::capture::reader::{PrimaryState, Raw};
 use crate::capture::region::View;
-use crate::event::wire::{AGENT_PREFIX, Placement, Record, UNKNOWN, kind, missed};
-use crate::event::{Code, Event, Handle, Missed, Name, Op, Origin, Pid, Seen, Span, Tid, Watch, What, Work};
+use crate::event::wire::{self, AGENT_PREFIX, Placement, Record, UNKNOWN, kind, missed};
+use crate::event::{
+    Code, Event, Handle, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, Watch, What, Work,
+};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -51,6 +53,7 @@ impl Decoder {
             lacks_python_lines: false,
             sequencer: Sequencer::default(),
         };
+        decoder.see(main_thread, Seen::Totals(Vec::new()));
         // In another PID namespace, the numbers in `/proc` are not those that the agent gives.
         if watch == Watch::Attached && pid.0 == main_thread {
             decoder.list_threads();
@@ -115,6 +118,16 @@ impl Decoder {
                 }
             }
             Raw::Snapshot(snapshot) => self.snapshot(&snapshot, blamer),
+            Raw::Totals(totals) => {
+                self.see(
+                    self.main_thread,
+                    Seen::Totals(totals.iter().map(|total| wire::Total::from_record(total).id).collect()),
+                );
+                for total in &totals {
+                    self.total(total, blamer);
+                }
+            }
+            Raw::Footprint(device, bytes) => self.see(self.main_thread, Seen::Footprint { device, bytes }),
             Raw::Open(tid, pushes) => {
                 self.emit(tid, None, What::Closed);
                 for push in pushes {
@@ -178,6 +191,7 @@ impl Decoder {
             kind::THREAD_START => self.emit(tid, None, thread_name([args[0], args[1]])),
             kind::THREAD_END => self.emit(tid, None, What::ThreadEnded),
             kind::DEVICES => self.devices(),
+            kind::TOTAL => self.total(record, blamer),
             phase => self.phase(phase),
         }
     }
@@ -222,6 +236,21 @@ impl Decoder {
             _ => {}
         }
         self.sequencer.push(event);
+    }
+
+    fn total(&mut self, record: &Record, blamer: &mut Blamer) {
+        let wire::Total { id, device, context, purpose, bytes, held, count } = wire::Total::from_record(record);
+        let Some(&purpose) = Purpose::ALL.get(usize::from(purpose)).filter(|purpose| !purpose.is_inferred()) else {
+            return;
+        };
+        let context = match context {
+            wire::Total::NO_CONTEXT => None,
+            wire::Total::PRIMARY => Some(Handle::NULL),
+            created => Some(Handle(created)),
+        };
+        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
+        let total = Total { id, device, context, purpose, bytes, held, count };
+        self.emit(record.tid, Some(origin), What::Seen(Seen::Total(Box::new(total))));
     }
 
     fn recalled_launch(&mut self, record: &Record, blamer: &mut Blamer) {

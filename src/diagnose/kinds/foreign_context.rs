@@ -70,7 +70,7 @@ fn judge(guest: &Guest, process: &Process) -> Option<Finding> {
 
 impl Detector for ForeignContext {
     fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         match op {
             Op::Make { kind, .. } if kind.dies_with_context() && mark.origin.caller.author != Author::Vendor => {
                 self.add_guest(process, mark)

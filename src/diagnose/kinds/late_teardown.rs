@@ -30,7 +30,7 @@ struct LateTeardown(Option<Finding>);
 
 impl Detector for LateTeardown {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         let Some(Reason::ShutDown) = reason else { return None };
         let resource = match op {
             Op::Free { role, handle } => process.resources.find(*role, *handle),
@@ -52,7 +52,7 @@ impl Detector for LateTeardown {
     }
 
     fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         if *op == Op::Init && !process.started_cuda && process.phase > Phase::Running {
             let summary = format!("{} started CUDA for the first time while the process was exiting.", mark.owner());
             self.0 = Some(Finding {

@@ -7,8 +7,10 @@ mod flags_changed;
 mod foreign_context;
 mod fork_after_init;
 mod late_teardown;
+mod memory_growth;
 mod no_current_context;
 mod other;
+mod out_of_memory;
 mod over_release;
 mod reset_under_owner;
 mod sticky_error;
@@ -16,6 +18,7 @@ mod stray_context;
 mod unbalanced_stack;
 mod wrong_device;
 
+pub use memory_growth::Pace;
 pub use other::UNEXPLAINED;
 
 use super::{Detector, Fix};
@@ -56,6 +59,8 @@ pub static KINDS: &[&Kind] = &[
     &context_displaced::KIND,
     &no_current_context::KIND,
     &foreign_context::KIND,
+    &out_of_memory::KIND,
+    &memory_growth::KIND,
     &context_leak::KIND,
     &stray_context::KIND,
     &flags_changed::KIND,

@@ -22,7 +22,7 @@ struct NoCurrentContext;
 
 impl Detector for NoCurrentContext {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         let Some(Reason::EmptyStack(last)) = reason else { return None };
         if *op == Op::Pop {
             return None;

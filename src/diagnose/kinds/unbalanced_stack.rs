@@ -83,7 +83,7 @@ fn has_open_push(thread: &Thread, like: &Mark) -> bool {
 
 impl Detector for UnbalancedStack {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         if let Some(Reason::EmptyStack(last)) = reason {
             return match last {
                 Some(last) if last.how == Move::Pop && !last.entry.may_belong_to(last.by.owner()) => {
@@ -118,7 +118,7 @@ impl Detector for UnbalancedStack {
     }
 
     fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark } = *moment;
+        let Moment { process, op, mark, .. } = *moment;
         match *op {
             Op::Pop | Op::Set { context: Handle::NULL } if !process.is_over() => {
                 // The runtime binds its primary again by itself. Only a pushed entry is really missed.

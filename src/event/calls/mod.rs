@@ -3,9 +3,11 @@
 //! A call with no row is counted, and recorded when it fails.
 #![allow(dead_code, reason = "the agent, the decoder and the lab each use a part")]
 
+mod memory;
 mod resource;
 mod table;
 
+pub use memory::{Effect, Purpose};
 pub use resource::{ResourceKind, Role};
 #[allow(unused_imports, reason = "only the agent uses it")]
 pub use table::RUNTIME_WITHOUT_STATUS;
@@ -75,9 +77,14 @@ pub enum Arg {
     Pitch,
     RowBytes,
     Rows,
+    Pool,
+    /// Points to properties that say, at `LOCATION_OFFSET`, where memory is to be.
+    Location,
     /// Points to a structure with handles in it.
     Holds(&'static Structure),
 }
+
+pub const LOCATION_OFFSET: u64 = 8;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Structure {
@@ -100,10 +107,11 @@ pub struct Row {
     pub args: &'static [Arg],
     /// Whether a script's action of this class calls it, by its first name.
     pub scripted: bool,
+    pub effect: Option<Effect>,
 }
 
 /// What a call with no row is taken for.
-pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false };
+pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None };
 
 /// The name without the suffix of a call's twin for per-thread default streams.
 pub fn plain_name(name: &str) -> &str {
@@ -165,6 +173,20 @@ impl Row {
             handles.push((self.args.len() + at, field.role));
         }
         handles
+    }
+
+    /// What the driver may take memory of its own for, or give it back from, in this call.
+    pub fn costs(&self) -> Option<Purpose> {
+        match (self.class, self.effect) {
+            (_, Some(Effect::Costs(purpose))) => Some(purpose),
+            (Class::Retain | Class::Create | Class::GreenCreate, _) => Some(Purpose::Contexts),
+            (Class::Make(kind), _) => Purpose::of(kind).filter(|purpose| purpose.is_inferred()),
+            (Class::Free(Role::Stream), _) => Some(Purpose::Streams),
+            (Class::Free(Role::Module | Role::Library), _) => Some(Purpose::Modules),
+            (Class::Use(Work::Launch), _) if self.args.contains(&Arg::Graph) => Some(Purpose::Graphs),
+            (Class::Use(Work::Launch), _) => Some(Purpose::Kernels),
+            _ => None,
+        }
     }
 
     /// How many arguments it has, if they are known and all are passed as integers.

@@ -2,10 +2,10 @@
 //!
 //! Versions with 32-bit addresses, which no 64-bit program can use, have no row.
 
-use super::Arg::{Bytes, Device, Flags, Graph, Green, Holds, Made, NotInteger, Pitch, RowBytes, Rows};
+use super::Arg::{Bytes, Device, Flags, Graph, Green, Holds, Location, Made, NotInteger, Pitch, Pool, RowBytes, Rows};
 use super::Class::*;
 use super::ResourceKind::*;
-use super::{Arg, Class, Field, Role, Row, Structure, Work};
+use super::{Arg, Class, Effect, Field, Purpose, Role, Row, Structure, Work};
 
 const __: Arg = Arg::Ignored;
 const CONTEXT: Arg = Arg::Takes(Role::Context);
@@ -13,6 +13,7 @@ const MEMORY: Arg = Arg::Takes(Role::Memory);
 const STREAM: Arg = Arg::Takes(Role::Stream);
 const EVENT: Arg = Arg::Takes(Role::Event);
 const MODULE: Arg = Arg::Takes(Role::Module);
+const ALLOCATION: Arg = Arg::Takes(Role::Other);
 const FUNCTION: Arg = Arg::Takes(Role::Function);
 
 const LAUNCH: Class = Use(Work::Launch);
@@ -23,12 +24,17 @@ const ASK: Class = Use(Work::Ask);
 const OTHER: Class = Use(Work::Other);
 
 const fn row(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: false }
+    Row { names, class, args, scripted: false, effect: None }
 }
 
 /// A row that scripts call.
 const fn scripted(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: true }
+    Row { names, class, args, scripted: true, effect: None }
+}
+
+/// A row that moves memory without making or freeing a resource.
+const fn moves(names: &'static str, effect: Effect, args: &'static [Arg]) -> Row {
+    Row { names, class: OTHER, args, scripted: false, effect: Some(effect) }
 }
 
 const fn addresses(source: u64, destination: u64) -> [Field; 2] {
@@ -75,8 +81,8 @@ pub static DRIVER: &[Row] = &[
     row("cuMemAllocPitch_v2", Make(Pitched), &[Made, Pitch, RowBytes, Rows, __]),
     row("cuMemAllocManaged", Make(Managed), &[Made, Bytes, __]),
     row("cuMemAllocAsync", Make(Pooled), &[Made, Bytes, STREAM]),
-    row("cuMemAllocFromPoolAsync", Make(Pooled), &[Made, Bytes, __, STREAM]),
-    row("cuMemCreate", Make(Virtual), &[Made, Bytes, __, __]),
+    row("cuMemAllocFromPoolAsync", Make(Pooled), &[Made, Bytes, Pool, STREAM]),
+    row("cuMemCreate", Make(Virtual), &[Made, Bytes, Location, __]),
     row("cuMemAllocHost cuMemAllocHost_v2", Make(Pinned), &[Made, Bytes]),
     row("cuMemHostAlloc", Make(Pinned), &[Made, Bytes, __]),
     scripted("cuStreamCreate", Make(Stream), &[Made, __]),
@@ -92,11 +98,30 @@ pub static DRIVER: &[Row] = &[
     scripted("cuMemFree_v2", Free(Role::Memory), &[MEMORY]),
     row("cuMemFreeHost", Free(Role::Memory), &[MEMORY]),
     row("cuMemFreeAsync", Free(Role::Memory), &[MEMORY, STREAM]),
-    row("cuMemRelease", Free(Role::Other), &[Arg::Takes(Role::Other)]),
+    row("cuMemRelease", Free(Role::Other), &[ALLOCATION]),
     scripted("cuStreamDestroy_v2 cuStreamDestroy", Free(Role::Stream), &[STREAM]),
     row("cuEventDestroy cuEventDestroy_v2", Free(Role::Event), &[EVENT]),
     scripted("cuModuleUnload", Free(Role::Module), &[MODULE]),
     row("cuLibraryUnload", Free(Role::Library), &[Arg::Takes(Role::Library)]),
+
+    // Memory that is no resource. The agent's totals follow these.
+    moves("cuMemMap", Effect::Map, &[MEMORY, Bytes, __, ALLOCATION, __]),
+    moves("cuMemUnmap", Effect::Unmap, &[MEMORY, Bytes]),
+    moves("cuMemRetainAllocationHandle", Effect::RetainAllocation, &[Made, __]),
+    moves("cuMemHostRegister_v2 cuMemHostRegister", Effect::Pin, &[MEMORY, Bytes, __]),
+    moves("cuMemHostUnregister", Effect::Unpin, &[MEMORY]),
+    moves("cuMemPoolCreate", Effect::MakePool, &[Made, Location]),
+    moves("cuMemPoolTrimTo", Effect::TrimPool, &[Pool, __]),
+    moves("cuMemPoolSetAttribute", Effect::TrimPool, &[Pool, __, __]),
+    moves("cuMemPoolDestroy", Effect::DestroyPool, &[Pool]),
+    moves("cuCtxSetLimit", Effect::Costs(Purpose::Kernels), &[__, __]),
+    moves("cuArrayCreate_v2 cuArray3DCreate_v2", Effect::Costs(Purpose::Arrays), &[__, __]),
+    moves("cuMipmappedArrayCreate", Effect::Costs(Purpose::Arrays), &[__, __, __]),
+    moves("cuArrayDestroy cuMipmappedArrayDestroy", Effect::Costs(Purpose::Arrays), &[__]),
+    moves("cuGraphInstantiate cuGraphInstantiate_v2", Effect::Costs(Purpose::Graphs), &[__, __, __, __, __]),
+    moves("cuGraphInstantiateWithFlags cuGraphInstantiateWithParams", Effect::Costs(Purpose::Graphs), &[__, __, __]),
+    moves("cuGraphUpload", Effect::Costs(Purpose::Graphs), &[__, STREAM]),
+    moves("cuGraphExecDestroy cuDeviceGraphMemTrim", Effect::Costs(Purpose::Graphs), &[__]),
 
     // Work. The first of its sort in each context is recorded, and again after any death.
     scripted("cuLaunchKernel", LAUNCH, &[FUNCTION, __, __, __, __, __, __, __, STREAM, __, __]),
@@ -180,7 +205,6 @@ pub static DRIVER: &[Row] = &[
     row("cuGraphExecEventWaitNodeSetEvent", OTHER, &[__, __, EVENT]),
     row("cuGraphExecMemcpyNodeSetParams", OTHER, &[__, __, __, CONTEXT]),
     row("cuGraphExecMemsetNodeSetParams", OTHER, &[__, __, __, CONTEXT]),
-    row("cuGraphUpload", OTHER, &[__, STREAM]),
     row("cuGraphicsMapResources", OTHER, &[__, __, STREAM]),
     row("cuGraphicsUnmapResources", OTHER, &[__, __, STREAM]),
     row("cuGreenCtxRecordEvent", OTHER, &[__, EVENT]),
@@ -198,14 +222,12 @@ pub static DRIVER: &[Row] = &[
     row("cuMemDiscardAndPrefetchBatchAsync", OTHER, &[__, __, __, __, __, __, __, STREAM]),
     row("cuMemDiscardBatchAsync", OTHER, &[__, __, __, __, STREAM]),
     row("cuMemGetInfo cuMemGetInfo_v2", OTHER, &[__, __]),
-    row("cuMemMap", OTHER, &[MEMORY, __, __, __, __]),
     row("cuMemMapArrayAsync", OTHER, &[__, __, STREAM]),
     row("cuMemPoolExportPointer", OTHER, &[__, MEMORY]),
     row("cuMemPrefetchAsync", OTHER, &[MEMORY, __, __, STREAM]),
     row("cuMemPrefetchAsync_v2", OTHER, &[MEMORY, __, __, __, STREAM]),
     row("cuMemPrefetchBatchAsync", OTHER, &[__, __, __, __, __, __, __, STREAM]),
     row("cuMemSetAccess", OTHER, &[MEMORY, __, __, __]),
-    row("cuMemUnmap", OTHER, &[MEMORY, __]),
     row("cuModuleEnumerateFunctions", OTHER, &[__, __, MODULE]),
     row("cuMulticastBindAddr", OTHER, &[__, __, MEMORY, __, __]),
     row("cuMulticastBindAddr_v2", OTHER, &[__, __, __, MEMORY, __, __]),

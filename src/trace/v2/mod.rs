@@ -10,7 +10,7 @@ mod write;
 pub(super) use read::read_block;
 pub(super) use write::Encoder;
 
-use crate::event::{Author, Missed, ResourceKind, Role, Work};
+use crate::event::{Author, Missed, Purpose, ResourceKind, Role, Work};
 
 // Each value is stored as its place in its list.
 const AUTHORS: &[Author] = &[Author::User, Author::Package, Author::Vendor, Author::Script];
@@ -31,6 +31,8 @@ const RESOURCE_KINDS: &[ResourceKind] = &[
     ResourceKind::Function,
     ResourceKind::Library,
 ];
+
+const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool, Purpose::Managed, Purpose::Pinned];
 
 pub(super) mod tag {
     /// The tables of frames and origins start over.
@@ -78,6 +80,9 @@ pub(super) mod tag {
     pub const SEEN_UNKNOWN: u8 = 57;
     pub const SEEN_MORE_LAUNCHES: u8 = 58;
     pub const SEEN_RESETS: u8 = 59;
+    pub const SEEN_TOTAL: u8 = 60;
+    pub const SEEN_TOTALS: u8 = 61;
+    pub const SEEN_FOOTPRINT: u8 = 62;
 
     // Other events.
     pub const RETURNED: u8 = 80;
@@ -100,4 +105,5 @@ pub(super) mod tag {
     pub const GPU: u8 = 97;
     pub const NO_GPUS: u8 = 98;
     pub const MISSED: u8 = 99;
+    pub const NEIGHBOUR: u8 = 100;
 }

@@ -1,9 +1,9 @@
 //! From records to events.
 
-use super::{AUTHORS, MISSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use super::{AUTHORS, MISSES, PURPOSES, RESOURCE_KINDS, ROLES, WORKS, tag};
 use crate::event::{
     Author, Caller, Code, DeviceInfo, Ending, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle, Holder, Name, Op,
-    Pid, Reading, Role, Seen, Span, Tid, Watch, What,
+    Pid, Reading, Role, Seen, Span, Tid, Total, Watch, What,
 };
 use crate::trace::{Malformed, Tables};
 use serde::de::DeserializeOwned;
@@ -150,6 +150,17 @@ fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
         tag::SEEN_MORE_LAUNCHES => Seen::MoreLaunches,
         tag::SEEN_RESETS => Seen::Resets { device: fields.next()?, count: fields.next()? },
         tag::SEEN_UNKNOWN => Seen::Unknown,
+        tag::SEEN_TOTAL => Seen::Total(Box::new(Total {
+            id: fields.next()?,
+            device: fields.next()?,
+            context: fields.next::<Option<u64>>()?.map(Handle),
+            purpose: fields.one_of(PURPOSES)?,
+            bytes: fields.next()?,
+            held: fields.next()?,
+            count: fields.next()?,
+        })),
+        tag::SEEN_TOTALS => Seen::Totals(fields.next()?),
+        tag::SEEN_FOOTPRINT => Seen::Footprint { device: fields.next()?, bytes: fields.required()? },
         _ => return Err(Unread::Newer),
     })
 }
@@ -183,6 +194,7 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::LABEL => What::Label { handle: fields.handle()?, name: fields.next()? },
         tag::GPU => What::Gpu(Box::new(gpu(fields)?)),
         tag::NO_GPUS => What::NoGpus(fields.next()?),
+        tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
         _ => return Err(Unread::Newer),
     })
 }

@@ -1,6 +1,6 @@
 //! From events to records.
 
-use super::{AUTHORS, MISSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use super::{AUTHORS, MISSES, PURPOSES, RESOURCE_KINDS, ROLES, WORKS, tag};
 use crate::event::codec::{Append, Table};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
 use serde::Serialize;
@@ -134,6 +134,7 @@ impl Encoder {
             What::Label { handle, name } => self.add(tag::LABEL, (handle.0, name)),
             What::Gpu(sample) => self.add(tag::GPU, gpu_fields(sample)),
             What::NoGpus(reason) => self.add(tag::NO_GPUS, reason),
+            What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
         }
     }
 
@@ -179,6 +180,13 @@ impl Encoder {
             Seen::MoreLaunches => self.add(tag::SEEN_MORE_LAUNCHES, ()),
             Seen::Resets { device, count } => self.add(tag::SEEN_RESETS, (device, count)),
             Seen::Unknown => self.add(tag::SEEN_UNKNOWN, ()),
+            Seen::Total(total) => {
+                let whose =
+                    (total.id, total.device, total.context.map(|context| context.0), number(PURPOSES, &total.purpose));
+                self.add(tag::SEEN_TOTAL, (whose, total.bytes, total.held, total.count))
+            }
+            Seen::Totals(ids) => self.add(tag::SEEN_TOTALS, ids),
+            Seen::Footprint { device, bytes } => self.add(tag::SEEN_FOOTPRINT, (device, bytes)),
         }
     }
 }

@@ -36,6 +36,10 @@ impl App {
                 program.seek(index);
                 self.focus = Panel::Timeline;
             }
+            (Action::Peak, _) => {
+                program.seek(program.peak().context("this process has held no memory")?.index);
+                self.show(Page::Memory);
+            }
             (Action::Back, _) => self.go_back(),
             (Action::NextFinding(by), _) => self.next_finding(by)?,
             (Action::Lanes, _) if self.lanes_by == LanesBy::Owner => self.lanes_by = LanesBy::Thread,

@@ -40,15 +40,18 @@ pub fn memory(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Prog
     if let [gauge] = &gauges[..] {
         lines.extend(gauge.legend(canvas, width));
     }
+    lines.extend(panels::memory::ledger_lines(program, width));
     if !lines.is_empty() {
-        canvas.text_frame(take_top(&mut area, cells(lines.len() + 2).min(height / 2)), "Capacity", lines);
+        canvas.text_frame(take_top(&mut area, cells(lines.len() + 2).min(height / 3)), "Capacity", lines);
     }
-    let rows = area.height / 2;
+    let flame_rows = if height >= 28 { 6 } else { 4 };
+    let rows = area.height.saturating_sub(flame_rows) / 2;
     let mut top = take_top(&mut area, rows);
     if top.width >= 110 {
         draw_table(canvas, take_right(&mut top, OWNERS_WIDTH), app, Panel::Owners);
     }
     panels::memory::draw_program(canvas, top, program);
+    panels::flame::draw(canvas, take_top(&mut area, flame_rows), program);
     let preview = take_preview(&mut area);
     let subject = draw_table(canvas, area, app, Panel::Resources);
     draw_preview(canvas, preview, program, &subject);

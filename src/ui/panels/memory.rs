@@ -1,18 +1,20 @@
 //! Memory, drawn: a gauge of each GPU's capacity, and a graph over time.
 
 use crate::diagnose::{Finding, Level};
-use crate::event::Ordinal;
+use crate::event::{Ordinal, Purpose};
+use crate::report;
 use crate::text;
 use crate::ui::draw::gauge::bar;
 use crate::ui::draw::graph::{Band, Graph, Mark, Point, swatch};
-use crate::ui::draw::text::{flow, paragraph};
+use crate::ui::draw::text::{flow, paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines};
 use crate::ui::memory::{self, Part, Parts, Sample};
 use crate::ui::player::Player;
 use crate::ui::program::{Moment, Program};
-use crate::ui::theme::{BAD, FAINT, STRONG, WARN, faint, level_style, plain, styled};
-use crate::world::Process;
+use crate::ui::theme::{ACCENT, BAD, FAINT, STRONG, WARN, faint, level_style, plain, styled};
+use crate::world::{Process, ledger};
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::Line;
 use std::collections::BTreeSet;
 
@@ -47,7 +49,9 @@ impl Gauge {
                 let listed = sample.bytes_of(process.pid).ok();
                 let (part, mut bytes) = memory::remainder(held, listed, all.used);
                 // Owners may have moved on since the reading. The graph knows what was left over then.
-                if memory::devices(process).len() == 1 {
+                if memory::is_reconciled(process) {
+                    bytes = 0;
+                } else if memory::devices(process).len() == 1 {
                     bytes = program.parts().get(&part).copied().unwrap_or(0);
                 }
                 memory::add(&mut parts, part, bytes);
@@ -83,6 +87,7 @@ impl Gauge {
             }
             let mut basis = if player.is_modelled() { "modelled" } else { "allocated" };
             if let (1, Some(last)) = (running[0].devices.len(), player.last())
+                && player.script.card.is_none()
                 && let Some(used) = last.device_use()
             {
                 (parts, basis) = (last.memory.clone(), "by NVML");
@@ -131,6 +136,30 @@ impl Gauge {
         }
         flow(pieces, 2, 0, width)
     }
+}
+
+/// The driver's own share in detail, pinned host memory, and the peak.
+pub fn ledger_lines(program: &Program, width: u16) -> Lines {
+    let (Some(process), mut lines) = (program.process(), Vec::new()) else { return Vec::new() };
+    let mut add = |label: &str, text: String| {
+        if !text.is_empty() {
+            lines.extend(wrap(faint(format!("{label:7}")), &text, Style::new(), width));
+        }
+    };
+    if let [sums] = process.ledger.devices.values().collect::<Vec<_>>()[..] {
+        let parts: Vec<_> =
+            sums.overheads().iter().map(|(name, bytes)| format!("{name} {}", text::bytes(*bytes))).collect();
+        add("driver", parts.join(", "));
+    }
+    add(
+        "pinned",
+        report::memory::owners(ledger::by_owner(&process.ledger.shares(|account| account.purpose == Purpose::Pinned))),
+    );
+    if let (Some(peak), Some(latest)) = (program.peak(), program.latest().process(process.pid)) {
+        let owners = report::memory::owners(ledger::by_owner(&latest.ledger.shares_at_peak()));
+        add("peak", format!("{} at {}: {owners}. p goes there.", text::bytes(peak.bytes), text::duration(peak.time)));
+    }
+    lines
 }
 
 pub fn gauge_lines(canvas: &Canvas<'_>, gauges: &[Gauge], width: u16) -> Lines {
@@ -182,7 +211,7 @@ fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
 /// Each fault's cause and first failure. `time` gives a call's place on the axis.
 fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Mark> {
     let mut marks = Vec::new();
-    for finding in findings.iter().filter(|finding| finding.level > Level::Note) {
+    for finding in findings.iter().filter(|finding| finding.level > Level::Note || finding.pace.is_some()) {
         if let Some(time) = finding.cause.as_ref().and_then(&time) {
             marks.push(Mark {
                 time,
@@ -198,7 +227,7 @@ fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>
 }
 
 pub fn draw_program(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
-    let inside = canvas.frame(area, "Memory over time", "grey is by NVML, read once a second");
+    let inside = canvas.frame(area, "Memory over time", "grey is inferred from NVML");
     let (samples, now) = (program.samples(), program.world().time);
     let Some(first) = samples.iter().find(|sample| !sample.parts.is_empty()) else {
         return canvas.lines(inside, paragraph("No device memory has been seen in use.", FAINT, inside.width));
@@ -206,10 +235,14 @@ pub fn draw_program(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     let pid = program.pid();
     let life_end = pid.and_then(|pid| program.record.lives.get(&pid)?.end);
     let end = life_end.map_or(program.latest().time, |end| end.time).saturating_add(1);
+    let mut marks = marks(&program.findings, |call| (Some(call.pid) == pid).then_some(call.time));
+    if let Some(peak) = program.peak() {
+        marks.push(Mark { time: peak.time, glyph: styled("▼", ACCENT), label: styled("peak", ACCENT) });
+    }
     let graph = Graph {
         span: first.time.saturating_sub(end.saturating_sub(first.time) / 20)..end,
         until: end,
-        marks: marks(&program.findings, |call| (Some(call.pid) == pid).then_some(call.time)),
+        marks,
         cursor: if matches!(program.moment, Moment::Now) { None } else { Some(now) },
         ..graph(canvas, &samples, &program.parts())
     };

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod findings;
+pub mod flame;
 pub mod footer;
 pub mod gpus;
 pub mod header;

@@ -37,7 +37,7 @@ fn labelled(label: &str, text: &str, style: Style, width: u16) -> Lines {
 }
 
 fn blames(player: &Player, last: &Played) -> Vec<Blame> {
-    let faults = last.ran.findings.iter().filter(|finding| finding.level > Level::Note);
+    let faults = last.ran.findings.iter().filter(|finding| finding.level > Level::Note || finding.pace.is_some());
     let mut blames: Vec<Blame> = faults.filter_map(|finding| Blame::of(finding, &player.world)).collect();
     for owner in player.rounds.keys() {
         let rounds = player.rounds_of(owner);
@@ -100,6 +100,9 @@ impl Story {
         }
         if let Some(step) = &last.ran.step {
             self.step(player, step, whole);
+        }
+        if let Some(growth) = last.ran.findings.iter().find(|finding| finding.pace.is_some()) {
+            self.explain("Growth", &growth.summary, WARN);
         }
         for check in last.ran.checks.iter().filter(|check| !check.held && (player.before.is_empty() || whole)) {
             let words = format!("{}: expected {}, actual {}", check.subject, check.expected, check.actual);

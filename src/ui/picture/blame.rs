@@ -105,6 +105,22 @@ impl Blame {
             Some(failed) if victims.is_empty() => victims.push((failed.owner().clone(), failed.result.to_string())),
             _ => {}
         }
+        if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed)
+            && let (Some(largest), false) = (shortage.holders.first(), shortage.is_hopeless())
+        {
+            let wish =
+                shortage.requested.map_or(failed.result.to_string(), |bytes| format!("wanted {}", text::bytes(bytes)));
+            let (culprit, object) = (largest.name(failed.pid).into(), Some(text::bytes(largest.bytes)));
+            let (victims, style) = (vec![(failed.owner().clone(), wish)], level_style(finding.level));
+            return Some(Blame {
+                culprit,
+                deed: "holds".to_owned(),
+                object,
+                harm: finding.kind.harm.to_owned(),
+                victims,
+                style,
+            });
+        }
         Some(Blame {
             culprit: lead.owner().clone(),
             deed: verb(lead).to_owned(),

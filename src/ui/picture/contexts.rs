@@ -3,11 +3,11 @@
 use super::cards::{self, Card};
 use super::{Scene, death_style};
 use crate::event::Watch;
-use crate::lab::CONTEXT_BYTES;
 use crate::text;
-use crate::ui::draw::text::paragraph;
+use crate::ui::draw::text::{flow, paragraph};
 use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom, take_top};
 use crate::ui::theme::{FAINT, faint, plain};
+use crate::world::CONTEXT_BYTES;
 use crate::world::{Context, ContextKind, Process};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -122,15 +122,25 @@ fn shorten(forms: &mut [Forms], room: usize) {
     }
 }
 
-/// What is held outside any context that is known.
+/// Pools and mapped memory are the GPU's, and outlive any context.
 fn unbound(canvas: &Canvas<'_>, scene: &Scene<'_>, width: u16) -> Lines {
-    let mut pieces: Lines = vec![faint("in no context:").into()];
-    for (owner, holding) in scene.processes.iter().flat_map(|process| &process.unbound.by_owner) {
-        if holding.bytes > 0 {
-            pieces.push(vec![canvas.palette.owner(owner), plain(format!(" {}", text::bytes(holding.bytes)))].into());
+    let mut pieces: Lines = Vec::new();
+    for process in &scene.processes {
+        let mut reserved = BTreeMap::<_, u64>::new();
+        for account in
+            process.ledger.accounts().filter(|account| account.context.is_none() && account.purpose.is_owned())
+        {
+            let sum = reserved.entry((account.device, account.call.owner())).or_default();
+            *sum = sum.saturating_add(account.amount.bytes);
+        }
+        for ((device, owner), bytes) in reserved.into_iter().filter(|(_, bytes)| *bytes > 0) {
+            let gpu = device.map_or("the GPU".to_owned(), |device| format!("GPU {device}"));
+            pieces.push(
+                vec![canvas.palette.owner(owner), plain(format!(" reserves {} on {gpu}", text::bytes(bytes)))].into(),
+            );
         }
     }
-    if pieces.len() == 1 { Vec::new() } else { first_of(&crate::ui::draw::text::flow(pieces, 1, 2, width), 2) }
+    first_of(&flow(pieces, 2, 0, width), 2)
 }
 
 /// `gauges` go at the bottom, if the contexts can spare the room.

@@ -39,7 +39,8 @@ impl Player {
             && old.take(ran).eq(script.lines.iter().take(ran).map(|line| &line.item));
         let same = same
             && self.stopped.is_none()
-            && (script.devices, script.faults()) == (self.script.devices, self.script.faults());
+            && (script.devices, script.card, script.faults())
+                == (self.script.devices, self.script.card, self.script.faults());
         self.palette = palette_of(&script);
         (self.script, self.beats) = (script, new_beats);
         if !same {

@@ -259,12 +259,12 @@ impl Player {
         (self.running, self.stopped) = (false, ran.stopped.clone());
         let time = self.clock() + u64::from(self.is_modelled());
         let mut played = Played { ran, events: start..self.history.now().events, time, memory: Parts::new() };
-        let mut has_context = false;
+        let mut lacks_remainder = false;
         for process in running(self.history.now()) {
             memory::add_held(&mut played.memory, process, None);
-            has_context |= process.live_contexts().next().is_some();
+            lacks_remainder |= process.live_contexts().next().is_some() && !memory::is_reconciled(process);
         }
-        if let (Some(nvml), true) = (played.nvml(), has_context) {
+        if let (Some(nvml), true) = (played.nvml(), lacks_remainder) {
             let (part, bytes) = memory::remainder(memory::total(&played.memory), nvml.process, nvml.device);
             memory::add(&mut played.memory, part, bytes);
         }

@@ -12,6 +12,7 @@ pub use record::Record;
 use super::memory::{self, Parts, Sample};
 use crate::diagnose::{Finding, Level};
 use crate::event::{Pid, Watch};
+use crate::world::ledger::Peak;
 use crate::world::{Process, World};
 use output::Output;
 use std::io::Write;
@@ -106,6 +107,11 @@ impl Program {
     pub fn samples(&self) -> Vec<Sample> {
         let Some(process) = self.pid().and_then(|pid| self.latest().process(pid)) else { return Vec::new() };
         self.record.lives.get(&process.pid).map_or(Vec::new(), |life| life.memory.samples(process))
+    }
+
+    /// Its peak over all of its life, if it has held anything.
+    pub fn peak(&self) -> Option<Peak> {
+        Some(self.latest().process(self.pid()?)?.ledger.peak).filter(|peak| peak.bytes > 0)
     }
 
     /// Its memory at the selected time.

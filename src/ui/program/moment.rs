@@ -3,12 +3,13 @@
 use super::Program;
 use super::timeline::{self, Row, Sort};
 use crate::diagnose::Finding;
-use crate::event::Event;
+use crate::event::{Event, Seen, What};
 use crate::ui::filter::Filter;
 use crate::world::{Mark, World};
 
 /// A search among folded events looks through at most this many, so that it cannot freeze the screen.
 const REACH: u64 = 200_000;
+const MOST_TOTALS: usize = 8192;
 
 pub enum Moment {
     Now,
@@ -48,8 +49,15 @@ impl Program {
     /// Shows the world just after the event with this index, and chooses that event's process.
     pub fn seek(&mut self, index: u64) {
         let history = &self.record.analysis.history;
-        let world = history.world_after(index.saturating_add(1));
-        let event = history.events_from(world.events.saturating_sub(1)).next().map(|(_, event)| event);
+        let mut world = history.world_after(index.saturating_add(1));
+        let index = world.events.saturating_sub(1);
+        let mut events = history.events_from(index).map(|(_, event)| event);
+        let event = events.next();
+        // A call's totals follow it, and are part of its moment.
+        for total in events.take(MOST_TOTALS).take_while(|event| matches!(event.what, What::Seen(Seen::Total(_)))) {
+            world.apply(&total);
+        }
+        world.events = world.events.min(index + 1);
         if let Some(event) = &event
             && event.origin.is_some()
         {

@@ -1,6 +1,6 @@
 //! A process's memory over time, in a bounded number of samples that keep every peak.
 
-use crate::event::{Op, What};
+use crate::event::{Op, Seen, What};
 use crate::ui::memory::{self, Part, Parts, Sample};
 use crate::world::{Process, World};
 
@@ -21,6 +21,8 @@ pub struct Trend {
     remainder: Option<(Part, u64)>,
     /// Whether NVML has ever listed the process. If so, a reading without it only means that it had no context.
     was_listed: bool,
+    /// Whether its ledger has ever been, and so needs no such readings.
+    is_reconciled: bool,
 }
 
 impl Default for Trend {
@@ -33,18 +35,19 @@ impl Default for Trend {
             highest: 0,
             remainder: None,
             was_listed: false,
+            is_reconciled: false,
         }
     }
-}
-
-fn held(process: &Process) -> u64 {
-    process.live_holdings().fold(0, |sum, holdings| sum.saturating_add(holdings.bytes()))
 }
 
 impl Trend {
     /// Takes an event, with the process as it was before it.
     pub fn before(&mut self, process: &Process, time: u64, what: &What) {
         let rises = match what {
+            What::Seen(Seen::Total(total)) => total.bytes > process.ledger.bytes_of(total.id),
+            What::Seen(Seen::Footprint { .. }) => true,
+            What::Seen(Seen::Totals(_)) => false,
+            What::Call { op: Op::Make { .. } | Op::Free { .. }, .. } if process.ledger.is_counted => return,
             What::Call { op: Op::Make { bytes: 1.., .. } | Op::Retain { .. } | Op::Create { .. }, .. } => true,
             What::Call { op: Op::Free { .. }, .. } | What::Ended(_) | What::SnapshotEnded => false,
             What::Call { op, .. } if op.is_lethal() => false,
@@ -54,9 +57,9 @@ impl Trend {
             if changed / self.slot != time / self.slot {
                 self.sample(process, changed);
                 self.highest = 0;
-            } else if self.rose && !rises && held(process) > self.highest {
+            } else if self.rose && !rises && process.ledger.owned > self.highest {
                 self.sample(process, changed);
-                self.highest = held(process);
+                self.highest = process.ledger.owned;
             }
         }
         (self.changed, self.rose) = (Some(time), rises);
@@ -64,7 +67,9 @@ impl Trend {
 
     /// Takes NVML's latest readings.
     pub fn measure(&mut self, world: &World, process: &Process) {
-        if process.contexts.is_empty() || process.ending.is_some() {
+        self.is_reconciled |= memory::is_reconciled(process);
+        if process.contexts.is_empty() || process.ending.is_some() || self.is_reconciled {
+            self.remainder = None;
             return;
         }
         if let Some(changed) = self.changed.take() {
@@ -84,9 +89,11 @@ impl Trend {
         }
         self.was_listed |= listed.is_some();
         let has_context = process.live_contexts().next().is_some();
+        let mut held = Parts::new();
+        memory::add_held(&mut held, process, None);
         self.remainder = match used {
             Some(used) if has_context && listed.is_some() == self.was_listed => {
-                Some(memory::remainder(held(process), listed, used))
+                Some(memory::remainder(memory::total(&held), listed, used))
             }
             _ => None,
         };
@@ -98,7 +105,9 @@ impl Trend {
         let mut parts = Parts::new();
         if process.ending.is_none() {
             memory::add_held(&mut parts, process, None);
-            if let (Some((part, bytes)), Some(_)) = (&self.remainder, process.live_contexts().next()) {
+            if let (Some((part, bytes)), Some(_)) = (&self.remainder, process.live_contexts().next())
+                && !memory::is_reconciled(process)
+            {
                 memory::add(&mut parts, part.clone(), *bytes);
             }
         }

@@ -28,8 +28,8 @@ fn owners(process: &Process) -> BTreeMap<Name, u64> {
             owners.insert(owner.clone(), 0);
         }
     }
-    for owner in process.unbound.by_owner.keys() {
-        owners.insert(owner.clone(), 0);
+    for owner in process.bytes_by_owner().into_keys() {
+        owners.insert(owner, 0);
     }
     for (owner, count) in process.primaries.values().flat_map(|primary| primary.by_owner()) {
         *owners.entry(owner).or_default() += u64::from(count);

@@ -1,23 +1,47 @@
-//! The chosen process's resources. Those of one kind that one line made are one row that opens.
+//! The chosen process's resources, and the memory that is none. Those of one kind that one line made are one row that opens.
 
 use super::{Cell, Column, Row, Subject, Table};
+use crate::event::{Purpose, ResourceKind};
 use crate::text;
 use crate::ui::palette::Palette;
 use crate::ui::program::Program;
 use crate::ui::theme::{BAD, faint, plain, styled};
-use crate::world::{Process, Resource};
+use crate::world::{Mark, Process, Resource, Share};
 use std::collections::{BTreeMap, BTreeSet};
 
 const COLUMNS: &[Column] = &[
     Column::Text("what"),
     Column::Number("memory"),
     Column::Text("owner"),
-    Column::Text("context"),
+    Column::Text("in"),
     Column::Text("made at"),
 ];
 /// A frame has no time to go through more.
 const LOOKED_AT: usize = 50_000;
 const MOST_MEMBERS: usize = 500;
+
+fn site(call: &Mark) -> Cell {
+    let source = call.origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
+    Cell::text(vec![plain(call.origin.place()), faint(format!("  {source}"))])
+}
+
+fn share_row(share: &Share, palette: &Palette) -> Row {
+    let what = match share.purpose {
+        Purpose::Pool => plain("pool's reserve"),
+        Purpose::Mapped => plain("virtual memory"),
+        purpose => faint(format!("for {}, inferred", purpose.word())),
+    };
+    let gpu = share.device.map_or(String::new(), |device| format!("GPU {device}"));
+    let key = format!("{} {} {}", share.purpose.word(), share.call.owner(), share.call.origin.trail());
+    let cells = vec![
+        Cell::text(what),
+        Cell::bytes(share.bytes),
+        Cell::text(palette.owner(share.call.owner())),
+        Cell::text(plain(gpu)),
+        site(&share.call),
+    ];
+    Row::new(key, Subject::Call(share.call.clone()), cells)
+}
 
 fn row(process: &Process, group: &[&Resource], key: String, palette: &Palette) -> Row {
     let first = group[0];
@@ -28,13 +52,13 @@ fn row(process: &Process, group: &[&Resource], key: String, palette: &Palette) -
         None => "none".to_owned(),
     };
     let home = if process.is_live(first) { plain(home) } else { styled(format!("lost with {home}"), BAD) };
-    let source = first.made.origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
+
     let cells = vec![
         Cell::text(plain(what)),
         Cell::bytes(group.iter().map(|resource| resource.device_bytes()).fold(0, u64::saturating_add)),
         Cell::text(palette.owner(first.made.owner())),
         Cell::text(home),
-        Cell::text(vec![plain(first.made.origin.place()), faint(format!("  {source}"))]),
+        site(&first.made),
     ];
     Row::new(key, Subject::Call(first.made.clone()), cells)
 }
@@ -44,7 +68,9 @@ pub(super) fn table(program: &Program, opened: &BTreeSet<String>) -> Table {
     let Some(process) = program.process() else { return table };
     let mut groups = BTreeMap::<_, Vec<&Resource>>::new();
     for resource in process.resources.iter().take(LOOKED_AT) {
-        if resource.freed.is_none() && !resource.kind.is_part() {
+        // A pool's buffers and a virtual allocation's handle do not say what the driver holds. The ledger does.
+        let is_in_ledger = matches!(resource.kind, ResourceKind::Pooled | ResourceKind::Virtual);
+        if resource.freed.is_none() && !resource.kind.is_part() && !is_in_ledger {
             let site = resource.made.origin.site().map(|frame| (&frame.file, frame.line));
             let key = (resource.made.owner(), site, resource.kind.noun(), process.is_live(resource));
             groups.entry(key).or_default().push(resource);
@@ -61,6 +87,12 @@ pub(super) fn table(program: &Program, opened: &BTreeSet<String>) -> Table {
             }
         }
         table.rows.push(whole);
+    }
+    for share in process
+        .ledger
+        .shares(|account| account.purpose.is_inferred() || matches!(account.purpose, Purpose::Pool | Purpose::Mapped))
+    {
+        table.rows.push(share_row(&share, palette));
     }
     if let Some(more @ 1..) = process.resources.count().checked_sub(LOOKED_AT) {
         let mut cells: Vec<Cell> = COLUMNS.iter().map(|_| Cell::text(plain(""))).collect();

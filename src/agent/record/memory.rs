@@ -1,0 +1,217 @@
+//! What each call does to the ledger.
+
+use super::call::{argument, row, written};
+use crate::calls::{Arg, Class, Effect, LOCATION_OFFSET, Purpose, Role};
+use crate::ledger::{Books, Buffer, Pooled, Serial, Whose};
+use crate::platform::hook_code::Call;
+use crate::platform::memory;
+use crate::platform::threads::Errno;
+use crate::thread::Thread;
+use crate::wire::{Record, Site, Total, missed};
+use crate::{driver, hooks};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A pool cannot get more memory from the device in fewer nanoseconds.
+const QUICK: u64 = 10_000;
+/// A stream-ordered free is looked for at this many syncs.
+const SYNCS_AFTER_FREE: u32 = 8;
+const LOCATION_DEVICE: u32 = 1;
+
+enum GivenUp {
+    Buffer(Buffer),
+    Pooled(Pooled),
+    Allocation(Serial),
+}
+
+/// Changes the books, and records the totals that this moves. `change` gives None if it had no room.
+fn update(thread: &mut Thread, change: impl FnOnce(&mut Books) -> Option<()>) {
+    let (session, _errno) = (thread.session, Errno::keep());
+    let Some(mut books) = session.ledger.lock() else { return session.miss(missed::MEMORY) };
+    if change(&mut books).is_none() {
+        session.miss(missed::MEMORY);
+    }
+    if books.accounts.has_changed() {
+        let tid = thread.tid;
+        books.accounts.publish(&mut thread.write(), tid);
+    }
+}
+
+/// What the thread's allocations die with. A green context's are its primary's.
+fn home(thread: &Thread) -> u64 {
+    let top = thread.stack.top();
+    let slot = thread.session.region.used_contexts().iter().find(|slot| slot.value.load(Relaxed) == top);
+    match slot {
+        Some(slot) if hooks::row(slot.hook.load(Relaxed) as u16).class != Class::GreenCreate => top,
+        _ => Total::PRIMARY,
+    }
+}
+
+fn whose(call: Call, site: Site, purpose: Purpose, context: u64) -> Whose {
+    Whose { site, hook: call.hook(), device: driver::current_device().unwrap_or(0), context, purpose }
+}
+
+/// The device that a call's properties name. None for the host.
+fn located_device(call: Call) -> Option<u32> {
+    let [a, b, c, d, id @ ..] = memory::peek::<8>(argument(call, Arg::Location)?.wrapping_add(LOCATION_OFFSET))?;
+    (u32::from_ne_bytes([a, b, c, d]) == LOCATION_DEVICE).then_some(u32::from_ne_bytes(id))
+}
+
+fn add_buffer(books: &mut Books, whose: Whose, address: u64, bytes: u64, made: u64) -> Option<()> {
+    books.buffers.has_room().then_some(())?;
+    let account = books.accounts.open(whose)?;
+    books.buffers.add(&mut books.accounts, Buffer { address, bytes, account, made });
+    Some(())
+}
+
+/// When the device is short of memory, the driver trims the process's pools itself.
+pub fn read_pools(thread: &mut Thread) {
+    let ledger = &thread.session.ledger;
+    update(thread, |books| {
+        if !books.pools.read_all(&mut books.accounts) {
+            ledger.syncs_to_check.store(0, Relaxed);
+        }
+        Some(())
+    });
+}
+
+#[inline(always)]
+pub fn after_sync(thread: &mut Thread) {
+    if let left @ 1.. = thread.session.ledger.syncs_to_check.load(Relaxed) {
+        thread.session.ledger.syncs_to_check.store(left - 1, Relaxed);
+        read_pools(thread);
+    }
+}
+
+/// Takes the record of a call that has made a resource.
+pub fn made(thread: &mut Thread, call: Call, record: &Record) {
+    let Class::Make(kind) = row(call).class else { return };
+    let Some(purpose) = Purpose::of(kind).filter(|purpose| !purpose.is_inferred()) else { return };
+    let word = |arg| Some(record.args[row(call).position(arg)?]);
+    let pitched = word(Arg::Pitch).zip(word(Arg::Rows)).map(|(pitch, rows)| pitch.saturating_mul(rows));
+    let (Some(made @ 1..), Some(bytes)) = (word(Arg::Made), word(Arg::Bytes).or(pitched)) else { return };
+    let context = if kind.dies_with_context() { home(thread) } else { Total::NO_CONTEXT };
+    let (mut whose, has_memory) = (whose(call, record.site, purpose, context), thread.session.has_memory());
+    update(thread, |books| {
+        has_memory.then_some(())?;
+        if purpose == Purpose::Pool {
+            let Some(pool) = word(Arg::Pool).or_else(|| driver::pool_of(whose.device)) else { return Some(()) };
+            books.pools.allocate(&mut books.accounts, whose, pool, (made, bytes), record.time - record.began < QUICK);
+            return Some(());
+        }
+        books.pools.read_all(&mut books.accounts);
+        if purpose != Purpose::Mapped {
+            return add_buffer(books, whose, made, bytes, record.time);
+        }
+        match located_device(call) {
+            Some(device) => whose.device = device,
+            None => whose.purpose = Purpose::Pinned,
+        }
+        books.mappings.has_room().then_some(())?;
+        let account = books.accounts.open(whose)?;
+        books.mappings.create(&mut books.accounts, account, made, bytes);
+        Some(())
+    });
+}
+
+/// Makes a call that gives up an address or a handle, by `make`. Another thread can be given the same one at once,
+/// so what it stands for is looked up first.
+pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -> u32) -> u32 {
+    let (address, handle) = (argument(call, Arg::Takes(Role::Memory)), argument(call, Arg::Takes(Role::Other)));
+    if address.or(handle).is_none() {
+        return make(thread);
+    }
+    let (ledger, mut given_up) = (&thread.session.ledger, None);
+    update(thread, |books| {
+        given_up = match address {
+            Some(address) => books
+                .buffers
+                .take(address)
+                .map(GivenUp::Buffer)
+                .or_else(|| books.pools.take(address).map(GivenUp::Pooled)),
+            None => handle.and_then(|handle| books.mappings.serial(handle)).map(GivenUp::Allocation),
+        };
+        Some(())
+    });
+    let result = make(thread);
+    let Some(given_up) = given_up else { return result };
+    update(thread, |Books { accounts, buffers, mappings, pools }| {
+        match (given_up, result) {
+            (GivenUp::Buffer(buffer), 0) => buffers.subtract(accounts, buffer),
+            (GivenUp::Buffer(buffer), _) => buffers.put_back(accounts, buffer),
+            (GivenUp::Allocation(serial), 0) => mappings.release(accounts, serial),
+            (GivenUp::Allocation(_), _) => {}
+            (GivenUp::Pooled(buffer), 0) => {
+                if pools.free(accounts, buffer) {
+                    ledger.syncs_to_check.store(SYNCS_AFTER_FREE, Relaxed);
+                }
+                // A free with no stream waits, as a sync does.
+                if row(call).position(Arg::Takes(Role::Stream)).is_none() {
+                    pools.read_all(accounts);
+                }
+            }
+            (GivenUp::Pooled(buffer), _) => pools.put(accounts, buffer),
+        }
+        Some(())
+    });
+    result
+}
+
+/// Makes a call that has an `Effect`, by `make`.
+pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce(&mut Thread) -> u32) -> u32 {
+    let word = |arg| argument(call, arg).unwrap_or(0);
+    let (address, bytes, pool) = (word(Arg::Takes(Role::Memory)), word(Arg::Bytes), word(Arg::Pool));
+    let mark_pool = |thread: &mut Thread, is_destroyed| {
+        update(thread, |books| {
+            books.pools.set_destroyed(pool, is_destroyed);
+            Some(())
+        })
+    };
+    match effect {
+        Effect::Unpin => return freeing(thread, call, make),
+        Effect::DestroyPool => mark_pool(thread, true),
+        _ => {}
+    }
+    let result = make(thread);
+    if result != 0 {
+        if effect == Effect::DestroyPool {
+            mark_pool(thread, false);
+        }
+        return result;
+    }
+    // SAFETY: the call has succeeded, and the position is from its row.
+    let made = row(call).position(Arg::Made).map_or(0, |at| unsafe { written(call, at) });
+    let pinner = if effect == Effect::Pin {
+        Some(whose(call, thread.sites.of(call), Purpose::Pinned, home(thread)))
+    } else {
+        None
+    };
+    let ledger = &thread.session.ledger;
+    update(thread, |books| {
+        books.mappings.has_room().then_some(())?;
+        match effect {
+            Effect::Map => books.mappings.map(address, bytes, word(Arg::Takes(Role::Other))),
+            Effect::Unmap => books.mappings.unmap(&mut books.accounts, address, bytes),
+            Effect::RetainAllocation => _ = books.mappings.retain(made),
+            Effect::Pin => add_buffer(books, pinner?, address, bytes, 0)?,
+            Effect::MakePool => books.pools.add(made, located_device(call)),
+            Effect::TrimPool | Effect::DestroyPool if books.pools.read_all(&mut books.accounts) => {
+                ledger.syncs_to_check.store(SYNCS_AFTER_FREE, Relaxed)
+            }
+            _ => {}
+        }
+        Some(())
+    });
+    0
+}
+
+/// A context has died by `time`: a created one, or with `Total::PRIMARY` that of `device`.
+pub fn context_died(thread: &mut Thread, context: u64, device: Option<u32>, time: u64) {
+    update(thread, |books| {
+        books.buffers.bury(&mut books.accounts, |accounts, buffer| {
+            let whose = accounts.whose(buffer.account);
+            whose.context == context && device.is_none_or(|device| device == whose.device) && buffer.made <= time
+        });
+        books.pools.read_all(&mut books.accounts);
+        Some(())
+    });
+}

@@ -1,0 +1,57 @@
+//! Who holds the memory at the selected time, by owner and then by call path, each as wide as its share.
+
+use crate::event::Frame;
+use crate::text;
+use crate::ui::draw::{Canvas, cells, take_top};
+use crate::ui::keys::Action;
+use crate::ui::program::Program;
+use crate::ui::theme::{MARKED, faint, styled};
+use crate::world::Share;
+use indexmap::IndexMap;
+use ratatui::layout::Rect;
+
+/// A share's owner, and then the lines that led to it, outermost first.
+fn path(share: &Share) -> Vec<String> {
+    let origin = &share.call.origin;
+    let lines = origin.telling_frames().into_iter().rev();
+    let describe = |frame: &Frame| format!("{}  {}", frame.place(), frame.source.as_deref().unwrap_or_default());
+    [origin.owner().to_string()].into_iter().chain(lines.map(describe)).collect()
+}
+
+fn draw_level(canvas: &mut Canvas<'_>, mut area: Rect, shares: &[(&Share, Vec<String>)], depth: usize) {
+    let (row, whole) = (take_top(&mut area, 1), shares.iter().map(|(share, _)| share.bytes as f64).sum::<f64>());
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for (share, path) in shares {
+        if let Some(name) = path.get(depth) {
+            groups.entry(name).or_default().push((*share, path.clone()));
+        }
+    }
+    let mut before = 0.0;
+    for (name, group) in groups {
+        let bytes: f64 = group.iter().map(|(share, _)| share.bytes as f64).sum();
+        let [left, right] =
+            [before, before + bytes].map(|at| cells((at / whole * f64::from(row.width)).round() as usize));
+        before += bytes;
+        if right == left || row.is_empty() {
+            continue;
+        }
+        let (cell, call) = (Rect { x: row.x + left, width: right - left, ..row }, &group[0].0.call);
+        let width = usize::from(cell.width - u16::from(cell.width > 1));
+        let label = format!(" {} {name}", text::bytes(bytes as u64));
+        let label: String = format!("{:width$}", if width >= 8 { &label } else { "" }).chars().take(width).collect();
+        canvas.line(cell, styled(label, canvas.palette.style(call.owner()).patch(MARKED)));
+        canvas.drawn.hits.push((cell, Action::Seek(call.index)));
+        draw_level(canvas, Rect { x: cell.x, width: cell.width, ..area }, &group, depth + 1);
+    }
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
+    let shares =
+        program.process().map_or(Vec::new(), |process| process.ledger.shares(|account| account.purpose.is_owned()));
+    let note = if shares.iter().any(Share::is_pooled) { "a pool's line is the one that made it grow" } else { "" };
+    let inside = canvas.frame(area, "By owner and call path", note);
+    if shares.is_empty() {
+        return canvas.line(inside, faint("No owner holds any."));
+    }
+    draw_level(canvas, inside, &shares.iter().map(|share| (share, path(share))).collect::<Vec<_>>(), 0);
+}
