@@ -71,7 +71,8 @@ def check(ctxtop, folder, source):
 def main():
     ctxtop, folder, *names = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    sources = [source for source in sorted(WORKLOADS.glob("*/*.[pc][yu]")) if not names or source.stem in names]
+    sources = sorted([*WORKLOADS.glob("faulty/*.[pc][yu]"), *WORKLOADS.glob("innocent/*.[pc][yu]")])
+    sources = [source for source in sources if not names or source.stem in names]
     with ThreadPoolExecutor(12) as pool:
         passed = list(pool.map(lambda source: check(ctxtop, Path(folder).resolve(), source), sources))
     print(f"{sum(passed)} passed, {len(passed) - sum(passed)} failed")

@@ -44,7 +44,8 @@ def reserves(allocator):
     done, report = watch(WORKLOADS / "memory/reserves.py", allocator)
     owner, own = done.stdout.split()
     counted = report["processes"][0]["bytes"][owner]
-    return int(own) >= 4096 * MIB and abs(counted / int(own) - 1) <= 0.02, f"{counted / MIB:.1f} of {int(own) / MIB:.1f} MiB"
+    is_close = int(own) >= 4096 * MIB and abs(counted / int(own) - 1) <= 0.02
+    return is_close, f"{counted / MIB:.1f} of {int(own) / MIB:.1f} MiB"
 
 
 def remainder(source):
@@ -69,8 +70,10 @@ def check(job):
 
 
 together = [(reserves, allocator) for allocator in ["native", "expandable", "async", "cupy", "jax"]]
-together += [(remainder, WORKLOADS / f"{name}.py") for name in ["innocent/four_frameworks", "innocent/torch_training", "memory/drivers_own"]]
-together += [(verdict, WORKLOADS / f"memory/{name}.py") for name in ["keeps_every_result", "warms_up", "stream_per_request"]]
+for name in ["innocent/four_frameworks", "innocent/torch_training", "memory/drivers_own"]:
+    together.append((remainder, WORKLOADS / f"{name}.py"))
+for name in ["keeps_every_result", "warms_up", "stream_per_request"]:
+    together.append((verdict, WORKLOADS / f"memory/{name}.py"))
 with ThreadPoolExecutor(len(together)) as pool:
     results = list(pool.map(check, together))
 results += [check((verdict, source)) for source in sorted(WORKLOADS.glob("memory/oom_*.py"))]

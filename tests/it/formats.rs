@@ -1,6 +1,6 @@
 //! What was saved with a released version opens whole. The files in `tests/formats` never change.
 //!
-//! The traces are of the workloads with their names, recorded on an H200 for version 1 and on an H100 for version 2.
+//! The traces are of the workloads with their names, recorded on an H200 or an H100.
 
 use crate::findings::assert_extracts;
 use crate::screen::Terminal;
@@ -96,6 +96,11 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
         ("reset_by_neighbour", Some(["reset-under-owner", "numba", "cupy"])),
         ("decoder_under_autoinit", Some(["context-displaced", "minicuda", "minidecoder"])),
         ("engine_outlives_context", Some(["destroyed-under-owner", "minicuda", "minirt"])),
+        ("oom_jax_took_the_card", Some(["out-of-memory", "jax", "torch"])),
+        ("oom_then_cleanup", Some(["out-of-memory", "torch", "cupy"])),
+        ("oom_inside_cublas", Some(["out-of-memory", "cupy", "torch"])),
+        ("oom_halves_its_batch", None),
+        ("oom_flushed_and_retried", None),
     ] {
         let path = source(&format!("tests/formats/v2/{name}.trace"));
         assert_eq!(std::fs::read(&path).unwrap()[12], 2);
@@ -109,4 +114,18 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
             assert_eq!(report["findings"][0]["failed"]["driver_says"], "Allocation not found");
         }
     }
+}
+
+#[test]
+fn real_traces_keep_their_memory_figures() {
+    let path = |name: &str| source(&format!("tests/formats/v2/{name}.trace")).to_str().unwrap().to_owned();
+    let first = |name: &str| json(&ctxtop(&["report", "--format", "json", &path(name)]).out)["findings"][0].clone();
+    let holder = &first("oom_other_process")["holders"][0];
+    assert_eq!(
+        [&holder["owner"], &holder["user"], &holder["command"]],
+        [&json!(null), &json!("root"), &json!("python3")]
+    );
+    assert_eq!(first("oom_jax_took_the_card")["holders"][0]["bytes"].as_u64().unwrap() >> 30, 105);
+    assert_eq!(first("keeps_every_result")["per_second"].as_f64().unwrap() as u64 >> 20, 315);
+    assert_extracts(&path("oom_inside_cublas"), "out-of-memory");
 }

@@ -13,6 +13,15 @@ const COLUMNS: &[Column] = &[
     Column::Text("command"),
 ];
 
+/// Long paths would hide what tells one row from the next. The preview has the whole command.
+fn without_folders(command: &str) -> String {
+    let mut words = Vec::new();
+    for word in command.split(' ') {
+        words.push(if word.starts_with('/') { text::file_name(word) } else { word });
+    }
+    words.join(" ")
+}
+
 pub(super) fn table(machine: &Machine) -> Table {
     let mut rows = Vec::new();
     for (pid, uses) in machine.processes() {
@@ -23,7 +32,7 @@ pub(super) fn table(machine: &Machine) -> Table {
             None => Cell::text(faint("no figure")),
         };
         let (user, command) = match machine.description(pid) {
-            Some(found) => (plain(&found.user), plain(&found.command)),
+            Some(found) => (plain(&found.user), plain(without_folders(&found.command))),
             None => (plain(""), faint("(not visible here)")),
         };
         let cells = vec![

@@ -2,5 +2,5 @@
 import driver
 import torch
 
-torch.empty(torch.cuda.mem_get_info()[0] - (100 << 20), dtype=torch.uint8, device="cuda")  # culprit: out-of-memory torch
+torch.empty(torch.cuda.mem_get_info()[0] - (100 << 20), dtype=torch.int8, device="cuda")  # culprit: out-of-memory torch
 driver.create_context()

@@ -3,7 +3,8 @@ import cupy
 import torch
 
 cupy.ones(4).sum()
-activations = torch.empty(torch.cuda.mem_get_info()[0] - (8 << 30), dtype=torch.uint8, device="cuda")  # culprit: out-of-memory torch
+size = torch.cuda.mem_get_info()[0] - (8 << 30)
+activations = torch.empty(size, dtype=torch.uint8, device="cuda")  # culprit: out-of-memory torch
 try:
     cupy.empty(16 << 30, "uint8")
 finally:
