@@ -8,6 +8,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/agent");
     println!("cargo::rerun-if-changed=src/event/wire.rs");
     println!("cargo::rerun-if-changed=src/event/calls");
+    println!("cargo::rerun-if-changed=src/event/python");
     println!("cargo::rustc-check-cfg=cfg(has_agent)");
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");

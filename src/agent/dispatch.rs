@@ -1,20 +1,22 @@
 //! Gives each function its handler. Its row is looked at once, here, so that a call runs only its own code.
 
-use crate::calls::{Arg, Class, Role, Row, Work};
+use crate::calls::{Arg, Class, Order, Reach, Role, Row, Work};
 use crate::platform::hook_code::{Call, Handler, SHORT};
 use crate::platform::rarely;
-use crate::record::{contexts, resources, stack, work};
+use crate::record::{contexts, order, resources, stack, work};
 use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
 use crate::{exit, hooks, stubs};
 use std::sync::atomic::Ordering::Relaxed;
+
+const EVENT: Arg = Arg::Takes(Role::Event);
 
 macro_rules! handler {
     ($short:expr, $body:expr) => {{
         extern "C" fn function(call: Call) -> u32 {
             enclose(call, $short, $body)
         }
-        Handler { function, short: $short, positions: [0; 2], offset: 0 }
+        Handler::new(function, $short)
     }};
 }
 
@@ -26,13 +28,23 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Pop => handler!(true, stack::pop),
         Class::Set => handler!(true, stack::set),
         Class::Use(Work::Launch) => launch_handler(row),
-        Class::Use(Work::Copy) => handler!(false, work::copy),
-        Class::Use(Work::Sync) => handler!(false, work::sync),
+        Class::Use(Work::Copy) if row.order == Some(Order::ShowsFinished) => {
+            on_stream(row, Arg::Bytes, handler!(false, order::blocking_copy))
+        }
+        Class::Use(Work::Copy) => on_stream(row, Arg::Bytes, handler!(false, order::copy)),
+        Class::Use(Work::Sync) => match row.reach() {
+            Reach::Context => on_stream(row, Arg::Takes(Role::Context), handler!(false, order::sync_context)),
+            _ => on_stream(row, EVENT, handler!(false, order::sync)),
+        },
+        Class::Use(Work::Record) => on_stream(row, EVENT, handler!(false, order::record_event)),
+        _ if row.order == Some(Order::QueuesWait) => on_stream(row, EVENT, handler!(false, order::wait_for_event)),
+        _ if row.order == Some(Order::ShowsFinished) => on_stream(row, EVENT, handler!(false, order::query)),
+        _ if row.order == Some(Order::QueuesHostFunction) => on_stream(row, EVENT, handler!(false, order::host_function)),
         // Frameworks ask several short questions before every launch.
-        Class::Init | Class::Use(Work::Ask | Work::Record | Work::Other) if is_short => {
+        Class::Init | Class::Use(Work::Ask | Work::Other) if is_short => {
             handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))
         }
-        Class::Init | Class::Use(Work::Ask | Work::Record | Work::Other) => {
+        Class::Init | Class::Use(Work::Ask | Work::Other) => {
             handler!(false, |thread, call| work::plain(thread, call, Call::forward))
         }
         Class::Make(kind) if kind.is_part() => handler!(false, resources::look_up),
@@ -51,21 +63,28 @@ pub fn handler(row: &'static Row) -> Handler {
     }
 }
 
+/// Tells a handler where the call has its stream, and one more argument.
+fn on_stream(row: &'static Row, subject: Arg, mut handler: Handler) -> Handler {
+    let position = |arg| row.position(arg).map_or(Handler::NOWHERE, |at| at as u8);
+    handler.positions[order::STREAM] = position(Arg::Takes(Role::Stream));
+    handler.positions[order::SUBJECT] = position(subject);
+    handler
+}
+
 fn launch_handler(row: &'static Row) -> Handler {
-    let position = |arg| row.position(arg).map(|at| at as u8);
-    let mut handler = handler!(false, work::launch_on_stream);
-    handler.positions[work::STREAM] = position(Arg::Takes(Role::Stream)).unwrap_or(0);
+    let kernel = if row.args.contains(&Arg::Graph) { Arg::Graph } else { Arg::Takes(Role::Function) };
     if let Some((pointer, structure)) = row.structure()
         && let Some(stream) = structure.fields.iter().find(|field| field.role == Role::Stream)
     {
-        handler = handler!(false, |thread, call| {
+        let configured = handler!(false, |thread, call| {
             // SAFETY: the row says that this argument points to a structure with the stream at this offset.
-            unsafe { work::launch_configured(thread, call) }
+            unsafe { order::launch_configured(thread, call) }
         });
-        (handler.positions[work::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
+        let mut handler = on_stream(row, kernel, configured);
+        (handler.positions[order::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
+        return handler;
     }
-    handler.positions[work::KERNEL] = position(Arg::Takes(Role::Function)).or(position(Arg::Graph)).unwrap_or(0);
-    handler
+    on_stream(row, kernel, handler!(false, order::launch_on_stream))
 }
 
 fn make_context(thread: &mut Thread, call: Call) -> u32 {

@@ -1,7 +1,7 @@
 //! The agent's own questions to the driver. None makes a context, and no hook sees them.
 
 use crate::hooks;
-use crate::wire::{PRIMARY_TABLE, PRIMARY_TABLE_ENTRY};
+use crate::wire::{NOT_PERMITTED, PRIMARY_TABLE,  PRIMARY_TABLE_ENTRY};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -49,6 +49,16 @@ pub unsafe fn get(address: usize, argument: u64) -> Option<u64> {
 pub fn current() -> Option<u64> {
     // SAFETY: it takes only the place for its answer.
     unsafe { get(GET_CURRENT.load(Ordering::Relaxed), 0) }
+}
+
+/// Other refusals have the same code, but only inside a callback is even the current context refused.
+pub fn is_in_callback() -> bool {
+    let mut context = 0u64;
+    // SAFETY: it is null, or takes only the place for its answer.
+    unsafe {
+        let function = std::mem::transmute::<usize, Option<Function>>(GET_CURRENT.load(Ordering::Relaxed));
+        function.is_some_and(|function| function(&raw mut context as u64, 0, 0) == NOT_PERMITTED)
+    }
 }
 
 /// The current context's device. It fails if that context is dead.

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 static HOOKS: [OnceLock<(String, &Row)>; MAX_HOOKS] = [const { OnceLock::new() }; MAX_HOOKS];
+static EXPORTS: [AtomicUsize; MAX_HOOKS] = [const { AtomicUsize::new(0) }; MAX_HOOKS];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// Takes a new hook for a function of this name.
@@ -20,10 +21,16 @@ pub fn take(name: &str) -> Option<u16> {
 /// Leads a hook to `real` through `handler`, and returns the address to call instead.
 ///
 /// # Safety
-/// `real` is the function whose name the hook has.
-pub unsafe fn arm(hook: u16, real: usize, handler: Handler) -> Option<usize> {
+/// `real` is the function whose name the hook has, and `export` its symbol's address.
+pub unsafe fn arm(hook: u16, export: usize, real: usize, mut handler: Handler) -> Option<usize> {
+    EXPORTS[usize::from(hook)].store(export, Relaxed);
+    handler.is_per_thread = calls::is_per_thread(&HOOKS[usize::from(hook)].get()?.0);
     // SAFETY: the row is held to the function's declaration by a test.
     unsafe { hook_code::arm(hook, real, row(hook).integer_args(), handler) }
+}
+
+pub fn export(hook: u16) -> usize {
+    EXPORTS[usize::from(hook)].load(Relaxed)
 }
 
 pub fn row(hook: u16) -> &'static Row {

@@ -30,6 +30,7 @@ pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Sess
     }
     let session = Session::open(attached, hints)?;
     let header = &session.region.header;
+    let mut is_new = false;
     if !hooked {
         let found = elf::without_forks(Driver::find);
         header.exports.store(found.exports.len() as u64, Relaxed);
@@ -40,10 +41,14 @@ pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Sess
             found.hook(dispatch::handler);
             driver::find();
             PREPARED.call_once(prepare);
-            driver_log::listen();
+            is_new = true;
         }
     }
     header.entry.store(entry as u64, Relaxed);
     session.publish(if hooked { state::HOOKED } else { state::UNKNOWN_STUBS });
+    // The driver may keep us waiting, and an attach that has its region can already read what hangs.
+    if is_new {
+        driver_log::listen();
+    }
     hooked.then_some(session)
 }

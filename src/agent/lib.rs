@@ -7,6 +7,8 @@
 
 #[path = "../event/calls/mod.rs"]
 mod calls;
+#[path = "../event/python/mod.rs"]
+mod cpython;
 mod hash;
 #[path = "../event/wire.rs"]
 mod wire;
@@ -19,7 +21,7 @@ mod hooks;
 mod python;
 mod refcounts;
 mod region;
-mod syncs;
+
 mod writer;
 
 mod driver;
@@ -29,6 +31,7 @@ mod stubs;
 mod unwind;
 
 mod ledger;
+mod streams;
 
 mod session;
 

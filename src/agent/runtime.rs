@@ -66,7 +66,7 @@ impl Wrapper {
             return Some(*thunk);
         }
         // SAFETY: `real` is the export of that name.
-        let thunk = unsafe { hooks::arm(hooks::take(name)?, real, self.handler) }?;
+        let thunk = unsafe { hooks::arm(hooks::take(name)?, real, real, self.handler) }?;
         self.thunks.insert(real, thunk);
         Some(thunk)
     }

@@ -6,7 +6,7 @@ use crate::platform::threads::Uninterrupted;
 use crate::platform::{hook_code, process};
 use crate::refcounts::Refcounts;
 use crate::region::Shared;
-use crate::syncs::Syncs;
+use crate::streams::Streams;
 use crate::wire::{self, Hints, Region, missed, state};
 use crate::writer::Writer;
 use crate::{heap, hooks, python};
@@ -35,7 +35,7 @@ pub struct Session {
     pub hints: Hints,
     /// Rises when something dies, so that each first use is recorded afresh.
     pub epoch: AtomicU64,
-    pub syncs: Syncs,
+    pub streams: Streams,
     pub poisoned: AtomicBool,
     /// Retains, releases and resets: those in progress in the low half, and all that have begun in the
     /// high half. A refcount that is read during one fits no record.
@@ -62,7 +62,7 @@ impl Session {
             leased: AtomicBool::new(attached),
             hints,
             epoch: AtomicU64::new(0),
-            syncs: Syncs::default(),
+            streams: Streams::new(shared.region),
             poisoned: AtomicBool::new(false),
             primary_calls: AtomicU64::new(0),
             interner: Mutex::new(Interner::new(shared.region)),
@@ -103,8 +103,11 @@ impl Session {
 
     pub fn name_hooks(&self) {
         let mut interner = lock(&self.interner);
-        for (slot, name) in self.region.hooks.iter().zip(hooks::names()) {
+        for ((hook, slot), name) in (0..).zip(&self.region.hooks).zip(hooks::names()) {
             if slot.load(Relaxed) == 0 {
+                let [export, real] = &self.region.entries[usize::from(hook)];
+                export.store(hooks::export(hook) as u64, Relaxed);
+                real.store(hook_code::real(hook) as u64, Relaxed);
                 slot.store(interner.text(name.as_bytes()), Release);
             }
         }

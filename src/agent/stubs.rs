@@ -28,6 +28,7 @@ const ESSENTIAL: [&str; 9] = [
 /// Its name and addresses are valid for as long as its driver is loaded.
 struct Stub {
     name: &'static str,
+    address: usize,
     flag: usize,
     constant: usize,
     slot: usize,
@@ -54,7 +55,7 @@ fn slot_value(driver: &Object, slot: usize) -> Option<usize> {
 fn read(driver: &Object, export: &Export) -> Option<Stub> {
     let shape = stub_code::read(export.code)?;
     let slot = shape.slots.into_iter().find(|slot| slot_value(driver, *slot).is_some())?;
-    driver.has_data(shape.flag).then_some(Stub { name: export.name, flag: shape.flag, constant: shape.constant, slot })
+    driver.has_data(shape.flag).then_some(Stub { name: export.name, address: export.code.as_ptr() as usize, flag: shape.flag, constant: shape.constant, slot })
 }
 
 /// The loaded driver's exports, and those of them whose stub we understand.
@@ -114,7 +115,7 @@ impl Driver {
             // and other threads only ever load it.
             unsafe {
                 let slot = AtomicUsize::from_ptr(stub.slot as *mut usize);
-                if let Some(thunk) = hooks::arm(hook, slot.load(Relaxed), handler(hooks::row(hook))) {
+                if let Some(thunk) = hooks::arm(hook, stub.address, slot.load(Relaxed), handler(hooks::row(hook))) {
                     slot.store(thunk, Release);
                 }
             }

@@ -57,16 +57,44 @@ fn is_on_stack(path: &[Return], call: Call) -> bool {
     matches!(path.first(), Some(first) if first.place == call.depth()) && path.iter().all(is_in_place)
 }
 
+/// The innermost frames of a path: each one's distance from the hook, and the low half of its return address.
+/// Six reach from the driver through the runtime and nvcc's stubs to the line that launches.
+#[derive(Clone, Copy, Default)]
+pub struct Nearest([(u32, u32); 6]);
+
+impl Nearest {
+    #[inline(always)]
+    pub fn is_on_stack(&self, call: Call) -> bool {
+        self.0.iter().all(|&(distance, address)| {
+            // SAFETY: as for a whole path, whose first frames these are.
+            unsafe { ((call.depth() + distance as usize) as *const u32).read_volatile() == address }
+        })
+    }
+}
+
 #[inline(always)]
 fn key(call: Call) -> u64 {
     mix(call.depth() as u64, u64::from(call.hook()) << 48)
 }
 
 impl Paths {
+    #[inline(always)]
+    fn find(&self, call: Call) -> Option<&Path> {
+        self.known.get(&key(call))?.iter().find(|path| is_on_stack(&path.frames, call))
+    }
+
     /// The node of the present call path, if it has been seen before.
     #[inline(always)]
     pub fn recognise(&self, call: Call) -> Option<u32> {
-        Some(self.known.get(&key(call))?.iter().find(|path| is_on_stack(&path.frames, call))?.node)
+        Some(self.find(call)?.node)
+    }
+
+    pub fn nearest(&self, call: Call) -> Option<Nearest> {
+        let frames = &self.find(call)?.frames;
+        Some(Nearest(std::array::from_fn(|at| {
+            let frame = frames.get(at).unwrap_or(&frames[0]);
+            ((frame.place - call.depth()) as u32, frame.address as u32)
+        })))
     }
 
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use symbols::Symbols;
 
 /// A call stack as the agent recorded it, innermost first.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Stack {
     /// Each frame's object, and the address within it.
     pub native: Vec<(Vec<u8>, u32)>,

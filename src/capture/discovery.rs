@@ -13,10 +13,10 @@ const DUTY: u32 = 200;
 
 /// Calls `examine` for `root` and each descendant, again and again, until the poller has stopped.
 /// It gets its own note about that process back each time.
-pub fn spawn<Note: Default + Send + 'static>(
+pub fn spawn<Note: Default + Send + 'static, Requests: IntoIterator<Item = Request>>(
     root: Identity,
     requests: Sender<Request>,
-    mut examine: impl FnMut(Identity, &mut Note) -> Option<Request> + Send + 'static,
+    mut examine: impl FnMut(Identity, &mut Note) -> Requests + Send + 'static,
 ) {
     std::thread::spawn(move || {
         let mut notes = HashMap::<Pid, (Identity, Note)>::new();
@@ -32,7 +32,7 @@ pub fn spawn<Note: Default + Send + 'static>(
             }
             let pause = (began.elapsed() * DUTY).clamp(INTERVAL, 20 * INTERVAL);
             for (identity, note) in notes.values_mut() {
-                if let Some(request) = examine(*identity, note) {
+                for request in examine(*identity, note) {
                     let _ = requests.send(request);
                 }
             }

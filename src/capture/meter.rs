@@ -86,7 +86,7 @@ impl Meter {
     }
 
     /// Adds readings to the records that were just drained, if some are due and none can be of a call half made.
-    pub fn read(&mut self, pid: Pid, reader: &mut Reader, schedule: &mut Schedule, raw: &mut Vec<Raw>) {
+    pub fn read(&mut self, pid: Pid, reader: &Reader, schedule: &mut Schedule, raw: &mut Vec<Raw>) {
         schedule.is_wanted |= reader.may_cost(raw);
         if schedule.asked.elapsed() < if schedule.is_wanted { schedule.pause } else { IDLE_PAUSE }
             || !reader.is_settled()

@@ -1,7 +1,7 @@
 //! Watching real processes: starting or attaching to them, and turning what their agents write into events.
 //!
-//! Three threads share the work. Discovery finds processes, the poller empties their rings, and the
-//! decoder resolves symbols, which is slow and so must not hold up the poller.
+//! Discovery finds processes, and the poller empties their rings and samples their waits. What is slow must not hold
+//! it up, and has a thread of its own: the decoder, which resolves symbols, NVML, and looking from outside.
 
 pub mod attach;
 mod decode;
@@ -15,10 +15,12 @@ mod listener;
 mod meter;
 pub mod old_nvml;
 pub mod output;
+mod outside;
 mod poller;
 pub mod procfs;
 mod reader;
 mod region;
+mod sampler;
 #[cfg(target_os = "linux")]
 pub mod signals;
 

@@ -2,10 +2,13 @@
 
 use super::listener::Listener;
 use super::meter::{Meter, Nvml, Schedule};
+use super::outside::earlier::Earlier;
+use super::outside::{Look, Order, Outside};
 use super::procfs::{self, Identity};
-use super::reader::{Raw, Reader};
+use super::reader::{Raw, Reader, is_crash};
 use super::region::View;
-use crate::event::wire::OUT_OF_MEMORY;
+use super::sampler::Sampler;
+use crate::event::wire::{OUT_OF_MEMORY, kind};
 use crate::event::{Ending, Name, Pid, Watch, What};
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
@@ -30,6 +33,8 @@ pub enum Request {
     /// A process that has no region: it has not started CUDA, or cannot be hooked.
     Found(Identity, Watch),
     Read(Identity, View),
+    /// Calls of a process that has just been read, which began before the attach.
+    Earlier(Pid, Box<Earlier>),
     /// An agent has started, but cannot record, for this reason. It replaces any region of the same pid.
     Unhooked(Identity, String),
     Event(Pid, What),
@@ -48,6 +53,7 @@ pub enum Item {
         view: Arc<View>,
     },
     Raw(Vec<Raw>),
+    Look(Look),
     Event(What),
     /// An event that says nothing of its process's life.
     Remark(What),
@@ -57,18 +63,15 @@ struct Followed {
     identity: Identity,
     reader: Option<Reader>,
     schedule: Schedule,
-}
-
-impl Followed {
-    fn new(identity: Identity, reader: Option<Reader>) -> Followed {
-        Followed { identity, reader, schedule: Schedule::default() }
-    }
+    sampler: Sampler,
 }
 
 struct Poller {
     root: Identity,
     processes: BTreeMap<Pid, Followed>,
     meter: Meter,
+    outside: Outside,
+    is_attached: bool,
     out: SyncSender<(Pid, Item)>,
 }
 
@@ -113,11 +116,17 @@ pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: Sy
             stop |= matches!(request, Request::Stop);
             poller.handle(request);
         }
+        poller.send_looks(poller.outside.looks());
         for pid in dead {
             poller.end(pid, Ending::Unknown);
         }
+        if stop && ending.is_none() {
+            poller.read(look, true, false);
+            let looks = poller.outside.last_looks();
+            poller.send_looks(looks);
+        }
         let count = is_due(&mut counted, COUNT_INTERVAL) || stop;
-        pause = if poller.read(look, count) { BUSY_PAUSE } else { IDLE_PAUSE };
+        pause = if poller.read(look, count, stop) { BUSY_PAUSE } else { IDLE_PAUSE };
         if let Some(ending) = ending {
             for pid in poller.dead_children() {
                 poller.end(pid, Ending::Unknown);
@@ -136,12 +145,27 @@ impl Poller {
             Source::Launched { child, .. } => Identity::of_or_gone(Pid(child.id())),
             Source::Attached(identity) => *identity,
         };
-        let mut poller = Poller { root, processes: BTreeMap::new(), meter: Meter::new(nvml), out };
+        let (meter, is_attached) = (Meter::new(nvml), matches!(source, Source::Attached(_)));
+ let mut poller = Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
-            poller.processes.insert(root.pid, Followed::new(root, None));
+            poller.follow(root, None);
         }
         poller
+    }
+
+    fn follow(&mut self, identity: Identity, reader: Option<Reader>) {
+        self.outside.order(Order::Follow(identity, reader.as_ref().map(|reader| reader.view.clone())));
+        let sampler = Sampler::new(self.is_attached);
+        self.processes.insert(identity.pid, Followed { identity, reader, schedule: Schedule::default(), sampler });
+    }
+
+    fn send_looks(&self, looks: Vec<(Pid, Look)>) {
+        for (pid, look) in looks {
+            if self.processes.contains_key(&pid) {
+                self.send(pid, Item::Look(look));
+            }
+        }
     }
 
     fn send(&self, pid: Pid, item: Item) {
@@ -154,6 +178,9 @@ impl Poller {
             for (about, what) in self.meter.holders() {
                 self.send(about, Item::Remark(what));
             }
+        }
+        if raw.iter().any(|raw| matches!(raw, Raw::Record(record) if record.kind == kind::THREAD_START)) {
+            self.outside.order(Order::NewThread(pid));
         }
         let mut raw = raw.into_iter().peekable();
         while raw.peek().is_some() {
@@ -179,7 +206,7 @@ impl Poller {
                     None => identity.is_alive() || watch != Watch::NoCuda,
                 };
                 if is_news {
-                    self.processes.insert(identity.pid, Followed::new(identity, None));
+                    self.follow(identity, None);
                     let name = procfs::name(identity.pid);
                     self.send(identity.pid, Item::Found { parent: identity.parent, name, watch });
                 }
@@ -188,13 +215,14 @@ impl Poller {
                 self.drop_reader(identity.pid);
                 let reader = Reader::new(view);
                 self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
-                self.processes.insert(identity.pid, Followed::new(identity, Some(reader)));
+                self.follow(identity, Some(reader));
                 self.meter.warm_up();
             }
             Request::Unhooked(identity, reason) => {
                 self.drop_reader(identity.pid);
                 self.handle(Request::Found(identity, Watch::Unhooked(reason.into())));
             }
+            Request::Earlier(pid, earlier) => self.outside.order(Order::Earlier(pid, earlier)),
             Request::Event(pid, what) => self.send(pid, Item::Event(what)),
             Request::Stop => {}
         }
@@ -210,25 +238,30 @@ impl Poller {
     }
 
     /// Returns whether there was anything to read.
-    fn read(&mut self, look: bool, count: bool) -> bool {
-        let mut batches = Vec::new();
+    fn read(&mut self, look: bool, count: bool, last: bool) -> bool {
+        let (mut batches, mut any) = (Vec::new(), false);
         for (pid, process) in &mut self.processes {
             let Some(reader) = &mut process.reader else { continue };
             let mut raw = Vec::new();
+            process.sampler.look(&reader.view, super::now(), &mut raw);
+            let ended = raw.len();
             reader.drain(false, &mut raw);
+            any |= raw.len() > ended;
+            process.sampler.announce(&reader.view, last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
             if look {
                 reader.view.renew_lease();
                 reader.look_at_stacks(&mut raw);
             }
             if count {
+                process.sampler.flush(&reader.view, &mut raw);
                 reader.count(&mut raw);
             }
             if !raw.is_empty() {
                 batches.push((*pid, raw));
             }
         }
-        let any = !batches.is_empty();
+        self.outside.set_hang(self.processes.values().filter_map(|process| process.sampler.latest_hang()).max());
         for (pid, raw) in batches {
             self.send_raw(pid, raw);
         }
@@ -236,12 +269,16 @@ impl Poller {
     }
 
     fn end(&mut self, pid: Pid, mut ending: Ending) {
-        if let Some(Followed { reader: Some(mut reader), .. }) = self.processes.remove(&pid) {
+        self.outside.order(Order::Forget(pid));
+        if let Some(Followed { reader: Some(mut reader), mut sampler, .. }) = self.processes.remove(&pid) {
             if ending == Ending::Unknown {
                 ending = reader.view.ending();
             }
             let mut raw = Vec::new();
+            sampler.look(&reader.view, super::now(), &mut raw);
             reader.drain(true, &mut raw);
+            sampler.announce(&reader.view, !is_crash(ending), &mut raw);
+            sampler.flush(&reader.view, &mut raw);
             reader.read_unrecorded(ending, &mut raw);
             reader.count(&mut raw);
             self.send_raw(pid, raw);

@@ -122,6 +122,20 @@ pub fn environment_has(pid: Pid, text: &[u8]) -> Option<bool> {
     Some(environment.windows(text.len().max(1)).any(|window| window == text))
 }
 
+/// The number that torchrun, Open MPI, MPICH or Slurm gave the process. The launcher nearest to it comes first.
+pub fn rank(pid: Pid) -> Option<u32> {
+    let environment = read(pid, "environ");
+    ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID="]
+        .iter()
+        .find_map(|name| environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.parse().ok()))
+}
+
+/// A thread's number in its own PID namespace, which is the one that an agent gives.
+pub fn own_tid(pid: Pid, tid: u32) -> u32 {
+    let status = read(pid, &format!("task/{tid}/status"));
+    field(&status, "NSpid").and_then(|numbers| numbers.split_whitespace().last()?.parse().ok()).unwrap_or(tid)
+}
+
 /// The process's open files whose names start with `prefix`, as paths that open them.
 pub fn open_files(pid: Pid, prefix: &str) -> Vec<PathBuf> {
     let mut files = Vec::new();

@@ -1,7 +1,8 @@
 //! Copies records and state out of one region, quickly and without interpreting them.
 
 use super::region::View;
-use crate::event::calls::{self, Class, Row, Work};
+use super::sampler::Sampled;
+use crate::event::calls::{Class, Work};
 use crate::event::wire::{CallSlot, DeviceSlot, Placement, Record, Ring, Site, ThreadSlot, kind};
 use crate::event::{Code, Ending, Name, Reading};
 use std::collections::HashMap;
@@ -80,6 +81,7 @@ pub enum Raw {
     Footprint(u32, Reading<u64>),
     /// A thread's pushes that have stayed open without being recorded.
     Open(u32, Vec<Placement>),
+    Wait(Sampled),
     Counts {
         calls: u64,
         pairs: u64,
@@ -101,10 +103,14 @@ pub struct Reader {
     lacks_totals: bool,
     /// How many records have been drained.
     drained: u64,
-    rows: HashMap<u16, &'static Row>,
+    
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
     missed: u64,
+}
+
+pub fn is_crash(ending: Ending) -> bool {
+    matches!(ending, Ending::Signalled(libc::SIGSEGV | libc::SIGBUS | libc::SIGILL))
 }
 
 fn held(slot: &CallSlot) -> Option<Held> {
@@ -146,7 +152,7 @@ impl Reader {
             in_gap: false,
             lacks_totals: false,
             drained: 0,
-            rows: HashMap::new(),
+            
             open: HashMap::new(),
             counts: (0, 0),
             missed: 0,
@@ -226,15 +232,12 @@ impl Reader {
         }
     }
 
-    fn row(&mut self, hook: u16) -> &'static Row {
-        self.rows.entry(hook).or_insert_with(|| calls::find(&self.view.hook_name(hook)).unwrap_or(&calls::UNLISTED))
-    }
 
     /// Whether the driver may have taken memory for itself, or given some back, in one of these.
-    pub fn may_cost(&mut self, raw: &[Raw]) -> bool {
+    pub fn may_cost(&self, raw: &[Raw]) -> bool {
         raw.iter().any(|raw| match raw {
             Raw::Record(record) if matches!(record.kind, kind::CALL | kind::END) => {
-                let row = self.row(record.hook);
+                let row = self.view.row(record.hook);
                 row.costs().is_some() || row.class.is_lethal()
             }
             _ => false,
@@ -242,11 +245,11 @@ impl Reader {
     }
 
     /// Whether every record has been drained, and no thread is in a call that moves memory.
-    pub fn is_settled(&mut self) -> bool {
-        let view = self.view.clone();
+    pub fn is_settled(&self) -> bool {
+        let view = &self.view;
         for slot in view.region().used_threads() {
             let Ok(hook) = u16::try_from(slot.inside.load(Acquire).wrapping_sub(1)) else { continue };
-            let row = self.row(hook);
+            let row = self.view.row(hook);
             let is_harmless = matches!(
                 row.class,
                 Class::Push | Class::Pop | Class::Set | Class::Use(Work::Copy | Work::Sync | Work::Record)
@@ -324,7 +327,7 @@ impl Reader {
 
     /// What a dead process never got to record: its open pushes, and the call in which it crashed.
     pub fn read_unrecorded(&self, ending: Ending, out: &mut Vec<Raw>) {
-        let crashed = matches!(ending, Ending::Signalled(libc::SIGSEGV | libc::SIGBUS | libc::SIGILL));
+        let crashed = is_crash(ending);
         let time = super::now();
         for (tid, slot) in self.threads() {
             for push in slot.open_pushes() {

@@ -3,12 +3,14 @@
 #![allow(unsafe_code)]
 
 use crate::blame::{Program, Stack};
+use crate::event::calls::{self, Row};
 use crate::event::wire::{self, Node, Region, Site, state};
 use crate::event::{DeviceInfo, Ending, Name, Pid, Watch};
 use anyhow::{Result, bail, ensure};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const LONGEST_TEXT: usize = 4096;
@@ -20,6 +22,7 @@ pub struct View {
     map: MmapRaw,
     /// Tells one region of a process from the next.
     pub inode: u64,
+    rows: Vec<OnceLock<&'static Row>>,
 }
 
 /// Reading past the end of a file that was shrunk would kill us with SIGBUS.
@@ -48,7 +51,8 @@ impl View {
         }
         let metadata = file.metadata()?;
         ensure!(metadata.len() == size_of::<Region>() as u64, "its agent's memory has the wrong size. Restart it");
-        Ok(Some(View { map: MmapOptions::new().len(size_of::<Region>()).map_raw(file)?, inode: metadata.ino() }))
+        let map = MmapOptions::new().len(size_of::<Region>()).map_raw(file)?;
+ Ok(Some(View { map, inode: metadata.ino(), rows: vec![OnceLock::new(); wire::MAX_HOOKS] }))
     }
 
     pub fn region(&self) -> &Region {
@@ -127,6 +131,23 @@ impl View {
 
     pub fn hook_name(&self, hook: u16) -> String {
         self.text(self.region().hooks.get(usize::from(hook)).map_or(0, |place| place.load(Acquire).into()))
+    }
+
+    pub fn row(&self, hook: u16) -> &'static Row {
+        let Some(row) = self.rows.get(usize::from(hook)) else { return &calls::UNLISTED };
+        row.get_or_init(|| calls::find(&self.hook_name(hook)).unwrap_or(&calls::UNLISTED))
+    }
+
+    /// The name of the export that starts at this address, or whose slot led to it.
+    pub fn function_at(&self, address: u64) -> Option<String> {
+        let entries = &self.region().entries;
+        let find = |which: usize| entries.iter().position(|entry| entry[which].load(Relaxed) == address);
+        Some(self.hook_name(find(0).or(find(1))? as u16))
+    }
+
+    /// Whether the thread has made a call through the hooks.
+    pub fn has_thread(&self, tid: u32) -> bool {
+        self.region().used_threads().iter().any(|slot| slot.tid.load(Relaxed) == tid)
     }
 
     fn chain(&self, mut number: u32) -> Vec<&Node> {

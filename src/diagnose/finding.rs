@@ -31,6 +31,8 @@ pub enum CallRole {
     Made,
     Cause,
     Failed,
+    /// A victim that lost time, and did not fail.
+    Waited,
     Suspect,
 }
 
@@ -40,9 +42,18 @@ impl CallRole {
             CallRole::Made => "made",
             CallRole::Cause => "cause",
             CallRole::Failed => "failed",
-            CallRole::Suspect => "suspect",
+            CallRole::Waited => "waited",
+ CallRole::Suspect => "suspect",
         }
     }
+}
+
+/// The time that a finding cost its victim.
+#[derive(Clone, Debug)]
+pub struct Delay {
+    pub microseconds: u64,
+    /// Other lines that waited for the same cause, each with its microseconds.
+    pub others: Vec<(Mark, u64)>,
 }
 
 /// What makes several findings in one process a single one.
@@ -75,6 +86,8 @@ pub struct Finding {
     /// For a lack of memory, and for its growth.
     pub shortage: Option<Box<Shortage>>,
     pub pace: Option<Pace>,
+    /// With this, `failed` is the call that waited.
+    pub delay: Option<Delay>,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
@@ -104,6 +117,7 @@ impl Finding {
             fix: &kind.fix,
             shortage: None,
             pace: None,
+ delay: None,
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
             moved: None,
@@ -141,17 +155,25 @@ impl Finding {
     /// Made, cause and failed, as far as they are known.
     pub fn calls(&self) -> impl Iterator<Item = (CallRole, &Mark)> {
         let mut calls = Vec::new();
-        for (role, mark) in
-            [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (CallRole::Failed, &self.failed)]
+        let victim = if self.delay.is_some() { CallRole::Waited } else { CallRole::Failed };
+        for (role, mark) in [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (victim, &self.failed)]
         {
             if let Some(mark) = mark {
                 calls.push((role, mark));
             }
         }
+        for (mark, _) in self.delay.iter().flat_map(|delay| &delay.others) {
+            calls.push((CallRole::Waited, mark));
+        }
         for mark in &self.suspects {
             calls.push((CallRole::Suspect, mark));
         }
         calls.into_iter()
+    }
+
+    /// Whether it is worth showing in full: a fault, or a note about lost time or memory.
+    pub fn is_notable(&self) -> bool {
+        self.level > Level::Note || self.delay.is_some() || self.pace.is_some()
     }
 
     /// The contexts that it is about.
@@ -207,6 +229,7 @@ impl Finding {
             *self.more.entry(owner).or_default() += count;
         }
         match (&self.failed, other.failed) {
+            (Some(_), Some(_)) if self.delay.is_some() => {}
             (Some(_), Some(later)) => *self.more.entry(later.owner().clone()).or_default() += 1,
             (None, Some(first)) => {
                 (self.failed, self.inferred) = (Some(first), other.inferred);

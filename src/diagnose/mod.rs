@@ -9,14 +9,14 @@ mod losses;
 mod process;
 mod shortage;
 
-pub use finding::{CallRole, Finding, Level};
+pub use finding::{CallRole, Delay, Finding, Level};
 pub use fix::{Change, Fix};
 pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
 pub use shortage::{Holder, Shortage, Who};
 
-use crate::event::{Event, Op, Pid, Tid, What};
+use crate::event::{Event, Op, Pid, Tid, WaitNews, What};
 use crate::world::rules::Reason;
-use crate::world::{History, Mark, Process, World};
+use crate::world::{History, Mark, Process, Wait, World};
 use process::ProcessDiagnosis;
 use std::collections::BTreeMap;
 
@@ -43,6 +43,8 @@ trait Detector: Send {
     }
     /// Sees each successful call.
     fn observe(&mut self, _moment: &Moment<'_>) {}
+    /// Sees each recorded wait once it has ended.
+    fn waited(&mut self, _wait: &Wait) {}
     fn thread_ends(&mut self, _process: &Process, _tid: Tid) {}
     /// What is wrong now, without any call having failed. `concluded` means that nothing will follow.
     fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
@@ -70,8 +72,17 @@ impl Diagnosis {
                 }
             }
             What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),
+            What::Wait(news) => {
+                let diagnosis = self.open.entry(event.pid).or_default();
+ if let WaitNews::Ended(took) = **news
+                    && let Some(wait) = process.waits.ended_by(event.tid, took)
+                {
+                    diagnosis.waited(&wait.ended(took, world.time.max(event.time)));
+                }
+}
             What::Ended(ending) => {
                 let mut ended = process.clone();
+                ended.time = world.time.max(event.time);
                 ended.ending = Some(*ending);
                 self.close(&ended);
             }

@@ -3,8 +3,8 @@
 use super::failures::Failures;
 use super::finding::{add_or_absorb, add_or_repeat};
 use super::{Detector, Finding, KINDS, Level, Moment};
-use crate::event::{Ending, Tid};
-use crate::world::{Process, rules};
+use crate::event::{Code, Ending, Tid};
+use crate::world::{Process, Wait, rules};
 
 pub struct ProcessDiagnosis {
     /// In the order of `KINDS`.
@@ -47,6 +47,10 @@ impl ProcessDiagnosis {
             }
             return;
         }
+        // It did not fail: the process ended while it waited, which the report says in its own place.
+        if mark.result == Code::NEVER_RETURNED && reason.is_none() && process.waits.current.contains_key(&mark.tid) {
+            return;
+        }
         if self.detectors.iter_mut().any(|detector| detector.claim(moment, reason.as_ref())) {
             return;
         }
@@ -56,6 +60,12 @@ impl ProcessDiagnosis {
                 finding = finding.hurting([mark.owner().clone()]);
             }
             self.failures.failed(moment, reason.as_ref(), finding);
+        }
+    }
+
+    pub fn waited(&mut self, wait: &Wait) {
+        for detector in &mut self.detectors {
+            detector.waited(wait);
         }
     }
 
@@ -92,7 +102,8 @@ impl ProcessDiagnosis {
         for mut finding in joined {
             finding.pids = vec![process.pid];
             // The culprit's own later failures do not make it a victim beside the real ones.
-            if finding.victims.len() > 1
+            if finding.victims.len() > 1 && finding.delay.is_none()
+
                 && let Some(cause) = &finding.cause
             {
                 finding.victims.retain(|victim| victim != cause.owner());

@@ -26,9 +26,12 @@ impl Code {
     pub const INVALID_HANDLE: Code = Code(400);
     pub const ILLEGAL_ADDRESS: Code = Code(700);
     pub const CONTEXT_IS_DESTROYED: Code = Code(709);
+    pub const NOT_PERMITTED: Code = Code(super::wire::NOT_PERMITTED);
     pub const STREAM_DETACHED: Code = Code(917);
-    /// Not the driver's: the process died inside the call.
+    /// Not the driver's: the process died inside the call, or was still in it when watching ended.
     pub const NEVER_RETURNED: Code = Code(u32::MAX);
+    /// Not the driver's: a wait was seen to end, but not with what result.
+    pub const RETURNED: Code = Code(u32::MAX - 1);
 
     /// The device faults.
     pub const STICKY: [Code; super::wire::STICKY.len()] = {
@@ -72,6 +75,7 @@ impl fmt::Display for Code {
         match self.name() {
             Some(name) => f.pad(name),
             None if *self == Code::NEVER_RETURNED => f.pad("NEVER_RETURNED"),
+            None if *self == Code::RETURNED => f.pad("RETURNED"),
             None => self.0.fmt(f),
         }
     }

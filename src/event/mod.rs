@@ -9,13 +9,16 @@ mod code;
 pub mod codec;
 mod op;
 mod origin;
+pub mod python;
 mod sample;
+pub mod wait;
 pub mod wire;
 
 pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use code::Code;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
+pub use wait::WaitNews;
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
 
 use serde::{Deserialize, Serialize};
@@ -155,6 +158,9 @@ pub enum What {
         user: Name,
         command: Name,
     },
+    Wait(Box<WaitNews>),
+    /// The number that a launcher gave the process.
+    Ranked(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

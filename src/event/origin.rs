@@ -72,7 +72,7 @@ pub struct Caller {
     pub owner: Name,
     pub holder: Holder,
     pub author: Author,
-    /// The frames are those of an earlier call of the same kernel.
+    /// The frames are those of an earlier call of the same kernel. Only older traces have such calls.
     pub inferred: bool,
     /// Which frame is the owner's, counted from the innermost.
     pub depth: u32,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 3;
+pub const VERSION: u64 = 4;
 pub const REGION_NAME: &str = "ctxtop-region";
 pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -35,6 +35,7 @@ pub const LAST_DEFAULT_STREAM: u64 = 2;
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const DEINITIALIZED: u32 = 4;
 pub const NOT_READY: u32 = 600;
+pub const NOT_PERMITTED: u32 = 800;
 /// The device faults, after which every call in the process fails, most common first.
 pub const STICKY: [u32; 15] = [700, 710, 719, 716, 715, 702, 714, 717, 718, 721, 214, 220, 226, 810, 911];
 
@@ -78,7 +79,7 @@ pub mod kind {
     pub const BEGIN: u16 = 2;
     /// The sequence number of its `BEGIN`.
     pub const END: u16 = 3;
-    /// A launch, with the site of an earlier launch of that kernel.
+    /// A launch that was only counted when it was made.
     pub const RECALLED: u16 = 4;
     /// The driver's current context.
     pub const TOP: u16 = 5;
@@ -102,10 +103,12 @@ pub mod kind {
     pub const OPEN: u16 = 16;
     /// Like `CALL`, but it was made at some time before it was recorded.
     pub const UNTIMED_CALL: u16 = 17;
-    /// A thread had more launches since its last good sync than were `RECALLED`.
+    /// A stream had more launches since its last good sync than were `RECALLED`.
     pub const MORE_LAUNCHES: u16 = 18;
     /// A `Total` that has changed, with the hook and the site whose it is.
     pub const TOTAL: u16 = 19;
+    /// The thread runs a host function or a stream's callback, where the driver refuses every call.
+    pub const IN_CALLBACK: u16 = 20;
 }
 
 #[repr(C)]
@@ -114,7 +117,10 @@ pub struct Region {
     pub devices: [DeviceSlot; MAX_DEVICES],
     /// Each hook's name, as a place in `text`.
     pub hooks: [AtomicU32; MAX_HOOKS],
+    /// The addresses of each hook's export, and of the function behind its slot.
+    pub entries: [[AtomicU64; 2]; MAX_HOOKS],
     pub threads: [ThreadSlot; 2048],
+    pub streams: [StreamSlot; 256],
     pub contexts: [CallSlot; 1024],
     pub references: [CallSlot; 2048],
     pub totals: [TotalSlot; 8192],
@@ -139,6 +145,10 @@ impl Region {
 
     pub fn used_threads(&self) -> &[ThreadSlot] {
         used(&self.threads, &self.header.threads)
+    }
+
+    pub fn used_streams(&self) -> &[StreamSlot] {
+        used(&self.streams, &self.header.streams)
     }
 
     pub fn used_contexts(&self) -> &[CallSlot] {
@@ -189,6 +199,7 @@ pub struct Header {
     pub sequence: AtomicU64,
     pub devices: AtomicU64,
     pub threads: AtomicU64,
+    pub streams: AtomicU64,
     pub contexts: AtomicU64,
     pub references: AtomicU64,
     pub totals: AtomicU64,
@@ -222,14 +233,29 @@ pub struct ThreadSlot {
     pub depth: AtomicU32,
     /// How many of the entries have been recorded. Those above are open pushes.
     pub recorded: AtomicU32,
+    pub present: PresentSlot,
     pub name: [AtomicU64; 2],
     /// 1 if there may be entries beneath these.
     pub partial: AtomicU64,
     pub stack: [StackSlot; MIRRORED_DEPTH],
-    pub launches: [LaunchSlot; 8],
+    
     /// Once a context has died: the arguments of the call that the thread is inside, in case it crashes.
     pub args: [AtomicU64; ARGS],
     pub driver_says: LogSlot,
+}
+
+/// The call that a thread is in, if it is one that can wait. Readers keep its time.
+#[repr(C)]
+pub struct PresentSlot {
+    /// The thread's count of calls when the rest was written.
+    pub call: AtomicU64,
+    pub site: AtomicU64,
+    /// A reader raises it now and then, and the thread then works its sites out afresh.
+    pub age: AtomicU64,
+    /// For a call that waits for a stream or an event: a packed `Point`, or 0 if that is not known.
+    pub point: AtomicU64,
+    /// The bytes that it copies, the address that it frees, or the context that it names. 0 if it has none.
+    pub amount: AtomicU64,
 }
 
 /// What the driver has logged on a thread.
@@ -245,6 +271,12 @@ impl ThreadSlot {
     /// None if they reach past what is mirrored.
     pub fn entries(&self, range: std::ops::Range<u32>) -> Option<Vec<Placement>> {
         Some(self.stack.get(range.start as usize..range.end as usize)?.iter().map(StackSlot::load).collect())
+    }
+
+        /// The current context, if it is mirrored.
+    pub fn top(&self) -> u64 {
+        let top = self.stack.get((self.depth.load(Acquire) as usize).wrapping_sub(1));
+        top.map_or(0, |top| top.context.load(Relaxed))
     }
 
     pub fn open_pushes(&self) -> Vec<Placement> {
@@ -288,16 +320,76 @@ impl StackSlot {
     }
 }
 
-#[repr(C)]
-pub struct LaunchSlot {
-    pub site: AtomicU64,
-    pub stream: AtomicU64,
+/// The work that was queued on a stream before a tick. Each sync and each recording of an event starts a new tick.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    /// Its place in `Region::streams`.
+    pub stream: u8,
+    pub tick: u64,
+}
+
+impl Point {
+    pub fn pack(self) -> u64 {
+        self.tick << 8 | u64::from(self.stream)
+    }
+
+    pub fn unpack(word: u64) -> Option<Point> {
+        (word != 0).then_some(Point { stream: word as u8, tick: word >> 8 })
+    }
+}
+
+/// Host functions have the last places of a stream's work, where no loop of launches can push them out.
+pub const LAUNCH_PLACES: usize = 8;
+pub const WORK_PLACES: usize = LAUNCH_PLACES + 4;
+
+/// A stream's latest work, one entry for each site. Nobody asks the driver what has finished: the program's own syncs show it.
+#[repr(C, align(64))]
+pub struct StreamSlot {
+    /// What the agent finds it by. 0 once it has been destroyed, while its work may run on.
+    pub key: AtomicU64,
+    /// Work from before this tick has finished.
+    pub finished: AtomicU64,
+    /// How much has been queued on it.
+    pub count: AtomicU64,
+    /// Work from before this tick may have lost its place.
+    pub unlisted: AtomicU64,
+    pub handle: AtomicU64,
     pub context: AtomicU64,
-    /// How many syncs had begun before it.
-    pub tick: AtomicU64,
+    /// Its place in `StreamSort::ALL`.
+    pub sort: AtomicU32,
+    /// The place that was last written, and how many have been taken anew.
+    pub latest: AtomicU32,
+    pub turn: AtomicU32,
+    pub work: [WorkSlot; WORK_PLACES],
+}
+
+#[repr(C)]
+pub struct WorkSlot {
+    pub site: AtomicU64,
+    /// The stream's count after it was last queued. 0 if the place is free.
+    pub number: AtomicU64,
+    /// The ticks at which it was queued: first among what was then unfinished, and last.
+    pub first: AtomicU64,
+    pub last: AtomicU64,
     pub tid: AtomicU32,
-    /// One more than the hook, or 0 once its stream has been synchronised.
     pub hook: AtomicU32,
+    /// For a wait for an event: the packed `Point` at which that was recorded.
+    pub awaits: AtomicU64,
+}
+
+impl StreamSlot {
+    #[inline(always)]
+    pub fn is_unfinished(&self, work: &WorkSlot) -> bool {
+        work.number.load(Relaxed) != 0 && work.last.load(Relaxed) >= self.finished.load(Relaxed)
+    }
+
+    pub fn unfinished(&self) -> impl Iterator<Item = &WorkSlot> {
+        self.work.iter().filter(|work| self.is_unfinished(work))
+    }
+
+    pub fn has_unlisted(&self) -> bool {
+        self.unlisted.load(Relaxed) > self.finished.load(Relaxed)
+    }
 }
 
 /// A value with the call that it comes from: a live context's handle, or a count of references or resets.

@@ -36,6 +36,9 @@ fn kind(kind: &Kind) -> String {
             text += &wrap(label, row);
         }
     }
+    for (at, line) in kind.example.lines().enumerate() {
+        text += &format!("  {:8}{line}\n", if at == 0 { "example" } else { "" });
+    }
     text
 }
 

@@ -59,7 +59,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     let mut rows = Vec::new();
     for (role, mark) in finding.calls() {
         let is_cause = matches!(&finding.cause, Some(cause) if (cause.index, cause.pid) == (mark.index, mark.pid));
-        if role == CallRole::Made && is_cause {
+        if matches!(role, CallRole::Made | CallRole::Waited) && is_cause {
             continue;
         }
         let mut row = format!("{}  {}", mark.owner(), mark.origin.call);

@@ -1,10 +1,11 @@
 //! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
 
-use super::{Report, blind_spot, memory, missing_lines, status};
+use super::{Report, blind_spot, memory, missing_lines, status, waits};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
-use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread};
+use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread, World};
 use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
 const SCHEMA: u32 = 1;
 
@@ -19,7 +20,7 @@ fn frame(frame: &Frame) -> Value {
     json!({"function": frame.function, "file": frame.file, "line": frame.line, "module": frame.module, "source": frame.source, "user": frame.user})
 }
 
-fn call(mark: &Mark) -> Value {
+pub(super) fn call(mark: &Mark) -> Value {
     let (origin, site) = (&mark.origin, mark.origin.site());
     let object = json!({
         "call": origin.call,
@@ -62,6 +63,10 @@ fn finding(finding: &Finding) -> Value {
     if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
         memory::add_shortage(&mut object, shortage, failed.pid);
     }
+    if let Some(delay) = &finding.delay {
+        object["seconds"] = json!(delay.microseconds as f64 / 1e6);
+        object["also_waited"] = delay.others.iter().map(|(mark, _)| call(mark)).collect();
+    }
     if let Some(pace) = finding.pace {
         object["per_second"] = json!(pace.per_second);
         object["seconds_until_full"] = json!(pace.seconds_until_full);
@@ -80,6 +85,20 @@ fn thread(process: &Process, tid: Tid, thread: &Thread) -> Value {
     let object =
         json!({"tid": tid, "name": thread.name, "stack": stack, "current": thread.entries().next_back().map(id)});
     with_reason(object, (!known).then_some("the whole stack has not been seen"))
+}
+
+/// Each with its stack before exit began, and what it was in when the process was stuck or killed.
+fn threads(world: &World, process: &Process) -> Vec<Value> {
+    let (settled, stuck, mut all) = (process.settled(), process.when_stuck(), BTreeMap::new());
+    for (tid, each) in stuck.threads.iter().filter(|(tid, _)| stuck.waits.current.contains_key(tid)) {
+        all.insert(*tid, thread(stuck, *tid, each));
+    }
+    all.extend(settled.threads.iter().map(|(tid, each)| (*tid, thread(settled, *tid, each))));
+    for (tid, object) in &mut all {
+        object["python_name"] = json!(process.python_name(*tid));
+        object["waiting"] = json!(stuck.waits.current.get(tid).map(|wait| waits::wait_json(wait, world.time_of(process))));
+    }
+    all.into_values().collect()
 }
 
 fn context(context: &Context) -> Value {
@@ -110,13 +129,14 @@ fn primary(process: &Process, device: Ordinal, primary: &Primary) -> Value {
     with_reason(object, reason.or(uuid.is_none().then_some("the driver gave no UUID")))
 }
 
-fn process(process: &Process) -> Value {
+fn process(world: &World, process: &Process) -> Value {
     let state = process.settled();
     let used = state.primaries.iter().filter(|(_, primary)| primary.generations > 0 || primary.refcount > Some(0));
     let object = json!({
         "pid": process.pid,
         "parent": process.parent,
         "name": process.name,
+        "rank": process.rank,
         "watched": process.is_watched(),
         "attached": process.watch == Watch::Attached,
         "running": process.ending.is_none(),
@@ -126,11 +146,12 @@ fn process(process: &Process) -> Value {
         "calls": process.is_watched().then_some(process.calls),
         "summarised_pairs": process.is_watched().then_some(process.pairs),
         "corrections": process.corrections,
-        "threads": state.threads.iter().map(|(tid, each)| thread(state, *tid, each)).collect::<Vec<_>>(),
+        "threads": threads(world, process),
         "contexts": state.contexts.values().map(context).collect::<Vec<_>>(),
         "primaries": used.map(|(device, each)| primary(state, *device, each)).collect::<Vec<_>>(),
         "bytes": state.bytes_by_owner(),
         "memory": memory::json(process),
+        "waited": waits::totals_json(process),
     });
     let unwatched = if process.is_watched() { None } else { Some(status(process)) };
     with_reason(object, blind_spot(process).or(unwatched).or(missing_lines(process).map(str::to_owned)))
@@ -140,8 +161,9 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let hidden = |entry: &super::Hidden| json!({"line": entry.line, "entry": entry.text, "hid": entry.findings.iter().map(finding).collect::<Vec<_>>()});
     let document = json!({
         "schema": SCHEMA,
-        "processes": report.world.tree().into_iter().map(|(_, each)| process(each)).collect::<Vec<_>>(),
+        "processes": report.world.tree().into_iter().map(|(_, each)| process(report.world, each)).collect::<Vec<_>>(),
         "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
+        "ranks": waits::ranks_json(report.world),
         "suppressions": report.hidden.iter().map(hidden).collect::<Vec<_>>(),
         "survivors": report.survivors().iter().map(|process| process.pid).collect::<Vec<_>>(),
         "warnings": report.warnings,

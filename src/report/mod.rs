@@ -8,6 +8,7 @@ pub mod memory;
 mod pasted;
 mod plain;
 mod suppress;
+pub mod waits;
 
 pub use finding::{finding_heading, finding_rows};
 pub use plain::{finding as finding_text, status};

@@ -1,6 +1,6 @@
 //! The report for people: 100 columns, ready to paste.
 
-use super::{Report, blind_spot, finding_heading, finding_rows, missing_lines};
+use super::{Report, blind_spot, finding_heading, finding_rows, missing_lines, waits};
 use crate::diagnose::{Finding, Level, UNEXPLAINED};
 use crate::event::{Ordinal, Watch};
 
@@ -97,6 +97,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
         lines.push(format!("{} alive", text::count(created as u64, "created context")));
     }
     lines.extend(super::memory::lines(process));
+    lines.extend(waits::totals(process));
     if process.watch == Watch::Attached {
         for (tid, thread) in state.threads.iter().filter(|(_, thread)| thread.entries().next().is_some()).take(8) {
             let names: Vec<_> = thread.entries().map(|entry| why::context_name(state, entry.handle)).collect();
@@ -104,6 +105,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
             lines.push(format!("thread {} ({name}): {beneath}{}", tid.0, text::shorten(&names.join(" "), 200)));
         }
     }
+    lines.extend(waits::present(world, process));
     lines.extend(blind_spot(process));
     lines.extend(missing_lines(process).map(str::to_owned));
     lines
@@ -127,6 +129,10 @@ fn conclusion(report: &Report<'_>) -> String {
         watched |= process.is_watched();
         blind |= blind_spot(process).is_some();
     }
+    let costly = report.findings.iter().filter(|found| found.is_notable()).count() as u64;
+    if costly > 0 && !blind {
+        return format!("Nothing is broken, but see {} on time or memory above.", text::count(costly, "note"));
+    }
     let words = if report.world.processes.is_empty() {
         "Nothing to judge: no process was recorded."
     } else if !used_cuda {
@@ -135,6 +141,8 @@ fn conclusion(report: &Report<'_>) -> String {
         "Nothing to judge: no process could be watched."
     } else if blind {
         "Nothing was found in what was seen, but not everything was seen."
+    } else if report.world.stuck_since().is_some() {
+        "No findings, but a thread was still waiting in the driver."
     } else if report.hidden.iter().any(|entry| !entry.findings.is_empty()) {
         "No findings besides those suppressed."
     } else {
@@ -149,9 +157,11 @@ fn write_processes(out: &mut String, report: &Report<'_>) {
     tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda);
     for (depth, process) in tree.iter().take(LISTED_PROCESSES) {
         let indent = "  ".repeat(depth.min(&8) + 1);
-        paragraph(out, &indent, "      ", &format!("pid {} {}: {}", process.pid, process.name, status(process)));
+        let rank = process.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
+        paragraph(out, &indent, "      ", &format!("pid {} {}{rank}: {}", process.pid, process.name, status(process)));
         for line in details(report.world, process) {
-            paragraph(out, &format!("{indent}  "), &format!("{indent}    "), &line);
+            let inset = " ".repeat(line.len() - line.trim_start().len());
+            paragraph(out, &format!("{indent}  "), &format!("{indent}{inset}    "), &line);
         }
     }
     let unlisted = [
@@ -173,6 +183,16 @@ fn write_processes(out: &mut String, report: &Report<'_>) {
             "    ",
             &format!("Still running, and no longer watched: {}", text::shorten(&survivors, 2000)),
         );
+    }
+}
+
+fn write_ranks(out: &mut String, world: &World) {
+    let groups = world.ranks();
+    if !groups.is_empty() {
+        out.push_str("  Where each process stands, the odd one first:\n");
+    }
+    for group in groups.iter().take(LISTED_PROCESSES) {
+        paragraph(out, "    ", "      ", &format!("{}: {}", waits::members(group), waits::standing(world, group)));
     }
 }
 
@@ -209,10 +229,11 @@ fn write_suppressions(out: &mut String, report: &Report<'_>) {
 pub(super) fn render(report: &Report<'_>) -> String {
     let mut out = format!("ctxtop {}\n", env!("CARGO_PKG_VERSION"));
     write_processes(&mut out, report);
+    write_ranks(&mut out, report.world);
     for warning in &report.warnings {
         paragraph(&mut out, "  ", "    ", warning);
     }
-    let (mut notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| found.level == Level::Note);
+    let (mut notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| !found.is_notable());
     notes.sort_by_key(|note| note.kind != &UNEXPLAINED);
     for fault in &faults {
         let _ = write!(out, "\n{}", finding(fault));

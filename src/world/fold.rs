@@ -4,7 +4,7 @@ use super::gaps::Repair;
 use super::{
     Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process, Thread,
 };
-use crate::event::{Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
+use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
 use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
@@ -27,7 +27,13 @@ impl Process {
             }
             What::Device { ordinal, info } => drop(self.devices.insert(*ordinal, (**info).clone())),
             What::ThreadNamed(name) => self.thread(tid).name = Some(name.clone()),
-            What::ThreadEnded => drop(self.threads.remove(&tid)),
+            What::ThreadEnded => {
+                self.threads.remove(&tid);
+                self.waits.in_callback.remove(&tid);
+                self.waits.end(tid, None, time);
+            }
+            What::Wait(news) => self.learn_of_wait(tid, news, mark),
+            What::Ranked(rank) => self.rank = Some(*rank),
             What::ExitBegan => self.advance(Phase::Exiting),
             What::DriverShutDown => self.advance(Phase::ShutDown),
             What::Ended(ending) => self.ending = Some(*ending),
@@ -81,6 +87,10 @@ impl Process {
             self.succeed(op, &mark);
         } else if mark.result.is_sticky() {
             self.poisoned.get_or_insert(mark.clone());
+        }
+        // A wait that is older than the attach is looked at only now and then, and this call shows that it is over.
+        if mark.result != Code::NEVER_RETURNED && self.waits.ended_by(mark.tid, None).is_some() {
+            self.waits.end(mark.tid, None, self.time);
         }
         let thread = self.thread(mark.tid);
         thread.open.clear();

@@ -12,6 +12,7 @@ mod process;
 mod resource;
 pub mod rules;
 mod thread;
+pub mod waits;
 pub mod why;
 mod work;
 
@@ -22,6 +23,7 @@ pub use ledger::{Account, CONTEXT_BYTES, Ledger, Share, Sums};
 pub use primary::Primary;
 pub use process::{Phase, Process};
 pub use resource::Resource;
+pub use waits::Wait;
 pub use thread::{Departure, Entry, Move, Thread};
 
 use crate::event::{Author, Code, Event, GpuSample, Name, Op, Ordinal, Origin, Pid, Tid, Watch, What};

@@ -2,6 +2,7 @@
 
 use super::launches::Launches;
 use super::resource::Resources;
+use super::waits::Waits;
 use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Ledger, Mark, Primary, Resource, Thread};
 use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, Tid, Watch};
 use rustc_hash::FxHashMap;
@@ -45,6 +46,8 @@ pub struct Process {
     /// The first call that reported a device fault.
     pub poisoned: Option<Mark>,
     pub launches: Launches,
+    pub waits: Waits,
+    pub rank: Option<u32>,
     /// The state just before exit began.
     pub before_exit: Option<Arc<Process>>,
     pub gaps: Gaps,
@@ -84,6 +87,8 @@ impl Process {
             inherited_init: None,
             poisoned: None,
             launches: Launches::default(),
+ waits: Waits::default(),
+ rank: None,
             before_exit: None,
             gaps: Gaps::default(),
             missed: BTreeSet::new(),
@@ -133,10 +138,15 @@ impl Process {
         if self.watch == Watch::Attached { "before attach" } else { "unseen" }
     }
 
+    /// Python's name for a thread, or else the system's.
+    pub fn known_name(&self, tid: Tid) -> Option<&Name> {
+        self.python_name(tid).or(self.threads.get(&tid).and_then(|thread| thread.name.as_ref()))
+    }
+
     pub fn thread_name(&self, tid: Tid) -> String {
-        match self.threads.get(&tid) {
-            Some(Thread { name: Some(name), .. }) => name.to_string(),
-            _ => format!("thread {}", tid.0),
+        match self.known_name(tid) {
+            Some(name) => name.to_string(),
+            None => format!("thread {}", tid.0),
         }
     }
 
@@ -241,6 +251,6 @@ impl Process {
     pub(super) fn weight(&self) -> usize {
         let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
         // The maps that hold resources may be half empty.
-        160 * (8 + self.ledger.weight() + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
+        160 * (8 + self.ledger.weight() + self.waits.weight() + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
     }
 }

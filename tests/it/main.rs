@@ -14,3 +14,4 @@ mod run;
 mod screen;
 mod scripts;
 mod support;
+mod waits;

@@ -2,6 +2,7 @@
 // It shares nothing with ctxtop's rules on purpose, and is held to the same recordings.
 // STANDIN_DEVICES sets the number of GPUs. Built with -DODD_STUBS, its stubs have an unknown shape.
 // STANDIN_QUIRK=kernels-outlive-modules breaks one rule. STANDIN_INIT makes cuInit fail with that code.
+// A kernel named "sleep" runs for as many milliseconds as its grid is wide.
 // STANDIN_CARD names a folder in which each process keeps what it takes of GPU 0, for the others and for NVML.
 #define _GNU_SOURCE
 #define STANDIN_ITSELF
@@ -19,7 +20,7 @@
 #include <unistd.h>
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, DEINITIALIZED, INVALID_DEVICE = 101, INVALID_CONTEXT = 201,
-       INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, DESTROYED = 709, STREAM_DETACHED = 917 };
+       INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700, DESTROYED = 709, NOT_PERMITTED = 800, STREAM_DETACHED = 917 };
 enum { DEVICES = 8, DEPTH = 4096, BUFFERS = 1 << 16, POOLS = 1024 };
 #define CAPACITY (80ull << 30)
 #define MIB (1ull << 20)
@@ -34,7 +35,8 @@ typedef struct Context {
   char rest[512];
 } Context;
 
-typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; } Object;
+// A stream has a queue. An event has the one on which it was recorded, and how many jobs that had then.
+typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, non_blocking; struct Queue *queue; long jobs; } Object;
 enum { BLOCKS, ELSEWHERE, POOLED, VIRTUAL };
 typedef struct { int device, destroyed; uint64_t reserved, threshold; } Pool;
 typedef struct { uint64_t address, size; Context *context; long generation; int sort, device, users; Pool *pool; } Buffer;
@@ -53,7 +55,7 @@ static Context *faulted;
 static long generations;
 static uint64_t next_address = 0x7e0000000000;
 static __thread Context *stack[DEPTH];
-static __thread int depth;
+static __thread int depth, in_callback;
 
 #ifdef ODD_STUBS
 #define GUARD "movl shutdown_flag(%rip), %eax\ntestl %eax, %eax\njne 1f\n"
@@ -68,7 +70,7 @@ static __thread int depth;
   static int name##_body(__VA_ARGS__)
 
 static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
-#define READY if (!started || forked) return NOT_INITIALIZED
+#define READY if (!started || forked || in_callback) return in_callback ? NOT_PERMITTED : NOT_INITIALIZED
 #define LOCKED READY; __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock)
 #define TRY(call) do { int code = (call); if (code) return code; } while (0)
 #define DEVICE(device) if (device < 0 || device >= devices) return INVALID_DEVICE
@@ -84,6 +86,8 @@ static int refuse(int code, const char *reason) {
   if (listener) listener(listener_data, 0, reason, strlen(reason));
   return code;
 }
+
+#include "queues.h"
 
 static void publish(void);
 static int has_room(int device, uint64_t size);
@@ -340,6 +344,7 @@ static int free_buffer(uint64_t address) {
 
 // As the real driver does, it crashes on a stream whose context has died.
 static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
+static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); TRY(usable()); trim_pools(0); return OK; }
 static int touch(uint64_t address) { LOCKED; TRY(usable()); return find(address) ? OK : INVALID_VALUE; }
 
 EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, BLOCKS, NULL); }
@@ -376,14 +381,21 @@ EXPORT(cuMemUnmap, uint64_t address, size_t size) {
   return OK;
 }
 
-EXPORT(cuMemFree_v2, uint64_t address) { return free_buffer(address); }
+EXPORT(cuMemFree_v2, uint64_t address) { LOCKED; await_context(home()); return free_buffer(address); }
+EXPORT(cuMemFreeHost, uint64_t address) { READY; await_context(home()); return free_buffer(address); }
 EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { follow(stream); return free_buffer(address); }
 EXPORT(cuMemRelease, uint64_t handle) { return free_buffer(handle); }
 EXPORT(cuMemcpy2D_v2, const Copy2D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemcpy3D_v2, const Copy3D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { return touch(address); }
 EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { follow(stream); return touch(address); }
-EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) { TRY(touch(address)); memset(host, 0, size); return OK; }
+EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) {
+  TRY(touch(address));
+  await_stream(NULL);
+  TRY(wait_for_device());
+  memset(host, 0, size);
+  return OK;
+}
 
 EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
   *pitch = (width + 511) & ~511ull;
@@ -419,17 +431,19 @@ static int run_in(Object *object, Object *stream) {
   return OK;
 }
 
-static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); TRY(usable()); trim_pools(0); return OK; }
-
-EXPORT(cuStreamCreate, Object **stream, unsigned flags) { return make(stream); }
+EXPORT(cuStreamCreate, Object **stream, unsigned flags) { TRY(make(stream)); (*stream)->non_blocking = flags & 1; return OK; }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
-EXPORT(cuStreamSynchronize, Object *stream) { follow(stream); return wait_for_device(); }
+EXPORT(cuStreamSynchronize, Object *stream) { READY; follow(stream); await_stream(stream); return wait_for_device(); }
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
-EXPORT(cuEventRecord, Object *event, Object *stream) { return run_in(event, stream); }
+EXPORT(cuEventRecord, Object *event, Object *stream) { TRY(run_in(event, stream)); mark(event, stream); return OK; }
+EXPORT(cuEventSynchronize, Object *event) { READY; await(event->queue, event->jobs); return wait_for_device(); }
+EXPORT(cuEventQuery, Object *event) { READY; return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
+EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) { READY; return enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}); }
+EXPORT(cuLaunchHostFunc, Object *stream, void (*function)(void *), void *data) { LOCKED; TRY(usable()); return enqueue(stream, (Job){function, data}); }
 EXPORT(cuModuleLoadData, Object **module, const void *image) { return make(module); }
 EXPORT(cuModuleUnload, Object *module) { return discard(module); }
-EXPORT(cuCtxSynchronize, void) { return wait_for_device(); }
+EXPORT(cuCtxSynchronize, void) { READY; await_context(home()); return wait_for_device(); }
 
 EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   LOCKED; TRY(usable());
@@ -437,12 +451,13 @@ EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   if (!strcmp(name, "missing")) return NOT_FOUND;
   *(*kernel = malloc(sizeof **kernel)) = *module;
   (*kernel)->module = getenv("STANDIN_QUIRK") ? NULL : module;
-  (*kernel)->faults = !strcmp(name, "fault");
+  (*kernel)->faults = !strcmp(name, "fault"), (*kernel)->sleeps = !strcmp(name, "sleep");
   return OK;
 }
 
 EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, Object *stream, void *parameters, void *extra) {
-  return run_in(kernel, stream);
+  TRY(run_in(kernel, stream));
+  return kernel->sleeps ? enqueue(stream, (Job){.milliseconds = gx}) : OK;
 }
 
 EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream); }

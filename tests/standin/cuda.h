@@ -44,6 +44,8 @@ int cuSumOfAll(double *, long, long, long, long, long, long, long, long, long, l
 int cuMemMap(uint64_t, size_t, size_t, void *, uint64_t), cuMemUnmap(uint64_t, size_t), cuCtxSetLimit(int, size_t);
 int cuMemPoolCreate(void **, const Properties *), cuMemPoolDestroy(void *), cuMemPoolTrimTo(void *, size_t), cuDeviceGetMemPool(void **, int);
 int cuMemPoolSetAttribute(void *, int, uint64_t *), cuMemAllocFromPoolAsync(void **, size_t, void *, void *);
+int cuLaunchHostFunc(void *, void (*)(void *), void *), cuStreamWaitEvent(void *, void *, unsigned), cuMemFreeHost(void *);
+int cuEventSynchronize(void *), cuEventQuery(void *), cuMemcpyDtoH_v2(void *, void *, size_t);
 void standin_hidden_push(void *);
 uint64_t standin_memory(int, int);
 

@@ -21,6 +21,7 @@ struct Target {
     short: AtomicBool,
     stack_words: AtomicU8,
 
+    is_per_thread: AtomicBool,
     positions: [AtomicU8; 2],
     offset: AtomicU16,
 }
@@ -159,6 +160,17 @@ pub struct Handler {
     /// Two arguments and an offset that the handler needs on every call, kept where reading them is cheap.
     pub positions: [u8; 2],
     pub offset: u16,
+    /// A null stream means the thread's own default stream.
+    pub is_per_thread: bool,
+}
+
+impl Handler {
+    /// A position that no argument has. It reads as 0.
+    pub const NOWHERE: u8 = u8::MAX;
+
+    pub fn new(function: extern "C" fn(Call) -> u32, short: bool) -> Handler {
+        Handler { function, short, positions: [Handler::NOWHERE; 2], offset: 0, is_per_thread: false }
+    }
 }
 
 /// Sets a hook up, and returns the address to call instead of `real`.
@@ -176,6 +188,7 @@ pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler:
     target.short.store(handler.short, Relaxed);
     target.stack_words.store(stack_words, Relaxed);
     target.offset.store(handler.offset, Relaxed);
+    target.is_per_thread.store(handler.is_per_thread, Relaxed);
     for (cell, position) in target.positions.iter().zip(handler.positions) {
         cell.store(position, Relaxed);
     }
@@ -255,6 +268,11 @@ impl Call {
     #[inline(always)]
     pub fn offset(self) -> u64 {
         self.target.offset.load(Relaxed).into()
+    }
+
+    #[inline(always)]
+    pub fn is_per_thread(self) -> bool {
+        self.target.is_per_thread.load(Relaxed)
     }
 
     /// Where on the stack the return address is. With the stack above, it tells call paths apart.

@@ -36,6 +36,7 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
     if class == Class::Create {
         thread.check_top();
     }
+    super::order::show_line(thread, call, 0);
     let returned = Returned::timed(|| call.forward());
     if returned.result != 0 {
         return failed_timed(thread, call, returned);
@@ -100,10 +101,14 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
     drop(writer);
     if end.result == 0 && is_destroy {
         memory::context_died(thread, context, None, end.time);
+        session.streams.context_died(context);
     } else if let (0, Some(device)) = (end.result, released)
         && (matches!(class, Class::Reset { .. }) || matches!(driver::primary_state(device), Some((_, false))))
     {
         memory::context_died(thread, Total::PRIMARY, Some(device), end.time);
+        if let Some(slot) = session.region.devices.get(device as usize) {
+            session.streams.context_died(slot.primary.load(Relaxed));
+        }
     }
     // A release kills only if it was the last, which `publish_primary` finds out.
     if !matches!(class, Class::Release { .. }) {

@@ -2,12 +2,12 @@
 
 use super::call::{Returned, announce, describe, row};
 use crate::calls::{Class, Work};
-use crate::driver_log;
+use crate::{driver, driver_log, hooks};
 use crate::platform::hook_code::Call;
 use crate::platform::process;
-use crate::session::Session;
+
 use crate::thread::Thread;
-use crate::wire::{self, LaunchSlot, Record, Site, kind};
+use crate::wire::{self, Record, Site, kind};
 use crate::writer::Lane;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -48,16 +48,16 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
         super::memory::read_pools(thread);
     }
     recall_launches(thread, result);
+    if result == wire::NOT_PERMITTED {
+ note_callback(thread);
+}
     let record = Record { driver_says, ..describe(thread, call, returned) };
     thread.record(Lane::Lifecycle, record);
     result
 }
 
-fn is_unsynced(session: &Session, launch: &LaunchSlot) -> bool {
-    launch.hook.load(Relaxed) != 0 && !session.syncs.covers(launch.context.load(Relaxed), launch.tick.load(Relaxed))
-}
 
-/// At the first sign of a device fault, records every thread's launches since their last good sync.
+/// At the first sign of a device fault, records every stream's launches since their last good sync.
 fn recall_launches(thread: &mut Thread, result: u32) {
     let session = thread.session;
     if !wire::is_sticky(result) || session.poisoned.swap(true, Relaxed) {
@@ -65,19 +65,26 @@ fn recall_launches(thread: &mut Thread, result: u32) {
     }
     let mut writer = session.write();
     writer.note(thread.tid, kind::SYNCED, &[]);
-    for slot in session.region.used_threads() {
-        let mut listed = 0;
-        for launch in &slot.launches {
-            if is_unsynced(session, launch) {
-                let (tid, site) = (launch.tid.load(Relaxed), Site::unpack(launch.site.load(Relaxed)));
-                let hook = (launch.hook.load(Relaxed) as u16).wrapping_sub(1);
+    for slot in session.region.used_streams() {
+        let mut unfinished: [_; wire::WORK_PLACES] = std::array::from_fn(|at| &slot.work[at]);
+        unfinished.sort_unstable_by_key(|work| work.number.load(Relaxed));
+        for work in unfinished.into_iter().filter(|work| slot.is_unfinished(work)) {
+            let (tid, hook) = (work.tid.load(Relaxed), work.hook.load(Relaxed) as u16);
+            if hooks::row(hook).class == Class::Use(Work::Launch) {
+                let site = Site::unpack(work.site.load(Relaxed));
                 writer.add(Lane::Lifecycle, Record { tid, hook, site, ..Record::new(kind::RECALLED, &[]) });
-                listed += 1;
             }
         }
-        if listed == slot.launches.len() {
+        if slot.has_unlisted() {
             writer.note(thread.tid, kind::MORE_LAUNCHES, &[]);
         }
+    }
+}
+
+fn note_callback(thread: &mut Thread) {
+    if driver::is_in_callback() {
+        let tid = thread.tid;
+        thread.write().note(tid, kind::IN_CALLBACK, &[]);
     }
 }
 
@@ -85,8 +92,11 @@ fn recall_launches(thread: &mut Thread, result: u32) {
 /// address at once, and so a crash inside it still names it. Returns its end, for the caller to record.
 pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
     thread.check_top();
+    note_callback(thread);
     let beginning = announce(thread, call);
     let sequence = thread.record(lane, beginning);
+    thread.slot.present.amount.store(call.arg(0), Relaxed);
+    thread.show(beginning.site);
     let result = call.forward();
     let time = process::now();
     let mut driver_says = 0;
@@ -94,6 +104,7 @@ pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
         driver_says = driver_log::take(thread);
         thread.await_retry(call);
         recall_launches(thread, result);
+        
     }
     Record {
         tid: thread.tid,

@@ -4,6 +4,7 @@ mod call;
 pub mod contexts;
 mod failure;
 mod memory;
+pub mod order;
 pub mod resources;
 pub mod stack;
 pub mod work;

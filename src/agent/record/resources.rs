@@ -1,10 +1,11 @@
 //! Calls that make or free a resource.
 
-use super::call::{Returned, describe, row, written};
+use super::call::{Returned, argument, describe, row, written};
 use super::failure::{failed, failed_timed, make_announced};
 use super::memory;
+use super::order::show_line;
 use super::work::{self, count_after_failure};
-use crate::calls::{Arg, Class, Effect, Role};
+use crate::calls::{Arg, Class, Effect, ResourceKind, Role};
 use crate::platform::hook_code::Call;
 use crate::thread::Thread;
 use crate::writer::Lane;
@@ -15,9 +16,15 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     let record = describe(thread, call, returned);
     thread.record(Lane::Detail, record);
     memory::made(thread, call, &record);
+    if row(call).class == Class::Make(ResourceKind::Stream) {
+        let flags = argument(call, Arg::Flags).unwrap_or(0) as u32;
+        thread.session.streams.made(record.args[0], thread.stack.top(), flags);
+    }
 }
 
 pub fn make(thread: &mut Thread, call: Call) -> u32 {
+    thread.slot.present.amount.store(0, Relaxed);
+    show_line(thread, call, 0);
     let returned = Returned::timed(|| call.forward());
     if returned.result != 0 {
         return failed_timed(thread, call, returned);
@@ -28,6 +35,7 @@ pub fn make(thread: &mut Thread, call: Call) -> u32 {
 
 /// A call that gives the same handle each time. Only the handle shows whether it is new, so it is not timed.
 pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
+    show_line(thread, call, 0);
     let result = call.forward();
     if result != 0 {
         return failed(thread, call, result);
@@ -48,6 +56,9 @@ pub fn free(thread: &mut Thread, call: Call) -> u32 {
         thread.record(Lane::Detail, end);
         end.result
     });
+    if result == 0 && row(call).class == Class::Free(Role::Stream) {
+        thread.session.streams.destroyed(call.arg(0));
+    }
     // Kernels die with their module or library, and their handles may be reused.
     if matches!(row(call).class, Class::Free(Role::Module | Role::Library)) {
         thread.session.epoch.fetch_add(1, Relaxed);
@@ -57,8 +68,10 @@ pub fn free(thread: &mut Thread, call: Call) -> u32 {
 
 /// A call that moves memory without making or freeing a resource.
 pub fn move_memory(thread: &mut Thread, call: Call) -> u32 {
+    thread.slot.present.amount.store(0, Relaxed);
+    show_line(thread, call, 0);
     match row(call).effect {
-        Some(Effect::Costs(_)) | None => work::make_recorded(thread, call, Call::forward).err().unwrap_or(0),
+        Some(Effect::Costs(_)) | None => work::make_recorded(thread, call, Call::forward),
         Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call, Call::forward)),
     }
 }

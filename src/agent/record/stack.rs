@@ -65,11 +65,11 @@ pub fn set(thread: &mut Thread, call: Call) -> u32 {
 /// It changes nothing, but shows that this caller, too, means this context.
 #[cold]
 fn first_set(thread: &mut Thread, call: Call, key: u64) -> u32 {
-    if let Err(result) = make_recorded(thread, call, Call::forward_short) {
-        return result;
+    let result = make_recorded(thread, call, Call::forward_short);
+    if result == 0 {
+        thread.recorded.set(key, 0);
     }
-    thread.recorded.set(key, 0);
-    0
+    result
 }
 
 /// Makes and records a pop, if `context` is 0, or a set.

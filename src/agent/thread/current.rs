@@ -183,6 +183,7 @@ fn claim_slot(session: &'static Session, tid: u32) -> &'static ThreadSlot {
         None => Box::leak(Box::new(unsafe { std::mem::zeroed::<ThreadSlot>() })),
     };
     slot.inside.store(0, Relaxed);
+    slot.present.call.store(0, Relaxed);
     slot.driver_says.length.store(0, Relaxed);
     slot.depth.store(0, Relaxed);
     slot.recorded.store(0, Relaxed);

@@ -1,4 +1,4 @@
-//! The calls of one thread that need no second record, each with its site or a count.
+//! The calls of one thread that need no second record, and how often each failure was recorded.
 
 use crate::hash::{self, Map};
 use crate::platform::rarely;

@@ -1,15 +1,26 @@
 //! Where a thread's call comes from. A path that it has taken before costs no unwinding.
 
-use crate::hash::{self, Map};
+use crate::hash::{self, Map, mix};
 use crate::platform::hook_code::Call;
 use crate::platform::threads::{Return, Uninterrupted};
 use crate::session::{Session, lock};
-use crate::unwind::{self, Paths};
+use crate::unwind::{self, Nearest, Paths};
 use crate::wire::Site;
 use crate::{elf, python};
 
 /// Past this many Python stacks the cache starts over.
 const REMEMBERED: usize = 8192;
+
+const RECENT: usize = 1024;
+
+/// A site under Python, with what it is quickly known by.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Recent {
+    key: u64,
+    site: Site,
+    nearest: Nearest,
+}
 
 pub struct Sites {
     session: &'static Session,
@@ -17,11 +28,13 @@ pub struct Sites {
     /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
     loads: u64,
     python: Map<u64, u32>,
+    /// By their keys. Empty until it is needed.
+    recent: Vec<Recent>,
 }
 
 impl Sites {
     pub(super) fn new(session: &'static Session) -> Sites {
-        Sites { session, native: Paths::default(), loads: 0, python: Map::default() }
+        Sites { session, native: Paths::default(), loads: 0, python: Map::default(), recent: Vec::new() }
     }
 
     #[inline(always)]
@@ -31,6 +44,39 @@ impl Sites {
             _ => self.learn_native(call),
         };
         Site { native, python: self.python_node() }
+    }
+
+    /// The same for a call that is made very often, such as a launch. Under Python it checks where each Python frame
+    /// stands and only the nearest native frames, and `detail`, the kernel, stands for those between. Freed code
+    /// could mislead that, so it starts afresh when `age` changes.
+    #[inline(always)]
+    pub fn of_frequent(&mut self, call: Call, detail: u64, age: u64) -> Site {
+        let Some(python) = python::quick_fingerprint() else { return self.of_slowly(call) };
+        let key = mix(python.wrapping_add(age) ^ call.depth() as u64, detail);
+        match self.recent.get(key as usize % RECENT) {
+            Some(recent) if recent.key == key && recent.nearest.is_on_stack(call) => recent.site,
+            _ => self.learn_recent(call, key),
+        }
+    }
+
+    #[inline(never)]
+    fn of_slowly(&mut self, call: Call) -> Site {
+        self.of(call)
+    }
+
+    #[cold]
+    fn learn_recent(&mut self, call: Call, key: u64) -> Site {
+        let site = self.of_slowly(call);
+        if self.recent.is_empty() {
+            let _guard = Uninterrupted::begin();
+            if self.recent.try_reserve_exact(RECENT).is_ok() {
+                self.recent.resize(RECENT, Recent::default());
+            }
+        }
+        if let (Some(recent), Some(nearest)) = (self.recent.get_mut(key as usize % RECENT), self.native.nearest(call)) {
+            *recent = Recent { key, site, nearest };
+        }
+        site
     }
 
     /// The site of whatever called into the agent without passing a hook.

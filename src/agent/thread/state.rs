@@ -9,7 +9,7 @@ use crate::session::Session;
 use crate::wire::{ARGS, Placement, Record, Site, ThreadSlot, kind};
 use crate::writer::{Lane, Writer};
 use crate::{driver, tables};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// After a failure, a recovery is looked for in this many calls.
 const RETRY_WINDOW: u8 = 32;
@@ -28,8 +28,7 @@ pub struct Thread {
     /// The depth of the hook that it is inside, or was last.
     pub(super) entered_at: usize,
     pub retry: Retry,
-    /// Which of the slot's launches is the latest.
-    pub latest_launch: usize,
+    
     pub stack: Stack,
     pub recorded: Recorded,
     pub sites: Sites,
@@ -45,7 +44,7 @@ impl Thread {
             tid,
             entered_at: 0,
             retry: Retry::default(),
-            latest_launch: 0,
+            
             stack: Stack::new(session, slot),
             recorded: Recorded::default(),
             sites: Sites::new(session),
@@ -55,6 +54,13 @@ impl Thread {
 
     pub fn await_retry(&mut self, call: Call) {
         self.retry = Retry { hook: call.hook(), calls_left: RETRY_WINDOW };
+    }
+
+    /// Shows readers where the call that the thread is in comes from.
+    #[inline(always)]
+    pub fn show(&self, site: Site) {
+        self.slot.present.site.store(site.pack(), Relaxed);
+        self.slot.present.call.store(self.slot.calls.load(Relaxed), Release);
     }
 
     /// The key under which a call is remembered: it changes with the context and after any death.

@@ -2,6 +2,8 @@
 //! other is entered with `ptrace`.
 
 #[cfg(has_agent)]
+mod hold;
+#[cfg(has_agent)]
 mod inject;
 pub mod refusal;
 #[cfg(has_agent)]
@@ -14,6 +16,7 @@ mod stub;
 mod target;
 
 use super::install::{self, Temporary};
+use super::outside::earlier::{DRIVER, Earlier};
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::region::{LEASE, View};
@@ -30,7 +33,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const DRIVER: &str = "libcuda.so";
+
 /// How long the agent may take to load once its thread has been started.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -96,6 +99,18 @@ fn inject(_: Pid, _: &Path, _: Option<u64>, _: Hints) -> Result<Duration> {
     install::require_agent().and(Ok(Duration::ZERO))
 }
 
+/// The calls that began before the hooks were in place, if the process has had an agent only since an attach.
+#[cfg(has_agent)]
+fn earlier_calls(pid: Pid, view: &View) -> Option<Request> {
+    (view.watch() == Watch::Attached).then_some(())?;
+    Some(Request::Earlier(pid, Box::new(Earlier::find(pid, view, hold::stopper(pid).ok()?)?)))
+}
+
+#[cfg(not(has_agent))]
+fn earlier_calls(_: Pid, _: &View) -> Option<Request> {
+    None
+}
+
 /// Returns the process's region, and how long a thread was paused if one was.
 fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<Duration>)> {
     refusal::check_visible(pid)?;
@@ -154,7 +169,7 @@ struct Note {
 
 impl Note {
     /// What the poller must hear about this process now, if anything.
-    fn examine(&mut self, identity: Identity, calibrate: Calibrate, files: &Files) -> Option<Request> {
+    fn examine(&mut self, identity: Identity, calibrate: Calibrate, files: &Files) -> Option<Vec<Request>> {
         let pid = identity.pid;
         if self.refused || pid.0 == std::process::id() {
             return None;
@@ -164,26 +179,29 @@ impl Note {
             if !procfs::has_driver(pid) || is_idle_fork(identity) {
                 return None;
             }
-            let request = self.request(identity, enter_now());
-            return identity.is_alive().then_some(request);
+            let requests = self.requests(identity, enter_now());
+            return identity.is_alive().then_some(requests);
         };
         let found = find_region(pid).ok()??;
         // We were stopped for longer than the lease, so the agent has to be woken.
         match if found.state() == state::ASLEEP && is_final { enter_now() } else { Ok(found) } {
             Ok(view) if view.inode == inode => None,
-            entered => Some(self.request(identity, entered)),
+            entered => Some(self.requests(identity, entered)),
         }
     }
 
-    fn request(&mut self, identity: Identity, entered: Result<View>) -> Request {
+    fn requests(&mut self, identity: Identity, entered: Result<View>) -> Vec<Request> {
         match entered {
             Ok(view) => {
                 self.region = Some((view.inode, view.state() != state::WAITING));
-                Request::Read(identity, view)
+                view.renew_lease();
+                let earlier = earlier_calls(identity.pid, &view);
+                [Request::Read(identity, view)].into_iter().chain(earlier).collect()
+
             }
             Err(error) => {
                 self.refused = true;
-                Request::Found(identity, Watch::Unhooked(format!("{error:#}").into()))
+                vec![Request::Found(identity, Watch::Unhooked(format!("{error:#}").into()))]
             }
         }
     }
@@ -235,14 +253,17 @@ impl Attachment {
                 view.region().header.lease.store(super::now() + LEASE, Relaxed);
             }
             let mut note = Note::default();
-            let _ = capture.requests.send(note.request(identity, entered));
+            for request in note.requests(identity, entered) {
+ let _ = capture.requests.send(request);
+}
             first_notes.insert(identity.pid, note);
         }
         discovery::spawn(root, capture.requests.clone(), move |identity, note: &mut Note| {
             if let Some(first) = first_notes.remove(&identity.pid) {
                 *note = first;
             }
-            note.examine(identity, calibrate, &files)
+            note.examine(identity, calibrate, &files).unwrap_or_default()
+
         });
         capture
     }

@@ -137,21 +137,35 @@ pub struct Stub {
     pub finish_call: u64,
 }
 
+
+
+fn write(target: &Target, data: &[u8]) -> Result<Stub> {
+    // SAFETY: the assembly above is read-only, and its header gives the length of what follows it.
+    let (code, finish) = unsafe {
+        let start = (&raw const ctxtop_stub).add(1).cast::<u8>();
+        (std::slice::from_raw_parts(start, ctxtop_stub.length as usize), ctxtop_stub.finish)
+    };
+    let needed = (code.len() + data.len()) as u64;
+    let room = target.padding.iter().find(|padding| padding.end - padding.start >= needed);
+    let start = room.context("its code has no unused room for the loader. Start it with `ctxtop run`")?.start;
+    let written = target.memory.write_all_at(&[code, data].concat(), start);
+    written.context("its memory cannot be written. Start it with `ctxtop run`")?;
+    Ok(Stub { start_thread: start, finish_call: start + finish })
+}
+
+/// For a stub that only finishes calls. Data that is there already stays.
+pub fn place_code(target: &Target) -> Result<Stub> {
+    write(target, &[])
+}
+
 /// `entry` is that of an agent that is loaded already.
 pub fn place(target: &Target, agent: &Path, entry: Option<u64>, hints: Hints) -> Result<Stub> {
-    // SAFETY: the assembly above is read-only, and its header gives the length of what follows it.
-    let (mut code, finish) = unsafe {
-        let start = (&raw const ctxtop_stub).add(1).cast::<u8>();
-        (std::slice::from_raw_parts(start, ctxtop_stub.length as usize).to_vec(), ctxtop_stub.finish)
-    };
+    let mut data = Vec::new();
     for name in IMPORTS {
-        code.extend(target.function(name)?.start.to_ne_bytes());
+        data.extend(target.function(name)?.start.to_ne_bytes());
     }
-    code.extend(entry.unwrap_or(0).to_ne_bytes());
-    code.extend(hints.pack().to_ne_bytes());
-    code.extend([b"ctxtop_attach\0\0\0", agent.as_os_str().as_encoded_bytes(), b"\0"].concat());
-    let room = target.padding.iter().find(|padding| padding.end - padding.start >= code.len() as u64);
-    let start = room.context("its code has no unused room for the loader. Start it with `ctxtop run`")?.start;
-    target.memory.write_all_at(&code, start).context("its memory cannot be written. Start it with `ctxtop run`")?;
-    Ok(Stub { start_thread: start, finish_call: start + finish })
+    data.extend(entry.unwrap_or(0).to_ne_bytes());
+    data.extend(hints.pack().to_ne_bytes());
+    data.extend([b"ctxtop_attach\0\0\0", agent.as_os_str().as_encoded_bytes(), b"\0"].concat());
+    write(target, &data)
 }

@@ -1,5 +1,6 @@
 //! From raw records to events, with owners and sites.
 
+mod looks;
 mod ops;
 mod order;
 mod origins;
@@ -7,9 +8,12 @@ mod process;
 mod snapshot;
 
 use super::Sink;
+use super::outside::Look;
 use super::poller::Item;
-use crate::blame::Blamer;
+use super::procfs;
+use crate::blame::{Blamer, Program};
 use crate::event::{Event, Name, Pid, What};
+use looks::Looks;
 use process::Decoder;
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -23,6 +27,7 @@ struct Decoders {
     blamer: Blamer,
     processes: HashMap<Pid, Decoder>,
     names: HashMap<Pid, Name>,
+    looks: Looks,
 }
 
 impl Decoders {
@@ -32,8 +37,21 @@ impl Decoders {
         known.cloned().unwrap_or("python".into())
     }
 
+    fn look(&mut self, pid: Pid, look: Look, events: &mut Vec<Event>) {
+        let time = look.time.saturating_sub(self.start) / 1000;
+        let Some(decoder) = self.processes.get_mut(&pid) else {
+            let (name, root) = (self.inherited_name(pid, None), procfs::foreign_root(pid));
+            let program = Program { name, executable: String::new(), is_typed: false, root };
+            return events.extend(self.looks.events(pid, time, look, &program, &mut self.blamer));
+        };
+        for event in self.looks.events(pid, time, look, &decoder.origins.program, &mut self.blamer) {
+            decoder.push(event);
+        }
+        decoder.release(events);
+    }
+
     fn take(&mut self, pid: Pid, item: Item, events: &mut Vec<Event>) {
-        if !matches!(item, Item::Raw(_) | Item::Remark(_))
+        if !matches!(item, Item::Raw(_) | Item::Remark(_) | Item::Look(_))
             && let Some(old) = self.processes.remove(&pid)
         {
             old.finish(true, events);
@@ -56,6 +74,7 @@ impl Decoders {
                 self.processes.insert(pid, Decoder::new(pid, name.clone(), view, self.start));
                 What::Process { parent, name, watch }
             }
+            Item::Look(look) => return self.look(pid, look, events),
             Item::Event(what) => what,
             Item::Remark(what) => return events.push(Event::about(pid, 0, what)),
         };
@@ -69,7 +88,7 @@ impl Decoders {
 
 /// `start` is when watching began, on the agents' clock.
 pub fn run(backlog: &Receiver<(Pid, Item)>, start: u64, mut sink: Sink) {
-    let mut decoders = Decoders { start, blamer: Blamer::default(), processes: HashMap::new(), names: HashMap::new() };
+    let mut decoders = Decoders { start, blamer: Blamer::default(), processes: HashMap::new(), names: HashMap::new(), looks: Looks::default() };
     loop {
         let mut events = Vec::new();
         match backlog.recv_timeout(TICK) {

@@ -37,7 +37,7 @@ impl Resolved {
 
 pub struct Origins {
     pub view: Arc<View>,
-    program: Program,
+    pub program: Program,
     sites: FxHashMap<(Option<u16>, Site), Resolved>,
 }
 

@@ -7,9 +7,10 @@ use crate::blame::{Blamer, Program};
 use crate::capture::procfs;
 use crate::capture::reader::{PrimaryState, Raw};
 use crate::capture::region::View;
+use crate::capture::sampler::Sampled;
 use crate::event::wire::{self, AGENT_PREFIX, Placement, Record, UNKNOWN, kind, missed};
 use crate::event::{
-    Code, Event, Handle, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, Watch, What, Work,
+    Code, Event, Handle, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, WaitNews, Watch, What, Work,
 };
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -134,6 +135,11 @@ impl Decoder {
                     self.open(tid, push, blamer);
                 }
             }
+            Raw::Wait(Sampled { tid, time, source, news }) => {
+                self.time = self.microseconds(time);
+                let origin = source.map(|(hook, site)| self.origins.resolve(Some(hook), site, blamer).origin);
+                self.emit(tid, origin, What::Wait(Box::new(news)));
+            }
             Raw::Counts { calls, pairs } => self.tell(What::Counts { calls, pairs }),
         }
     }
@@ -186,6 +192,7 @@ impl Decoder {
             }
             kind::PRIMARY => self.primary(&PrimaryState::from_record(record)),
             kind::CONTEXT => self.see(tid, Seen::Context { device: Some(args[1] as u32), context: Handle(args[0]) }),
+            kind::IN_CALLBACK => self.emit(tid, None, What::Wait(Box::new(WaitNews::InCallback))),
             kind::SYNCED => self.see(tid, Seen::Synced),
             kind::MORE_LAUNCHES => self.see(tid, Seen::MoreLaunches),
             kind::THREAD_START => self.emit(tid, None, thread_name([args[0], args[1]])),
@@ -254,10 +261,9 @@ impl Decoder {
     }
 
     fn recalled_launch(&mut self, record: &Record, blamer: &mut Blamer) {
-        let mut origin = (*self.origins.resolve(Some(record.hook), record.site, blamer).origin).clone();
-        origin.caller.inferred = true;
+        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
         let what = What::Call { op: Op::Use { work: Work::Launch, args: Vec::new() }, result: Code::SUCCESS };
-        self.emit(record.tid, Some(Arc::new(origin)), what);
+        self.emit(record.tid, Some(origin), what);
     }
 
     pub(super) fn primary(&mut self, state: &PrimaryState) {
@@ -273,6 +279,10 @@ impl Decoder {
         for (ordinal, info) in (0..).zip(self.origins.view.devices()) {
             self.tell(What::Device { ordinal, info: Box::new(info) });
         }
+    }
+
+    pub fn push(&mut self, event: Event) {
+        self.sequencer.push(event);
     }
 
     /// Hands out the events that wait for nothing.

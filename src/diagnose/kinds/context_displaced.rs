@@ -20,6 +20,7 @@ pub static KIND: Kind = Kind {
         ],
     },
     errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
+    example: "",
     detector: || Box::new(ContextDisplaced(Vec::new())),
 };
 

@@ -15,6 +15,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::UndoCause, "give each one back after use")],
     },
     errors: &[Code::OUT_OF_MEMORY],
+    example: "",
     detector: || Box::new(ContextLeak),
 };
 

@@ -20,6 +20,7 @@ pub static KIND: Kind = Kind {
         Code::INVALID_CONTEXT,
         Code::STREAM_DETACHED,
     ],
+    example: "",
     detector: || Losses::detector(describe),
 };
 

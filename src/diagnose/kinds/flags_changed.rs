@@ -16,6 +16,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::DropCause, "leave the flags alone")],
     },
     errors: &[],
+    example: "",
     detector: || Box::new(FlagsChanged(Vec::new())),
 };
 

@@ -13,6 +13,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::UsePrimary, "use the primary context")],
     },
     errors: &[],
+    example: "",
     detector: || Box::new(ForeignContext(Vec::new())),
 };
 

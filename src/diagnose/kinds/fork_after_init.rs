@@ -14,6 +14,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::MoveCauseFirst, "fork before CUDA starts")],
     },
     errors: &[Code::NOT_INITIALIZED],
+    example: "",
     detector: || Box::new(ForkAfterInit),
 };
 

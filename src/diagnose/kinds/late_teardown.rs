@@ -15,6 +15,7 @@ pub static KIND: Kind = Kind {
         changes: SKIP_THE_CALL,
     },
     errors: &[Code::DEINITIALIZED],
+    example: "",
     detector: || Box::new(LateTeardown(None)),
 };
 

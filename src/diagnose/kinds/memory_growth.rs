@@ -15,6 +15,7 @@ pub static KIND: Kind = Kind {
         changes: &[],
     },
     errors: &[Code::OUT_OF_MEMORY],
+    example: "",
     detector: || Box::new(MemoryGrowth),
 };
 

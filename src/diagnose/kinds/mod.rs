@@ -1,7 +1,10 @@
 //! The kinds of fault, one file each.
 
+mod call_in_callback;
+mod callback_deadlock;
 mod context_displaced;
 mod context_leak;
+mod contexts_take_turns;
 mod destroyed_under_owner;
 mod flags_changed;
 mod foreign_context;
@@ -13,6 +16,7 @@ mod other;
 mod out_of_memory;
 mod over_release;
 mod reset_under_owner;
+mod stalled_by_neighbour;
 mod sticky_error;
 mod stray_context;
 mod unbalanced_stack;
@@ -36,6 +40,8 @@ pub struct Kind {
     pub fix: Fix,
     /// The errors that its victims see, most typical first.
     pub errors: &'static [Code],
+    /// For a kind that no script can show, and so has no lesson: a few lines of a program that has it.
+    pub example: &'static str,
     pub(super) detector: fn() -> Box<dyn Detector>,
 }
 
@@ -48,6 +54,8 @@ impl PartialEq for Kind {
 /// A failed call goes to the first kind that claims it, and of two kinds with one cause the first
 /// speaks.
 pub static KINDS: &[&Kind] = &[
+    &call_in_callback::KIND,
+    &callback_deadlock::KIND,
     &fork_after_init::KIND,
     &late_teardown::KIND,
     &sticky_error::KIND,
@@ -61,6 +69,8 @@ pub static KINDS: &[&Kind] = &[
     &foreign_context::KIND,
     &out_of_memory::KIND,
     &memory_growth::KIND,
+    &stalled_by_neighbour::KIND,
+    &contexts_take_turns::KIND,
     &context_leak::KIND,
     &stray_context::KIND,
     &flags_changed::KIND,

@@ -15,6 +15,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::PushAroundFailure, "make a context current on that thread")],
     },
     errors: &[Code::INVALID_CONTEXT],
+    example: "",
     detector: || Box::new(NoCurrentContext),
 };
 

@@ -12,6 +12,7 @@ pub static INVALID_CALL: Kind = Kind {
     symptom: "",
     fix: Fix { advice: "Check the arguments of the failed call.", changes: &[] },
     errors: &[],
+    example: "",
     detector: || Box::new(InvalidCall),
 };
 
@@ -22,6 +23,7 @@ pub static UNEXPLAINED: Kind = Kind {
     symptom: "",
     fix: Fix { advice: "Look the error up in the documentation of the failed call.", changes: &[] },
     errors: &[],
+    example: "",
     detector: || Box::new(Unexplained),
 };
 

@@ -15,6 +15,7 @@ pub static KIND: Kind = Kind {
     symptom: "\"out of memory\" with little allocated, or CUBLAS_STATUS_ALLOC_FAILED",
     fix: fix("Have the largest holder free what it no longer needs before the failed call, or ask for less."),
     errors: &[Code::OUT_OF_MEMORY],
+    example: "",
     detector: || Box::<OutOfMemory>::default(),
 };
 

@@ -16,6 +16,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::DropCause, "drop the release")],
     },
     errors: &[Code::INVALID_VALUE, Code::CONTEXT_IS_DESTROYED, Code::INVALID_CONTEXT],
+    example: "",
     detector: || Box::new(OverRelease(Losses::detector(describe))),
 };
 

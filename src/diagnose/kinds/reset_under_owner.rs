@@ -14,6 +14,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::DropCause, "drop the reset")],
     },
     errors: &[Code::INVALID_VALUE, Code::CONTEXT_IS_DESTROYED, Code::INVALID_HANDLE, Code::ILLEGAL_ADDRESS],
+    example: "",
     detector: || Losses::detector(describe),
 };
 

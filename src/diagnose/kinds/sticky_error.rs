@@ -17,6 +17,7 @@ pub static KIND: Kind = Kind {
         changes: &[],
     },
     errors: &Code::STICKY,
+    example: "",
     detector: || Box::new(StickyError),
 };
 

@@ -14,6 +14,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::DropCause, "do not activate the other GPU")],
     },
     errors: &[Code::OUT_OF_MEMORY],
+    example: "",
     detector: || Box::new(StrayContext),
 };
 

@@ -16,6 +16,7 @@ pub static KIND: Kind = Kind {
         changes: &[(Change::UndoCause, "pop after each push")],
     },
     errors: &[Code::INVALID_HANDLE, Code::INVALID_CONTEXT],
+    example: "",
     detector: || Box::<UnbalancedStack>::default(),
 };
 

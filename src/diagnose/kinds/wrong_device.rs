@@ -19,6 +19,7 @@ pub static KIND: Kind = Kind {
         ],
     },
     errors: &[Code::INVALID_HANDLE, Code::ILLEGAL_ADDRESS, Code::INVALID_DEVICE],
+    example: "",
     detector: || Box::new(WrongDevice(Vec::new())),
 };
 

@@ -4,10 +4,12 @@
 #![allow(dead_code, reason = "the agent, the decoder and the lab each use a part")]
 
 mod memory;
+mod order;
 mod resource;
 mod table;
 
 pub use memory::{Effect, Purpose};
+pub use order::{Order, Reach, StreamSort};
 pub use resource::{ResourceKind, Role};
 #[allow(unused_imports, reason = "only the agent uses it")]
 pub use table::RUNTIME_WITHOUT_STATUS;
@@ -108,14 +110,20 @@ pub struct Row {
     /// Whether a script's action of this class calls it, by its first name.
     pub scripted: bool,
     pub effect: Option<Effect>,
+    pub order: Option<Order>,
 }
 
 /// What a call with no row is taken for.
-pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None };
+pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None, order: None };
 
 /// The name without the suffix of a call's twin for per-thread default streams.
 pub fn plain_name(name: &str) -> &str {
     name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name)
+}
+
+/// Whether a null stream means the thread's own default stream, and not the context's.
+pub fn is_per_thread(name: &str) -> bool {
+    plain_name(name) != name
 }
 
 /// The row of an exported function of the driver or the runtime.

@@ -4,8 +4,9 @@
 
 use super::Arg::{Bytes, Device, Flags, Graph, Green, Holds, Location, Made, NotInteger, Pitch, Pool, RowBytes, Rows};
 use super::Class::*;
+use super::Order::*;
 use super::ResourceKind::*;
-use super::{Arg, Class, Effect, Field, Purpose, Role, Row, Structure, Work};
+use super::{Arg, Class, Effect, Field, Order, Purpose, Role, Row, Structure, Work};
 
 const __: Arg = Arg::Ignored;
 const CONTEXT: Arg = Arg::Takes(Role::Context);
@@ -24,17 +25,23 @@ const ASK: Class = Use(Work::Ask);
 const OTHER: Class = Use(Work::Other);
 
 const fn row(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: false, effect: None }
+    Row { names, class, args, scripted: false, effect: None, order: None }
 }
 
 /// A row that scripts call.
 const fn scripted(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: true, effect: None }
+    Row { names, class, args, scripted: true, effect: None, order: None }
 }
 
 /// A row that moves memory without making or freeing a resource.
 const fn moves(names: &'static str, effect: Effect, args: &'static [Arg]) -> Row {
-    Row { names, class: OTHER, args, scripted: false, effect: Some(effect) }
+    Row { names, class: OTHER, args, scripted: false, effect: Some(effect), order: None }
+}
+
+impl Row {
+    const fn that(self, order: Order) -> Row {
+        Row { order: Some(order), ..self }
+    }
 }
 
 const fn addresses(source: u64, destination: u64) -> [Field; 2] {
@@ -85,23 +92,23 @@ pub static DRIVER: &[Row] = &[
     row("cuMemCreate", Make(Virtual), &[Made, Bytes, Location, __]),
     row("cuMemAllocHost cuMemAllocHost_v2", Make(Pinned), &[Made, Bytes]),
     row("cuMemHostAlloc", Make(Pinned), &[Made, Bytes, __]),
-    scripted("cuStreamCreate", Make(Stream), &[Made, __]),
-    row("cuStreamCreateWithPriority", Make(Stream), &[Made, __, __]),
-    row("cuGreenCtxStreamCreate", Make(Stream), &[Made, Green, __, __]),
+    scripted("cuStreamCreate", Make(Stream), &[Made, Flags]),
+    row("cuStreamCreateWithPriority", Make(Stream), &[Made, Flags, __]),
+    row("cuGreenCtxStreamCreate", Make(Stream), &[Made, Green, Flags, __]),
     row("cuEventCreate", Make(Event), &[Made, __]),
     row("cuIpcOpenEventHandle", Make(Event), &[Made, NotInteger]),
-    scripted("cuModuleLoadData cuModuleLoad cuModuleLoadFatBinary", Make(Module), &[Made, __]),
-    row("cuModuleLoadDataEx", Make(Module), &[Made, __, __, __, __]),
+    scripted("cuModuleLoadData cuModuleLoad cuModuleLoadFatBinary", Make(Module), &[Made, __]).that(Drains),
+    row("cuModuleLoadDataEx", Make(Module), &[Made, __, __, __, __]).that(Drains),
     scripted("cuModuleGetFunction", Make(Function), &[Made, MODULE, __]),
     row("cuKernelGetFunction", Make(Function), &[Made, __]),
     row("cuLibraryLoadData cuLibraryLoadFromFile", Make(Library), &[Made, __, __, __, __, __, __, __]),
-    scripted("cuMemFree_v2", Free(Role::Memory), &[MEMORY]),
-    row("cuMemFreeHost", Free(Role::Memory), &[MEMORY]),
+    scripted("cuMemFree_v2", Free(Role::Memory), &[MEMORY]).that(DrainsWithLock),
+    row("cuMemFreeHost", Free(Role::Memory), &[MEMORY]).that(Drains),
     row("cuMemFreeAsync", Free(Role::Memory), &[MEMORY, STREAM]),
     row("cuMemRelease", Free(Role::Other), &[ALLOCATION]),
     scripted("cuStreamDestroy_v2 cuStreamDestroy", Free(Role::Stream), &[STREAM]),
     row("cuEventDestroy cuEventDestroy_v2", Free(Role::Event), &[EVENT]),
-    scripted("cuModuleUnload", Free(Role::Module), &[MODULE]),
+    scripted("cuModuleUnload", Free(Role::Module), &[MODULE]).that(Drains),
     row("cuLibraryUnload", Free(Role::Library), &[Arg::Takes(Role::Library)]),
 
     // Memory that is no resource. The agent's totals follow these.
@@ -109,7 +116,7 @@ pub static DRIVER: &[Row] = &[
     moves("cuMemUnmap", Effect::Unmap, &[MEMORY, Bytes]),
     moves("cuMemRetainAllocationHandle", Effect::RetainAllocation, &[Made, __]),
     moves("cuMemHostRegister_v2 cuMemHostRegister", Effect::Pin, &[MEMORY, Bytes, __]),
-    moves("cuMemHostUnregister", Effect::Unpin, &[MEMORY]),
+    moves("cuMemHostUnregister", Effect::Unpin, &[MEMORY]).that(Drains),
     moves("cuMemPoolCreate", Effect::MakePool, &[Made, Location]),
     moves("cuMemPoolTrimTo", Effect::TrimPool, &[Pool, __]),
     moves("cuMemPoolSetAttribute", Effect::TrimPool, &[Pool, __, __]),
@@ -132,8 +139,8 @@ pub static DRIVER: &[Row] = &[
     row("cuCtxSynchronize_v2", SYNC, &[CONTEXT]),
     row("cuStreamSynchronize", SYNC, &[STREAM]),
     row("cuEventSynchronize", SYNC, &[EVENT]),
-    scripted("cuMemsetD8_v2", COPY, &[MEMORY, __, __]),
-    row("cuMemcpy", COPY, &[MEMORY, MEMORY, __]),
+    scripted("cuMemsetD8_v2", COPY, &[MEMORY, __, Bytes]),
+    row("cuMemcpy", COPY, &[MEMORY, MEMORY, Bytes]),
     row("cuMemcpy2DAsync_v2", COPY, &[COPY_2D, STREAM]),
     row("cuMemcpy2DUnaligned_v2", COPY, &[COPY_2D]),
     row("cuMemcpy2D_v2", COPY, &[COPY_2D]),
@@ -144,7 +151,7 @@ pub static DRIVER: &[Row] = &[
     row("cuMemcpy3DPeerAsync", COPY, &[COPY_3D_PEER, STREAM]),
     row("cuMemcpy3DWithAttributesAsync", COPY, &[__, __, STREAM]),
     row("cuMemcpy3D_v2", COPY, &[COPY_3D]),
-    row("cuMemcpyAsync", COPY, &[MEMORY, MEMORY, __, STREAM]),
+    row("cuMemcpyAsync", COPY, &[MEMORY, MEMORY, Bytes, STREAM]),
     row("cuMemcpyAtoA cuMemcpyAtoA_v2", COPY, &[__, __, __, __, __]),
     row("cuMemcpyAtoD_v2", COPY, &[MEMORY, __, __, __]),
     row("cuMemcpyAtoH cuMemcpyAtoH_v2", COPY, &[__, __, __, __]),
@@ -152,14 +159,14 @@ pub static DRIVER: &[Row] = &[
     row("cuMemcpyBatchAsync", COPY, &[__, __, __, __, __, __, __, __, STREAM]),
     row("cuMemcpyBatchAsync_v2", COPY, &[__, __, __, __, __, __, __, STREAM]),
     row("cuMemcpyDtoA_v2", COPY, &[__, __, MEMORY, __]),
-    row("cuMemcpyDtoDAsync_v2", COPY, &[MEMORY, MEMORY, __, STREAM]),
-    row("cuMemcpyDtoD_v2", COPY, &[MEMORY, MEMORY, __]),
-    row("cuMemcpyDtoHAsync_v2", COPY, &[__, MEMORY, __, STREAM]),
-    row("cuMemcpyDtoH_v2", COPY, &[__, MEMORY, __]),
+    row("cuMemcpyDtoDAsync_v2", COPY, &[MEMORY, MEMORY, Bytes, STREAM]),
+    row("cuMemcpyDtoD_v2", COPY, &[MEMORY, MEMORY, Bytes]),
+    row("cuMemcpyDtoHAsync_v2", COPY, &[__, MEMORY, Bytes, STREAM]),
+    row("cuMemcpyDtoH_v2", COPY, &[__, MEMORY, Bytes]).that(ShowsFinished),
     row("cuMemcpyHtoA cuMemcpyHtoA_v2", COPY, &[__, __, __, __]),
     row("cuMemcpyHtoAAsync cuMemcpyHtoAAsync_v2", COPY, &[__, __, __, __, STREAM]),
-    row("cuMemcpyHtoDAsync_v2", COPY, &[MEMORY, __, __, STREAM]),
-    row("cuMemcpyHtoD_v2", COPY, &[MEMORY, __, __]),
+    row("cuMemcpyHtoDAsync_v2", COPY, &[MEMORY, __, Bytes, STREAM]),
+    row("cuMemcpyHtoD_v2", COPY, &[MEMORY, __, Bytes]),
     row("cuMemcpyPeer", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __]),
     row("cuMemcpyPeerAsync", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __, STREAM]),
     row("cuMemcpyWithAttributesAsync", COPY, &[MEMORY, MEMORY, __, __, STREAM]),
@@ -173,7 +180,7 @@ pub static DRIVER: &[Row] = &[
     row("cuMemsetD2D8_v2", COPY, &[MEMORY, __, __, __, __]),
     row("cuMemsetD32Async", COPY, &[MEMORY, __, __, STREAM]),
     row("cuMemsetD32_v2", COPY, &[MEMORY, __, __]),
-    row("cuMemsetD8Async", COPY, &[MEMORY, __, __, STREAM]),
+    row("cuMemsetD8Async", COPY, &[MEMORY, __, Bytes, STREAM]),
 
     // These are recorded when they fail, with the handles that they were given.
     row("cuEventRecord", RECORD, &[EVENT, STREAM]),
@@ -183,7 +190,7 @@ pub static DRIVER: &[Row] = &[
     row("cuCtxRecordEvent", OTHER, &[CONTEXT, EVENT]),
     row("cuCtxWaitEvent", OTHER, &[CONTEXT, EVENT]),
     row("cuEventElapsedTime cuEventElapsedTime_v2", OTHER, &[__, EVENT, EVENT]),
-    row("cuEventQuery", OTHER, &[EVENT]),
+    row("cuEventQuery", OTHER, &[EVENT]).that(ShowsFinished),
     row("cuFuncIsLoaded", OTHER, &[__, FUNCTION]),
     row("cuFuncLoad", OTHER, &[FUNCTION]),
     row("cuFuncSetAttribute", OTHER, &[FUNCTION, __, __]),
@@ -213,8 +220,8 @@ pub static DRIVER: &[Row] = &[
     row("cuLaunch", OTHER, &[FUNCTION]),
     row("cuLaunchGrid", OTHER, &[FUNCTION, __, __]),
     row("cuLaunchGridAsync", OTHER, &[FUNCTION, __, __, STREAM]),
-    row("cuLaunchHostFunc", OTHER, &[STREAM, __, __]),
-    row("cuLaunchHostFunc_v2", OTHER, &[STREAM, __, __, __]),
+    row("cuLaunchHostFunc", OTHER, &[STREAM, __, __]).that(QueuesHostFunction),
+    row("cuLaunchHostFunc_v2", OTHER, &[STREAM, __, __, __]).that(QueuesHostFunction),
     row("cuMemAddressFree", OTHER, &[MEMORY, __]),
     row("cuMemAddressReserve", OTHER, &[__, __, __, MEMORY, __]),
     row("cuMemAdvise cuMemAdvise_v2", OTHER, &[MEMORY, __, __, __]),
@@ -245,7 +252,7 @@ pub static DRIVER: &[Row] = &[
     row("cuParamSetv", OTHER, &[FUNCTION, __, __, __]),
     row("cuPointerSetAttribute", OTHER, &[__, __, MEMORY]),
     row("cuSignalExternalSemaphoresAsync", OTHER, &[__, __, __, STREAM]),
-    row("cuStreamAddCallback", OTHER, &[STREAM, __, __, __]),
+    row("cuStreamAddCallback", OTHER, &[STREAM, __, __, __]).that(QueuesHostFunction),
     row("cuStreamAttachMemAsync", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamBatchMemOp cuStreamBatchMemOp_v2", OTHER, &[STREAM, __, __, __]),
     row("cuStreamBeginCapture", OTHER, &[STREAM]),
@@ -253,13 +260,13 @@ pub static DRIVER: &[Row] = &[
     row("cuStreamBeginCaptureToGraph", OTHER, &[STREAM, __, __, __, __, __]),
     row("cuStreamBeginCapture_v2", OTHER, &[STREAM, __]),
     row("cuStreamCopyAttributes", OTHER, &[STREAM, STREAM]),
-    row("cuStreamEndCapture", OTHER, &[STREAM, __]),
+    row("cuStreamEndCapture", OTHER, &[STREAM, __]).that(ShowsFinished),
     row("cuStreamEndCaptureToCig", OTHER, &[STREAM]),
-    row("cuStreamQuery", OTHER, &[STREAM]),
+    row("cuStreamQuery", OTHER, &[STREAM]).that(ShowsFinished),
     row("cuStreamSetAttribute", OTHER, &[STREAM, __, __]),
     row("cuStreamUpdateCaptureDependencies", OTHER, &[STREAM, __, __, __]),
     row("cuStreamUpdateCaptureDependencies_v2", OTHER, &[STREAM, __, __, __, __]),
-    row("cuStreamWaitEvent", OTHER, &[STREAM, EVENT, __]),
+    row("cuStreamWaitEvent", OTHER, &[STREAM, EVENT, __]).that(QueuesWait),
     row("cuStreamWaitValue32 cuStreamWaitValue32_v2", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamWaitValue64 cuStreamWaitValue64_v2", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamWriteValue32 cuStreamWriteValue32_v2", OTHER, &[STREAM, MEMORY, __, __]),

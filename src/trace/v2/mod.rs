@@ -10,6 +10,7 @@ mod write;
 pub(super) use read::read_block;
 pub(super) use write::Encoder;
 
+use crate::event::calls::StreamSort;
 use crate::event::{Author, Missed, Purpose, ResourceKind, Role, Work};
 
 // Each value is stored as its place in its list.
@@ -34,6 +35,11 @@ const RESOURCE_KINDS: &[ResourceKind] = &[
 
 const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool, Purpose::Managed, Purpose::Pinned];
 
+const STREAM_SORTS: &[StreamSort] = &[StreamSort::Unknown, StreamSort::Default, StreamSort::Blocking, StreamSort::NonBlocking];
+
+/// A point on a stream: its id, handle, context and sort, whether it has unlisted work, and the tick.
+type PointFields = (u8, u64, u64, u8, bool, u64);
+
 pub(super) mod tag {
     /// The tables of frames and origins start over.
     pub const FRESH_TABLES: u8 = 1;
@@ -45,6 +51,7 @@ pub(super) mod tag {
     pub const FIRST_EVENT: u8 = 16;
     pub const CALLS: std::ops::Range<u8> = 16..48;
     pub const SEEN: std::ops::Range<u8> = 48..80;
+    pub const WAITS: std::ops::Range<u8> = 128..144;
 
     // Calls. After the head come the result, and the span as two optional distances from the time.
     pub const INIT: u8 = 16;
@@ -106,4 +113,14 @@ pub(super) mod tag {
     pub const NO_GPUS: u8 = 98;
     pub const MISSED: u8 = 99;
     pub const NEIGHBOUR: u8 = 100;
+    pub const RANKED: u8 = 101;
+
+    // Waits.
+    pub const UNFINISHED: u8 = 128;
+    pub const WAIT_BEGAN: u8 = 129;
+    pub const WAIT_ENDED: u8 = 130;
+    pub const SPENT: u8 = 131;
+    pub const BUSY: u8 = 132;
+    pub const IN_CALLBACK: u8 = 133;
+    pub const PYTHON_THREAD: u8 = 134;
 }

@@ -1,10 +1,11 @@
 //! From records to events.
 
-use super::{AUTHORS, MISSES, PURPOSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
 use crate::event::{
     Author, Caller, Code, DeviceInfo, Ending, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle, Holder, Name, Op,
     Pid, Reading, Role, Seen, Span, Tid, Total, Watch, What,
 };
+use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::trace::{Malformed, Tables};
 use serde::de::DeserializeOwned;
 
@@ -98,6 +99,8 @@ fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> R
         What::Call { op: op(tag, fields)?, result: Code(result) }
     } else if tag::SEEN.contains(&tag) {
         What::Seen(seen(tag, fields)?)
+    } else if tag::WAITS.contains(&tag) {
+        What::Wait(Box::new(wait(tag, fields)?))
     } else {
         other(tag, fields)?
     };
@@ -165,6 +168,36 @@ fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
     })
 }
 
+fn point((id, handle, context, sort, has_unlisted, tick): PointFields) -> Result<Point, Unread> {
+    let sort = *STREAM_SORTS.get(usize::from(sort)).ok_or(Unread::Newer)?;
+    Ok(Point { stream: Stream { id, handle: Handle(handle), context: Handle(context), sort, has_unlisted }, tick })
+}
+
+fn wait(tag: u8, fields: &mut Fields<'_>) -> Result<WaitNews, Unread> {
+    let any_point = |fields: &mut Fields<'_>| fields.next::<Option<PointFields>>()?.map(point).transpose();
+    Ok(match tag {
+        tag::UNFINISHED => WaitNews::Unfinished(Queued {
+            at: point(fields.required()?)?,
+            awaits: any_point(fields)?,
+            is_quick: fields.next()?,
+        }),
+        tag::WAIT_BEGAN => WaitNews::Began(Began {
+            ago: fields.next()?,
+            context: fields.handle()?,
+            point: any_point(fields)?,
+            amount: fields.next()?,
+        }),
+        tag::WAIT_ENDED => WaitNews::Ended(fields.next()?),
+        tag::SPENT => WaitNews::Spent(fields.next()?),
+        tag::BUSY => WaitNews::Busy { context: fields.handle()?, beside: fields.handle()?, microseconds: fields.next()? },
+        tag::IN_CALLBACK => WaitNews::InCallback,
+        tag::PYTHON_THREAD => {
+            WaitNews::Python(PythonThread { name: fields.next()?, holds_gil: fields.next()?, is_drivers: fields.next()? })
+        }
+        _ => return Err(Unread::Newer),
+    })
+}
+
 fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
     Ok(match tag {
         tag::RETURNED => What::Returned,
@@ -195,6 +228,7 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::GPU => What::Gpu(Box::new(gpu(fields)?)),
         tag::NO_GPUS => What::NoGpus(fields.next()?),
         tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
+ tag::RANKED => What::Ranked(fields.next()?),
         _ => return Err(Unread::Newer),
     })
 }

@@ -1,8 +1,9 @@
 //! From events to records.
 
-use super::{AUTHORS, MISSES, PURPOSES, RESOURCE_KINDS, ROLES, WORKS, tag};
+use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
 use crate::event::codec::{Append, Table};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
+use crate::event::wait::{Point, WaitNews};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -39,6 +40,10 @@ fn watch_fields(watch: &Watch) -> (u8, &str) {
         Watch::NoCuda => (3, ""),
         Watch::Unhooked(reason) => (4, reason),
     }
+}
+
+fn point_fields(Point { stream, tick }: Point) -> PointFields {
+    (stream.id, stream.handle.0, stream.context.0, number(STREAM_SORTS, &stream.sort), stream.has_unlisted, tick)
 }
 
 fn gpu_fields(sample: &GpuSample) -> impl Serialize {
@@ -135,6 +140,8 @@ impl Encoder {
             What::Gpu(sample) => self.add(tag::GPU, gpu_fields(sample)),
             What::NoGpus(reason) => self.add(tag::NO_GPUS, reason),
             What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
+ What::Wait(news) => self.add_wait(news),
+ What::Ranked(rank) => self.add(tag::RANKED, rank),
         }
     }
 
@@ -161,6 +168,22 @@ impl Encoder {
             Op::Free { role, handle } => self.add(tag::FREE, (number(ROLES, role), handle.0)),
             Op::Use { work, args } => self.add(tag::USE, (number(WORKS, work), arguments(args))),
             Op::Fork { child } => self.add(tag::FORK, child.0),
+        }
+    }
+
+    fn add_wait(&mut self, news: &WaitNews) {
+        match news {
+            WaitNews::Unfinished(queued) => {
+                self.add(tag::UNFINISHED, (point_fields(queued.at), queued.awaits.map(point_fields), queued.is_quick))
+            }
+            WaitNews::Began(began) => {
+                self.add(tag::WAIT_BEGAN, (began.ago, began.context.0, began.point.map(point_fields), began.amount))
+            }
+            WaitNews::Ended(microseconds) => self.add(tag::WAIT_ENDED, microseconds),
+            WaitNews::Spent(microseconds) => self.add(tag::SPENT, microseconds),
+            WaitNews::Busy { context, beside, microseconds } => self.add(tag::BUSY, (context.0, beside.0, microseconds)),
+            WaitNews::InCallback => self.add(tag::IN_CALLBACK, ()),
+            WaitNews::Python(thread) => self.add(tag::PYTHON_THREAD, (&thread.name, thread.holds_gil, thread.is_drivers)),
         }
     }
 

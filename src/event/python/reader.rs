@@ -1,51 +1,59 @@
 //! Follows the interpreter's pointers from the thread's state to each frame's file, function and line.
 
-use super::layout::{self, Instructions};
-use super::{Frame, Interpreter, lines};
-use crate::platform::memory;
+use super::layout::{self, Instructions, Layout};
+use super::lines;
 
 const MAX_FRAMES: usize = 256;
 const LONGEST_STRING: usize = 2048;
 const LONGEST_TABLE: usize = 1 << 18;
 const WORD: usize = size_of::<usize>();
 
-#[derive(Clone, Copy)]
-pub(super) struct Reader {
-    python: &'static Interpreter,
-    /// The structures may have been freed, so the kernel reads them for us. What is gone reads as zeros.
-    careful: bool,
+#[derive(Clone, PartialEq)]
+pub struct Frame {
+    pub file: String,
+    pub function: String,
+    pub line: u32,
 }
 
-impl Reader {
-    /// # Safety
-    /// Unless it is `careful`, the calling thread's state and frames stay alive while it is used.
+/// The interpreter's memory. What cannot be read is zeros.
+pub trait Memory: Copy {
+    fn fill(self, address: usize, bytes: &mut [u8]);
+}
+
+/// How one interpreter's objects are laid out, and the addresses of their types.
+pub struct Objects {
+    pub layout: Layout,
+    pub code_type: usize,
+    pub string_type: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a, M> {
+    pub python: &'a Objects,
+    pub memory: M,
+}
+
+impl<M: Memory> Reader<'_, M> {
     #[inline(always)]
-    pub(super) unsafe fn new(python: &'static Interpreter, careful: bool) -> Reader {
-        Reader { python, careful }
+    pub fn read<const N: usize>(self, address: usize) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.memory.fill(address, &mut bytes);
+        bytes
     }
 
     #[inline(always)]
-    fn read<const N: usize>(self, address: usize) -> [u8; N] {
-        if self.careful {
-            return peek(address);
-        }
-        // SAFETY: every address here is a field of a live structure, by the layout of this version.
-        unsafe { *(address as *const [u8; N]) }
-    }
-
-    #[inline(always)]
-    fn word(self, address: usize) -> usize {
+    pub fn word(self, address: usize) -> usize {
         usize::from_ne_bytes(self.read(address))
     }
 
     #[inline(always)]
-    fn int(self, address: usize) -> i32 {
+    pub fn int(self, address: usize) -> i32 {
         i32::from_ne_bytes(self.read(address))
     }
 
     /// The address of one of an object's own fields.
     #[inline(always)]
-    fn field(self, object: usize, offset: usize) -> usize {
+    pub fn field(self, object: usize, offset: usize) -> usize {
         object.wrapping_add(self.python.layout.header + offset)
     }
 
@@ -81,10 +89,10 @@ impl Reader {
         (owner == layout::OWNED_BY_GENERATOR || offset >= prologue).then_some((code, offset))
     }
 
-    /// Visits each frame's code object and byte offset, innermost first.
+    /// Visits each frame of a thread, innermost first.
     #[inline(always)]
-    pub(super) fn walk(self, mut visit: impl FnMut(usize, usize)) {
-        let mut frame = (self.python.thread_state)();
+    fn each_frame(self, thread_state: usize, mut visit: impl FnMut(usize)) {
+        let mut frame = thread_state;
         for offset in self.python.layout.current_frame {
             if frame != 0 {
                 frame = self.word(frame.wrapping_add(*offset));
@@ -95,22 +103,39 @@ impl Reader {
             if frame as isize <= 0 {
                 return;
             }
-            if let Some((code, offset)) = self.position(frame) {
-                visit(code, offset);
-            }
+            visit(frame);
             frame = self.word(frame + self.python.layout.frame.previous);
         }
     }
 
+    /// Visits each frame with its code object and byte offset, innermost first.
+    #[inline(always)]
+    pub fn walk(self, thread_state: usize, mut visit: impl FnMut(usize, usize, usize)) {
+        self.each_frame(thread_state, |frame| {
+            if let Some((code, offset)) = self.position(frame) {
+                visit(frame, code, offset);
+            }
+        });
+    }
+
+    /// Visits a word for each frame that tells where it stands. No code object is read, which makes it quick.
+    #[inline(always)]
+    pub fn skim(self, thread_state: usize, mut visit: impl FnMut(usize)) {
+        let fields = &self.python.layout.frame;
+        self.each_frame(thread_state, |frame| {
+            visit(self.word(frame + fields.instruction) ^ self.word(frame + fields.code).rotate_left(32));
+        });
+    }
+
     /// A freed code object's address is soon reused, as each imported module's and each cell's is.
     #[inline(always)]
-    pub(super) fn identity(self, code: usize) -> usize {
+    pub fn identity(self, code: usize) -> usize {
         let fields = &self.python.layout.code;
         let (file, name) = (self.word(self.field(code, fields.file)), self.word(self.field(code, fields.name)));
         file ^ name.rotate_left(24) ^ self.word(self.field(file, layout::HASH))
     }
 
-    pub(super) fn describe(self, code: usize, offset: usize) -> Frame {
+    pub fn describe(self, code: usize, offset: usize) -> Frame {
         let fields = &self.python.layout.code;
         let table = self.bytes(self.word(self.field(code, fields.line_table)));
         let distance = match self.python.layout.pointing {
@@ -128,7 +153,8 @@ impl Reader {
     fn copy(self, start: usize, length: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         if bytes.try_reserve(length).is_ok() {
-            bytes.extend((0..length).flat_map(|at| self.read::<1>(start.wrapping_add(at))));
+            bytes.resize(length, 0);
+ self.memory.fill(start, &mut bytes);
         }
         bytes
     }
@@ -139,7 +165,7 @@ impl Reader {
     }
 
     /// A compact string is followed by its characters, each of one, two or four bytes.
-    fn string(self, object: usize) -> String {
+    pub fn string(self, object: usize) -> String {
         if !self.has_type(object, self.python.string_type) {
             return String::new();
         }
@@ -159,9 +185,4 @@ impl Reader {
         }
         string
     }
-}
-
-#[cold]
-fn peek<const N: usize>(address: usize) -> [u8; N] {
-    memory::peek(address as u64).unwrap_or([0; N])
 }

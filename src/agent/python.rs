@@ -1,0 +1,148 @@
+//! The calling thread's Python frames, for CPython 3.10 to 3.15.
+//!
+//! A thread's frames cannot change while it is inside a driver call, so they are read without the
+//! GIL. Only interpreter functions that merely read are called.
+
+use crate::cpython::{Memory, Objects, Reader, layout};
+use crate::hash::mix;
+use crate::platform::{memory, process, threads};
+use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+struct Interpreter {
+    objects: Objects,
+    is_initialised: extern "C" fn() -> c_int,
+    thread_state: extern "C" fn() -> usize,
+    
+    eval_loop: Range<usize>,
+}
+
+static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
+
+pub use crate::cpython::Frame;
+
+/// Our own memory, while the calling thread's state and frames stay alive.
+#[derive(Clone, Copy)]
+struct Alive;
+
+/// Our own memory where it may have been freed, so the kernel reads it for us.
+#[derive(Clone, Copy)]
+struct Careful;
+
+impl Memory for Alive {
+    #[inline(always)]
+    fn fill(self, address: usize, bytes: &mut [u8]) {
+        // SAFETY: a reader asks only for fields of live structures, by the layout of this version.
+        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(address as *const u8, bytes.len()) });
+    }
+}
+
+impl Memory for Careful {
+    fn fill(self, address: usize, bytes: &mut [u8]) {
+        let (words, rest) = bytes.as_chunks_mut::<8>();
+        let mut next = address as u64;
+        for word in words {
+            (*word, next) = (memory::peek(next).unwrap_or_default(), next.wrapping_add(8));
+        }
+        for byte in rest {
+            ([*byte], next) = (memory::peek(next).unwrap_or_default(), next.wrapping_add(1));
+        }
+    }
+}
+
+fn locate() -> Option<Interpreter> {
+    let symbol = |name: &CStr| Some(process::global(name)?.start);
+    // SAFETY: these symbols have had the same types in every CPython 3.
+    unsafe {
+        let version = std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
+        let version = CStr::from_ptr(version()).to_str().ok()?.split(' ').next()?;
+        let (minor, patch) = version.strip_prefix("3.")?.split_once('.')?;
+        // A pre-release and a debug build may have other layouts.
+        if patch.trim_end_matches('+').parse::<u32>().is_err() || symbol(c"_Py_NegativeRefcount").is_some() {
+            return None;
+        }
+        let free_threaded = symbol(c"_Py_MergeZeroLocalRefcount").is_some();
+        let (is_initialised, thread_state) = (symbol(c"Py_IsInitialized")?, symbol(c"PyGILState_GetThisThreadState")?);
+        Some(Interpreter {
+            objects: Objects {
+                layout: layout::of(minor.parse().ok()?, free_threaded)?,
+                code_type: symbol(c"PyCode_Type")?,
+                string_type: symbol(c"PyUnicode_Type")?,
+            },
+            is_initialised: std::mem::transmute::<usize, extern "C" fn() -> c_int>(is_initialised),
+            thread_state: std::mem::transmute::<usize, extern "C" fn() -> usize>(thread_state),
+            eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
+        })
+    }
+}
+
+pub fn find() {
+    if let Some(interpreter) = locate() {
+        let _ = INTERPRETER.set(interpreter);
+    }
+}
+
+pub fn is_readable() -> bool {
+    INTERPRETER.get().is_some()
+}
+
+/// Until finalisation, a thread's state keeps its frames alive, and they their code objects.
+#[inline(always)]
+fn running() -> Option<(Reader<'static, Alive>, usize)> {
+    let python = INTERPRETER.get().filter(|python| (python.is_initialised)() != 0)?;
+    Some((Reader { python: &python.objects, memory: Alive }, (python.thread_state)()))
+}
+
+/// Finalisation frees the state of every thread but its own, on which it goes on to run finalisers. That is
+/// almost always the main thread.
+#[cold]
+fn finalising() -> Option<(Reader<'static, Careful>, usize)> {
+    let python = INTERPRETER.get().filter(|_| threads::tid() == std::process::id())?;
+    Some((Reader { python: &python.objects, memory: Careful }, (python.thread_state)()))
+}
+
+/// Whether this is an address in the evaluation loop, from where Python's own frames can say more.
+pub fn is_interpreter(address: usize) -> bool {
+    INTERPRETER.get().is_some_and(|python| python.eval_loop.contains(&address))
+        && (running().is_some() || finalising().is_some())
+}
+
+#[inline(always)]
+fn fingerprint_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> u64 {
+    let mut state = 0;
+    reader.walk(thread, |_, code, offset| {
+        state = mix(mix(state, (code ^ offset << 48) as u64), reader.identity(code) as u64);
+    });
+    state
+}
+
+/// A value that tells this thread's Python stack from others. None if it has none.
+#[inline(always)]
+pub fn fingerprint() -> Option<u64> {
+    INTERPRETER.get()?;
+    let state = match running() {
+        Some(thread) => fingerprint_of(thread),
+        None => fingerprint_of(finalising()?),
+    };
+    (state != 0).then_some(state)
+}
+
+/// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
+#[inline(always)]
+pub fn quick_fingerprint() -> Option<u64> {
+    let ((reader, thread), mut state) = (running()?, 0);
+    reader.skim(thread, |word| state = mix(state, word as u64));
+    (state != 0).then_some(state)
+}
+
+fn frames_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    reader.walk(thread, |_, code, offset| frames.push(reader.describe(code, offset)));
+    frames
+}
+
+/// Innermost first.
+pub fn frames() -> Vec<Frame> {
+    running().map(frames_of).or_else(|| finalising().map(frames_of)).unwrap_or_default()
+}

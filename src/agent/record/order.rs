@@ -1,0 +1,161 @@
+//! Calls that queue work on a stream, wait for it, or show that it has finished.
+
+use super::work::{first_use, plain};
+use crate::platform::hook_code::Call;
+use crate::streams::{HOST_FUNCTIONS, LAUNCHES, Named, Queued};
+use crate::thread::Thread;
+use crate::wire::{Point, Site};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Which of `Call::chosen` is which. The subject is a kernel, an event, a context or a copy's size.
+pub const SUBJECT: usize = 0;
+pub const STREAM: usize = 1;
+/// A copy of up to this size keeps nobody waiting.
+const SMALL_COPY: u64 = 1 << 20;
+
+#[inline(always)]
+fn find_stream(thread: &Thread, call: Call, handle: u64) -> u8 {
+    let named = Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() };
+    thread.session.streams.find(named)
+}
+
+/// The call's event if it has one, and else all that is on its stream now.
+fn point_of(thread: &Thread, call: Call, event: u64) -> Option<Point> {
+    let streams = &thread.session.streams;
+    if event != 0 {
+        return streams.point_of(event);
+    }
+    Some(Point { stream: find_stream(thread, call, call.chosen(STREAM)), tick: streams.tick() })
+}
+
+/// Shows readers the line of a call that is about to be made.
+#[inline(always)]
+pub(super) fn show_line(thread: &mut Thread, call: Call, detail: u64) -> Site {
+    let site = thread.sites.of_frequent(call, detail, thread.slot.present.age.load(Relaxed));
+    thread.show(site);
+    site
+}
+
+fn show_wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64) -> Site {
+    thread.slot.present.point.store(point.map_or(0, Point::pack), Relaxed);
+    thread.slot.present.amount.store(amount, Relaxed);
+    show_line(thread, call, 0)
+}
+
+#[inline(always)]
+fn queued(thread: &Thread, call: Call, site: Site) -> Queued {
+    Queued { site, tid: thread.tid, hook: call.hook(), awaits: None }
+}
+
+#[inline(always)]
+fn launch(thread: &mut Thread, call: Call, stream: impl FnOnce() -> u64) -> u32 {
+    let kernel = call.chosen(SUBJECT);
+    let site = show_line(thread, call, kernel);
+    let result = first_use(thread, call, kernel);
+    if result == 0 {
+        thread.session.streams.queue(find_stream(thread, call, stream()), LAUNCHES, queued(thread, call, site));
+    }
+    result
+}
+
+#[inline(always)]
+pub fn launch_on_stream(thread: &mut Thread, call: Call) -> u32 {
+    launch(thread, call, || call.chosen(STREAM))
+}
+
+/// A launch whose stream lies at `Call::offset` in a structure.
+///
+/// # Safety
+/// The chosen argument points to such a structure whenever the call succeeds.
+#[inline(always)]
+pub unsafe fn launch_configured(thread: &mut Thread, call: Call) -> u32 {
+    // SAFETY: as the caller promises. `launch` asks only after a success.
+    launch(thread, call, || unsafe { ((call.chosen(STREAM) + call.offset()) as *const u64).read_unaligned() })
+}
+
+pub fn copy(thread: &mut Thread, call: Call) -> u32 {
+    let (point, bytes) = (point_of(thread, call, 0), call.chosen(SUBJECT));
+    let site = show_wait(thread, call, point, bytes);
+    let result = first_use(thread, call, call.depth() as u64);
+    if let (0, Some(point), false) = (result, point, (1..=SMALL_COPY).contains(&bytes)) {
+        thread.session.streams.queue(point.stream, LAUNCHES, queued(thread, call, site));
+    }
+    result
+}
+
+/// Makes a call that returns only once `point` has been reached.
+fn wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64) -> u32 {
+    show_wait(thread, call, point, amount);
+    let result = first_use(thread, call, call.depth() as u64);
+    if let (0, Some(point)) = (result, point) {
+        thread.session.streams.finish(point);
+    }
+    result
+}
+
+pub fn blocking_copy(thread: &mut Thread, call: Call) -> u32 {
+    wait(thread, call, point_of(thread, call, 0), call.chosen(SUBJECT))
+}
+
+/// Of a stream or an event.
+pub fn sync(thread: &mut Thread, call: Call) -> u32 {
+    let result = wait(thread, call, point_of(thread, call, call.chosen(SUBJECT)), 0);
+    if result == 0 {
+        super::memory::after_sync(thread);
+    }
+    result
+}
+
+pub fn sync_context(thread: &mut Thread, call: Call) -> u32 {
+    let (streams, named) = (&thread.session.streams, call.chosen(SUBJECT));
+    let (tick, context) = (streams.tick(), if named == 0 { thread.stack.top() } else { named });
+    let result = wait(thread, call, None, named);
+    if result == 0 {
+        streams.finish_context(context, tick);
+        super::memory::after_sync(thread);
+    }
+    result
+}
+
+pub fn query(thread: &mut Thread, call: Call) -> u32 {
+    let point = point_of(thread, call, call.chosen(SUBJECT));
+    let result = plain(thread, call, Call::forward);
+    if let (0, Some(point)) = (result, point) {
+        thread.session.streams.finish(point);
+    }
+    result
+}
+
+pub fn record_event(thread: &mut Thread, call: Call) -> u32 {
+    let result = plain(thread, call, Call::forward);
+    if result == 0 {
+        thread.session.streams.record(call.chosen(SUBJECT), find_stream(thread, call, call.chosen(STREAM)));
+    }
+    result
+}
+
+pub fn wait_for_event(thread: &mut Thread, call: Call) -> u32 {
+    let (streams, result) = (&thread.session.streams, plain(thread, call, Call::forward));
+    if result != 0 {
+        return result;
+    }
+    let stream = find_stream(thread, call, call.chosen(STREAM));
+    if let Some(point) = streams.point_of(call.chosen(SUBJECT))
+        && point.stream != stream
+        && !streams.has_finished(point)
+    {
+        let site = show_line(thread, call, 0);
+        streams.queue(stream, LAUNCHES, Queued { awaits: Some(point), ..queued(thread, call, site) });
+    }
+    0
+}
+
+pub fn host_function(thread: &mut Thread, call: Call) -> u32 {
+    let site = show_line(thread, call, 0);
+    let result = plain(thread, call, Call::forward);
+    if result == 0 {
+        let stream = find_stream(thread, call, call.chosen(STREAM));
+        thread.session.streams.queue(stream, HOST_FUNCTIONS, queued(thread, call, site));
+    }
+    result
+}

@@ -1,0 +1,275 @@
+//! Each stream's latest work, and how much of it the program's own syncs have shown to be finished.
+//!
+//! Threads write these slots without a lock. A race can lose an entry, which costs a suspect and nothing else.
+
+use crate::calls::StreamSort;
+use crate::hash::{self, Map, mix};
+use crate::platform::threads::Uninterrupted;
+use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::{Mutex, PoisonError};
+
+pub const LAUNCHES: Range<usize> = 0..LAUNCH_PLACES;
+pub const HOST_FUNCTIONS: Range<usize> = LAUNCH_PLACES..WORK_PLACES;
+const LEGACY_STREAM: u64 = 1;
+const PER_THREAD_STREAM: u64 = 2;
+const NON_BLOCKING: u32 = 1;
+const EVENTS: usize = 4096;
+const MOST_MADE: usize = 1 << 16;
+
+/// A stream as a call names it.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub handle: u64,
+    /// The calling thread's current one.
+    pub context: u64,
+    pub tid: u32,
+    pub null_is_per_thread: bool,
+}
+
+/// Something that a stream runs.
+#[derive(Clone, Copy)]
+pub struct Queued {
+    pub site: Site,
+    pub tid: u32,
+    pub hook: u16,
+    pub awaits: Option<Point>,
+}
+
+#[derive(Default)]
+struct Recorded {
+    event: AtomicU64,
+    point: AtomicU64,
+}
+
+pub struct Streams {
+    region: &'static Region,
+    ticks: AtomicU64,
+    /// By a key's hash, the place where it was last found.
+    hints: [AtomicU8; 256],
+    /// By an event's hash. One that loses its place to another is waited for behind nothing that we know.
+    events: Box<[Recorded]>,
+    /// The context and the sort of each stream that was seen made. Its lock also guards the taking of places.
+    made: Mutex<Map<u64, (u64, StreamSort)>>,
+}
+
+impl Named {
+    /// The handle that stands for a default stream, whichever way it was named.
+    #[inline(always)]
+    fn plain_handle(self) -> u64 {
+        match self.handle {
+            0 if self.null_is_per_thread => PER_THREAD_STREAM,
+            0 => LEGACY_STREAM,
+            handle => handle,
+        }
+    }
+
+    /// Real handles are aligned, so an odd key is none of theirs.
+    #[inline(always)]
+    fn key(self) -> u64 {
+        match self.plain_handle() {
+            LEGACY_STREAM => self.context | 1,
+            PER_THREAD_STREAM => mix(self.context, self.tid.into()) | 1,
+            handle => handle,
+        }
+    }
+}
+
+impl Streams {
+    pub fn new(region: &'static Region) -> Streams {
+        Streams {
+            region,
+            // Tick 0 stands for no point at all.
+            ticks: AtomicU64::new(1),
+            hints: [const { AtomicU8::new(0) }; 256],
+            events: std::iter::repeat_with(Recorded::default).take(EVENTS).collect(),
+            made: Mutex::default(),
+        }
+    }
+
+    /// Starts a tick, and returns it. Whatever is queued from here on is not before it.
+    pub fn tick(&self) -> u64 {
+        self.ticks.fetch_add(1, Relaxed) + 1
+    }
+
+    #[inline(always)]
+    fn slot(&self, place: u8) -> &'static StreamSlot {
+        &self.region.streams[usize::from(place)]
+    }
+
+    /// A stream's place in the region. It gets one at its first use.
+    #[inline(always)]
+    pub fn find(&self, named: Named) -> u8 {
+        let key = named.key();
+        let hint = &self.hints[mix(0, key) as u8 as usize];
+        let place = hint.load(Relaxed);
+        if self.slot(place).key.load(Acquire) == key {
+            return place;
+        }
+        let place = self.place_of(key).unwrap_or_else(|| self.add(named));
+        hint.store(place, Relaxed);
+        place
+    }
+
+    #[cold]
+    fn place_of(&self, key: u64) -> Option<u8> {
+        Some(self.region.used_streams().iter().position(|slot| slot.key.load(Acquire) == key)? as u8)
+    }
+
+    /// A destroyed stream's whose work has finished, else a new one, else that of the stream that has been idle longest.
+    fn free_place(&self) -> usize {
+        let used = self.region.used_streams();
+        if let Some(at) = used.iter().position(|slot| slot.key.load(Relaxed) == 0 && slot.unfinished().count() == 0) {
+            return at;
+        }
+        if used.len() < self.region.streams.len() {
+            return self.region.header.streams.fetch_add(1, Relaxed) as usize;
+        }
+        let idleness = |slot: &StreamSlot| {
+            (slot.key.load(Relaxed) != 0, slot.work.iter().map(|work| work.last.load(Relaxed)).max())
+        };
+        (0..used.len()).min_by_key(|at| idleness(&used[*at])).unwrap_or(0)
+    }
+
+    #[cold]
+    fn add(&self, named: Named) -> u8 {
+        let _guard = Uninterrupted::begin();
+        let made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(place) = self.place_of(named.key()) {
+            return place;
+        }
+        let (context, sort) = match named.plain_handle() {
+            LEGACY_STREAM => (named.context, StreamSort::Default),
+            PER_THREAD_STREAM => (named.context, StreamSort::Blocking),
+            handle => made.get(&handle).copied().unwrap_or((named.context, StreamSort::Unknown)),
+        };
+        let place = self.free_place() as u8;
+        let slot = self.slot(place);
+        for work in &slot.work {
+            work.number.store(0, Relaxed);
+            work.site.store(0, Relaxed);
+            work.awaits.store(0, Relaxed);
+        }
+        slot.finished.store(0, Relaxed);
+        // After an attach, anything may be running there already.
+        slot.unlisted.store(self.region.header.attached.load(Relaxed), Relaxed);
+        slot.handle.store(named.plain_handle(), Relaxed);
+        slot.context.store(context, Relaxed);
+        slot.sort.store(sort as u32, Relaxed);
+        slot.key.store(named.key(), Release);
+        place
+    }
+
+    pub fn made(&self, handle: u64, context: u64, flags: u32) {
+        self.destroyed(handle);
+        let sort = if flags & NON_BLOCKING == 0 { StreamSort::Blocking } else { StreamSort::NonBlocking };
+        let _guard = Uninterrupted::begin();
+        hash::cache(&mut self.made.lock().unwrap_or_else(PoisonError::into_inner), MOST_MADE, handle, (context, sort));
+    }
+
+    pub fn destroyed(&self, handle: u64) {
+        if let Some(place) = self.place_of(handle) {
+            self.slot(place).key.store(0, Relaxed);
+        }
+    }
+
+    pub fn context_died(&self, context: u64) {
+        let tick = self.tick();
+        for slot in self.region.used_streams().iter().filter(|slot| slot.context.load(Relaxed) == context) {
+            slot.finished.store(tick, Relaxed);
+            slot.key.store(0, Relaxed);
+        }
+    }
+
+    /// `places` is `LAUNCHES` or `HOST_FUNCTIONS`.
+    #[inline(always)]
+    pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) {
+        let (slot, site, tick) = (self.slot(stream), new.site.pack(), self.ticks.load(Relaxed));
+        let mut work = &slot.work[slot.latest.load(Relaxed) as usize % WORK_PLACES];
+        if work.site.load(Relaxed) != site || new.awaits.is_some() {
+            work = &slot.work[place_for(slot, places, new)];
+        }
+        if !slot.is_unfinished(work) {
+            work.first.store(tick, Relaxed);
+        }
+        let count = slot.count.load(Relaxed) + 1;
+        slot.count.store(count, Relaxed);
+        work.last.store(tick, Relaxed);
+        work.tid.store(new.tid, Relaxed);
+        work.hook.store(new.hook.into(), Relaxed);
+        work.number.store(count, Release);
+    }
+
+    /// Returns whether that is news.
+    fn finish_one(&self, point: Point) -> bool {
+        let finished = &self.slot(point.stream).finished;
+        finished.load(Relaxed) < point.tick && finished.fetch_max(point.tick, Relaxed) < point.tick
+    }
+
+    /// What the finished work waited for has finished too.
+    pub fn finish(&self, point: Point) {
+        let slot = self.slot(point.stream);
+        if !self.finish_one(point) {
+            return;
+        }
+        for work in &slot.work[LAUNCHES] {
+            if let Some(earlier) = Point::unpack(work.awaits.load(Relaxed))
+                && !slot.is_unfinished(work)
+            {
+                self.finish_one(earlier);
+            }
+        }
+    }
+
+    pub fn finish_context(&self, context: u64, tick: u64) {
+        for (stream, slot) in (0..=u8::MAX).zip(self.region.used_streams()) {
+            if slot.context.load(Relaxed) == context {
+                self.finish_one(Point { stream, tick });
+            }
+        }
+    }
+
+    pub fn record(&self, event: u64, stream: u8) {
+        let recorded = &self.events[mix(0, event) as usize % EVENTS];
+        recorded.event.store(event, Relaxed);
+        recorded.point.store(Point { stream, tick: self.tick() }.pack(), Relaxed);
+    }
+
+    pub fn point_of(&self, event: u64) -> Option<Point> {
+        let recorded = &self.events[mix(0, event) as usize % EVENTS];
+        Point::unpack(if recorded.event.load(Relaxed) == event { recorded.point.load(Relaxed) } else { 0 })
+    }
+
+    pub fn has_finished(&self, point: Point) -> bool {
+        self.slot(point.stream).finished.load(Relaxed) >= point.tick
+    }
+}
+
+/// The place that this site has, else the oldest whose work has finished, else the next in turn.
+#[inline(never)]
+fn place_for(slot: &StreamSlot, places: Range<usize>, new: Queued) -> usize {
+    let (site, awaited) = (new.site.pack(), new.awaits.map(|point| point.stream));
+    let is_same = |at: &usize| {
+        slot.work[*at].site.load(Relaxed) == site
+            && Point::unpack(slot.work[*at].awaits.load(Relaxed)).map(|point| point.stream) == awaited
+    };
+    let at = places.clone().find(is_same).unwrap_or_else(|| {
+        let turn = slot.turn.load(Relaxed) as usize;
+        let finished = places.clone().filter(|at| !slot.is_unfinished(&slot.work[*at]));
+        let oldest = finished.min_by_key(|at| slot.work[*at].number.load(Relaxed));
+        let at = oldest.unwrap_or(places.start + turn % places.len());
+        if slot.is_unfinished(&slot.work[at]) {
+            let unlisted = slot.unlisted.load(Relaxed).max(slot.work[at].last.load(Relaxed) + 1);
+            slot.unlisted.store(unlisted, Relaxed);
+            slot.turn.store((turn as u32).wrapping_add(1), Relaxed);
+        }
+        slot.work[at].number.store(0, Relaxed);
+        slot.work[at].site.store(site, Relaxed);
+        at
+    });
+    slot.work[at].awaits.store(new.awaits.map_or(0, Point::pack), Relaxed);
+    slot.latest.store(at as u32, Relaxed);
+    at
+}

@@ -1,0 +1,116 @@
+//! Threads that were already in the driver when we attached. They passed no hook, so their stacks are read from outside.
+
+use super::memory::Remote;
+use super::unwind::{Frame, Stopped, Unwinder};
+use crate::capture::procfs::{self, Mapping};
+use crate::capture::region::View;
+use crate::event::Pid;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+pub const DRIVER: &str = "libcuda.so";
+/// A thread must be in the same call at two looks that are this far apart.
+const CONFIRMATION: Duration = Duration::from_millis(20);
+/// A spinning thread can be caught where no table describes it.
+const ATTEMPTS: usize = 4;
+/// A thread that sleeps in the driver has one of its addresses among this many words of its stack.
+const NEAR_WORDS: usize = 256;
+
+/// Stops a thread for a moment, without changing what its system call returns. None if it could not be stopped.
+pub type Stop = Box<dyn FnMut(u32) -> Option<Stopped> + Send>;
+
+#[derive(Clone, PartialEq)]
+pub struct Call {
+    /// In the process's own PID namespace.
+    pub tid: u32,
+    pub name: Option<String>,
+    /// The callers of the driver, innermost first: each one's address, object, and position in that.
+    pub callers: Vec<(u64, Vec<u8>, u32)>,
+}
+
+pub struct Earlier {
+    pid: Pid,
+    stop: Stop,
+    unwinder: Unwinder,
+    /// By our number for the thread.
+    pub calls: BTreeMap<u32, Call>,
+}
+
+pub fn driver_code(mappings: &[Mapping]) -> Vec<Range<u64>> {
+    mappings.iter().filter(|it| it.executable && it.is_named(DRIVER)).map(|it| it.range.clone()).collect()
+}
+
+/// Whether a thread is worth stopping. Where the kernel does not say what it is in, each one is.
+fn may_be_in_driver(pid: Pid, tid: u32, memory: &Remote, driver: &[Range<u64>]) -> bool {
+    let line = procfs::read(pid, &format!("task/{tid}/syscall"));
+    let Some(pointer) = line.split_whitespace().nth_back(1).and_then(|word| word.strip_prefix("0x")) else { return true };
+    let words = memory.words(u64::from_str_radix(pointer, 16).unwrap_or(0), NEAR_WORDS);
+    words.iter().any(|word| driver.iter().any(|code| code.contains(word)))
+}
+
+fn is_system(frame: &Frame<'_>) -> bool {
+    ["libc.so", "libc-", "libpthread", "ld-", "[vdso]"].iter().any(|name| frame.mapping.is_named(name))
+}
+
+impl Earlier {
+    /// None if no thread is in the driver.
+    pub fn find(pid: Pid, view: &View, stop: Stop) -> Option<Earlier> {
+        let (memory, mappings) = (Remote::open(pid)?, procfs::mappings(pid));
+        let mut earlier = Earlier { pid, stop, unwinder: Unwinder::default(), calls: BTreeMap::new() };
+        let driver = driver_code(&mappings);
+        for tid in procfs::threads(pid) {
+            let is_ours = procfs::read(pid, &format!("task/{tid}/comm")).starts_with(crate::event::wire::AGENT_PREFIX);
+            if !is_ours
+                && may_be_in_driver(pid, tid, &memory, &driver)
+                && let Some(Some(call)) = earlier.call_of(tid, view, &memory, &mappings)
+            {
+                earlier.calls.insert(tid, call);
+            }
+        }
+        if !earlier.calls.is_empty() {
+            std::thread::sleep(CONFIRMATION);
+            earlier.take_ended(view);
+        }
+        (!earlier.calls.is_empty()).then_some(earlier)
+    }
+
+    /// None if the thread could not be looked at, and else the call that it is in, if any.
+    fn call_of(&mut self, tid: u32, view: &View, memory: &Remote, mappings: &[Mapping]) -> Option<Option<Call>> {
+        let own_tid = procfs::own_tid(self.pid, tid);
+        if view.has_thread(own_tid) || !procfs::path(self.pid, &format!("task/{tid}")).exists() {
+            return Some(None);
+        }
+        for _ in 0..ATTEMPTS {
+            let frames = self.unwinder.frames(memory, mappings, &(self.stop)(tid)?);
+            let entry = frames.iter().rposition(|frame| frame.mapping.is_named(DRIVER));
+            let callers = &frames[entry.map_or(0, |entry| entry + 1)..];
+            let is_cut_short = frames.last().is_none_or(|last| last.function.is_none());
+            if callers.iter().all(is_system) && is_cut_short {
+                continue;
+            }
+            // The driver's own threads have no other caller than the C library.
+            let Some(entry) = entry.filter(|_| !callers.iter().all(is_system)) else { return Some(None) };
+            let name = frames[entry].function.and_then(|start| view.function_at(start));
+            let object = |frame: &Frame<'_>| frame.mapping.path.as_os_str().as_bytes().to_vec();
+            let callers = callers.iter().map(|frame| (frame.address, object(frame), frame.position)).collect();
+            return Some((!view.has_thread(own_tid)).then_some(Call { tid: own_tid, name, callers }));
+        }
+        None
+    }
+
+    /// Looks again, and gives up the calls that have returned.
+    pub fn take_ended(&mut self, view: &View) -> Vec<Call> {
+        let (Some(memory), mappings) = (Remote::open(self.pid), procfs::mappings(self.pid)) else { return Vec::new() };
+        let mut ended = Vec::new();
+        for (tid, call) in self.calls.clone() {
+            let has_ended = self.call_of(tid, view, &memory, &mappings).is_some_and(|now| now.as_ref() != Some(&call));
+            // A process that is being killed was in its calls to the end.
+            if has_ended && !procfs::mappings(self.pid).is_empty() {
+                ended.extend(self.calls.remove(&tid));
+            }
+        }
+        ended
+    }
+}

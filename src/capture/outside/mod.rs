@@ -1,0 +1,140 @@
+//! What no hook can see, read from outside: Python's names for threads, where threads stand while one hangs, and
+//! calls that began before an attach. Reading a process can block, so this has a thread of its own.
+
+mod attribute;
+pub mod earlier;
+mod memory;
+mod python;
+mod subject;
+pub mod unwind;
+
+pub use subject::{Look, Sighted};
+
+use super::procfs::Identity;
+use super::region::View;
+use crate::event::Pid;
+use earlier::Earlier;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+use subject::Subject;
+
+/// Between rounds, while something hangs and while only names are wanted. It is longer if looking is slow.
+const HANG_PAUSE: Duration = Duration::from_millis(250);
+const NAME_PAUSE: Duration = Duration::from_millis(20);
+const DUTY: u32 = 20;
+const LAST_PATIENCE: Duration = Duration::from_secs(2);
+
+pub enum Order {
+    /// A process appeared, or has a new region.
+    Follow(Identity, Option<Arc<View>>),
+    Earlier(Pid, Box<Earlier>),
+    Forget(Pid),
+    /// One of its threads has made its first call.
+    NewThread(Pid),
+    /// When the latest long call in any process began, if one is going on.
+    Hang(Option<u64>),
+}
+
+pub struct Outside {
+    orders: Sender<Order>,
+    looks: Receiver<(Pid, Look)>,
+    hang: Option<u64>,
+}
+
+#[derive(Default)]
+struct Looker {
+    subjects: BTreeMap<Pid, Subject>,
+    hang: Option<u64>,
+}
+
+impl Looker {
+    fn take(&mut self, order: Order) {
+        match order {
+            Order::Follow(identity, view) => _ = self.subjects.insert(identity.pid, Subject::new(identity, view)),
+            Order::Forget(pid) => _ = self.subjects.remove(&pid),
+            Order::Earlier(pid, earlier) => {
+                if let Some(subject) = self.subjects.get_mut(&pid) {
+                    subject.earlier = Some(earlier);
+                }
+            }
+            Order::NewThread(pid) => {
+                if let Some(subject) = self.subjects.get_mut(&pid) {
+                    subject.wants_names = true;
+                }
+            }
+            Order::Hang(since) => self.hang = since,
+        }
+    }
+
+    /// What tells one hang from the next. None if nothing hangs.
+    fn episode(&self) -> Option<u64> {
+        self.hang.or(self.subjects.values().any(|subject| subject.earlier.is_some()).then_some(0))
+    }
+
+    fn has_work(&self) -> bool {
+        self.episode().is_some() || self.subjects.values().any(|subject| subject.wants_names)
+    }
+
+    fn round(&mut self, out: &Sender<(Pid, Look)>) {
+        let episode = self.episode();
+        for (pid, subject) in &mut self.subjects {
+            if let Some(look) = subject.look(episode) {
+                let _ = out.send((*pid, look));
+            }
+        }
+    }
+
+    fn run(mut self, orders: &Receiver<Order>, out: &Sender<(Pid, Look)>) {
+        let mut due = Instant::now();
+        loop {
+            let patience = if self.has_work() { due.saturating_duration_since(Instant::now()) } else { Duration::MAX };
+            match orders.recv_timeout(patience) {
+                Ok(order) => {
+                    // What was found at the attach is told at once.
+                    if let Order::Earlier(..) = order {
+                        due = Instant::now();
+                    }
+                    self.take(order);
+                }
+                Err(RecvTimeoutError::Disconnected) => return self.round(out),
+                Err(RecvTimeoutError::Timeout) => {
+                    let began = Instant::now();
+                    self.round(out);
+                    let pause = if self.episode().is_some() { HANG_PAUSE } else { NAME_PAUSE };
+                    due = Instant::now() + pause.max((began.elapsed() * DUTY).min(8 * HANG_PAUSE));
+                }
+            }
+        }
+    }
+}
+
+impl Outside {
+    pub fn start() -> Outside {
+        let ((orders, inbox), (out, looks)) = (mpsc::channel(), mpsc::channel());
+        std::thread::spawn(move || Looker::default().run(&inbox, &out));
+        Outside { orders, looks, hang: None }
+    }
+
+    pub fn order(&self, order: Order) {
+        let _ = self.orders.send(order);
+    }
+
+    pub fn set_hang(&mut self, since: Option<u64>) {
+        if std::mem::replace(&mut self.hang, since) != since {
+            self.order(Order::Hang(since));
+        }
+    }
+
+    pub fn looks(&self) -> Vec<(Pid, Look)> {
+        self.looks.try_iter().collect()
+    }
+
+    /// Has it look once more and end, so that a report shows the present.
+    pub fn last_looks(&mut self) -> Vec<(Pid, Look)> {
+        self.orders = mpsc::channel().0;
+        let deadline = Instant::now() + LAST_PATIENCE;
+        std::iter::from_fn(|| self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! One process that is looked at from outside, with what has been told of it already.
+
+use super::earlier::{self, Earlier};
+use super::memory::Remote;
+use super::python::{Interpreter, Thread};
+use crate::blame::Stack;
+use crate::capture::procfs::{self, Identity};
+use crate::capture::region::View;
+use crate::event::python::Frame;
+use crate::event::wait::{Began, WaitNews};
+use crate::event::{Handle, Name};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// What a call is called whose function could not be told.
+const UNNAMED: &str = "a driver call";
+/// Of the threads of one process, at most this many are told with their frames.
+const MOST_PLACED: usize = 64;
+
+pub struct Sighted {
+    /// None for the main thread.
+    pub tid: Option<u32>,
+    /// The driver's function, which is empty outside the driver, and the stack.
+    pub place: Option<(Name, Stack)>,
+    pub news: WaitNews,
+}
+
+pub struct Look {
+    pub time: u64,
+    pub rank: Option<u32>,
+    pub sighted: Vec<Sighted>,
+}
+
+pub struct Subject {
+    identity: Identity,
+    view: Option<Arc<View>>,
+    pub earlier: Option<Box<Earlier>>,
+    pub wants_names: bool,
+    python: Option<Interpreter>,
+    driver: Vec<Range<u64>>,
+    /// The hang for which it was last looked for, or None if only for names. It may be loaded at any time.
+    searched: Option<Option<u64>>,
+    main: u32,
+    rank: Option<u32>,
+    /// The hang that `told` is about.
+    episode: Option<u64>,
+    told: HashMap<u32, Thread>,
+    /// The stack of each earlier call that has been told, and when that last was.
+    calls: HashMap<u32, ((Name, Stack), u64)>,
+}
+
+fn python_stack(frames: &[Frame]) -> Vec<(String, String, u32)> {
+    frames.iter().map(|frame| (frame.file.clone(), frame.function.clone(), frame.line)).collect()
+}
+
+impl Subject {
+    pub fn new(identity: Identity, view: Option<Arc<View>>) -> Subject {
+        Subject {
+            identity,
+            wants_names: view.is_some(),
+            view,
+            earlier: None,
+            python: None,
+            driver: Vec::new(),
+            searched: None,
+            main: identity.pid.0,
+            rank: None,
+            episode: None,
+            told: HashMap::new(),
+            calls: HashMap::new(),
+        }
+    }
+
+    /// Of the processes with no agent only a launcher's ranks matter, and not the workers that inherit their numbers.
+    fn search(&mut self, memory: &Remote) {
+        let pid = self.identity.pid;
+        self.rank = procfs::rank(pid);
+        let is_rank = self.rank.is_some() && self.identity.parent.and_then(procfs::rank) != self.rank;
+        if self.view.is_some() || is_rank {
+            let mappings = procfs::mappings(pid);
+            self.python = Interpreter::find(pid, memory, &mappings);
+            (self.driver, self.main) = (earlier::driver_code(&mappings), procfs::own_tid(pid, pid.0));
+        }
+    }
+
+    /// A thread that runs can be read half-way through a change, so its frames count only if they are read twice.
+    fn threads(&mut self, episode: Option<u64>) -> Option<Vec<Thread>> {
+        let memory = Remote::open(self.identity.pid)?;
+        if self.python.is_none() && self.searched.replace(episode) != Some(episode) {
+            self.search(&memory);
+        }
+        let python = self.python.as_ref()?;
+        let mut threads = python.threads(&memory, self.main, &self.driver, episode.is_some());
+        if episode.is_some() {
+            let again = python.threads(&Remote::open(self.identity.pid)?, self.main, &self.driver, true);
+            for thread in threads.iter_mut().filter(|thread| !again.contains(thread)) {
+                (thread.frames, thread.about.holds_gil) = (Vec::new(), false);
+            }
+        }
+        Some(threads)
+    }
+
+    fn sight(&self, tid: u32, place: Option<(Name, Stack)>, news: WaitNews) -> Sighted {
+        Sighted { tid: (tid != self.main).then_some(tid), place, news }
+    }
+
+    fn tell_earlier(&mut self, threads: &[Thread], time: u64, sighted: &mut Vec<Sighted>) {
+        let (Some(mut earlier), Some(view)) = (self.earlier.take(), self.view.clone()) else { return };
+        for call in earlier.take_ended(&view) {
+            if self.calls.remove(&call.tid).is_some() {
+                sighted.push(self.sight(call.tid, None, WaitNews::Ended(None)));
+            }
+        }
+        let mut calls: Vec<_> = earlier.calls.values().collect();
+        // One that may hold the lock comes first, so that the others are seen to be behind it.
+        let order = |call: &earlier::Call| crate::event::calls::find(call.name.as_deref()?)?.order;
+        calls.sort_by_key(|call| order(call) != Some(crate::event::calls::Order::DrainsWithLock));
+        for call in calls {
+            if let Some((place, told)) = self.calls.get_mut(&call.tid) {
+                let (place, news) = (place.clone(), WaitNews::Spent((time - std::mem::replace(told, time)) / 1000));
+                sighted.push(self.sight(call.tid, Some(place), news));
+                continue;
+            }
+            let python = threads.iter().find(|thread| thread.tid == call.tid).map_or(&[][..], |thread| &thread.frames);
+            let in_loop = |address: &u64| self.python.as_ref().is_some_and(|it| it.eval_loop.contains(address));
+            let callers = call.callers.iter().take_while(|(address, ..)| python.is_empty() || !in_loop(address));
+            let native = callers.map(|(_, object, position)| (object.clone(), *position)).collect();
+            let place = (call.name.as_deref().unwrap_or(UNNAMED).into(), Stack { native, python: python_stack(python) });
+            self.calls.insert(call.tid, (place.clone(), time));
+            let began = Began { ago: None, context: Handle::NULL, point: None, amount: 0 };
+            sighted.push(self.sight(call.tid, Some(place), WaitNews::Began(began)));
+        }
+        self.earlier = (!earlier.calls.is_empty()).then_some(earlier);
+    }
+
+    /// What is new. With an `episode`, something hangs, and where each thread stands is read too.
+    pub fn look(&mut self, episode: Option<u64>) -> Option<Look> {
+        if !std::mem::take(&mut self.wants_names) && episode.is_none() || !self.identity.is_alive() {
+            return None;
+        }
+        let (known_rank, mut sighted) = (self.rank, Vec::new());
+        let (threads, time) = (self.threads(episode).unwrap_or_default(), crate::capture::now());
+        self.tell_earlier(&threads, time, &mut sighted);
+        let mut told = std::mem::take(&mut self.told);
+        if episode.is_some() && std::mem::replace(&mut self.episode, episode) != episode {
+            told.clear();
+        }
+        // The main thread is the last in Python's list.
+        for (at, mut thread) in threads.into_iter().rev().enumerate() {
+            let before = told.remove(&thread.tid);
+            thread.about.name = thread.about.name.or(before.as_ref().and_then(|before| before.about.name.clone()));
+            if at >= MOST_PLACED {
+                thread.frames.clear();
+            }
+            let is_news = before.is_none_or(|before| match episode {
+                Some(_) => before != thread,
+                None => before.about.name != thread.about.name,
+            });
+            if is_news {
+                let stack = Stack { native: Vec::new(), python: python_stack(&thread.frames) };
+                let place = (!thread.frames.is_empty()).then_some(("".into(), stack));
+                sighted.push(self.sight(thread.tid, place, WaitNews::Python(thread.about.clone())));
+            }
+            self.told.insert(thread.tid, thread);
+        }
+        let rank = self.rank.filter(|_| self.rank != known_rank);
+        (rank.is_some() || !sighted.is_empty()).then_some(Look { time, rank, sighted })
+    }
+}

@@ -1,0 +1,62 @@
+use super::Kind;
+use crate::diagnose::{Delay, Detector, Finding, Fix, Level};
+use crate::event::Tid;
+use crate::world::waits::Sighting;
+use crate::world::{Process, Wait};
+
+pub static KIND: Kind = Kind {
+    name: "callback-deadlock",
+    meaning: "A thread holds Python's GIL while it waits in the driver for a host function that is written in Python. The function needs the GIL to finish, so neither ever goes on.",
+    harm: "deadlocks",
+    symptom: "A hang in a sync or a free with an idle GPU, which Ctrl-C does not end",
+    fix: Fix {
+        advice: "Let go of the GIL around the waiting call (Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release, `with nogil`, ctypes.CDLL for PyDLL). Or replace the callback with an event that a thread of your own waits for.",
+        changes: &[],
+    },
+    errors: &[],
+    example: "stream.launch_host_func(publish, result)  # needs the GIL\nextension.flush()                         # holds the GIL, and calls cudaDeviceSynchronize",
+    detector: || Box::new(CallbackDeadlock),
+};
+
+struct CallbackDeadlock;
+
+/// The driver's thread that needs the GIL, if this wait holds it and may be for that thread's callback.
+pub(super) fn starved_thread(process: &Process, wait: &Wait) -> Option<Tid> {
+    let is_fresh = |seen: &Sighting| seen.time >= wait.since;
+    process.waits.python.get(&wait.call.tid).filter(|seen| seen.thread.holds_gil && is_fresh(seen))?;
+    let is_unseen = wait.is_older && wait.is_for_work() && wait.behind.is_empty();
+    if !is_unseen && !wait.behind.iter().any(|blocker| blocker.is_host_function()) {
+        return None;
+    }
+    let others = process.waits.python.iter().filter(|(tid, _)| **tid != wait.call.tid);
+    others.filter(|(_, seen)| seen.thread.is_drivers && is_fresh(seen)).map(|(tid, _)| *tid).next()
+}
+
+impl Detector for CallbackDeadlock {
+    /// A wait that ends was no deadlock, so only those that go on are judged.
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for wait in process.waits.current.values() {
+            let Some(callback) = starved_thread(process, wait) else { continue };
+            let queued = wait.behind.iter().find(|blocker| blocker.is_host_function()).map(|blocker| &blocker.call);
+            let whose = queued.map_or("a".to_owned(), |call| format!("{}'s", call.owner()));
+            let mut summary = format!(
+                "{} holds the GIL while its {} waits for {whose} host function, which needs the GIL to go on",
+                wait.call.owner(),
+                wait.call.origin.call
+            );
+            summary += &match process.place_outside(callback, wait.since) {
+                Some(place) => format!(" from {}.", place.origin.place()),
+                None => ".".to_owned(),
+            };
+            let finding = Finding::new(&KIND, Level::Broken, Some(&wait.call), summary);
+            findings.push(Finding {
+                failed: Some(wait.call.clone()),
+                delay: Some(Delay { microseconds: wait.length(process.time), others: Vec::new() }),
+                inferred: Some("who holds the GIL, and a thread of the driver's that has entered Python".to_owned()),
+                ..finding.made(queued).hurting(queued.map(|call| call.owner().clone())).about(process.context_at(wait.context))
+            });
+        }
+        findings
+    }
+}

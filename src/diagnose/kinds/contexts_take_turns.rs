@@ -1,0 +1,56 @@
+use super::Kind;
+use crate::diagnose::{Delay, Detector, Finding, Fix, Level};
+use crate::text;
+use crate::world::{ContextKind, Process};
+
+pub static KIND: Kind = Kind {
+    name: "contexts-take-turns",
+    meaning: "Two contexts of one process are busy on a GPU at once. It runs one context at a time, so each launch waits about 2 ms for its turn, where streams of one context would run side by side.",
+    harm: "slows down",
+    symptom: "Small calls take milliseconds while a plug-in works",
+    fix: Fix {
+        advice: "Work in the primary context (cuDevicePrimaryCtxRetain in place of cuCtxCreate), on a non-blocking stream of your own.",
+        changes: &[],
+    },
+    errors: &[],
+    example: "",
+    detector: || Box::new(ContextsTakeTurns),
+};
+
+/// In microseconds.
+const LEAST: u64 = 200_000;
+
+struct ContextsTakeTurns;
+
+impl Detector for ContextsTakeTurns {
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        // Each pair is there twice. The newer context is to blame, unless it is the primary.
+        for ((own, other), busy) in &process.waits.busy {
+            let (Some(created), Some(beside)) = (process.contexts.get(own), process.contexts.get(other)) else { continue };
+            let is_to_blame =
+                created.kind == ContextKind::Created && (beside.is_primary() || beside.kind == created.kind && own > other);
+            let is_long = busy.microseconds >= LEAST || busy.work.is_scripted();
+            if !is_to_blame || !is_long || created.device.is_none() || created.device != beside.device {
+                continue;
+            }
+            let Some(victim) = process.waits.busy.get(&(*other, *own)).map(|theirs| &theirs.work) else { continue };
+            let length = if busy.work.is_scripted() { String::new() } else { format!(" for {}", text::duration(busy.microseconds)) };
+            let summary = format!(
+                "{} kept {} busy{length} while {} worked in {}, so they took turns on the GPU.",
+                busy.work.owner(),
+                created.name(),
+                victim.owner(),
+                beside.name()
+            );
+            let finding = Finding::new(&KIND, Level::Note, created.made.as_ref().or(Some(&busy.work)), summary);
+            findings.push(Finding {
+                failed: Some(victim.clone()),
+                delay: Some(Delay { microseconds: busy.microseconds, others: Vec::new() }),
+                inferred: Some("samples in which both contexts had unfinished work".to_owned()),
+                ..finding.about(Some(created)).hurting([victim.owner().clone()])
+            });
+        }
+        findings
+    }
+}

@@ -1,0 +1,163 @@
+use super::Kind;
+use super::callback_deadlock::starved_thread;
+use crate::diagnose::{Delay, Detector, Finding, Fix, Level, MOST};
+use crate::event::calls::{Class, Order, Work};
+use crate::event::{Role, Tid};
+use crate::text;
+use crate::world::waits::{Blocker, Link};
+use crate::world::{Mark, Process, Wait};
+
+pub static KIND: Kind = Kind {
+    name: "stalled-by-neighbour",
+    meaning: "A call waits long for another owner's work. A free or a device sync waits for every stream, and the default stream for every blocking one. A waiting cuMemFree also holds the context's lock, so that no other thread can even launch.",
+    harm: "stalls",
+    symptom: "A quick call now and then takes as long as somebody else's kernel",
+    fix: Fix {
+        advice: "Wait only for your own stream or event, and keep long work on a non-blocking stream that nobody else uses.",
+        changes: &[],
+    },
+    errors: &[],
+    example: "",
+    detector: || Box::<Stalled>::default(),
+};
+
+static FOR_A_FREE: Fix = Fix {
+    advice: "A free waits for every stream. Keep the memory in a pool, or free it in stream order with cudaFreeAsync, or shorten the neighbour's work.",
+    changes: &[],
+};
+
+/// In microseconds: one wait of this length is a stall, and so are shorter ones that add up to the second.
+const LONG: u64 = 100_000;
+const LONG_IN_ALL: u64 = 500_000;
+/// A call's own work goes no slower than this many bytes a microsecond: on the host or the bus, and on the device.
+const HOST_PACE: u64 = 1_000;
+const DEVICE_PACE: u64 = 50_000;
+const LISTED: usize = 4;
+
+/// The waits that one neighbour's work has caused.
+#[derive(Clone)]
+struct Stall {
+    /// One of them is the cause.
+    suspects: Vec<Mark>,
+    noun: &'static str,
+    /// The longest of each line, with its length.
+    waits: Vec<(u64, Wait)>,
+    total: u64,
+}
+
+#[derive(Default)]
+struct Stalled(Vec<Stall>);
+
+/// How long the call may take with nobody to wait for. None where that has no bound, as when a module is compiled.
+fn own_time(wait: &Wait) -> Option<u64> {
+    match wait.row().class {
+        _ if wait.lock.is_some() => Some(0),
+        Class::Use(Work::Sync) | Class::Free(Role::Module) => Some(0),
+        Class::Free(_) if wait.row().order == Some(Order::DrainsWithLock) => Some(wait.bytes.unwrap_or(0) / DEVICE_PACE),
+        Class::Free(_) | Class::Use(Work::Copy) => Some(wait.bytes? / HOST_PACE),
+        _ => None,
+    }
+}
+
+/// A thread that queues work through one library and then asks another to wait for it means to.
+fn is_own(blocker: &Blocker, owner: &str, tid: Tid) -> bool {
+    **blocker.call.owner() == *owner || blocker.call.tid == tid && matches!(blocker.link, Link::Asked | Link::Event(_))
+}
+
+/// The work that a wait must have been for, if none of that is the caller's own.
+fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
+    let mut slow: Vec<&Blocker> = Vec::new();
+    for blocker in wait.behind.iter().filter(|blocker| !blocker.is_quick) {
+        if !slow.iter().any(|other| other.call.origin.same_place(&blocker.call.origin)) {
+            slow.push(blocker);
+        }
+    }
+    let mut all_slow = wait.behind.iter().filter(|blocker| !blocker.is_quick);
+    let is_unclear = |blocker: &Blocker| is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty();
+    (!wait.is_partial && !slow.is_empty() && !all_slow.any(is_unclear)).then_some(slow)
+}
+
+/// The calls of which one caused a wait, and what they are.
+fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
+    let holder = wait.lock.as_deref();
+    if let Some(work) = neighbours_work(holder.unwrap_or(wait)) {
+        let noun = if work.iter().all(|blocker| blocker.noun() == work[0].noun()) { work[0].noun() } else { "work" };
+        return Some((work.iter().map(|blocker| blocker.call.clone()).collect(), noun));
+    }
+    let holder = holder.filter(|holder| holder.call.owner() != wait.call.owner() && !holder.call.origin.frames.is_empty())?;
+    Some((vec![holder.call.clone()], "free"))
+}
+
+fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
+    let (Some(own), Some((suspects, noun))) = (own_time(wait), culprits(wait)) else { return };
+    if length <= 2 * own || wait.call.origin.frames.is_empty() {
+        return;
+    }
+    let is_same = |stall: &Stall| {
+        stall.suspects.len() == suspects.len()
+            && stall.suspects.iter().all(|old| suspects.iter().any(|new| old.origin.same_place(&new.origin)))
+    };
+    let at = stalls.iter().position(is_same).unwrap_or(stalls.len());
+    if at == stalls.len() && at < MOST {
+        stalls.push(Stall { suspects, noun, waits: Vec::new(), total: 0 });
+    }
+    let Some(stall) = stalls.get_mut(at) else { return };
+    stall.total = stall.total.saturating_add(length);
+    stall.waits.push((length, wait.clone()));
+    // A thread that could not even launch is the greater surprise.
+    stall.waits.sort_by_key(|(length, wait)| (wait.lock.is_none(), std::cmp::Reverse(*length)));
+    let mut kept: Vec<(u64, Wait)> = Vec::new();
+    for (length, wait) in stall.waits.drain(..) {
+        if kept.len() < LISTED && !kept.iter().any(|(_, other)| other.call.origin.same_place(&wait.call.origin)) {
+            kept.push((length, wait));
+        }
+    }
+    stall.waits = kept;
+}
+
+fn summary(stall: &Stall) -> String {
+    let ((length, wait), mut owners) = (&stall.waits[0], Vec::from_iter(stall.suspects.iter().map(Mark::owner)));
+    owners.sort();
+    owners.dedup();
+    let work = match owners[..] {
+        [owner] => format!("{owner}'s {}", stall.noun),
+        _ => format!("the work of one of {}", text::list(&owners)),
+    };
+    let start = format!("{}'s {} waited {}", wait.call.owner(), wait.call.origin.call, text::duration(*length));
+    let Some(holder) = &wait.lock else { return format!("{start} for {work}.") };
+    let held = format!("{start} for the context's lock, which {}'s {} held", holder.call.owner(), holder.call.origin.call);
+    if stall.suspects[0].origin.same_place(&holder.call.origin) { format!("{held} while it waited.") } else { format!("{held} while it waited for {work}.") }
+}
+
+fn finding(process: &Process, stall: &Stall) -> Finding {
+    let (first, is_certain) = (&stall.waits[0].1, stall.suspects.len() == 1);
+    let is_free = |wait: &Wait| wait.lock.is_some() || matches!(wait.row().class, Class::Free(Role::Memory));
+    let others = stall.waits[1..].iter().map(|(length, wait)| (wait.call.clone(), *length)).collect();
+    let finding = Finding::new(&KIND, Level::Note, stall.suspects.first().filter(|_| is_certain), summary(stall));
+    Finding {
+        failed: Some(first.call.clone()),
+        suspects: if is_certain { Vec::new() } else { stall.suspects.clone() },
+        fix: if is_free(first) { &FOR_A_FREE } else { &KIND.fix },
+        delay: Some(Delay { microseconds: stall.waits[0].0, others }),
+        inferred: Some("the driver's rules, and the work that no sync had shown to be finished".to_owned()),
+        ..finding.about(process.context_at(first.context)).hurting(stall.waits.iter().map(|(_, wait)| wait.call.owner().clone()))
+    }
+}
+
+impl Detector for Stalled {
+    fn waited(&mut self, wait: &Wait) {
+        add(&mut self.0, wait, wait.took.unwrap_or(0));
+    }
+
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        let (mut stalls, state) = (self.0.clone(), process.when_stuck());
+        for wait in state.waits.current.values().filter(|wait| starved_thread(state, wait).is_none()) {
+            if process.waits.current.get(&wait.call.tid).is_some_and(|still| still.since == wait.since) {
+                add(&mut stalls, wait, wait.length(state.time));
+            }
+        }
+        let is_long = |(length, wait): &(u64, Wait)| *length >= LONG || wait.call.is_scripted();
+        stalls.retain(|stall| stall.total >= LONG_IN_ALL || stall.waits.iter().any(is_long));
+        stalls.iter().map(|stall| finding(process, stall)).collect()
+    }
+}

@@ -1,0 +1,69 @@
+//! Which calls wait for what, as measured beside a neighbour's running kernel.
+
+use super::{Arg, Class, ResourceKind, Role, Row, Work};
+
+/// A call's part in the order of work, where its class does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// It waits for every stream of the context.
+    Drains,
+    /// The same, and it holds the context's lock meanwhile.
+    DrainsWithLock,
+    QueuesHostFunction,
+    /// It makes a stream wait for an event.
+    QueuesWait,
+    /// Its success shows that nothing is left to wait for on its stream, or before its event. What a capture
+    /// took never runs there.
+    ShowsFinished,
+}
+
+/// The work that a call waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Nothing,
+    /// That on its stream, or the default one, and what that stream is ordered after.
+    Stream,
+    /// What its event was recorded after.
+    Event,
+    Context,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(standalone), derive(serde::Serialize, serde::Deserialize))]
+pub enum StreamSort {
+    /// It is older than an attach.
+    Unknown,
+    /// The context's own, which waits for every blocking stream, and they for it.
+    Default,
+    Blocking,
+    NonBlocking,
+}
+
+impl StreamSort {
+    pub const ALL: [StreamSort; 4] = [Self::Unknown, Self::Default, Self::Blocking, Self::NonBlocking];
+}
+
+impl Row {
+    pub fn reach(&self) -> Reach {
+        match (self.class, self.order) {
+            (_, Some(Order::Drains | Order::DrainsWithLock)) => Reach::Context,
+            (Class::Use(Work::Sync), _) if self.args.contains(&Arg::Takes(Role::Event)) => Reach::Event,
+            (Class::Use(Work::Sync), _) if self.args.contains(&Arg::Takes(Role::Stream)) => Reach::Stream,
+            (Class::Use(Work::Sync), _) => Reach::Context,
+            (Class::Use(Work::Copy), _) => Reach::Stream,
+            _ => Reach::Nothing,
+        }
+    }
+
+    /// Whether it waits while another thread's call holds the context's lock.
+    pub fn needs_lock(&self) -> bool {
+        use ResourceKind::{Buffer, Function, Module, Pitched, Stream};
+        self.order == Some(Order::DrainsWithLock)
+            || matches!(
+                self.class,
+                Class::Use(Work::Launch | Work::Copy)
+                    | Class::Make(Buffer | Pitched | Module | Function | Stream)
+                    | Class::Free(Role::Module | Role::Event)
+            )
+    }
+}

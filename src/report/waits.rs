@@ -1,0 +1,223 @@
+//! Who waits for whom, in words and as JSON. The report and the screen show the same words.
+
+use super::json::call;
+use crate::event::calls::Reach;
+use crate::event::{Ending, Tid};
+use crate::text;
+use crate::world::waits::{Blocker, Link, RankGroup, Standing};
+use crate::world::{Mark, Process, Wait, World};
+use serde_json::{Value, json};
+
+const LISTED_THREADS: usize = 12;
+const LISTED_SUSPECTS: usize = 4;
+const LISTED_LINES: usize = 3;
+const LISTED_RANKS: usize = 8;
+const MOST_IN_JSON: usize = 100;
+/// Fewer microseconds of waiting are not worth a line of the report.
+const NOTABLE: u64 = 100_000;
+
+/// "a.py:8  x.sum()", or the function where the line has no text.
+pub fn site(mark: &Mark) -> String {
+    if mark.origin.frames.is_empty() {
+        return "at a line that was not recorded".to_owned();
+    }
+    let (trail, source) = (mark.origin.trail(), mark.origin.site().and_then(|site| site.source.as_deref()));
+    let source = text::shorten(source.unwrap_or_default(), 72usize.saturating_sub(trail.len()).max(20));
+    format!("at {trail}  {source}").trim_end().to_owned()
+}
+
+/// "3.2 s". The length of one that is older than the attach is not known.
+pub fn length(wait: &Wait, now: u64) -> String {
+    let length = text::duration(wait.length(now));
+    if wait.is_older { format!("over {length}") } else { length }
+}
+
+/// "thread 12 (metrics)".
+pub fn thread(process: &Process, tid: Tid) -> String {
+    match process.known_name(tid) {
+        Some(name) => format!("thread {} ({name})", tid.0),
+        None => format!("thread {}", tid.0),
+    }
+}
+
+/// "cupy's cuStreamSynchronize on the default stream".
+pub fn what(process: &Process, wait: &Wait) -> String {
+    let whose = if wait.call.origin.frames.is_empty() { String::new() } else { format!("{}'s ", wait.call.owner()) };
+    let stream = match (&wait.stream, wait.row().reach()) {
+        (Some(stream), Reach::Event) => format!(" for an event on {}", process.stream_name(stream)),
+        (Some(stream), _) => format!(" on {}", process.stream_name(stream)),
+        (None, _) => String::new(),
+    };
+    format!("{whose}{}{stream}", wait.call.origin.call)
+}
+
+fn blocker_rows(process: &Process, blocker: &Blocker, depth: usize, rows: &mut Vec<(usize, String)>) {
+    let (stream, owner) = (process.stream_name(&blocker.stream), blocker.call.owner());
+    let quick = if blocker.is_quick { ", which is usually quick" } else { "" };
+    rows.push((depth, format!("{owner}'s {} on {stream}{quick}", blocker.noun())));
+    rows.push((depth + 1, site(&blocker.call)));
+    match &blocker.link {
+        Link::Event(wait) => rows.push((depth + 1, format!("through an event, awaited {}", site(wait)))),
+        Link::DefaultStream => rows.push((depth + 1, "the default stream and blocking streams wait for each other".to_owned())),
+        Link::Asked | Link::Implied => {}
+    }
+}
+
+/// The chain that a wait is behind, as rows with their depths.
+pub fn behind(process: &Process, wait: &Wait) -> Vec<(usize, String)> {
+    let (mut rows, mut depth) = (Vec::new(), 0);
+    if let Some(holder) = &wait.lock {
+        let who = thread(process, holder.call.tid);
+        rows.push((0, format!("behind the context's lock (inferred), held by {} in {who}", what(process, holder))));
+        rows.push((1, site(&holder.call)));
+        depth = 1;
+    }
+    let heading = match wait.behind.len() {
+        0 if wait.lock.is_some() || !wait.is_for_work() => return rows,
+        0 if wait.is_older => "behind work that is older than the attach, and was not seen",
+        0 => "behind no work that was seen",
+        1 => "behind (inferred):",
+        _ => "behind one or more of these (inferred):",
+    };
+    rows.push((depth, heading.to_owned()));
+    for blocker in wait.behind.iter().take(LISTED_SUSPECTS) {
+        blocker_rows(process, blocker, depth + 1, &mut rows);
+    }
+    if wait.behind.len() > LISTED_SUSPECTS {
+        rows.push((depth + 1, format!("and {} more", wait.behind.len() - LISTED_SUSPECTS)));
+    } else if wait.is_partial && !wait.behind.is_empty() {
+        rows.push((depth + 1, "or something that is not listed".to_owned()));
+    }
+    rows
+}
+
+/// The threads that are in the driver now, or were at the process's death.
+pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
+    let (state, now) = (process.when_stuck(), world.time_of(process));
+    let mut waits: Vec<_> = state.waits.current.values().collect();
+    // A daemon that is in the middle of a call as its program ends is no news.
+    waits.retain(|wait| !matches!(process.ending, Some(Ending::Exited(_))) || wait.length(now) >= NOTABLE);
+    waits.sort_by_key(|wait| wait.since);
+    let moment = match process.ending {
+        Some(Ending::Signalled(_)) => "when it was killed",
+        Some(_) => "at its end",
+        None => "when watching ended",
+    };
+    let mut lines = Vec::from_iter(waits.first().map(|_| format!("in the driver {moment}:")));
+    for wait in waits.iter().take(LISTED_THREADS) {
+        lines.push(format!("  {}, for {}: {}", thread(process, wait.call.tid), length(wait, now), what(state, wait)));
+        lines.push(format!("    {}", site(&wait.call)));
+        lines.extend(behind(state, wait).into_iter().map(|(depth, row)| format!("{}{row}", "  ".repeat(depth + 2))));
+    }
+    if waits.len() > LISTED_THREADS {
+        lines.push(format!("  and {} more, listed by --format json", waits.len() - LISTED_THREADS));
+    }
+    lines
+}
+
+/// The time that has been waited, by line.
+pub(super) fn totals(process: &Process) -> Vec<String> {
+    let spent = process.waits.spent();
+    let total = spent.iter().map(|spent| spent.microseconds).fold(0, u64::saturating_add);
+    if total < NOTABLE {
+        return Vec::new();
+    }
+    let mut lines = vec![format!("time waited (sampled): {}", text::duration(total))];
+    for spent in spent.iter().take(LISTED_LINES).filter(|spent| spent.microseconds >= total / 20) {
+        let is_many = spent.longest > 0 && spent.longest < spent.microseconds - spent.microseconds / 10;
+        let longest = if is_many { format!(", the longest {}", text::duration(spent.longest)) } else { String::new() };
+        let (time, call) = (text::duration(spent.microseconds), &spent.call);
+        lines.push(format!("  {} {time} in {} at {}{longest}", call.owner(), call.origin.call, call.origin.trail()));
+    }
+    lines
+}
+
+/// "rank 0 (pid 7)", or "3 ranks (1, 2, 3)".
+pub fn members(group: &RankGroup<'_>) -> String {
+    let number = |process: &&Process| process.rank.unwrap_or(process.pid.0).to_string();
+    let mut numbers: Vec<_> = group.members.iter().take(LISTED_RANKS).map(number).collect();
+    if group.members.len() > LISTED_RANKS {
+        numbers.push("...".to_owned());
+    }
+    match (&group.members[..], group.members[0].rank) {
+        ([only], Some(rank)) => format!("rank {rank} (pid {})", only.pid),
+        ([only], None) => format!("pid {}", only.pid),
+        (all, Some(_)) => format!("{} ranks ({})", all.len(), numbers.join(", ")),
+        (all, None) => format!("{} processes (pids {})", all.len(), numbers.join(", ")),
+    }
+}
+
+pub fn standing(world: &World, group: &RankGroup<'_>) -> String {
+    match group.standing {
+        Standing::Waiting(wait) => {
+            let length = length(wait, world.time_of(group.members[0]));
+            format!("in {}'s {} for {length}, {}", wait.call.owner(), wait.call.origin.call, site(&wait.call))
+        }
+        Standing::Outside(Some(place)) => format!("not in CUDA, last seen {}", site(place)),
+        Standing::Outside(None) => "not in CUDA".to_owned(),
+        Standing::Ended => "had ended".to_owned(),
+    }
+}
+
+pub(super) fn ranks_json(world: &World) -> Value {
+    let group = |group: &RankGroup<'_>| {
+        let (waiting, outside) = match group.standing {
+            Standing::Waiting(wait) => (Some(call(&wait.call)), None),
+            Standing::Outside(place) => (None, place.and_then(|place| place.origin.site())),
+            Standing::Ended => (None, None),
+        };
+        json!({
+            "pids": group.members.iter().map(|process| process.pid).collect::<Vec<_>>(),
+            "ranks": group.members.iter().map(|process| process.rank).collect::<Vec<_>>(),
+            "summary": standing(world, group),
+            "waiting": waiting,
+            "file": outside.and_then(|site| site.file.as_ref()),
+            "line": outside.and_then(|site| site.line),
+        })
+    };
+    world.ranks().iter().map(group).collect()
+}
+
+fn blocker_json(blocker: &Blocker) -> Value {
+    let mut object = call(&blocker.call);
+    object["what"] = blocker.noun().into();
+    object["stream"] = format!("{:#x}", blocker.stream.handle.0).into();
+    object["usually_quick"] = blocker.is_quick.into();
+    object["through"] = if let Link::Event(wait) = &blocker.link { call(wait) } else { Value::Null };
+    object
+}
+
+pub(super) fn wait_json(wait: &Wait, now: u64) -> Value {
+    let mut behind = Vec::new();
+    if let Some(holder) = &wait.lock {
+        behind.push(call(&holder.call));
+        behind[0]["what"] = "lock".into();
+    }
+    behind.extend(wait.behind.iter().map(blocker_json));
+    let mut object = call(&wait.call);
+    object["seconds"] = json!((!wait.is_older).then_some(wait.length(now) as f64 / 1e6));
+    object["stream"] = json!(wait.stream.map(|stream| format!("{:#x}", stream.handle.0)));
+    object["behind"] = behind.into();
+    object["behind_basis"] = "inferred".into();
+    if wait.is_older {
+        object["reason"] = "it began before the attach".into();
+    }
+    object
+}
+
+pub(super) fn totals_json(process: &Process) -> Value {
+    let site = |spent: &&crate::world::waits::Spent| {
+        let (origin, site) = (&spent.call.origin, spent.call.origin.site());
+        json!({
+            "owner": origin.owner(),
+            "call": origin.call,
+            "file": site.and_then(|site| site.file.as_ref()),
+            "line": site.and_then(|site| site.line),
+            "place": origin.trail(),
+            "seconds": spent.microseconds as f64 / 1e6,
+        })
+    };
+    let sites: Vec<_> = process.waits.spent().iter().take(MOST_IN_JSON).map(site).collect();
+    let longest: Vec<_> = process.waits.longest.iter().map(|wait| wait_json(wait, process.time)).collect();
+    if process.is_watched() { json!({"basis": "sampled", "sites": sites, "longest": longest}) } else { Value::Null }
+}

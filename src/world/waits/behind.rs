@@ -1,0 +1,135 @@
+//! What a wait is behind, by the driver's measured rules. No stream was asked, so some of it may have finished.
+
+use super::Wait;
+use crate::event::calls::{Class, Order, Reach, StreamSort, Work};
+use crate::event::wait::{Point, Queued, Stream};
+use crate::event::{Handle, Tid};
+use crate::world::Mark;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Calls that began within this many microseconds of each other may have been sampled in either order.
+const SAME_MOMENT: u64 = 15_000;
+
+/// Work that a wait may be for.
+#[derive(Clone, Debug)]
+pub struct Blocker {
+    pub call: Mark,
+    pub stream: Stream,
+    pub link: Link,
+    pub is_quick: bool,
+}
+
+/// How a wait comes to be for some work.
+#[derive(Clone, Debug)]
+pub enum Link {
+    /// The call names its stream, its event or its context.
+    Asked,
+    /// Its stream waits, since this call, for an event that was recorded elsewhere.
+    Event(Mark),
+    /// The default stream and the blocking streams wait for each other.
+    DefaultStream,
+    /// The call waits for the whole context, without being a sync.
+    Implied,
+}
+
+impl Blocker {
+    pub fn is_host_function(&self) -> bool {
+        self.call.origin.row().is_some_and(|row| row.order == Some(Order::QueuesHostFunction))
+    }
+
+    pub fn noun(&self) -> &'static str {
+        match self.call.origin.class() {
+            _ if self.is_host_function() => "host function",
+            Some(Class::Use(Work::Copy)) => "copy",
+            _ => "kernel",
+        }
+    }
+}
+
+struct Search<'a> {
+    unfinished: &'a [(Queued, Mark)],
+    is_taken: Vec<bool>,
+    found: Vec<(usize, Blocker)>,
+    is_partial: bool,
+}
+
+fn are_ordered(a: &Stream, b: &Stream) -> bool {
+    let waits = |a: &Stream, b: &Stream| a.sort == StreamSort::Default && b.sort != StreamSort::NonBlocking;
+    a.id != b.id && a.context == b.context && (waits(a, b) || waits(b, a))
+}
+
+impl Search<'_> {
+    /// Takes each entry that is wanted, and what it waits for in turn.
+    fn take(&mut self, link: &Link, is_wanted: impl Fn(&Point) -> bool) {
+        let mut waits = Vec::new();
+        for (at, (queued, call)) in self.unfinished.iter().enumerate() {
+            if !is_wanted(&queued.at) || std::mem::replace(&mut self.is_taken[at], true) {
+                continue;
+            }
+            let stream = queued.at.stream;
+            self.is_partial |= matches!(link, Link::DefaultStream) && stream.sort == StreamSort::Unknown;
+            match queued.awaits {
+                Some(point) => waits.push((point, call)),
+                None => {
+                    let blocker = Blocker { call: call.clone(), stream, link: link.clone(), is_quick: queued.is_quick };
+                    self.found.push((at, blocker));
+                }
+            }
+        }
+        for (point, call) in waits {
+            self.follow(point, if let Link::Asked = link { Link::Event(call.clone()) } else { link.clone() });
+        }
+    }
+
+    fn follow(&mut self, point: Point, link: Link) {
+        self.take(&link, |work| work.stream.id == point.stream.id && work.tick < point.tick);
+        self.take(&Link::DefaultStream, |work| are_ordered(&work.stream, &point.stream) && work.tick < point.tick);
+    }
+}
+
+fn lock_holder<'a>(wait: &Wait, others: &'a BTreeMap<Tid, Arc<Wait>>) -> Option<&'a Arc<Wait>> {
+    let may_share = |a: Handle, b: Handle| a == b || a.is_null() || b.is_null();
+    others.values().find(|other| {
+        wait.row().needs_lock()
+            && other.holds_lock()
+            && may_share(other.context, wait.context)
+            && (other.is_older || other.since <= wait.since.saturating_add(SAME_MOMENT))
+    })
+}
+
+pub(super) fn infer(
+    wait: &mut Wait,
+    point: Option<Point>,
+    unfinished: &[(Queued, Mark)],
+    others: &BTreeMap<Tid, Arc<Wait>>,
+) {
+    if let Some(holder) = lock_holder(wait, others) {
+        (wait.lock, wait.behind, wait.is_partial) = (Some(holder.clone()), holder.behind.clone(), holder.is_partial);
+        return;
+    }
+    let mut search = Search { unfinished, is_taken: vec![false; unfinished.len()], found: Vec::new(), is_partial: false };
+    let (row, context) = (wait.row(), wait.context);
+    match (row.reach(), point) {
+        (Reach::Stream | Reach::Event, Some(point)) => {
+            search.follow(point, Link::Asked);
+            search.is_partial |= point.stream.has_unlisted;
+        }
+        (Reach::Context, _) if row.class == Class::Use(Work::Sync) => {
+            search.take(&Link::Asked, |work| work.stream.context == context);
+            // A neighbour may have launched any amount, but unlisted work where the caller works may be its own.
+            let is_callers = |(_, blocker): &(usize, Blocker)| blocker.call.tid == wait.call.tid;
+            search.is_partial |= search.found.iter().any(|found| found.1.stream.has_unlisted && is_callers(found));
+        }
+        (Reach::Context, _) => search.take(&Link::Implied, |work| work.stream.context == context),
+        // A launch waits if its queue is full, or if its kernel has yet to be loaded.
+        _ if row.class == Class::Use(Work::Launch) => {
+            search.take(&Link::Implied, |work| work.stream.context == context);
+            search.is_partial = true;
+        }
+        _ => search.is_partial = true,
+    }
+    search.found.sort_by_key(|(at, blocker)| (blocker.is_quick, !blocker.is_host_function(), *at));
+    wait.behind = search.found.into_iter().map(|(_, blocker)| blocker).collect();
+    wait.is_partial |= search.is_partial;
+}

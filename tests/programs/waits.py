@@ -1,0 +1,169 @@
+"""Threads that wait, on the stand-in driver. usage: waits.py CASE. Those that hang print "ready", and go on at a line."""
+import ctypes as C
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import driver
+import indexer
+from driver import check, cu, make
+
+primary = driver.retain_primary()
+check(cu.cuCtxSetCurrent(primary))
+sleep, side, own = indexer.kernel(), indexer.stream(), indexer.stream()
+CALLBACK = C.CFUNCTYPE(None, C.c_void_p)
+
+
+def start(work):
+    thread = threading.Thread(target=lambda: check(cu.cuCtxSetCurrent(primary)) or work(), name=work.__name__)
+    thread.start()
+    return thread
+
+
+def launch(stream, milliseconds):
+    check(cu.cuLaunchKernel(sleep, milliseconds, 1, 1, 1, 1, 1, 0, stream, None, None))
+
+
+def ready_soon():
+    threading.Timer(0.6, lambda: print("ready", flush=True)).start()
+
+
+def hang():
+    def metrics():
+        cu.cuCtxSynchronize()  # waits
+
+    def checkpointer():
+        cu.cuEventSynchronize(event)  # waits
+
+    event = make(cu.cuEventCreate, 0)
+    indexer.then(side, C.CDLL(None).getchar)  # blocks
+    check(cu.cuEventRecord(event, side))
+    check(cu.cuStreamWaitEvent(None, event, 0))  # links
+    start(metrics)
+    # An object whose dict has been asked for keeps its attributes elsewhere.
+    thread = start(checkpointer)
+    vars(thread)["extra"] = 1
+    ready_soon()
+    cu.cuStreamSynchronize(None)  # waits
+    print("done", flush=True)
+    sys.stdin.readline()
+
+
+def lock():
+    def tidy():
+        cu.cuMemFree_v2(scratch)  # holds
+
+    scratch = driver.allocate(8 << 20)
+    indexer.then(side, C.CDLL(None).getchar)  # blocks
+    start(tidy)
+    time.sleep(0.2)
+    ready_soon()
+    cu.cuLaunchKernel(sleep, 0, 1, 1, 1, 1, 1, 0, own, None, None)  # waits
+
+
+def deadlock(library=C.PyDLL):
+    def publish(_):
+        time.sleep(0.1)  # starves
+
+    callback = CALLBACK(publish)
+    indexer.then(side, callback)  # blocks
+    subprocess.Popen(["sh", "-c", "sleep 1; echo ready"])
+    library("libcuda.so.1").cuCtxSynchronize()  # waits
+
+
+def gil_let_go():
+    deadlock(C.CDLL)
+
+
+def gil_held_for_a_kernel():
+    launch(own, 600)
+    C.PyDLL("libcuda.so.1").cuCtxSynchronize()
+
+
+def free_behind_kernel():
+    scratch = driver.allocate(8 << 20)
+    for line in range(2):
+        indexer.run(sleep, side, 0)
+        indexer.wait(side)
+    indexer.run(sleep, side, 500)  # culprit
+    cu.cuMemFree_v2(scratch)
+
+
+def default_behind_blocking():
+    host, buffer = C.create_string_buffer(8), driver.allocate(8)
+    indexer.run(sleep, indexer.stream(non_blocking=False), 500)  # culprit
+    cu.cuMemcpyDtoH_v2(host, buffer, C.c_size_t(8))
+
+
+def server_behind_neighbour():
+    def index():
+        time.sleep(0.7)
+        indexer.run(sleep, side, 500)  # culprit
+
+    start(index)
+    for _ in range(40):
+        launch(own, 0)
+        cu.cuCtxSynchronize()
+        time.sleep(0.025)
+
+
+def own_work():
+    start(lambda: indexer.run(sleep, side, 0)).join()
+    launch(own, 500)
+    cu.cuCtxSynchronize()
+
+
+def own_work_through_a_library():
+    indexer.run(sleep, side, 500)
+    cu.cuCtxSynchronize()
+
+
+def own_work_beside_a_neighbours():
+    start(lambda: indexer.run(sleep, side, 700)).join()
+    launch(own, 300)
+    cu.cuStreamSynchronize(own)
+    indexer.wait(side)
+
+
+def two_contexts(at_once=True):
+    def plugin():
+        context = driver.create_context()  # culprit
+        kernel = indexer.kernel()
+        for _ in range(30):
+            indexer.run(kernel, None, 20)
+            indexer.wait(None)
+        check(cu.cuCtxDestroy_v2(context))
+
+    thread = start(plugin)
+    if not at_once:
+        thread.join()
+    for _ in range(30):
+        launch(own, 20)
+        cu.cuStreamSynchronize(own)
+
+
+def contexts_in_turn():
+    two_contexts(at_once=False)
+
+
+def free_in_callback():
+    def release(staging):
+        cu.cuMemFreeHost(C.c_void_p(staging))  # culprit
+
+    callback = CALLBACK(release)
+    for _ in range(3):
+        indexer.then(side, callback, make(cu.cuMemAllocHost_v2, C.c_size_t(4096)).value)
+        indexer.wait(side)
+
+
+def rank():
+    if os.environ["RANK"] == "1":
+        indexer.then(side, C.CDLL(None).getchar)
+        threading.Timer(1.2, lambda: print("ready", flush=True)).start()
+        cu.cuCtxSynchronize()  # waits
+    time.sleep(60)  # barrier
+
+
+globals()[sys.argv[1]]()
