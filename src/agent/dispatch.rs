@@ -39,7 +39,9 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Use(Work::Record) => on_stream(row, EVENT, handler!(false, order::record_event)),
         _ if row.order == Some(Order::QueuesWait) => on_stream(row, EVENT, handler!(false, order::wait_for_event)),
         _ if row.order == Some(Order::ShowsFinished) => on_stream(row, EVENT, handler!(false, order::query)),
-        _ if row.order == Some(Order::QueuesHostFunction) => on_stream(row, EVENT, handler!(false, order::host_function)),
+        _ if row.order == Some(Order::QueuesHostFunction) => {
+            on_stream(row, EVENT, handler!(false, order::host_function))
+        }
         // Frameworks ask several short questions before every launch.
         Class::Init | Class::Use(Work::Ask | Work::Other) if is_short => {
             handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))

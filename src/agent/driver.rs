@@ -1,7 +1,7 @@
 //! The agent's own questions to the driver. None makes a context, and no hook sees them.
 
 use crate::hooks;
-use crate::wire::{NOT_PERMITTED, PRIMARY_TABLE,  PRIMARY_TABLE_ENTRY};
+use crate::wire::{NOT_PERMITTED, PRIMARY_TABLE, PRIMARY_TABLE_ENTRY};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -14,7 +14,7 @@ struct Interpreter {
     objects: Objects,
     is_initialised: extern "C" fn() -> c_int,
     thread_state: extern "C" fn() -> usize,
-    
+
     eval_loop: Range<usize>,
 }
 

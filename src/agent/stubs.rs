@@ -55,7 +55,13 @@ fn slot_value(driver: &Object, slot: usize) -> Option<usize> {
 fn read(driver: &Object, export: &Export) -> Option<Stub> {
     let shape = stub_code::read(export.code)?;
     let slot = shape.slots.into_iter().find(|slot| slot_value(driver, *slot).is_some())?;
-    driver.has_data(shape.flag).then_some(Stub { name: export.name, address: export.code.as_ptr() as usize, flag: shape.flag, constant: shape.constant, slot })
+    driver.has_data(shape.flag).then_some(Stub {
+        name: export.name,
+        address: export.code.as_ptr() as usize,
+        flag: shape.flag,
+        constant: shape.constant,
+        slot,
+    })
 }
 
 /// The loaded driver's exports, and those of them whose stub we understand.

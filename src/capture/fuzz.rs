@@ -4,6 +4,7 @@ use super::decode;
 use super::poller::Item;
 use super::reader::Reader;
 use super::region::View;
+use super::sampler::Sampler;
 use crate::event::wire::{self, Record, Region, Site};
 use crate::event::{Ending, Event, Pid, What};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
@@ -15,9 +16,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const NAMES: &str = "\0cuDevicePrimaryCtxRetain\0cuDevicePrimaryCtxReset\0cuCtxCreate_v4\0cuCtxDestroy_v2\0cuCtxSetCurrent\0\
     cuMemAllocPitch_v2\0cuMemFree_v2\0cuLaunchKernel\0cuGreenCtxCreate\0cuCtxPushCurrent_v2\0cuCtxPopCurrent_v2\0\
-    cuDevicePrimaryCtxRelease_v2\0cuMemcpy2D_v2\0cuCtxFromGreenCtx\0cuModuleLoad\0cuCtxDetach\0cuInit\0\x1b[2J\0";
+    cuDevicePrimaryCtxRelease_v2\0cuMemcpy2D_v2\0cuCtxFromGreenCtx\0cuModuleLoad\0cuCtxDetach\0cuInit\0\
+    cuStreamSynchronize\0\x1b[2J\0";
 /// The places that are scribbled on: the header after its version, and the start of each table.
-const TABLES: [usize; 9] = [
+const TABLES: [usize; 10] = [
+    offset_of!(Region, streams),
     offset_of!(Region, totals),
     offset_of!(Region, header.state),
     offset_of!(Region, devices),
@@ -75,11 +78,16 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
     for (cell, (at, _)) in region.hooks.iter().zip(NAMES.match_indices('\0')) {
         cell.store(at as u32 + 1, Relaxed);
     }
+    let (mut sampler, mut now) = (Sampler::new(false), 0);
     for chunk in bytes.as_chunks::<12>().0 {
         match *chunk {
             [250..=255, ..] => {
                 reader.drain(false, &mut raw);
                 reader.look_at_stacks(&mut raw);
+                now += 30_000_000;
+                sampler.look(&view, now, &mut raw);
+                sampler.announce(&view, true, &mut raw);
+                sampler.flush(&view, &mut raw);
             }
             [220..250, table, at, low, high, ..] => {
                 let place = TABLES[usize::from(table) % TABLES.len()] + 8 * usize::from(at);

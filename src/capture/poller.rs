@@ -146,7 +146,8 @@ impl Poller {
             Source::Attached(identity) => *identity,
         };
         let (meter, is_attached) = (Meter::new(nvml), matches!(source, Source::Attached(_)));
- let mut poller = Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
+        let mut poller =
+            Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
             poller.follow(root, None);
@@ -215,6 +216,9 @@ impl Poller {
                 self.drop_reader(identity.pid);
                 let reader = Reader::new(view);
                 self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
+                if let Some(rank) = procfs::rank(identity.pid) {
+                    self.send(identity.pid, Item::Remark(What::Ranked(rank)));
+                }
                 self.follow(identity, Some(reader));
                 self.meter.warm_up();
             }

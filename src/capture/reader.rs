@@ -103,7 +103,7 @@ pub struct Reader {
     lacks_totals: bool,
     /// How many records have been drained.
     drained: u64,
-    
+
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
     missed: u64,
@@ -152,7 +152,7 @@ impl Reader {
             in_gap: false,
             lacks_totals: false,
             drained: 0,
-            
+
             open: HashMap::new(),
             counts: (0, 0),
             missed: 0,
@@ -231,7 +231,6 @@ impl Reader {
             out.push(Raw::Totals(totals.filter(|record| record.kind == kind::TOTAL).collect()));
         }
     }
-
 
     /// Whether the driver may have taken memory for itself, or given some back, in one of these.
     pub fn may_cost(&self, raw: &[Raw]) -> bool {

@@ -52,7 +52,7 @@ impl View {
         let metadata = file.metadata()?;
         ensure!(metadata.len() == size_of::<Region>() as u64, "its agent's memory has the wrong size. Restart it");
         let map = MmapOptions::new().len(size_of::<Region>()).map_raw(file)?;
- Ok(Some(View { map, inode: metadata.ino(), rows: vec![OnceLock::new(); wire::MAX_HOOKS] }))
+        Ok(Some(View { map, inode: metadata.ino(), rows: vec![OnceLock::new(); wire::MAX_HOOKS] }))
     }
 
     pub fn region(&self) -> &Region {

@@ -43,7 +43,7 @@ impl CallRole {
             CallRole::Cause => "cause",
             CallRole::Failed => "failed",
             CallRole::Waited => "waited",
- CallRole::Suspect => "suspect",
+            CallRole::Suspect => "suspect",
         }
     }
 }
@@ -117,7 +117,7 @@ impl Finding {
             fix: &kind.fix,
             shortage: None,
             pace: None,
- delay: None,
+            delay: None,
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
             moved: None,
@@ -156,8 +156,7 @@ impl Finding {
     pub fn calls(&self) -> impl Iterator<Item = (CallRole, &Mark)> {
         let mut calls = Vec::new();
         let victim = if self.delay.is_some() { CallRole::Waited } else { CallRole::Failed };
-        for (role, mark) in [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (victim, &self.failed)]
-        {
+        for (role, mark) in [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (victim, &self.failed)] {
             if let Some(mark) = mark {
                 calls.push((role, mark));
             }

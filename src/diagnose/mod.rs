@@ -74,12 +74,12 @@ impl Diagnosis {
             What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),
             What::Wait(news) => {
                 let diagnosis = self.open.entry(event.pid).or_default();
- if let WaitNews::Ended(took) = **news
+                if let WaitNews::Ended(took) = **news
                     && let Some(wait) = process.waits.ended_by(event.tid, took)
                 {
                     diagnosis.waited(&wait.ended(took, world.time.max(event.time)));
                 }
-}
+            }
             What::Ended(ending) => {
                 let mut ended = process.clone();
                 ended.time = world.time.max(event.time);

@@ -102,8 +102,8 @@ impl ProcessDiagnosis {
         for mut finding in joined {
             finding.pids = vec![process.pid];
             // The culprit's own later failures do not make it a victim beside the real ones.
-            if finding.victims.len() > 1 && finding.delay.is_none()
-
+            if finding.victims.len() > 1
+                && finding.delay.is_none()
                 && let Some(cause) = &finding.cause
             {
                 finding.victims.retain(|victim| victim != cause.owner());

@@ -18,8 +18,8 @@ pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use code::Code;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
-pub use wait::WaitNews;
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
+pub use wait::WaitNews;
 
 use serde::{Deserialize, Serialize};
 use std::fmt;

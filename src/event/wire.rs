@@ -238,7 +238,7 @@ pub struct ThreadSlot {
     /// 1 if there may be entries beneath these.
     pub partial: AtomicU64,
     pub stack: [StackSlot; MIRRORED_DEPTH],
-    
+
     /// Once a context has died: the arguments of the call that the thread is inside, in case it crashes.
     pub args: [AtomicU64; ARGS],
     pub driver_says: LogSlot,
@@ -273,7 +273,7 @@ impl ThreadSlot {
         Some(self.stack.get(range.start as usize..range.end as usize)?.iter().map(StackSlot::load).collect())
     }
 
-        /// The current context, if it is mirrored.
+    /// The current context, if it is mirrored.
     pub fn top(&self) -> u64 {
         let top = self.stack.get((self.depth.load(Acquire) as usize).wrapping_sub(1));
         top.map_or(0, |top| top.context.load(Relaxed))

@@ -18,6 +18,8 @@ pub struct Job {
     pub stream: Handle,
     /// The triad's buffer and the size of each array in it. Without them, the job only spins.
     pub arrays: Option<(Handle, u64)>,
+    /// Whether it spins in long kernels, of which one is always queued behind the one that runs.
+    pub is_long: bool,
 }
 
 impl Job {
@@ -33,6 +35,8 @@ pub struct Measurement {
     pub copy: Option<f64>,
     /// Microseconds for an empty launch and its sync.
     pub latency: f64,
+    /// Microseconds for the whole round, if that was held up.
+    pub stall: Option<u64>,
 }
 
 impl Measurement {
@@ -80,10 +84,10 @@ pub struct BenchView {
 }
 
 pub(super) struct Background {
-    actor: Actor,
+    pub actor: Actor,
     thread: Name,
-    context: ContextId,
-    job: Job,
+    pub context: ContextId,
+    pub job: Job,
     stopped: Option<String>,
 }
 
@@ -115,7 +119,8 @@ impl Runner {
                 return Ok(());
             }
         }
-        let job = self.prepare(actor, mode != BenchMode::Spin)?;
+        let spins = matches!(mode, BenchMode::Spin | BenchMode::SpinLong);
+        let job = Job { is_long: mode == BenchMode::SpinLong, ..self.prepare(actor, !spins)? };
         let context = self.process(actor.pid).current(actor.tid).expect("work has just succeeded in it");
         let (id, handle, name) = (context.id, context.handle, context.name());
         if mode == BenchMode::Once {
@@ -129,8 +134,10 @@ impl Runner {
             self.run.background.push(Background { actor, thread, context: id, job, stopped: None });
         }
         let state = self.company(actor, id);
+        self.tell_of_turns();
         self.step.why = match &state {
             _ if mode == BenchMode::Spin => format!("A one-thread kernel now keeps {name} busy."),
+            _ if spins => format!("{name} now always has one or two kernels to run, of half a second each."),
             BenchState::Waiting { rival, .. } => format!(
                 "It runs in {name}, and waits for {rival}'s kernels in another context: contexts take turns on a GPU."
             ),
@@ -158,7 +165,7 @@ impl Runner {
         let stream = self.make(actor, ResourceKind::Stream, &name, 0)?;
         let (module, kernel) = self.load(actor, &name)?;
         self.launch(actor, kernel, stream)?;
-        Ok(Job { module, stream, arrays: buffer })
+        Ok(Job { module, stream, arrays: buffer, is_long: false })
     }
 
     fn free_job(&mut self, actor: &Actor, job: Job) -> Result<()> {
@@ -169,12 +176,12 @@ impl Runner {
         Ok(())
     }
 
-    fn running(&self) -> impl Iterator<Item = &Background> {
+    pub(super) fn running(&self) -> impl Iterator<Item = &Background> {
         self.run.background.iter().filter(|bench| bench.stopped.is_none())
     }
 
     /// A measuring benchmark rests between rounds, so only one that spins keeps the GPU busy.
-    fn busy(&self) -> impl Iterator<Item = &Background> {
+    pub(super) fn busy(&self) -> impl Iterator<Item = &Background> {
         self.running().filter(|bench| bench.job.arrays.is_none())
     }
 
@@ -213,7 +220,8 @@ impl Runner {
     /// What each owner's benchmark has measured since the last time.
     pub fn measurements(&mut self) -> Result<Vec<(Name, Reading<Measurement>)>> {
         let mut measurements = Vec::new();
-        for (tid, reading) in self.driver.collect()? {
+        self.readings.extend(self.driver.collect()?);
+        for (tid, reading) in std::mem::take(&mut self.readings) {
             if let Some(bench) = self.run.background.iter().find(|bench| bench.actor.tid == tid) {
                 measurements.push((bench.actor.owner.clone(), reading));
             }

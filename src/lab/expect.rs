@@ -49,7 +49,11 @@ impl Runner {
             }
             Expectation::Finding { kind, level } => {
                 let findings = self.findings(true);
-                let actual = match findings.first() {
+                // Of several that are equally bad, any may be expected.
+                let worst = findings.first().map(|worst| worst.level);
+                let wanted =
+                    findings.iter().find(|it| Some(it.level) == worst && Some(it.kind.name) == kind.as_deref());
+                let actual = match wanted.or(findings.first()) {
                     Some(worst) if worst.level == Level::Note && kind.is_none() => "none".to_owned(),
                     Some(worst) if level.is_some() => format!("{} {}", worst.kind.name, worst.level.word()),
                     Some(worst) => worst.kind.name.to_owned(),

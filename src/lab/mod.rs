@@ -10,6 +10,7 @@ mod runner;
 mod runtime;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 pub use bench::{BenchState, BenchView, Measurement};
 pub use expect::{script_name, top_first};
@@ -198,6 +199,14 @@ pub struct StepResult {
     /// A benchmark that ran once, and on a GPU what it measured.
     pub bench: Option<BenchView>,
     pub measurement: Option<Measurement>,
+    pub stalls: Vec<Stall>,
+}
+
+/// A benchmark in the background that a step held up.
+#[derive(Clone, Debug)]
+pub struct Stall {
+    pub owner: Name,
+    pub microseconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,11 +3,13 @@
 use super::actions::{Bindings, sync};
 use super::bench::Background;
 use super::runtime::Runtimes;
-use super::{Check, Done, Driver, Gauge, MemoryChange, MemoryUse, RunsOn, StepResult, SubCall, function_of, made_by};
+use super::{
+    Check, Done, Driver, Gauge, Measurement, MemoryChange, MemoryUse, RunsOn, StepResult, SubCall, function_of, made_by,
+};
 use crate::diagnose::{Diagnosis, Finding};
 use crate::event::{
-    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Holder, Name, Op, Origin, Pid, Seen, Tid, Watch,
-    What,
+    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, Handle, Holder, Name, Op, Origin, Pid, Reading, Seen, Tid,
+    Watch, What,
 };
 use crate::script::{Item, Line, MAIN_THREAD, Script, Step};
 use crate::text;
@@ -16,6 +18,7 @@ use crate::world::{CONTEXT_BYTES, ContextId, Process, Sums, World, why};
 use anyhow::{Result, anyhow};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 /// Why an action went no further.
 pub(super) enum Halt {
@@ -43,6 +46,14 @@ pub(super) struct Actor {
     pub site: Arc<Frame>,
 }
 
+impl Actor {
+    pub fn origin(&self, call: &str) -> Arc<Origin> {
+        let (owner, holder) = (self.owner.clone(), self.holder.clone());
+        let caller = Caller { owner, holder, author: Author::Script, inferred: false, depth: 0 };
+        Arc::new(Origin { call: call.into(), caller, frames: vec![self.site.clone()], driver_says: None })
+    }
+}
+
 /// The state of one process of the script, and of its forked children.
 #[derive(Default)]
 pub(super) struct Run {
@@ -64,6 +75,8 @@ pub struct Runner {
     diagnosis: Diagnosis,
     pub(super) devices: Vec<DeviceInfo>,
     pub(super) gauge: Option<Gauge>,
+    /// What benchmarks have measured, and nobody has asked for yet.
+    pub(super) readings: Vec<(Tid, Reading<Measurement>)>,
     file: Name,
     card: Option<u64>,
     events: Vec<Event>,
@@ -81,6 +94,7 @@ fn blank_step() -> StepResult {
         memory: None,
         bench: None,
         measurement: None,
+        stalls: Vec::new(),
     }
 }
 
@@ -126,6 +140,7 @@ impl Runner {
             diagnosis: Diagnosis::default(),
             devices,
             gauge,
+            readings: Vec::new(),
             file: script.name.as_str().into(),
             card: script.card,
             events: Vec::new(),
@@ -271,9 +286,10 @@ impl Runner {
         let process = self.world.process(actor.pid).expect("it was there a moment ago");
         let is_refused = matches!(predicted, Some(Code::SUCCESS | Code::OUT_OF_MEMORY))
             && self.card.is_some_and(|card| overfills(process, actor.tid, &op, card));
+        let began = Instant::now();
         let (op, result) =
             if is_refused { (op, Code::OUT_OF_MEMORY) } else { self.driver.call(process, actor.tid, &op)? };
-        let made = made_by(&op);
+        let (made, took) = (made_by(&op), began.elapsed());
         self.narrate(&op, predicted, result, explanation);
         if is_refused {
             let card = text::bytes(self.card.unwrap_or(0));
@@ -281,6 +297,9 @@ impl Runner {
                 "The script's card of {card} has too little left, so the lab refuses the call for it. Every owner's buffers count, and each context {}.",
                 text::bytes(CONTEXT_BYTES)
             );
+        }
+        if result.is_ok() {
+            self.tell_of_waits(actor, &op, took)?;
         }
         self.record(actor, name, op, result);
 
@@ -343,16 +362,8 @@ impl Runner {
         if let Op::Fork { child } = op {
             self.announce(child, Some(actor.pid));
         }
-        let caller = Caller {
-            owner: actor.owner.clone(),
-            holder: actor.holder.clone(),
-            author: Author::Script,
-            inferred: false,
-            depth: 0,
-        };
-        let origin = Origin { call: name.into(), caller, frames: vec![actor.site.clone()], driver_says: None };
         let event = Event::new(actor.pid, actor.tid, 0, What::Call { op, result });
-        self.emit(Event { origin: Some(Arc::new(origin)), ..event });
+        self.emit(Event { origin: Some(actor.origin(name)), ..event });
     }
 }
 

@@ -178,7 +178,12 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
     if let Some(shortage) = &finding.shortage {
         return shortage::extract(finding, shortage);
     }
-    if finding.pace.is_some() {
+    if !finding.kind.example.is_empty() {
+        bail!(
+            "no script can show this {kind} finding, since scripts lack its calls. `ctxtop explain {kind}` has an example"
+        );
+    }
+    if finding.pace.is_some() || finding.delay.is_some() {
         bail!(
             "no script can show this {kind} finding, since scripts have no clock. `ctxtop play {kind}` shows its shape"
         );

@@ -96,7 +96,8 @@ fn threads(world: &World, process: &Process) -> Vec<Value> {
     all.extend(settled.threads.iter().map(|(tid, each)| (*tid, thread(settled, *tid, each))));
     for (tid, object) in &mut all {
         object["python_name"] = json!(process.python_name(*tid));
-        object["waiting"] = json!(stuck.waits.current.get(tid).map(|wait| waits::wait_json(wait, world.time_of(process))));
+        object["waiting"] =
+            json!(stuck.waits.current.get(tid).map(|wait| waits::wait_json(wait, world.time_of(process))));
     }
     all.into_values().collect()
 }

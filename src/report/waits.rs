@@ -51,53 +51,61 @@ pub fn what(process: &Process, wait: &Wait) -> String {
     format!("{whose}{}{stream}", wait.call.origin.call)
 }
 
-fn blocker_rows(process: &Process, blocker: &Blocker, depth: usize, rows: &mut Vec<(usize, String)>) {
-    let (stream, owner) = (process.stream_name(&blocker.stream), blocker.call.owner());
-    let quick = if blocker.is_quick { ", which is usually quick" } else { "" };
-    rows.push((depth, format!("{owner}'s {} on {stream}{quick}", blocker.noun())));
-    rows.push((depth + 1, site(&blocker.call)));
-    match &blocker.link {
-        Link::Event(wait) => rows.push((depth + 1, format!("through an event, awaited {}", site(wait)))),
-        Link::DefaultStream => rows.push((depth + 1, "the default stream and blocking streams wait for each other".to_owned())),
-        Link::Asked | Link::Implied => {}
-    }
+/// One thing that a wait is behind.
+pub struct ChainLink {
+    pub depth: usize,
+    /// "behind (inferred) ", or "or ".
+    pub lead: &'static str,
+    pub what: String,
+    pub details: Vec<String>,
 }
 
-/// The chain that a wait is behind, as rows with their depths.
-pub fn behind(process: &Process, wait: &Wait) -> Vec<(usize, String)> {
-    let (mut rows, mut depth) = (Vec::new(), 0);
+fn blocker_link(process: &Process, blocker: &Blocker, depth: usize, lead: &'static str) -> ChainLink {
+    let (stream, owner) = (process.stream_name(&blocker.stream), blocker.call.owner());
+    let quick = if blocker.is_quick { ", which is usually quick" } else { "" };
+    let mut details = vec![site(&blocker.call)];
+    match &blocker.link {
+        Link::Event(wait) => details.push(format!("through an event, awaited {}", site(wait))),
+        Link::DefaultStream => {
+            details.push("since the default stream and blocking streams wait for each other".to_owned())
+        }
+        Link::Asked | Link::Implied => {}
+    }
+    ChainLink { depth, lead, what: format!("{owner}'s {} on {stream}{quick}", blocker.noun()), details }
+}
+
+/// The chain that a wait is behind.
+pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
+    const BEHIND: &str = "behind (inferred) ";
+    let (mut links, depth) = (Vec::new(), usize::from(wait.lock.is_some()));
     if let Some(holder) = &wait.lock {
-        let who = thread(process, holder.call.tid);
-        rows.push((0, format!("behind the context's lock (inferred), held by {} in {who}", what(process, holder))));
-        rows.push((1, site(&holder.call)));
-        depth = 1;
+        let what = format!(
+            "{}, which holds the context's lock in {}",
+            what(process, holder),
+            thread(process, holder.call.tid)
+        );
+        links.push(ChainLink { depth: 0, lead: BEHIND, what, details: vec![site(&holder.call)] });
     }
-    let heading = match wait.behind.len() {
-        0 if wait.lock.is_some() || !wait.is_for_work() => return rows,
-        0 if wait.is_older => "behind work that is older than the attach, and was not seen",
-        0 => "behind no work that was seen",
-        1 => "behind (inferred):",
-        _ => "behind one or more of these (inferred):",
+    for (at, blocker) in wait.behind.iter().take(LISTED_SUSPECTS).enumerate() {
+        links.push(blocker_link(process, blocker, depth, if at == 0 { BEHIND } else { "or " }));
+    }
+    let (lead, rest) = match wait.behind.len() {
+        0 if wait.lock.is_some() || !wait.is_for_work() => return links,
+        0 if wait.is_older => ("behind ", "work that is older than the attach, and was not seen".to_owned()),
+        0 => ("behind ", "no work that was seen".to_owned()),
+        count if count > LISTED_SUSPECTS => ("or ", format!("{} more", count - LISTED_SUSPECTS)),
+        _ if wait.is_partial => ("or ", "something that is not listed".to_owned()),
+        _ => return links,
     };
-    rows.push((depth, heading.to_owned()));
-    for blocker in wait.behind.iter().take(LISTED_SUSPECTS) {
-        blocker_rows(process, blocker, depth + 1, &mut rows);
-    }
-    if wait.behind.len() > LISTED_SUSPECTS {
-        rows.push((depth + 1, format!("and {} more", wait.behind.len() - LISTED_SUSPECTS)));
-    } else if wait.is_partial && !wait.behind.is_empty() {
-        rows.push((depth + 1, "or something that is not listed".to_owned()));
-    }
-    rows
+    links.push(ChainLink { depth, lead, what: rest, details: Vec::new() });
+    links
 }
 
 /// The threads that are in the driver now, or were at the process's death.
 pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
     let (state, now) = (process.when_stuck(), world.time_of(process));
-    let mut waits: Vec<_> = state.waits.current.values().collect();
     // A daemon that is in the middle of a call as its program ends is no news.
-    waits.retain(|wait| !matches!(process.ending, Some(Ending::Exited(_))) || wait.length(now) >= NOTABLE);
-    waits.sort_by_key(|wait| wait.since);
+    let waits = process.lasting_waits(now, if matches!(process.ending, Some(Ending::Exited(_))) { NOTABLE } else { 0 });
     let moment = match process.ending {
         Some(Ending::Signalled(_)) => "when it was killed",
         Some(_) => "at its end",
@@ -107,7 +115,11 @@ pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
     for wait in waits.iter().take(LISTED_THREADS) {
         lines.push(format!("  {}, for {}: {}", thread(process, wait.call.tid), length(wait, now), what(state, wait)));
         lines.push(format!("    {}", site(&wait.call)));
-        lines.extend(behind(state, wait).into_iter().map(|(depth, row)| format!("{}{row}", "  ".repeat(depth + 2))));
+        for link in behind(state, wait) {
+            let indent = "  ".repeat(link.depth + 2);
+            lines.push(format!("{indent}{}{}", link.lead, link.what));
+            lines.extend(link.details.iter().map(|detail| format!("{indent}  {detail}")));
+        }
     }
     if waits.len() > LISTED_THREADS {
         lines.push(format!("  and {} more, listed by --format json", waits.len() - LISTED_THREADS));

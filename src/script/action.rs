@@ -38,6 +38,8 @@ pub enum BenchMode {
     Start,
     /// Keeps a one-thread kernel running, as a busy neighbour.
     Spin,
+    /// The same with kernels that take half a second each.
+    SpinLong,
     Stop,
 }
 
@@ -140,7 +142,7 @@ impl Action {
             Action::Launch { .. } => "kernel(grid, block, args)",
             Action::Sync => "torch.cuda.synchronize()",
             Action::Bench(BenchMode::Stop) => "stopping that thread",
-            Action::Bench(BenchMode::Spin) => "torch.cuda._sleep(cycles), in a loop",
+            Action::Bench(BenchMode::Spin | BenchMode::SpinLong) => "torch.cuda._sleep(cycles), in a loop",
             Action::Bench(_) => "cupyx.profiler.benchmark(function)",
             Action::Fault => "a kernel that indexes out of bounds",
             Action::SetDevice(_) => "torch.cuda.set_device(n)",
@@ -203,6 +205,7 @@ impl fmt::Display for Action {
             Action::Bench(BenchMode::Once) => write!(f, "bench"),
             Action::Bench(BenchMode::Start) => write!(f, "bench start"),
             Action::Bench(BenchMode::Spin) => write!(f, "bench spin"),
+            Action::Bench(BenchMode::SpinLong) => write!(f, "bench spin long"),
             Action::Bench(BenchMode::Stop) => write!(f, "bench stop"),
             Action::Fault => write!(f, "fault"),
             Action::SetDevice(device) => write!(f, "cudaSetDevice {device}"),

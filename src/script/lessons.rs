@@ -19,6 +19,7 @@ pub static ALL: &[Lesson] = course![
     "primary-basics",
     "the-runtime",
     "contexts-take-turns",
+    "stalled-by-neighbour",
     "reset-under-owner",
     "over-release",
     "foreign-context",

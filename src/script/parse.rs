@@ -287,6 +287,7 @@ fn bench_mode(words: &mut Words<'_>) -> Parsed<BenchMode> {
     }
     Ok(match words.choose("benchmark mode", &["start", "spin", "stop"])? {
         "start" => BenchMode::Start,
+        "spin" if words.accept("long") => BenchMode::SpinLong,
         "spin" => BenchMode::Spin,
         _ => BenchMode::Stop,
     })

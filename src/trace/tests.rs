@@ -1,6 +1,8 @@
 use super::reader::{Completeness, Summary};
 use super::v2::tag;
 use super::*;
+use crate::event::calls::StreamSort;
+use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, Code, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Seen, Span, Tid, Total, Watch, What,
 };
@@ -68,6 +70,7 @@ fn what_real_traces_never_hold_reads_back_too() {
     let mut all = vec![
         What::Returned,
         What::Lost { lifecycle: 1, other: 2 },
+        What::Ranked(3),
         What::SnapshotBegan,
         What::SnapshotEnded,
         What::Label { handle: context, name: "mine".into() },
@@ -95,6 +98,19 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Seen(Seen::Footprint { device: 1, bytes: Ok(5) }),
         What::Neighbour { user: "ml".into(), command: "train.py".into() },
     ];
+    let stream = Stream { id: 3, handle: Handle(4), context, sort: StreamSort::NonBlocking, has_unlisted: true };
+    let point = Point { stream, tick: 9 };
+    let waits = [
+        WaitNews::Unfinished(Queued { at: point, awaits: Some(Point { tick: 2, ..point }), is_quick: true }),
+        WaitNews::Began(Began { ago: Some(1), context, point: Some(point), amount: 2 }),
+        WaitNews::Began(Began { ago: None, context, point: None, amount: 0 }),
+        WaitNews::Ended(Some(3)),
+        WaitNews::Spent(4),
+        WaitNews::Busy { context, beside: Handle(8), microseconds: 5 },
+        WaitNews::InCallback,
+        WaitNews::Python(PythonThread { name: Some("loader".into()), holds_gil: true, is_drivers: false }),
+    ];
+    all.extend(waits.map(|news| What::Wait(Box::new(news))));
     for &kind in ResourceKind::ALL {
         all.push(What::Call { op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8) }, result: Code(2) });
     }

@@ -76,6 +76,7 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
             Some("launch" | "unload") => made(|action| if let Action::Load(name) = action { Some(name) } else { None }),
             Some("on") => streams(),
             Some("bench") => fixed(&["start", "spin", "stop"]),
+            Some("spin") => fixed(&["long"]),
             Some("flags") => fixed(&["auto", "spin", "yield", "blocking"]),
             Some("release" | "reset") => fixed(&["legacy", "gpu"]),
             Some("expect") => fixed(&["current", "stack", "active", "refcount", "finding", "memory"]),

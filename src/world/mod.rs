@@ -23,8 +23,8 @@ pub use ledger::{Account, CONTEXT_BYTES, Ledger, Share, Sums};
 pub use primary::Primary;
 pub use process::{Phase, Process};
 pub use resource::Resource;
-pub use waits::Wait;
 pub use thread::{Departure, Entry, Move, Thread};
+pub use waits::Wait;
 
 use crate::event::{Author, Code, Event, GpuSample, Name, Op, Ordinal, Origin, Pid, Tid, Watch, What};
 use std::collections::{BTreeMap, VecDeque};

@@ -87,8 +87,8 @@ impl Process {
             inherited_init: None,
             poisoned: None,
             launches: Launches::default(),
- waits: Waits::default(),
- rank: None,
+            waits: Waits::default(),
+            rank: None,
             before_exit: None,
             gaps: Gaps::default(),
             missed: BTreeSet::new(),
@@ -251,6 +251,10 @@ impl Process {
     pub(super) fn weight(&self) -> usize {
         let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
         // The maps that hold resources may be half empty.
-        160 * (8 + self.ledger.weight() + self.waits.weight() + 2 * (self.resources.count() + self.contexts.len()) + threads.sum::<usize>())
+        160 * (8
+            + self.ledger.weight()
+            + self.waits.weight()
+            + 2 * (self.resources.count() + self.contexts.len())
+            + threads.sum::<usize>())
     }
 }

@@ -2,28 +2,15 @@
 
 usage: diagnose.py CTXTOP FOLDER [NAME...]   Traces and reports are left in FOLDER.
 
-A faulty workload marks the line to blame with `culprit: KIND`. A `.cu` file gives nvcc's flags after `Build:`.
+A faulty workload marks the line to blame with `culprit: KIND`.
 """
 
-import json
-import os
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-WORKLOADS = Path(__file__).resolve().parent / "workloads"
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(WORKLOADS)}
-
-
-def command_for(source, folder):
-    if source.suffix == ".py":
-        return [sys.executable, str(source)]
-    flags = re.search(r"Build: (.*)", source.read_text())[1].split()
-    built = folder / (f"lib{source.stem}.so" if "-shared" in flags else source.stem)
-    subprocess.run(["nvcc", str(source), *flags, "-o", str(built)], check=True)
-    return [sys.executable, str(WORKLOADS / "plugin_host.py"), str(built)] if "-shared" in flags else [str(built)]
+from watching import CTXTOP, ENVIRONMENT, WORKLOADS, check_together, command_for, recording, report_of
 
 
 def outcome(command):
@@ -37,7 +24,7 @@ def outcome(command):
 def misjudged(source, report):
     if not any(process["watched"] for process in report["processes"]):
         return "nothing was watched"
-    findings = [finding for finding in report["findings"] if finding["level"] != "note"]
+    findings = [finding for finding in report["findings"] if finding["level"] != "note" or "seconds" in finding]
     marks = {
         at: mark[1]
         for at, line in enumerate(source.read_text().splitlines(), 1)
@@ -51,33 +38,13 @@ def misjudged(source, report):
     return None if not marks or any((source.name, at) in lines for at in marks) else f"blamed {lines}"
 
 
-def check(ctxtop, folder, source):
-    command = command_for(source, folder)
-    trace, report = (folder / f"{source.stem}.{ending}" for ending in ("trace", "json"))
-    bare = outcome(command)
-    watched = outcome([ctxtop, "run", "--trace", trace, "--report", report, "--format", "json", "--", *command])
-    problems = [
-        f"bare {bare}, watched {watched}"[:1500] if bare != watched else None,
-        misjudged(source, json.loads(report.read_text())),
-    ]
-    print(
-        f"{'FAIL' if any(problems) else 'ok'} {source.name} (exit {bare[0]}) {'; '.join(filter(None, problems))}\n",
-        end="",
-        flush=True,
-    )
-    return not any(problems)
+def unharmed(source):
+    command = command_for(source)
+    bare, watched = outcome(command), outcome([CTXTOP, "run", *recording(source.stem), "--", *command])
+    harm = f"bare {bare}, watched {watched}"[:1500] if bare != watched else None
+    problem = harm or misjudged(source, report_of(source.stem))
+    return not problem, problem or f"exit {bare[0]}"
 
 
-def main():
-    ctxtop, folder, *names = sys.argv[1:]
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    sources = sorted([*WORKLOADS.glob("faulty/*.[pc][yu]"), *WORKLOADS.glob("innocent/*.[pc][yu]")])
-    sources = [source for source in sources if not names or source.stem in names]
-    with ThreadPoolExecutor(12) as pool:
-        passed = list(pool.map(lambda source: check(ctxtop, Path(folder).resolve(), source), sources))
-    print(f"{sum(passed)} passed, {len(passed) - sum(passed)} failed")
-    return 0 if passed and all(passed) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+sources = sorted([*WORKLOADS.glob("faulty/*.[pc][yu]"), *WORKLOADS.glob("innocent/*.[pc][yu]")])
+sys.exit(not check_together([(unharmed, source) for source in sources]))

@@ -5,26 +5,12 @@ usage: memory.py CTXTOP FOLDER [NAME...]   Traces are left in FOLDER.
 A faulty workload marks the line to blame with `culprit: KIND OWNER`, or if there is none has `victim: KIND`.
 """
 
-import json
-import os
 import re
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-WORKLOADS = Path(__file__).resolve().parent / "workloads"
-CTXTOP, FOLDER, NAMES = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
+from watching import WORKLOADS, check, check_together, watch
+
 MIB = 1 << 20
-
-
-def watch(source, *arguments):
-    stem = FOLDER / "-".join([source.stem, *arguments])
-    options = ["--trace", f"{stem}.trace", "--report", f"{stem}.json", "--format", "json"]
-    command = [CTXTOP, "run", *options, "--", sys.executable, source, *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(WORKLOADS)}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=90, check=False)
-    return done, json.loads(Path(f"{stem}.json").read_text())
 
 
 def verdict(source):
@@ -56,25 +42,11 @@ def remainder(source):
     return done.returncode == 0 and is_small, told + done.stderr[-300:]
 
 
-def check(job):
-    judge, subject = job
-    name = getattr(subject, "stem", subject)
-    if NAMES and name not in NAMES:
-        return True
-    try:
-        held, told = judge(subject)
-    except (KeyError, IndexError, ValueError) as error:
-        held, told = False, repr(error)
-    print(f"{'ok' if held else 'FAIL'} {name}: {told}\n", end="", flush=True)
-    return held
-
-
 together = [(reserves, allocator) for allocator in ["native", "expandable", "async", "cupy", "jax"]]
 for name in ["innocent/four_frameworks", "innocent/torch_training", "memory/drivers_own"]:
     together.append((remainder, WORKLOADS / f"{name}.py"))
 for name in ["keeps_every_result", "warms_up", "stream_per_request"]:
     together.append((verdict, WORKLOADS / f"memory/{name}.py"))
-with ThreadPoolExecutor(len(together)) as pool:
-    results = list(pool.map(check, together))
+results = [check_together(together)]
 results += [check((verdict, source)) for source in sorted(WORKLOADS.glob("memory/oom_*.py"))]
 sys.exit(not all(results))

@@ -17,7 +17,8 @@ fn assert_like_bare(starter: &[&str], program: &[&str]) -> String {
 
 /// ctxtop in a process group of its own, on a shell that has printed "ready", and that shell's pid.
 fn job(script: &str) -> (Running, u32) {
-    let script = format!("{script}; echo ready; while :; do sleep 0.01; done 2>/dev/null");
+    // It starts no child, since a shell cannot stop while it waits for a stopped one to call exec.
+    let script = format!("{script}; echo ready; while :; do read line; done");
     let run = Running::start(command(CTXTOP, &[&QUIETLY[1..], &["sh", "-c", &script]].concat()).process_group(0));
     let read = |entry: &str| std::fs::read_to_string(format!("/proc/{}/{entry}", run.pid())).unwrap();
     eventually("ctxtop passes signals on", || !read("status").contains("Threads:\t1\n"));

@@ -64,7 +64,9 @@ fn every_lesson_passes_and_every_kind_has_one() {
     assert_eq!(lessons.len(), files("assets/lessons").len());
     assert_eq!(finish(command(CTXTOP, &["check", "--backend", "model"]).args(&lessons)).code, 0);
     // The stand-in has two devices and really exits and forks, but it runs no kernel.
-    let done = finish(command(CTXTOP, &["check"]).args(lessons.iter().filter(|name| *name != "contexts-take-turns")));
+    let without_kernels =
+        lessons.iter().filter(|name| !["contexts-take-turns", "stalled-by-neighbour"].contains(&name.as_str()));
+    let done = finish(command(CTXTOP, &["check"]).args(without_kernels));
     assert_eq!(
         (done.code, done.out.matches("driver model").count(), done.out.matches("disagrees").count()),
         (0, 1, 0),
@@ -79,13 +81,15 @@ fn every_lesson_passes_and_every_kind_has_one() {
     let cases = crate::findings::cases();
     assert!(cases.iter().all(|[_, kind, ..]| kinds.contains(&kind.as_str())));
     for kind in kinds {
-        // Growth takes seconds to show, so it has one test of its own.
-        assert!(kind == "memory-growth" || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
-        assert!(
-            std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx")))
-                .unwrap()
-                .contains(&format!("expect finding = {kind}"))
-        );
+        // Those that take time to show have their cases beside their own tests.
+        let is_timed = kind == "memory-growth" || include_str!("waits.rs").contains(&format!("\"{kind}\""));
+        assert!(is_timed || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
+        match std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx"))) {
+            Ok(lesson) => assert!(lesson.contains(&format!("expect finding = {kind}"))),
+            Err(_) => {
+                assert!(ctxtop(&["explain", kind]).out.contains("\n  example "), "{kind} has no lesson and no example")
+            }
+        }
     }
 }
 

@@ -69,7 +69,10 @@ fn provided_pythons_killed_in_a_hang_say_who_was_behind_what() {
         assert_eq!(waiting(&report), expected, "{python:?}");
         let main = &report["processes"][0]["threads"][0]["waiting"];
         assert!(mark(&main["behind"][0]["through"]) == "links" && main["seconds"].as_f64() > Some(0.0), "{main}");
-        assert!(text.contains("in the driver when it was killed") && text.contains("indexer's host function"), "{text}");
+        assert!(
+            text.contains("in the driver when it was killed") && text.contains("indexer's host function"),
+            "{text}"
+        );
     }
 }
 
@@ -80,8 +83,11 @@ fn provided_pythons_that_already_hang_are_read_from_outside_and_go_on() {
         let mut running = Running::start(case(command("env", &[]), python, "hang").env(sleeps, "1"));
         // The second attach finds an agent there already.
         for report in [attach(&running), attach(&running)] {
-            let expected =
-                ["MainThread cuStreamSynchronize waits", "checkpointer cuEventSynchronize waits", "metrics cuCtxSynchronize waits"];
+            let expected = [
+                "MainThread cuStreamSynchronize waits",
+                "checkpointer cuEventSynchronize waits",
+                "metrics cuCtxSynchronize waits",
+            ];
             assert_eq!(waiting(&report), expected, "{python:?}");
             assert_eq!(report["processes"][0]["threads"][0]["waiting"]["seconds"], json!(null));
         }
@@ -152,7 +158,10 @@ fn provided_python_ranks_are_grouped_with_the_odd_one_first() {
     signal(running.child.id(), Signal::SIGTERM);
     eventually("the job is dead", || state(running.child.id()) == 'Z');
     let groups = json(&running.finish().err)["ranks"].clone();
-    assert_eq!(json!([groups[0]["ranks"], mark(&groups[0]["waiting"]), groups[1]["ranks"]]), json!([[1], "waits", [0, 2]]));
+    assert_eq!(
+        json!([groups[0]["ranks"], mark(&groups[0]["waiting"]), groups[1]["ranks"]]),
+        json!([[1], "waits", [0, 2]])
+    );
     let others = groups[1]["summary"].as_str().unwrap();
     assert!(others.starts_with("not in CUDA") && others.ends_with("# barrier"), "{others}");
 }

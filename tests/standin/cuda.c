@@ -396,6 +396,12 @@ EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) {
   memset(host, 0, size);
   return OK;
 }
+EXPORT(cuMemcpyDtoHAsync_v2, void *host, uint64_t address, size_t size, Object *stream) {
+  TRY(touch(address));
+  await_stream(stream);
+  memset(host, 0, size);
+  return OK;
+}
 
 EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
   *pitch = (width + 511) & ~511ull;

@@ -2,9 +2,9 @@
 
 use super::call::{Returned, announce, describe, row};
 use crate::calls::{Class, Work};
-use crate::{driver, driver_log, hooks};
 use crate::platform::hook_code::Call;
 use crate::platform::process;
+use crate::{driver, driver_log, hooks};
 
 use crate::thread::Thread;
 use crate::wire::{self, Record, Site, kind};
@@ -49,13 +49,12 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     }
     recall_launches(thread, result);
     if result == wire::NOT_PERMITTED {
- note_callback(thread);
-}
+        note_callback(thread);
+    }
     let record = Record { driver_says, ..describe(thread, call, returned) };
     thread.record(Lane::Lifecycle, record);
     result
 }
-
 
 /// At the first sign of a device fault, records every stream's launches since their last good sync.
 fn recall_launches(thread: &mut Thread, result: u32) {
@@ -104,7 +103,6 @@ pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
         driver_says = driver_log::take(thread);
         thread.await_retry(call);
         recall_launches(thread, result);
-        
     }
     Record {
         tid: thread.tid,

@@ -15,7 +15,8 @@ const SMALL_COPY: u64 = 1 << 20;
 
 #[inline(always)]
 fn find_stream(thread: &Thread, call: Call, handle: u64) -> u8 {
-    let named = Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() };
+    let named =
+        Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() };
     thread.session.streams.find(named)
 }
 

@@ -11,7 +11,6 @@ use crate::thread::Thread;
 
 use crate::writer::Lane;
 
-
 /// Counts a success towards the end of the time after a failure. Returns whether it is the retry.
 pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
     let retry = &mut thread.retry;

@@ -28,7 +28,7 @@ pub struct Thread {
     /// The depth of the hook that it is inside, or was last.
     pub(super) entered_at: usize,
     pub retry: Retry,
-    
+
     pub stack: Stack,
     pub recorded: Recorded,
     pub sites: Sites,
@@ -44,7 +44,7 @@ impl Thread {
             tid,
             entered_at: 0,
             retry: Retry::default(),
-            
+
             stack: Stack::new(session, slot),
             recorded: Recorded::default(),
             sites: Sites::new(session),

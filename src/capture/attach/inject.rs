@@ -4,7 +4,6 @@
 //! restores itself, and a single `PTRACE_SETREGS` sets it off. So whenever ctxtop is killed, the
 //! thread has either not been changed, or finds its own way back.
 
-
 use super::hold::{self, Held, PATIENCE};
 use super::safe_point::{self, RESTART_BLOCK};
 use super::short_call::{self, RED_ZONE};
@@ -18,8 +17,6 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::ptrace;
 use std::path::Path;
 use std::time::{Duration, Instant};
-
-
 
 /// Returns how long the borrowed thread was stopped. `entry` is that of an agent that is loaded already.
 pub fn inject(pid: Pid, agent: &Path, entry: Option<u64>, hints: Hints) -> Result<Duration> {
@@ -51,7 +48,7 @@ fn borrow_some_thread(target: &Target, stub: Stub) -> Result<Duration> {
             }
             let tried = Instant::now();
             let borrow = |held: &Held| divert(target, &mappings, tid, held, stub).unwrap_or(false);
- let borrowed = hold::with_thread(target, tid, stub, borrow)? == Some(true);
+            let borrowed = hold::with_thread(target, tid, stub, borrow)? == Some(true);
             longest = longest.max(tried.elapsed());
             if borrowed {
                 return Ok(longest);

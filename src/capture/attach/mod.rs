@@ -33,7 +33,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-
 /// How long the agent may take to load once its thread has been started.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -197,7 +196,6 @@ impl Note {
                 view.renew_lease();
                 let earlier = earlier_calls(identity.pid, &view);
                 [Request::Read(identity, view)].into_iter().chain(earlier).collect()
-
             }
             Err(error) => {
                 self.refused = true;
@@ -254,8 +252,8 @@ impl Attachment {
             }
             let mut note = Note::default();
             for request in note.requests(identity, entered) {
- let _ = capture.requests.send(request);
-}
+                let _ = capture.requests.send(request);
+            }
             first_notes.insert(identity.pid, note);
         }
         discovery::spawn(root, capture.requests.clone(), move |identity, note: &mut Note| {
@@ -263,7 +261,6 @@ impl Attachment {
                 *note = first;
             }
             note.examine(identity, calibrate, &files).unwrap_or_default()
-
         });
         capture
     }

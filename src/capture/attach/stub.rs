@@ -137,8 +137,6 @@ pub struct Stub {
     pub finish_call: u64,
 }
 
-
-
 fn write(target: &Target, data: &[u8]) -> Result<Stub> {
     // SAFETY: the assembly above is read-only, and its header gives the length of what follows it.
     let (code, finish) = unsafe {

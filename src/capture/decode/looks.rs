@@ -22,7 +22,8 @@ impl Looks {
         for Sighted { tid, place, news } in look.sighted {
             let mut event = Event::new(pid, Tid(tid.unwrap_or(pid.0)), time, What::Wait(Box::new(news)));
             if let Some((call, stack)) = place {
-                let resolve = |(_, call, stack): &(Pid, Name, Stack)| blamer.blame(program, call.clone(), stack).origin.into();
+                let resolve =
+                    |(_, call, stack): &(Pid, Name, Stack)| blamer.blame(program, call.clone(), stack).origin.into();
                 event.origin = Some(self.0.entry((pid, call, stack)).or_insert_with_key(resolve).clone());
             }
             events.push(event);

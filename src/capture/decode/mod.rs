@@ -88,7 +88,13 @@ impl Decoders {
 
 /// `start` is when watching began, on the agents' clock.
 pub fn run(backlog: &Receiver<(Pid, Item)>, start: u64, mut sink: Sink) {
-    let mut decoders = Decoders { start, blamer: Blamer::default(), processes: HashMap::new(), names: HashMap::new(), looks: Looks::default() };
+    let mut decoders = Decoders {
+        start,
+        blamer: Blamer::default(),
+        processes: HashMap::new(),
+        names: HashMap::new(),
+        looks: Looks::default(),
+    };
     loop {
         let mut events = Vec::new();
         match backlog.recv_timeout(TICK) {

@@ -89,6 +89,8 @@ pub fn find(python: Python<'_>, dicts: Dicts, object: usize, name: &str) -> Opti
     match (dict, values) {
         (0, 0) => None,
         (0, _) => dicts.look_up(python, of_class(dicts.shared_keys), values, name),
-        _ => dicts.look_up(python, python.word(python.field(dict, KEYS)), python.word(python.field(dict, VALUES)), name),
+        _ => {
+            dicts.look_up(python, python.word(python.field(dict, KEYS)), python.word(python.field(dict, VALUES)), name)
+        }
     }
 }

@@ -45,7 +45,9 @@ pub fn driver_code(mappings: &[Mapping]) -> Vec<Range<u64>> {
 /// Whether a thread is worth stopping. Where the kernel does not say what it is in, each one is.
 fn may_be_in_driver(pid: Pid, tid: u32, memory: &Remote, driver: &[Range<u64>]) -> bool {
     let line = procfs::read(pid, &format!("task/{tid}/syscall"));
-    let Some(pointer) = line.split_whitespace().nth_back(1).and_then(|word| word.strip_prefix("0x")) else { return true };
+    let Some(pointer) = line.split_whitespace().nth_back(1).and_then(|word| word.strip_prefix("0x")) else {
+        return true;
+    };
     let words = memory.words(u64::from_str_radix(pointer, 16).unwrap_or(0), NEAR_WORDS);
     words.iter().any(|word| driver.iter().any(|code| code.contains(word)))
 }

@@ -87,7 +87,7 @@ impl Looker {
     }
 
     fn run(mut self, orders: &Receiver<Order>, out: &Sender<(Pid, Look)>) {
-        let mut due = Instant::now();
+        let (mut due, mut took) = (Instant::now(), Duration::ZERO);
         loop {
             let patience = if self.has_work() { due.saturating_duration_since(Instant::now()) } else { Duration::MAX };
             match orders.recv_timeout(patience) {
@@ -103,7 +103,9 @@ impl Looker {
                     let began = Instant::now();
                     self.round(out);
                     let pause = if self.episode().is_some() { HANG_PAUSE } else { NAME_PAUSE };
-                    due = Instant::now() + pause.max((began.elapsed() * DUTY).min(8 * HANG_PAUSE));
+                    // One slow round says little: the first look at a process reads its interpreter's symbols.
+                    let usual = std::mem::replace(&mut took, began.elapsed()).min(took);
+                    due = Instant::now() + pause.max((usual * DUTY).min(8 * HANG_PAUSE));
                 }
             }
         }
@@ -135,6 +137,7 @@ impl Outside {
     pub fn last_looks(&mut self) -> Vec<(Pid, Look)> {
         self.orders = mpsc::channel().0;
         let deadline = Instant::now() + LAST_PATIENCE;
-        std::iter::from_fn(|| self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
+        std::iter::from_fn(|| self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
+            .collect()
     }
 }

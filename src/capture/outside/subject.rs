@@ -126,7 +126,8 @@ impl Subject {
             let in_loop = |address: &u64| self.python.as_ref().is_some_and(|it| it.eval_loop.contains(address));
             let callers = call.callers.iter().take_while(|(address, ..)| python.is_empty() || !in_loop(address));
             let native = callers.map(|(_, object, position)| (object.clone(), *position)).collect();
-            let place = (call.name.as_deref().unwrap_or(UNNAMED).into(), Stack { native, python: python_stack(python) });
+            let place =
+                (call.name.as_deref().unwrap_or(UNNAMED).into(), Stack { native, python: python_stack(python) });
             self.calls.insert(call.tid, (place.clone(), time));
             let began = Began { ago: None, context: Handle::NULL, point: None, amount: 0 };
             sighted.push(self.sight(call.tid, Some(place), WaitNews::Began(began)));

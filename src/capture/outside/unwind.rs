@@ -66,7 +66,11 @@ fn read_object(memory: &Remote, start: u64) -> Option<Object> {
     let find = |kind| segments.iter().find(|segment| segment.p_type(endian) == kind);
     let (bias, index) = (start.checked_sub(find(PT_LOAD)?.p_vaddr(endian) & !0xfff)?, find(PT_GNU_EH_FRAME)?);
     let index_address = bias.wrapping_add(index.p_vaddr(endian));
-    Some(Object { bias, index: memory.bytes(index_address, index.p_memsz(endian).min(LARGEST) as usize), index_address })
+    Some(Object {
+        bias,
+        index: memory.bytes(index_address, index.p_memsz(endian).min(LARGEST) as usize),
+        index_address,
+    })
 }
 
 /// One entry of the table of frames, which starts with its length.
@@ -125,7 +129,9 @@ impl Unwinder {
             let address = registers[ADDRESS] - u64::from(!frames.is_empty());
             let Some(at) = mappings.iter().position(|it| it.executable && it.range.contains(&address)) else { break };
             let mapping = &mappings[at];
-            let Some(start) = mappings[..=at].iter().rfind(|it| it.offset == 0 && it.path == mapping.path) else { break };
+            let Some(start) = mappings[..=at].iter().rfind(|it| it.offset == 0 && it.path == mapping.path) else {
+                break;
+            };
             let object = self.objects.entry(start.range.start).or_insert_with_key(|start| read_object(memory, *start));
             let Some(object) = object else { break };
             let rule = self.rules.entry(address).or_insert_with(|| read_rule(memory, object, address));

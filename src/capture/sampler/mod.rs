@@ -4,10 +4,10 @@ mod streams;
 
 use super::reader::Raw;
 use super::region::View;
+use crate::event::Handle;
 use crate::event::calls::{Class, Order, Reach, Row, Work};
 use crate::event::wait::{Began, WaitNews};
 use crate::event::wire::{Point, Site, ThreadSlot};
-use crate::event::Handle;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use streams::Streams;

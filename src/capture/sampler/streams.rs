@@ -59,7 +59,11 @@ impl Streams {
                 for work in slot.work.iter().filter(|work| work.number.load(Acquire) > before) {
                     // Its line may have been queued all along, if it was not finished at the last look either.
                     let is_new = work.first.load(Relaxed) == work.last.load(Relaxed);
-                    if is_new && !slot.is_unfinished(work) && (1..QUICK).contains(&step) && self.quick.len() < MOST_SITES {
+                    if is_new
+                        && !slot.is_unfinished(work)
+                        && (1..QUICK).contains(&step)
+                        && self.quick.len() < MOST_SITES
+                    {
                         let times = self.quick.entry(who(work).1.1).or_default();
                         *times = times.saturating_add(1);
                     }
@@ -86,7 +90,8 @@ impl Streams {
 
     pub fn flush(&mut self, time: u64, out: &mut Vec<Raw>) {
         for ((context, beside), ((tid, source), nanoseconds)) in self.busy.drain() {
-            let news = WaitNews::Busy { context: Handle(context), beside: Handle(beside), microseconds: nanoseconds / 1000 };
+            let news =
+                WaitNews::Busy { context: Handle(context), beside: Handle(beside), microseconds: nanoseconds / 1000 };
             out.push(Raw::Wait(Sampled { tid, time, source: Some(source), news }));
         }
     }

@@ -29,7 +29,8 @@ impl Detector for CallInCallback {
         if mark.result != Code::NOT_PERMITTED || !process.waits.in_callback.contains(&mark.tid) {
             return false;
         }
-        let mut summary = format!("{} called CUDA from a host function or a stream's callback, and was refused.", mark.owner());
+        let mut summary =
+            format!("{} called CUDA from a host function or a stream's callback, and was refused.", mark.owner());
         if op.is_ask() && mark.origin.caller.is_runtime() {
             summary += " The runtime stopped at its first question, and never made the call that was meant.";
         }

@@ -54,7 +54,10 @@ impl Detector for CallbackDeadlock {
                 failed: Some(wait.call.clone()),
                 delay: Some(Delay { microseconds: wait.length(process.time), others: Vec::new() }),
                 inferred: Some("who holds the GIL, and a thread of the driver's that has entered Python".to_owned()),
-                ..finding.made(queued).hurting(queued.map(|call| call.owner().clone())).about(process.context_at(wait.context))
+                ..finding
+                    .made(queued)
+                    .hurting(queued.map(|call| call.owner().clone()))
+                    .about(process.context_at(wait.context))
             });
         }
         findings

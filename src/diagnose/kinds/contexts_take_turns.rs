@@ -27,15 +27,21 @@ impl Detector for ContextsTakeTurns {
         let mut findings = Vec::new();
         // Each pair is there twice. The newer context is to blame, unless it is the primary.
         for ((own, other), busy) in &process.waits.busy {
-            let (Some(created), Some(beside)) = (process.contexts.get(own), process.contexts.get(other)) else { continue };
-            let is_to_blame =
-                created.kind == ContextKind::Created && (beside.is_primary() || beside.kind == created.kind && own > other);
+            let (Some(created), Some(beside)) = (process.contexts.get(own), process.contexts.get(other)) else {
+                continue;
+            };
+            let is_to_blame = created.kind == ContextKind::Created
+                && (beside.is_primary() || beside.kind == created.kind && own > other);
             let is_long = busy.microseconds >= LEAST || busy.work.is_scripted();
             if !is_to_blame || !is_long || created.device.is_none() || created.device != beside.device {
                 continue;
             }
             let Some(victim) = process.waits.busy.get(&(*other, *own)).map(|theirs| &theirs.work) else { continue };
-            let length = if busy.work.is_scripted() { String::new() } else { format!(" for {}", text::duration(busy.microseconds)) };
+            let length = if busy.work.is_scripted() {
+                String::new()
+            } else {
+                format!(" for {}", text::duration(busy.microseconds))
+            };
             let summary = format!(
                 "{} kept {} busy{length} while {} worked in {}, so they took turns on the GPU.",
                 busy.work.owner(),

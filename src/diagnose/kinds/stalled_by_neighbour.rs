@@ -53,7 +53,9 @@ fn own_time(wait: &Wait) -> Option<u64> {
     match wait.row().class {
         _ if wait.lock.is_some() => Some(0),
         Class::Use(Work::Sync) | Class::Free(Role::Module) => Some(0),
-        Class::Free(_) if wait.row().order == Some(Order::DrainsWithLock) => Some(wait.bytes.unwrap_or(0) / DEVICE_PACE),
+        Class::Free(_) if wait.row().order == Some(Order::DrainsWithLock) => {
+            Some(wait.bytes.unwrap_or(0) / DEVICE_PACE)
+        }
         Class::Free(_) | Class::Use(Work::Copy) => Some(wait.bytes? / HOST_PACE),
         _ => None,
     }
@@ -73,7 +75,8 @@ fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
         }
     }
     let mut all_slow = wait.behind.iter().filter(|blocker| !blocker.is_quick);
-    let is_unclear = |blocker: &Blocker| is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty();
+    let is_unclear =
+        |blocker: &Blocker| is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty();
     (!wait.is_partial && !slow.is_empty() && !all_slow.any(is_unclear)).then_some(slow)
 }
 
@@ -84,7 +87,8 @@ fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
         let noun = if work.iter().all(|blocker| blocker.noun() == work[0].noun()) { work[0].noun() } else { "work" };
         return Some((work.iter().map(|blocker| blocker.call.clone()).collect(), noun));
     }
-    let holder = holder.filter(|holder| holder.call.owner() != wait.call.owner() && !holder.call.origin.frames.is_empty())?;
+    let holder =
+        holder.filter(|holder| holder.call.owner() != wait.call.owner() && !holder.call.origin.frames.is_empty())?;
     Some((vec![holder.call.clone()], "free"))
 }
 
@@ -125,8 +129,13 @@ fn summary(stall: &Stall) -> String {
     };
     let start = format!("{}'s {} waited {}", wait.call.owner(), wait.call.origin.call, text::duration(*length));
     let Some(holder) = &wait.lock else { return format!("{start} for {work}.") };
-    let held = format!("{start} for the context's lock, which {}'s {} held", holder.call.owner(), holder.call.origin.call);
-    if stall.suspects[0].origin.same_place(&holder.call.origin) { format!("{held} while it waited.") } else { format!("{held} while it waited for {work}.") }
+    let held =
+        format!("{start} for the context's lock, which {}'s {} held", holder.call.owner(), holder.call.origin.call);
+    if stall.suspects[0].origin.same_place(&holder.call.origin) {
+        format!("{held} while it waited.")
+    } else {
+        format!("{held} while it waited for {work}.")
+    }
 }
 
 fn finding(process: &Process, stall: &Stall) -> Finding {
@@ -140,7 +149,9 @@ fn finding(process: &Process, stall: &Stall) -> Finding {
         fix: if is_free(first) { &FOR_A_FREE } else { &KIND.fix },
         delay: Some(Delay { microseconds: stall.waits[0].0, others }),
         inferred: Some("the driver's rules, and the work that no sync had shown to be finished".to_owned()),
-        ..finding.about(process.context_at(first.context)).hurting(stall.waits.iter().map(|(_, wait)| wait.call.owner().clone()))
+        ..finding
+            .about(process.context_at(first.context))
+            .hurting(stall.waits.iter().map(|(_, wait)| wait.call.owner().clone()))
     }
 }
 

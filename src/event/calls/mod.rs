@@ -114,7 +114,8 @@ pub struct Row {
 }
 
 /// What a call with no row is taken for.
-pub static UNLISTED: Row = Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None, order: None };
+pub static UNLISTED: Row =
+    Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None, order: None };
 
 /// The name without the suffix of a call's twin for per-thread default streams.
 pub fn plain_name(name: &str) -> &str {

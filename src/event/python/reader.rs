@@ -154,7 +154,7 @@ impl<M: Memory> Reader<'_, M> {
         let mut bytes = Vec::new();
         if bytes.try_reserve(length).is_ok() {
             bytes.resize(length, 0);
- self.memory.fill(start, &mut bytes);
+            self.memory.fill(start, &mut bytes);
         }
         bytes
     }

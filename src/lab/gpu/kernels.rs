@@ -6,11 +6,16 @@ use crate::event::Code;
 use crate::lab::bench::{Job, Measurement};
 use anyhow::{Result, anyhow, ensure};
 use std::ffi::CStr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const BLOCK: u64 = 256;
 /// About 10 ms: short enough that stopping never waits long.
 const SPIN_CYCLES: u64 = 20_000_000;
+const LONG_CYCLES: u64 = 50 * SPIN_CYCLES;
+/// An ordinary round takes under 50 ms, even when it waits for its turns.
+const STALL: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(2);
+const NOT_READY: Code = Code(600);
 
 fn failed(code: Code) -> anyhow::Error {
     anyhow!("the benchmark failed with {code}")
@@ -24,6 +29,19 @@ pub struct Kernels {
     nop: u64,
     spin: u64,
     triad: u64,
+    /// For long kernels: it lies between the one that runs and the one that is queued.
+    event: Option<u64>,
+}
+
+/// Whatever may kill the context comes next, so nothing is left running.
+impl Drop for Kernels {
+    fn drop(&mut self) {
+        if let Some(event) = self.event {
+            let _ = self.wait();
+            // SAFETY: the event is ours, and its context is alive.
+            let _ = unsafe { cuda::call("cuEventDestroy_v2", &[event]) };
+        }
+    }
 }
 
 impl Kernels {
@@ -35,7 +53,13 @@ impl Kernels {
             nop: kernel(job, c"nop")?,
             spin: kernel(job, c"spin")?,
             triad: kernel(job, c"triad")?,
+            // SAFETY: it takes the place for its answer, and flags.
+            event: job.is_long.then(|| unsafe { cuda::get("cuEventCreate", &[0]) }).transpose().map_err(failed)?,
         };
+        if let Some(event) = kernels.event {
+            kernels.run(kernels.spin, 1, &[LONG_CYCLES])?;
+            kernels.keep_one_queued(event)?;
+        }
         if let Some(arrays) = kernels.arrays() {
             kernels.run(kernel(job, c"fill")?, arrays.bytes / 4, &[arrays.a, arrays.b, arrays.c])?;
             kernels.run_triad(arrays)?;
@@ -69,6 +93,21 @@ impl Kernels {
         unsafe { self.sync.call(&[self.job.stream.0]) }.map_err(failed)
     }
 
+    /// It never waits for a kernel, so that the thread can answer the script at once.
+    fn keep_one_queued(&self, event: u64) -> Result<()> {
+        // SAFETY: the event is ours. One that was never recorded counts as passed.
+        match unsafe { cuda::call("cuEventQuery", &[event]) } {
+            Ok(()) => {
+                // SAFETY: the stream is the job's own.
+                unsafe { cuda::call("cuEventRecord", &[event, self.job.stream.0]) }.map_err(failed)?;
+                self.run(self.spin, 1, &[LONG_CYCLES])?;
+            }
+            Err(NOT_READY) => std::thread::sleep(POLL),
+            Err(code) => return Err(failed(code)),
+        }
+        Ok(())
+    }
+
     fn run_triad(&self, arrays: Arrays) -> Result<()> {
         self.run(self.triad, arrays.bytes / 16, &[arrays.a, arrays.b, arrays.c])
     }
@@ -78,8 +117,10 @@ impl Kernels {
         let counter = arrays.c + arrays.bytes;
         let read = |address: u64| {
             let mut word = 0u32;
-            // SAFETY: four bytes go from inside the job's buffer into `word`.
-            unsafe { cuda::call("cuMemcpyDtoH_v2", &[&raw mut word as u64, address, 4]) }.map(|()| word).map_err(failed)
+            // SAFETY: four bytes go from inside the job's buffer into `word`, which lasts until the wait has ended.
+            unsafe { cuda::call("cuMemcpyDtoHAsync_v2", &[&raw mut word as u64, address, 4, self.job.stream.0]) }
+                .map_err(failed)?;
+            self.wait().map(|()| word)
         };
         // SAFETY: the counter lies in the buffer's tail.
         unsafe { cuda::call("cuMemsetD8Async", &[counter, 0, 4, self.job.stream.0]) }.map_err(failed)?;
@@ -112,6 +153,10 @@ impl Kernels {
 
     /// One round of the job: a measurement, or nothing if it only spins.
     pub fn round(&self, thorough: bool) -> Result<Option<Measurement>> {
+        if let Some(event) = self.event {
+            return self.keep_one_queued(event).map(|()| None);
+        }
+        let began = Instant::now();
         let Some(arrays) = self.arrays() else {
             self.run(self.spin, 1, &[SPIN_CYCLES])?;
             return self.wait().map(|()| None);
@@ -127,7 +172,8 @@ impl Kernels {
         let copy = if thorough { Some(2.0 * gigabytes / self.time(rounds, 4, copy)?) } else { None };
         let triad = 3.0 * gigabytes / self.time(rounds, 4, || self.run_triad(arrays))?;
         self.verify(arrays)?;
-        Ok(Some(Measurement { triad, copy, latency }))
+        let stall = (!thorough && began.elapsed() >= STALL).then_some(began.elapsed().as_micros() as u64);
+        Ok(Some(Measurement { triad, copy, latency, stall }))
     }
 }
 

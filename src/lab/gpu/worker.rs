@@ -74,7 +74,7 @@ fn serve(mut channel: Channel) -> ! {
     }
     for (commands, replies) in threads.values() {
         if commands.send(Command::Repeat(None)).is_ok() {
-            let _ = replies.recv_timeout(Duration::from_secs(1));
+            let _ = replies.recv_timeout(Duration::from_secs(2));
         }
     }
     quit()

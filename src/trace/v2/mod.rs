@@ -35,7 +35,8 @@ const RESOURCE_KINDS: &[ResourceKind] = &[
 
 const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool, Purpose::Managed, Purpose::Pinned];
 
-const STREAM_SORTS: &[StreamSort] = &[StreamSort::Unknown, StreamSort::Default, StreamSort::Blocking, StreamSort::NonBlocking];
+const STREAM_SORTS: &[StreamSort] =
+    &[StreamSort::Unknown, StreamSort::Default, StreamSort::Blocking, StreamSort::NonBlocking];
 
 /// A point on a stream: its id, handle, context and sort, whether it has unlisted work, and the tick.
 type PointFields = (u8, u64, u64, u8, bool, u64);

@@ -1,11 +1,11 @@
 //! From records to events.
 
 use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
+use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, Caller, Code, DeviceInfo, Ending, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle, Holder, Name, Op,
     Pid, Reading, Role, Seen, Span, Tid, Total, Watch, What,
 };
-use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::trace::{Malformed, Tables};
 use serde::de::DeserializeOwned;
 
@@ -189,11 +189,15 @@ fn wait(tag: u8, fields: &mut Fields<'_>) -> Result<WaitNews, Unread> {
         }),
         tag::WAIT_ENDED => WaitNews::Ended(fields.next()?),
         tag::SPENT => WaitNews::Spent(fields.next()?),
-        tag::BUSY => WaitNews::Busy { context: fields.handle()?, beside: fields.handle()?, microseconds: fields.next()? },
-        tag::IN_CALLBACK => WaitNews::InCallback,
-        tag::PYTHON_THREAD => {
-            WaitNews::Python(PythonThread { name: fields.next()?, holds_gil: fields.next()?, is_drivers: fields.next()? })
+        tag::BUSY => {
+            WaitNews::Busy { context: fields.handle()?, beside: fields.handle()?, microseconds: fields.next()? }
         }
+        tag::IN_CALLBACK => WaitNews::InCallback,
+        tag::PYTHON_THREAD => WaitNews::Python(PythonThread {
+            name: fields.next()?,
+            holds_gil: fields.next()?,
+            is_drivers: fields.next()?,
+        }),
         _ => return Err(Unread::Newer),
     })
 }
@@ -228,7 +232,7 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::GPU => What::Gpu(Box::new(gpu(fields)?)),
         tag::NO_GPUS => What::NoGpus(fields.next()?),
         tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
- tag::RANKED => What::Ranked(fields.next()?),
+        tag::RANKED => What::Ranked(fields.next()?),
         _ => return Err(Unread::Newer),
     })
 }

@@ -2,8 +2,8 @@
 
 use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
 use crate::event::codec::{Append, Table};
-use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
 use crate::event::wait::{Point, WaitNews};
+use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -140,8 +140,8 @@ impl Encoder {
             What::Gpu(sample) => self.add(tag::GPU, gpu_fields(sample)),
             What::NoGpus(reason) => self.add(tag::NO_GPUS, reason),
             What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
- What::Wait(news) => self.add_wait(news),
- What::Ranked(rank) => self.add(tag::RANKED, rank),
+            What::Wait(news) => self.add_wait(news),
+            What::Ranked(rank) => self.add(tag::RANKED, rank),
         }
     }
 
@@ -181,9 +181,13 @@ impl Encoder {
             }
             WaitNews::Ended(microseconds) => self.add(tag::WAIT_ENDED, microseconds),
             WaitNews::Spent(microseconds) => self.add(tag::SPENT, microseconds),
-            WaitNews::Busy { context, beside, microseconds } => self.add(tag::BUSY, (context.0, beside.0, microseconds)),
+            WaitNews::Busy { context, beside, microseconds } => {
+                self.add(tag::BUSY, (context.0, beside.0, microseconds))
+            }
             WaitNews::InCallback => self.add(tag::IN_CALLBACK, ()),
-            WaitNews::Python(thread) => self.add(tag::PYTHON_THREAD, (&thread.name, thread.holds_gil, thread.is_drivers)),
+            WaitNews::Python(thread) => {
+                self.add(tag::PYTHON_THREAD, (&thread.name, thread.holds_gil, thread.is_drivers))
+            }
         }
     }
 

@@ -50,6 +50,7 @@ pub enum Panel {
     Owners,
     Resources,
     Threads,
+    Waited,
     Findings,
     Timeline,
     Output,

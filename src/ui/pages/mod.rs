@@ -19,6 +19,7 @@ fn draw_table(canvas: &mut Canvas<'_>, area: Rect, app: &App, panel: Panel) -> S
         Panel::Processes => ("Processes", "None has been seen yet."),
         Panel::Owners => ("Owners", "Nobody holds anything."),
         Panel::Threads => ("Threads", "No thread has called the driver."),
+        Panel::Waited => ("Time waited, sampled", "Nobody has waited yet."),
         _ => ("Resources", "None are held."),
     };
     let (Some(listing), false) = (tables::listing(app, panel), area.is_empty()) else { return Subject::Nothing };

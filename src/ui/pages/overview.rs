@@ -1,14 +1,16 @@
 //! A program at a glance. The finding and the picture come first, and the rest as there is room.
 
 use super::draw_table;
+use super::program::draw_ranks;
 use crate::ui::app::{App, Panel};
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::{self, Gauge};
-use crate::ui::panels::{findings, output, timeline};
+use crate::ui::panels::{findings, output, timeline, waits};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
 use crate::ui::tables;
+use crate::world::waits::STUCK;
 use ratatui::layout::Rect;
 
 const PICTURE_AT_LEAST: u16 = 7;
@@ -63,6 +65,13 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     let processes = cells(program.listed_processes().len());
     if processes > 1 {
         draw_table(canvas, take_top(&mut area, (processes + 3).min((height / 4).max(5))), app, Panel::Processes);
+    }
+    draw_ranks(canvas, &mut area, program);
+    let waiting = waits::lasting(program, STUCK);
+    if !waiting.is_empty() {
+        let title = format!("{}; 3 shows behind what", waits::title(&waiting));
+        let rows = cells(waiting.len() + 2).min(height / 5).max(3);
+        canvas.text_frame(take_top(&mut area, rows), &title, waits::brief(program, &waiting));
     }
     let (whole, with_list) = findings::heights(program, area.width);
     let rows = if area.height >= with_list + 2 * PICTURE_AT_LEAST { with_list } else { whole };

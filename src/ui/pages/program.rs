@@ -6,11 +6,12 @@ use crate::ui::app::{App, Panel};
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_right, take_top};
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::Gauge;
-use crate::ui::panels::{self, preview};
+use crate::ui::panels::{self, preview, waits};
 use crate::ui::picture::{Scene, stacks};
 use crate::ui::program::{Moment, Program};
 use crate::ui::tables::Subject;
 use crate::ui::theme::faint;
+use crate::world::waits::STUCK;
 use ratatui::layout::Rect;
 
 /// Takes the room for a preview from a list's: beside it if that is wide, and else beneath it.
@@ -25,7 +26,7 @@ fn take_preview(area: &mut Rect) -> Rect {
 fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, program: &Program, subject: &Subject) {
     let (width, room) = (inner_width(area.width), usize::from(area.height).saturating_sub(2));
     let (title, lines) = match (subject, program.process()) {
-        (Subject::Call(call), _) => ("Made by".to_owned(), preview::call(&call.origin, canvas.palette, width, room)),
+        (Subject::Call(call), _) => ("Call".to_owned(), preview::call(&call.origin, canvas.palette, width, room)),
         (Subject::Thread(tid), Some(process)) => {
             (format!("Thread {}, top first", tid.0), preview::thread(process, *tid, canvas.palette, width, room))
         }
@@ -57,12 +58,37 @@ pub fn memory(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Prog
     draw_preview(canvas, preview, program, &subject);
 }
 
+/// Takes the rows that a job's ranks need, if one of them is stuck.
+pub fn draw_ranks(canvas: &mut Canvas<'_>, area: &mut Rect, program: &Program) {
+    let lines = waits::ranks(program);
+    if !lines.is_empty() {
+        let rows = cells(lines.len() + 2).min(area.height / 4);
+        canvas.text_frame(take_top(area, rows), "Ranks, by where they stand", lines);
+    }
+}
+
 pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
-    let rows = area.height * 2 / 5;
-    stacks::draw(canvas, take_top(&mut area, rows), &Scene::of_program(program.process()));
+    draw_ranks(canvas, &mut area, program);
+    let (height, waiting) = (area.height, waits::lasting(program, STUCK));
+    // What is stuck matters more than the stacks, whose tops the table has too.
+    if !waiting.is_empty() {
+        let mut lines = waits::chains(program, &waiting, inner_width(area.width));
+        if cells(lines.len() + 2) > height * 3 / 5 {
+            lines = waits::brief(program, &waiting);
+        }
+        let rows = cells(lines.len() + 2).min(height * 3 / 5);
+        canvas.text_frame(take_top(&mut area, rows), &waits::title(&waiting), lines);
+    }
+    let has_waited = program.pid().and_then(|pid| program.latest().process(pid)).is_some_and(|it| it.waits.has_any());
+    if waiting.is_empty() || area.height >= 30 {
+        let rows = if has_waited { area.height * 3 / 10 } else { area.height * 2 / 5 };
+        stacks::draw(canvas, take_top(&mut area, rows), &Scene::of_program(program.process()));
+    }
     let preview = take_preview(&mut area);
-    let subject = draw_table(canvas, area, app, Panel::Threads);
-    draw_preview(canvas, preview, program, &subject);
+    let rows = if has_waited && area.height >= 10 { area.height / 2 } else { 0 };
+    let waited = draw_table(canvas, take_bottom(&mut area, rows), app, Panel::Waited);
+    let thread = draw_table(canvas, area, app, Panel::Threads);
+    draw_preview(canvas, preview, program, if app.focus == Panel::Waited { &waited } else { &thread });
 }
 
 pub fn timeline(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {

@@ -42,6 +42,10 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
             BenchState::Sharing(_) => pieces.push(styled(comparison, GOOD).into()),
             _ => {}
         }
+        if let Some(stall) = rounds.iter().filter_map(|round| round.stall).max() {
+            let basis = if player.is_modelled() { " (modelled)" } else { "" };
+            pieces.push(styled(format!("once stood still for {}{basis}", text::duration(stall)), WARN).into());
+        }
         if let Some(triad) = last.triad {
             pieces.push(faint(format!("triad {triad:.0} GB/s")).into());
         }
@@ -58,7 +62,8 @@ fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Mark> {
         {
             let style = canvas.palette.style(&step.owner);
             let label = styled(format!("{}: {}", step.owner, step.action), style);
-            let is_telling = matches!(step.action, Action::Bench(_) | Action::Reset { .. } | Action::DeviceReset);
+            let is_telling = matches!(step.action, Action::Bench(_) | Action::Reset { .. } | Action::DeviceReset)
+                || player.played[beat].ran.step.as_ref().is_some_and(|step| !step.stalls.is_empty());
             marks.push((!is_telling, Mark { time: player.played[beat].time, glyph: styled("▼", style), label }));
         }
     }
@@ -66,17 +71,18 @@ fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Mark> {
     marks.into_iter().map(|(_, mark)| mark).collect()
 }
 
-/// A wait is hundreds of times a launch, so the scale is logarithmic, from 1 us to 10 ms.
+/// A wait is hundreds of times a launch, so the scale is logarithmic, from 1 us to 10 ms or to 1 s.
 fn latency_graph(canvas: &Canvas<'_>, player: &Player, owner: &Name, rounds: &[Round]) -> Graph {
     let (first, last) = (rounds[0].time, rounds[rounds.len() - 1].time);
     let until = last + if player.is_modelled() { 1 } else { 200 };
     let now = player.last().map_or(0, |last| last.time + 1);
-    let highest = rounds.iter().map(|round| round.latency).fold(0.0, f64::max);
+    let wait = |round: &Round| round.stall.map_or(round.latency, |stall| stall as f64);
+    let highest = rounds.iter().map(wait).fold(0.0, f64::max);
     Graph {
         bands: vec![Band { name: String::new(), figure: String::new(), style: canvas.palette.style(owner) }],
         points: rounds
             .iter()
-            .map(|round| Point { time: round.time, values: vec![round.latency.max(1.0).log10()] })
+            .map(|round| Point { time: round.time, values: vec![wait(round).max(1.0).log10()] })
             .collect(),
         span: first..until.max(now).max(first + if player.is_modelled() { 8 } else { 5000 }),
         until,

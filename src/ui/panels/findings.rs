@@ -1,7 +1,7 @@
 //! The findings, with the chosen one in full.
 
 use super::table::window;
-use crate::diagnose::{Finding, Level, UNEXPLAINED};
+use crate::diagnose::{Finding, UNEXPLAINED};
 use crate::report::{blind_spot, finding_heading, finding_rows};
 use crate::ui::app::Panel;
 use crate::ui::draw::text::{paragraph, wrap};
@@ -77,7 +77,7 @@ fn verdict(program: &Program) -> Line<'static> {
 }
 
 fn has_faults(program: &Program) -> bool {
-    program.findings.first().is_some_and(|worst| worst.level > Level::Note)
+    program.findings.iter().any(Finding::is_notable)
 }
 
 /// A healthy program's notes are only listed. Enter opens one.

@@ -15,3 +15,4 @@ pub mod script;
 pub mod story;
 pub mod table;
 pub mod timeline;
+pub mod waits;

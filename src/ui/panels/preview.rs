@@ -47,7 +47,13 @@ pub fn thread(process: &Process, tid: Tid, palette: &Palette, width: u16, room: 
         }
         lines.push(spans.into());
     }
-    if let Some(last) = &thread.last_call {
+    if thread.partial && lines.is_empty() {
+        lines.push(faint("Its context stack is unknown until its next driver call.").into());
+    }
+    if let Some(wait) = process.when_stuck().waits.current.get(&tid) {
+        lines.push(faint("The call that it is in:").into());
+        lines.extend(call(&wait.call.origin, palette, width, room.saturating_sub(lines.len())));
+    } else if let Some(last) = &thread.last_call {
         lines.push(faint(format!("Its last recorded call, at {}:", text::time(last.time))).into());
         lines.extend(call(&last.origin, palette, width, room.saturating_sub(lines.len())));
     }

@@ -1,7 +1,7 @@
 //! Who has harmed whom, what the last step did and why, and what the script says or asks next.
 
 use super::findings;
-use crate::diagnose::Level;
+use crate::diagnose::{Finding, Level};
 use crate::lab::{BenchState, StepResult};
 use crate::script::lessons;
 use crate::text;
@@ -37,7 +37,9 @@ fn labelled(label: &str, text: &str, style: Style, width: u16) -> Lines {
 }
 
 fn blames(player: &Player, last: &Played) -> Vec<Blame> {
-    let faults = last.ran.findings.iter().filter(|finding| finding.level > Level::Note || finding.pace.is_some());
+    // Contexts that take turns get their line below, with the slowdown as it is now.
+    let is_turns = |finding: &Finding| finding.delay.as_ref().is_some_and(|delay| delay.microseconds == 0);
+    let faults = last.ran.findings.iter().filter(|finding| finding.is_notable() && !is_turns(finding));
     let mut blames: Vec<Blame> = faults.filter_map(|finding| Blame::of(finding, &player.world)).collect();
     for owner in player.rounds.keys() {
         let rounds = player.rounds_of(owner);

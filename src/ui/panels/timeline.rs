@@ -22,7 +22,8 @@ const SLOW: u64 = 10_000;
 pub fn has_call(row: &Row, call: &Mark) -> bool {
     let (sort, Some(origin)) = (&row.sort, &row.sort.origin) else { return false };
     (row.first..=row.last).contains(&call.index)
-        && (sort.tid, sort.result, origin.owner()) == (call.tid, call.result, call.owner())
+        && (sort.tid, origin.owner()) == (call.tid, call.owner())
+        && (sort.is_wait || sort.result == call.result)
         && (sort.is_noise || origin.same_place(&call.origin))
 }
 
@@ -33,13 +34,13 @@ pub fn role_mark(finding: &Finding, role: CallRole) -> (Span<'static>, Span<'sta
         CallRole::Cause => ("!", level_style(finding.level)),
         CallRole::Failed => ("✗", level_style(finding.level)),
         CallRole::Waited => ("○", WARN),
- CallRole::Suspect => ("?", WARN),
+        CallRole::Suspect => ("?", WARN),
     };
     (styled(glyph, style), styled(role.word(), style))
 }
 
 pub fn faults(program: &Program) -> impl Iterator<Item = &Finding> {
-    program.shown_finding().into_iter().chain(&program.findings).filter(|finding| finding.level > Level::Note)
+    program.shown_finding().into_iter().chain(&program.findings).filter(|finding| finding.is_notable())
 }
 
 fn mark(program: &Program, row: &Row) -> Line<'static> {

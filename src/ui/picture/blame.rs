@@ -1,7 +1,7 @@
 //! The line from a culprit to its victims: `numba ──reset──▶ primary#1 ──lost──▶ torch: 512 MiB`.
 
 use crate::diagnose::Finding;
-use crate::event::calls::Class;
+use crate::event::calls::{Class, Order};
 use crate::event::{Name, Work};
 use crate::text;
 use crate::ui::draw::Lines;
@@ -42,6 +42,7 @@ fn verb(call: &Mark) -> &str {
         Some(Class::Use(Work::Launch)) => "launch",
         Some(Class::Use(Work::Copy)) => "copy",
         Some(Class::Use(Work::Sync)) => "sync",
+        _ if call.origin.row().is_some_and(|row| row.order == Some(Order::QueuesHostFunction)) => "host function",
         _ => &call.origin.call,
     }
 }
@@ -98,6 +99,12 @@ impl Blame {
             victims.push((victim.clone(), lost.or(failed.map(|failed| failed.result.to_string())).unwrap_or_default()));
         }
         match &finding.failed {
+            Some(failed) if finding.delay.is_some() => {
+                let length = finding.delay.as_ref().map_or(0, |delay| delay.microseconds);
+                for (victim, detail) in &mut victims {
+                    *detail = if victim == failed.owner() { text::duration(length) } else { String::new() };
+                }
+            }
             // No other call is to blame.
             Some(failed) if failed.index == lead.index => {
                 (harm, victims) = (format!("{harm}: {}", failed.result), Vec::new())

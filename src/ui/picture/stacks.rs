@@ -102,7 +102,7 @@ impl Pile<'_> {
             true if self.process.parent.is_some() => format!("{name}, forked"),
             false if self.tid.0 == self.process.pid.0 => "main".to_owned(),
             false if self.count > 1 => return format!("{} threads", self.count),
-            false if self.thread.name.is_some() => format!("{} {name}", self.tid.0),
+            false if self.process.known_name(self.tid).is_some() => format!("{} {name}", self.tid.0),
             _ => name,
         };
         if self.count > 1 { format!("{name} +{}", self.count - 1) } else { name }

@@ -17,6 +17,8 @@ pub struct Round {
     pub latency: f64,
     /// GB/s.
     pub triad: Option<f64>,
+    /// Microseconds for which it stood still.
+    pub stall: Option<u64>,
 }
 
 impl Player {
@@ -24,13 +26,14 @@ impl Player {
         if self.is_modelled() { self.played.len() as u64 } else { self.began.elapsed().as_millis() as u64 }
     }
 
-    fn add_round(&mut self, bench: &BenchView, measured: Option<Measurement>) {
+    fn add_round(&mut self, bench: &BenchView, measured: Option<Measurement>, stall: Option<u64>) {
         let (latency, triad) = match (measured, bench.state.recorded_latency()) {
             (Some(measured), _) => (measured.latency, Some(measured.triad)),
             (None, Some(recorded)) if self.is_modelled() => (recorded, bench.state.recorded_triad()),
             _ => return,
         };
-        let round = Round { step: self.played.len(), time: self.clock(), company: bench.state.clone(), latency, triad };
+        let round =
+            Round { step: self.played.len(), time: self.clock(), company: bench.state.clone(), latency, triad, stall };
         let rounds = self.rounds.entry(bench.owner.clone()).or_default();
         rounds.push(round);
         if rounds.len() > MOST_ROUNDS {
@@ -47,15 +50,17 @@ impl Player {
         let Some(played) = self.played.last() else { return };
         let once = played.ran.step.as_ref().and_then(|step| Some((step.bench.clone()?, step.measurement)));
         let background = played.ran.benches.iter().filter(|bench| !bench.spins).map(|bench| (bench.clone(), None));
+        let stalls = played.ran.step.as_ref().map_or(Vec::new(), |step| step.stalls.clone());
         for (bench, measured) in background.chain(once).collect::<Vec<_>>() {
-            self.add_round(&bench, measured);
+            let stall = stalls.iter().find(|stall| stall.owner == bench.owner);
+            self.add_round(&bench, measured, stall.map(|stall| stall.microseconds));
         }
     }
 
     pub(super) fn add_measurement(&mut self, owner: Name, reading: Reading<Measurement>) {
         let benches = self.played.last().map_or(&[][..], |played| &played.ran.benches);
         match (reading, benches.iter().find(|bench| bench.owner == owner && !bench.spins).cloned()) {
-            (Ok(measured), Some(bench)) => self.add_round(&bench, Some(measured)),
+            (Ok(measured), Some(bench)) => self.add_round(&bench, Some(measured), measured.stall),
             (Ok(_), None) => {}
             (Err(reason), _) => _ = self.bench_failures.insert(owner, reason),
         }

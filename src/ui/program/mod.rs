@@ -103,6 +103,11 @@ impl Program {
         self.world().process(self.pid()?)
     }
 
+    /// The selected time, up to which that process's waits have lasted.
+    pub fn now(&self) -> u64 {
+        self.process().map_or(0, |process| self.world().time_of(process))
+    }
+
     /// That process's memory, over all of its life.
     pub fn samples(&self) -> Vec<Sample> {
         let Some(process) = self.pid().and_then(|pid| self.latest().process(pid)) else { return Vec::new() };
@@ -165,7 +170,7 @@ impl Program {
         self.judged = Some((self.latest().events, Instant::now()));
         let is_same = |a: &Finding, b: &Finding| a.kind == b.kind && (a.since() == b.since() || a.repeats(b));
         let new = self.findings.iter().position(|found| {
-            found.level > Level::Note && !old.iter().any(|old| old.level == found.level && is_same(old, found))
+            found.is_notable() && !old.iter().any(|old| old.level == found.level && is_same(old, found))
         });
         let shown = old.get(self.finding).filter(|shown| shown.level > Level::Note || new.is_none());
         let kept = shown.and_then(|shown| self.findings.iter().position(|found| is_same(found, shown)));

@@ -1,6 +1,6 @@
 //! Events as rows, in which a repeated call, or a repeated run of calls, is listed once with its count.
 
-use crate::event::{Author, Code, Event, Name, Op, Origin, Pid, Seen, Tid, Watch, What};
+use crate::event::{Author, Code, Event, Name, Op, Origin, Pid, Seen, Tid, WaitNews, Watch, What};
 use crate::ui::filter::Filter;
 use crate::ui::palette::Palette;
 use crate::world::{Context, ContextId, Phase, Process, World};
@@ -22,6 +22,8 @@ pub struct Sort {
     pub words: String,
     /// A question that was answered with an error, or a package's clean-up during exit.
     pub is_noise: bool,
+    /// A call was seen to last. If that call is recorded, it has a row of its own too.
+    pub is_wait: bool,
     /// Whether the first call of this sort came during exit.
     pub is_at_exit: bool,
     /// What a filter looks at.
@@ -93,19 +95,33 @@ impl Sort {
     /// None if the event has no row. `exiting` says that its process had begun to exit.
     pub fn of(event: &Event, exiting: bool) -> Option<Sort> {
         let (pid, tid) = (event.pid, event.tid);
-        let (What::Call { op, result }, Some(origin)) = (&event.what, &event.origin) else {
-            let words = remark(&event.what)?;
-            let text = format!("{words} {pid} {}", tid.0).to_lowercase();
-            return Some(Sort {
-                pid,
-                tid,
-                origin: None,
-                result: Code::SUCCESS,
-                words,
-                is_noise: false,
-                is_at_exit: exiting,
-                text,
-            });
+        let (op, result, origin) = match (&event.what, &event.origin) {
+            (What::Call { op, result }, Some(origin)) => (op, result, origin),
+            (what, _) => {
+                let waits_in = event
+                    .origin
+                    .as_ref()
+                    .filter(|_| matches!(what, What::Wait(news) if matches!(**news, WaitNews::Began(_))));
+                let (words, whose) = match waits_in {
+                    Some(origin) => {
+                        (format!("waits in {}", origin.call), format!(" {} {}", origin.owner(), origin.trail()))
+                    }
+                    None => (remark(what)?, String::new()),
+                };
+                let (text, origin) = (format!("{words} {pid} {}{whose}", tid.0).to_lowercase(), waits_in.cloned());
+                let (result, is_wait) = (Code::SUCCESS, origin.is_some());
+                return Some(Sort {
+                    pid,
+                    tid,
+                    origin,
+                    result,
+                    words,
+                    is_noise: false,
+                    is_wait,
+                    is_at_exit: exiting,
+                    text,
+                });
+            }
         };
         let is_clean_up = exiting && origin.caller.author != Author::User && *result == Code::DEINITIALIZED;
         let words = if is_clean_up { "clean-up after CUDA shut down" } else { &origin.call };
@@ -123,6 +139,7 @@ impl Sort {
             result: *result,
             words: words.to_owned(),
             is_noise: is_clean_up || op.is_ask() && !result.is_ok(),
+            is_wait: false,
             is_at_exit: exiting,
             text: text.to_lowercase(),
         })
@@ -174,6 +191,12 @@ impl Timeline {
     pub fn push(&mut self, world: &World, event: &Event, palette: &mut Palette) {
         let process = world.process(event.pid);
         let exiting = process.is_some_and(|process| process.phase > Phase::Running);
+        if let What::Wait(news) = &event.what
+            && let WaitNews::Ended(Some(took)) = **news
+            && let Some(row) = self.row_of_wait(event)
+        {
+            row.took = row.took.saturating_add(took);
+        }
         let Some(sort) = self.shared_sort(event, exiting, palette) else { return };
         let (mut bytes, mut context) = (0, None);
         if let (What::Call { op, result }, Some(process)) = (&event.what, process) {
@@ -207,6 +230,14 @@ impl Timeline {
             self.rows.drain(..MOST_ROWS / 10);
             self.start = self.rows[0].first;
         }
+    }
+
+    /// The row of the latest wait of an event's thread, if that is a recent one.
+    fn row_of_wait(&mut self, event: &Event) -> Option<&mut Row> {
+        let recent = self.rows.iter_mut().rev().take(4 * LONGEST_LOOP);
+        recent
+            .filter(|row| row.sort.is_wait && (row.sort.pid, row.sort.tid) == (event.pid, event.tid))
+            .max_by_key(|row| row.last)
     }
 
     /// The latest row again, or the next one of the open loop. Anything else ends that loop.

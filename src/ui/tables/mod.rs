@@ -6,6 +6,7 @@ mod owners;
 mod processes;
 mod resources;
 mod threads;
+mod waited;
 
 pub use processes::status;
 
@@ -187,6 +188,7 @@ pub fn listing(app: &App, panel: Panel) -> Option<Listing> {
         }
         (Panel::Owners, Some(program)) => owners::table(program),
         (Panel::Threads, Some(program)) => threads::table(program),
+        (Panel::Waited, Some(program)) => waited::table(program),
         (Panel::Resources, Some(program)) => resources::table(program, &cursor.opened),
         _ => return None,
     };

@@ -7,6 +7,7 @@ use crate::ui::draw::text::spaces;
 use crate::ui::memory;
 use crate::ui::program::Program;
 use crate::ui::theme::{WARN, faint, plain, styled};
+use crate::world::waits::STUCK;
 use crate::world::{Process, World};
 use ratatui::text::Span;
 
@@ -16,9 +17,11 @@ const COLUMNS: &[Column] =
 /// How a process of the latest world was watched, and what becomes of it.
 pub fn status(program: &Program, process: &Process) -> Span<'static> {
     let end = program.record.lives.get(&process.pid).and_then(|life| life.end);
+    let waiting = process.lasting_waits(program.latest().time, STUCK).len() as u64;
     let fate = match (process.ending, end) {
         (Some(ending), Some(end)) => format!("{ending} at {}", text::duration(end.time)),
         (Some(ending), None) => ending.to_string(),
+        (None, _) if waiting > 0 => format!("{} waiting in the driver", text::count(waiting, "thread")),
         (None, _) if program.is_live() => "running".to_owned(),
         (None, _) => "had not ended when the trace did".to_owned(),
     };
@@ -50,7 +53,9 @@ fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
 pub(super) fn table(program: &Program) -> Table {
     let (world, mut rows) = (program.world(), Vec::new());
     for (depth, process) in program.listed_processes() {
-        let name = vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
+        let mut name =
+            vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
+        name.extend(process.rank.map(|rank| faint(format!(" rank {rank}"))));
         let (held, contexts) = match world.process(process.pid) {
             Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
             Some(_) => (Default::default(), vec![faint("ended by then")]),

@@ -1,16 +1,18 @@
-//! The chosen process's threads. Those with the same stack and the same last call are one row that opens.
+//! The chosen process's threads. Those with the same stack and the same calls are one row that opens.
 
 use super::{Cell, Column, Row, Subject, Table};
 use crate::event::Tid;
-use crate::ui::palette::Palette;
+use crate::report::waits;
 use crate::ui::picture::badge;
 use crate::ui::program::Program;
-use crate::ui::theme::{faint, plain};
+use crate::ui::theme::{WARN, faint, plain, styled};
 use crate::world::{Process, Thread, why};
 use indexmap::IndexMap;
 
 const COLUMNS: &[Column] = &[
     Column::Text("thread"),
+    Column::Text("now in"),
+    Column::Number("for"),
     Column::Text("current"),
     Column::Number("depth"),
     Column::Text("put there by"),
@@ -18,11 +20,25 @@ const COLUMNS: &[Column] = &[
 ];
 const GROUP: usize = 3;
 
-fn cells(process: &Process, tid: Tid, thread: &Thread, palette: &Palette) -> Vec<Cell> {
+/// A call is shown once it has lasted long enough to be recorded, so a thread with none may be making quick ones.
+fn present(program: &Program, process: &Process, tid: Tid) -> [Cell; 2] {
+    let Some(wait) = process.when_stuck().waits.current.get(&tid) else {
+        let place = program.world().stuck_since().and_then(|since| process.place_outside(tid, since));
+        let words = place.map_or("no long call".to_owned(), |place| format!("not in CUDA {}", place.origin.place()));
+        return [Cell::text(faint(words)), Cell::count(0)];
+    };
+    let (origin, length) = (&wait.call.origin, styled(waits::length(wait, program.now()), WARN));
+    let call =
+        vec![program.record.palette.owner(origin.owner()), plain(format!(" {} ", origin.call)), faint(origin.place())];
+    [Cell::text(call), Cell::number(wait.length(program.now()), length)]
+}
+
+fn cells(program: &Program, process: &Process, tid: Tid, thread: &Thread) -> Vec<Cell> {
+    let (palette, [call, length]) = (&program.record.palette, present(program, process, tid));
     let top = thread.entries().next_back();
     let current = match top {
         Some(top) => process.context_of(top).map_or(vec![plain(why::context_name(process, top.handle))], badge),
-        None if thread.partial => vec![faint("unknown until its next driver call")],
+        None if thread.partial => vec![faint("unknown")],
         None => vec![faint("none")],
     };
     let placer = top.and_then(|top| top.placer()).map(|by| palette.owner(by.owner()));
@@ -31,7 +47,9 @@ fn cells(process: &Process, tid: Tid, thread: &Thread, palette: &Palette) -> Vec
         last = vec![palette.owner(call.owner()), plain(format!(" {} ", call.origin.call)), faint(call.origin.place())];
     }
     vec![
-        Cell::text(plain(format!("{} {}", tid.0, thread.name.as_deref().unwrap_or_default()))),
+        Cell::text(plain(format!("{} {}", tid.0, process.known_name(tid).map_or("", |name| name)))),
+        call,
+        length,
         Cell::text(current),
         Cell::count((thread.stack.len() + thread.open.len()) as u64),
         Cell::text(placer.unwrap_or_default()),
@@ -42,9 +60,9 @@ fn cells(process: &Process, tid: Tid, thread: &Thread, palette: &Palette) -> Vec
 pub(super) fn table(program: &Program) -> Table {
     let mut table = Table { noun: "row", columns: COLUMNS, rows: Vec::new(), sorted_by: None };
     let Some(process) = program.process() else { return table };
-    let (palette, mut groups) = (&program.record.palette, IndexMap::<String, Vec<Row>>::new());
+    let mut groups = IndexMap::<String, Vec<Row>>::new();
     for (tid, thread) in &process.threads {
-        let row = Row::new(tid.0.to_string(), Subject::Thread(*tid), cells(process, *tid, thread, palette));
+        let row = Row::new(tid.0.to_string(), Subject::Thread(*tid), cells(program, process, *tid, thread));
         let likeness: String = row.cells[1..].iter().map(|cell| cell.line.to_string()).collect();
         groups.entry(likeness).or_default().push(row);
     }
@@ -53,7 +71,7 @@ pub(super) fn table(program: &Program) -> Table {
             table.rows.extend(members);
             continue;
         };
-        let mut cells = cells(process, tid, &process.threads[&tid], palette);
+        let mut cells = cells(program, process, tid, &process.threads[&tid]);
         cells[0] = Cell::text(plain(format!("{} threads", members.len())));
         table.rows.push(Row { key: likeness, subject: Subject::Thread(tid), cells, members });
     }

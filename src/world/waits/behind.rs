@@ -108,7 +108,8 @@ pub(super) fn infer(
         (wait.lock, wait.behind, wait.is_partial) = (Some(holder.clone()), holder.behind.clone(), holder.is_partial);
         return;
     }
-    let mut search = Search { unfinished, is_taken: vec![false; unfinished.len()], found: Vec::new(), is_partial: false };
+    let mut search =
+        Search { unfinished, is_taken: vec![false; unfinished.len()], found: Vec::new(), is_partial: false };
     let (row, context) = (wait.row(), wait.context);
     match (row.reach(), point) {
         (Reach::Stream | Reach::Event, Some(point)) => {

@@ -13,6 +13,8 @@ use crate::event::{Code, Ending, Handle, Name, Role, Tid};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// A wait of this many microseconds is worth a word of its own.
+pub const STUCK: u64 = 300_000;
 const LONGEST_KEPT: usize = 8;
 /// Each table takes no new entry past this many.
 const MOST: usize = 4096;
@@ -111,6 +113,10 @@ impl Waits {
         spent
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.spent.is_empty()
+    }
+
     fn spent_at(&mut self, call: &Mark) -> Option<&mut Spent> {
         let key = (call.owner().clone(), call.origin.call.clone(), call.origin.trail());
         if self.spent.len() >= MOST && !self.spent.contains_key(&key) {
@@ -194,7 +200,9 @@ impl Process {
             is_partial: began.ago.is_none(),
         };
         wait.bytes = match wait.row().class {
-            calls::Class::Free(Role::Memory) => self.resources.find(Role::Memory, Handle(began.amount)).map(|it| it.bytes),
+            calls::Class::Free(Role::Memory) => {
+                self.resources.find(Role::Memory, Handle(began.amount)).map(|it| it.bytes)
+            }
             calls::Class::Use(calls::Work::Copy) => Some(began.amount).filter(|bytes| *bytes > 0),
             _ => None,
         };
@@ -206,6 +214,14 @@ impl Process {
     /// The state whose waits a report shows. One that exits by itself is not stuck, whatever its daemons are in by then.
     pub fn when_stuck(&self) -> &Process {
         if matches!(self.ending, Some(Ending::Exited(_))) { self.settled() } else { self }
+    }
+
+    /// Those that have lasted `least` microseconds or are older than the attach, oldest first.
+    pub fn lasting_waits(&self, now: u64, least: u64) -> Vec<&Wait> {
+        let mut waits: Vec<&Wait> = self.when_stuck().waits.current.values().map(Arc::as_ref).collect();
+        waits.retain(|wait| wait.is_older || wait.length(now) >= least);
+        waits.sort_by_key(|wait| wait.since);
+        waits
     }
 
     pub fn python_name(&self, tid: Tid) -> Option<&Name> {

@@ -1,11 +1,8 @@
 //! The processes of one job, grouped by where they stand, so that the odd one stands out.
 
-use super::Wait;
+use super::{STUCK, Wait};
 use crate::event::Tid;
 use crate::world::{Mark, Process, World};
-
-/// A wait of fewer microseconds is no reason to compare ranks.
-const STUCK: u64 = 300_000;
 
 #[derive(Clone, Copy)]
 pub enum Standing<'a> {
@@ -78,7 +75,9 @@ impl World {
             let place = process.place_outside(Tid(process.pid.0), since);
             let standing = match main_wait(process) {
                 Some(wait) => Standing::Waiting(wait),
-                None if place.is_none() && process.ending.is_some() && process.time < since.saturating_add(STUCK) => Standing::Ended,
+                None if place.is_none() && process.ending.is_some() && process.time < since.saturating_add(STUCK) => {
+                    Standing::Ended
+                }
                 None => Standing::Outside(place),
             };
             match groups.iter_mut().find(|group| group.standing.is_like(standing)) {

@@ -1,0 +1,88 @@
+//! Who is in the driver at the selected time and behind what, and where each rank of a job stands.
+
+use crate::report::waits as words;
+use crate::text;
+use crate::ui::draw::Lines;
+use crate::ui::draw::text::{flow, spaces};
+use crate::ui::palette::Palette;
+use crate::ui::program::Program;
+use crate::ui::theme::{STRONG, WARN, faint, plain, styled};
+use crate::world::waits::Standing;
+use crate::world::{Mark, Process, Wait};
+use ratatui::text::{Line, Span};
+
+const MOST_THREADS: usize = 64;
+
+/// The chosen process's waits that have lasted `least` microseconds, oldest first.
+pub fn lasting(program: &Program, least: u64) -> Vec<&Wait> {
+    program.process().map_or(Vec::new(), |process| process.lasting_waits(program.now(), least))
+}
+
+/// "hangs.py:8  x.sum()".
+pub fn site(call: &Mark) -> Vec<Span<'static>> {
+    let source = call.origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
+    vec![plain(call.origin.place()), faint(format!("  {source}"))]
+}
+
+/// A sentence with the name of the owner that it starts with in that owner's colour.
+fn coloured(sentence: &str, palette: &Palette) -> Line<'static> {
+    match sentence.split_once("'s ") {
+        Some((owner, rest)) if !owner.contains(' ') => vec![palette.owner(owner), plain(format!("'s {rest}"))].into(),
+        _ => plain(sentence).into(),
+    }
+}
+
+fn heading(program: &Program, process: &Process, wait: &Wait) -> Lines {
+    let name = styled(process.thread_name(wait.call.tid), STRONG);
+    let length = styled(words::length(wait, program.now()), WARN);
+    let what = coloured(&words::what(process, wait), &program.record.palette);
+    vec![vec![name, plain(" has waited "), length, plain(" in")].into(), what]
+}
+
+/// One line for each thread.
+pub fn brief(program: &Program, waits: &[&Wait]) -> Lines {
+    let Some(process) = program.process() else { return Vec::new() };
+    let line = |wait: &&Wait| {
+        let mut line = flow(heading(program, process, wait), 1, 0, u16::MAX).remove(0);
+        line.spans.push(faint(format!("  {}", wait.call.origin.place())));
+        if let Some(first) = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|it| &it.call)) {
+            let owner = program.record.palette.owner(first.owner());
+            line.spans.extend([styled(" ──▶ ", WARN), owner, faint(format!(" {}", first.origin.place()))]);
+        }
+        line
+    };
+    waits.iter().take(MOST_THREADS).map(line).collect()
+}
+
+/// Each thread, with the chain that it is behind.
+pub fn chains(program: &Program, waits: &[&Wait], width: u16) -> Lines {
+    let (Some(process), mut lines) = (program.process(), Lines::new()) else { return Vec::new() };
+    for wait in waits.iter().take(MOST_THREADS) {
+        let mut pieces = heading(program, process, wait);
+        pieces.push(faint(words::site(&wait.call)).into());
+        lines.extend(flow(pieces, 1, 4, width));
+        for link in words::behind(process, wait) {
+            let mut start = Line::from(vec![spaces(2 * link.depth), styled("╰▶ ", WARN), faint(link.lead)]);
+            start.spans.extend(coloured(&link.what, &program.record.palette).spans);
+            let details = link.details.iter().map(|detail| faint(detail).into());
+            lines.extend(flow([start].into_iter().chain(details).collect(), 1, 2 * link.depth + 4, width));
+        }
+    }
+    lines
+}
+
+pub fn title(waits: &[&Wait]) -> String {
+    format!("Waiting: {} in the driver", text::count(waits.len() as u64, "thread"))
+}
+
+/// One line for each group of ranks, with the smallest first.
+pub fn ranks(program: &Program) -> Lines {
+    let (world, mut lines) = (program.world(), Lines::new());
+    for group in world.ranks() {
+        let style = if matches!(group.standing, Standing::Waiting(_)) { WARN } else { STRONG };
+        lines.push(
+            vec![styled(words::members(&group), style), plain(format!("  {}", words::standing(world, &group)))].into(),
+        );
+    }
+    lines
+}

@@ -1,0 +1,58 @@
+//! The time that each line has waited in the driver. A row opens on its longest waits.
+
+use super::{Cell, Column, Row, Subject, Table};
+use crate::text;
+use crate::ui::palette::Palette;
+use crate::ui::panels::waits::site;
+use crate::ui::program::Program;
+use crate::ui::theme::{faint, plain, styled};
+use crate::world::Wait;
+
+const COLUMNS: &[Column] = &[
+    Column::Text("owner"),
+    Column::Number("waited"),
+    Column::Text("share"),
+    Column::Number("longest"),
+    Column::Text("call"),
+    Column::Text("site"),
+];
+const BAR: u64 = 8;
+
+/// Blank for none.
+fn duration(microseconds: u64) -> Cell {
+    Cell::number(microseconds, plain(if microseconds > 0 { text::duration(microseconds) } else { String::new() }))
+}
+
+fn longest(wait: &Wait, palette: &Palette) -> Row {
+    let first = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|blocker| &blocker.call));
+    let (whose, place) = match first {
+        Some(first) => (vec![faint("behind "), palette.owner(first.owner()), faint(" (inferred)")], site(first)),
+        None => (vec![faint("behind no work that was seen")], Vec::new()),
+    };
+    let when = Cell::text(faint(format!("at {}", text::time(wait.since))));
+    let cells = vec![when, duration(wait.length(0)), Cell::text(""), duration(0), Cell::text(whose), Cell::text(place)];
+    Row::new(wait.call.index.to_string(), Subject::Call(first.unwrap_or(&wait.call).clone()), cells)
+}
+
+pub(super) fn table(program: &Program) -> Table {
+    let mut table = Table { noun: "line", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(1) };
+    let (Some(process), palette) = (program.process(), &program.record.palette) else { return table };
+    let all = process.waits.spent();
+    let most = all.first().map_or(1, |spent| spent.microseconds.max(1));
+    for spent in all {
+        let (call, width) = (&spent.call, spent.microseconds.saturating_mul(BAR).div_ceil(most));
+        let cells = vec![
+            Cell::text(palette.owner(call.owner())),
+            duration(spent.microseconds),
+            Cell::text(styled("█".repeat(width as usize), palette.style(call.owner()))),
+            duration(spent.longest),
+            Cell::text(plain(&call.origin.call)),
+            Cell::text(site(call)),
+        ];
+        let own = process.waits.longest.iter().filter(|wait| wait.call.origin.same_place(&call.origin));
+        let members = own.map(|wait| longest(wait, palette)).collect();
+        let key = format!("{} {}", call.origin.call, call.origin.trail());
+        table.rows.push(Row { key, subject: Subject::Call(call.clone()), cells, members });
+    }
+    table
+}
