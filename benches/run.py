@@ -2,8 +2,8 @@
 
 usage: python3 benches/run.py CTXTOP [PART...]
 
-The parts are calls, torch, startup, screen and triad, which need a GPU, and storm and replay, which run on
-the stand-in driver. A baseline that is not installed is reported as missing.
+The parts are calls, torch, switched, startup, screen and triad, which need a GPU, and storm and replay, which run
+on the stand-in driver. A baseline that is not installed is reported as missing.
 """
 
 import ctypes
@@ -96,6 +96,35 @@ def spread(ratios: list[float]) -> str:
     return f"{mean(ratios) - 1:+.1%}{error}"
 
 
+def start_loops(stack: ExitStack, prefix: list[str]) -> subprocess.Popen[str]:
+    command = [*prefix, sys.executable, str(HERE / "torch_loops.py")]
+    return stack.enter_context(subprocess.Popen(command, stdin=-1, stdout=-1, text=True))
+
+
+def ask(process: subprocess.Popen[str], request: str) -> float:
+    assert process.stdin and process.stdout
+    print(request, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def warm_and_pin(process: subprocess.Popen[str], request: str = "train 3") -> None:
+    ask(process, request)
+    pid = process.pid
+    while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        pid = int(children[0])
+    os.sched_setaffinity(pid, {int(PIN[-1])})
+
+
+def switched() -> None:
+    with ExitStack() as stack:
+        started = [start_loops(stack, WATCH) for _ in range(8)]
+        for process in started:
+            warm_and_pin(process)
+        for name, count, target in [("launch", 1000, "+3%"), ("train", 5, "+1%")]:
+            ratios = [ask(process, f"{name} {count} 40") for process in started]
+            report(f"PyTorch {name}, hooks in and out of one process", spread(ratios), target)
+
+
 def torch() -> None:
     ways = watchers()
     # One process differs from the next by a few percent, so there are several of each.
@@ -103,19 +132,13 @@ def torch() -> None:
     if shutil.which("compute-sanitizer"):
         ways["compute-sanitizer"], copies["compute-sanitizer"] = ["compute-sanitizer", "--log-file", os.devnull], 1
     with ExitStack() as stack:
-        loop = [sys.executable, str(HERE / "torch_loops.py")]
         started = [
-            (way, stack.enter_context(subprocess.Popen([*ways[way], *loop], stdin=-1, stdout=-1, text=True)))
+            (way, start_loops(stack, ways[way]))
             for copy in range(max(copies.values()))
             for way in ways
             if copy < copies[way]
         ]
         quick = [(way, process) for way, process in started if way != "compute-sanitizer"]
-
-        def ask(process: subprocess.Popen[str], request: str) -> float:
-            assert process.stdin and process.stdout
-            print(request, file=process.stdin, flush=True)
-            return float(process.stdout.readline())
 
         def measure(request: str, rounds: int) -> tuple[float, dict[str, list[float]]]:
             """The bare figure, and each process's figure over that of the bare ones in the same round."""
@@ -127,18 +150,12 @@ def torch() -> None:
             return median(bare), {way: [ratio[p] / base for its, p in quick if its == way] for way in others}
 
         for way, process in started:
-            ask(process, "train 3" if way != "compute-sanitizer" else "launch 3")
-            pid = process.pid
-            while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-                pid = int(children[0])
-            os.sched_setaffinity(pid, {int(PIN[-1])})
+            warm_and_pin(process, "train 3" if way != "compute-sanitizer" else "launch 3")
         for name, count, target in [("launch", 2000, "+3%"), ("train", 10, "+1%")]:
             for size, rounds in [(count, 30), (count * 10, 3)]:
                 bare, found = measure(f"{name} {size}", rounds)
                 added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())
                 report(f"PyTorch {name} x{size}, ns", f"bare {bare:.0f}; {added}", target)
-            ratios = [ask(process, f"{name} {count // 2} 40") for way, process in quick if way == "ctxtop"]
-            report(f"PyTorch {name}, hooks in and out of one process", spread(ratios), target)
         sanitised = [ask(process, "launch 2000") for way, process in started if way == "compute-sanitizer"]
         report("PyTorch launch under compute-sanitizer, ns", f"{sanitised[0]:.0f}" if sanitised else "missing")
         bare, found = measure("pair 5000", 5)
@@ -218,7 +235,7 @@ def replay() -> None:
         report(f"replay of {events:,} events", figures, "2 M/s, 100 ms")
 
 
-PARTS: list[Callable[[], None]] = [calls, torch, startup, screen, triad, storm, replay]
+PARTS: list[Callable[[], None]] = [calls, torch, switched, startup, screen, triad, storm, replay]
 
 for part in PARTS:
     if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:

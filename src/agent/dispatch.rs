@@ -3,10 +3,10 @@
 use crate::calls::{Arg, Class, Order, Reach, Role, Row, Work};
 use crate::platform::hook_code::{Call, Handler, SHORT};
 use crate::platform::rarely;
-use crate::record::{contexts, order, resources, stack, work};
+use crate::record::{self, contexts, launches, order, resources, stack, work};
 use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
-use crate::{exit, hooks, stubs};
+use crate::{exit, hooks, questions, stubs};
 use std::sync::atomic::Ordering::Relaxed;
 
 const EVENT: Arg = Arg::Takes(Role::Event);
@@ -16,7 +16,7 @@ macro_rules! handler {
         extern "C" fn function(call: Call) -> u32 {
             enclose(call, $short, $body)
         }
-        Handler::new(function, $short)
+        Handler::new(function)
     }};
 }
 
@@ -42,7 +42,9 @@ pub fn handler(row: &'static Row) -> Handler {
         _ if row.order == Some(Order::QueuesHostFunction) => {
             on_stream(row, EVENT, handler!(false, order::host_function))
         }
-        // Frameworks ask several short questions before every launch.
+        Class::Use(Work::Ask) if questions::front(row).is_some() => {
+            Handler { front: questions::front(row), ..Handler::new(ask) }
+        }
         Class::Init | Class::Use(Work::Ask | Work::Other) if is_short => {
             handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))
         }
@@ -80,13 +82,18 @@ fn launch_handler(row: &'static Row) -> Handler {
     {
         let configured = handler!(false, |thread, call| {
             // SAFETY: the row says that this argument points to a structure with the stream at this offset.
-            unsafe { order::launch_configured(thread, call) }
+            unsafe { launches::configured(thread, call) }
         });
         let mut handler = on_stream(row, kernel, configured);
         (handler.positions[order::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
         return handler;
     }
-    on_stream(row, kernel, handler!(false, order::launch_on_stream))
+    let is_plain = row.integer_args() == Some(11)
+        && row.position(kernel) == Some(0)
+        && row.position(Arg::Takes(Role::Stream)) == Some(launches::STREAM);
+    // SAFETY: the row has just been checked.
+    let plain = handler!(false, |thread, call| unsafe { launches::plain(thread, call) });
+    on_stream(row, kernel, if is_plain { plain } else { handler!(false, launches::on_stream) })
 }
 
 fn make_context(thread: &mut Thread, call: Call) -> u32 {
@@ -97,11 +104,26 @@ fn make_context(thread: &mut Thread, call: Call) -> u32 {
     result
 }
 
+/// What a hook does for a question that `questions` has passed on.
+extern "C" fn ask(call: Call) -> u32 {
+    match questions::result_of(call) {
+        Some(result) => {
+            current::enter(call).map_or(result, |mut entered| record::failed(entered.thread(), call, result))
+        }
+        None => enclose(call, true, |thread, call| work::plain(thread, call, Call::forward_short)),
+    }
+}
+
+#[cold]
+fn is_shut_down() -> bool {
+    // SAFETY: the driver's stub has just called us.
+    unsafe { stubs::is_shut_down() }
+}
+
 /// Counts the call, and lends `body` the thread's state.
 #[inline(always)]
 fn enclose(call: Call, short: bool, body: impl FnOnce(&mut Thread, Call) -> u32) -> u32 {
-    // SAFETY: the driver's stub has just called us.
-    if EXIT_HAS_BEGUN.load(Relaxed) && unsafe { stubs::is_shut_down() } {
+    if EXIT_HAS_BEGUN.load(Relaxed) && is_shut_down() {
         return exit::refuse(call);
     }
     let Some(mut entered) = current::enter(call) else {
@@ -110,7 +132,7 @@ fn enclose(call: Call, short: bool, body: impl FnOnce(&mut Thread, Call) -> u32)
     let (slot, session) = (entered.thread().slot, entered.thread().session);
     let calls = slot.calls.load(Relaxed).wrapping_add(1);
     slot.calls.store(calls, Relaxed);
-    if calls.is_multiple_of(256) {
+    if calls.is_multiple_of(current::CHORES) {
         session.check_lease();
         entered.take_shortcut();
     }

@@ -88,7 +88,7 @@ fn begin() {
         // SAFETY: the driver is loaded, and from now on the hooks refuse calls once it has shut down.
         unsafe { stubs::keep_open() };
     }
-    runtime::wrap(Handler::new(runtime_call, false));
+    runtime::wrap(Handler::new(runtime_call));
     session.name_hooks();
 }
 

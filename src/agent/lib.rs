@@ -43,6 +43,7 @@ mod thread;
 mod driver_log;
 
 mod fork;
+mod questions;
 mod record;
 
 mod exit;

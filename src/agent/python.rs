@@ -5,10 +5,12 @@
 
 use crate::cpython::{Memory, Objects, Reader, layout};
 use crate::hash::mix;
-use crate::platform::{memory, process, threads};
+use crate::platform::{memory, process, rarely, threads};
 use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 struct Interpreter {
     objects: Objects,
@@ -128,12 +130,41 @@ pub fn fingerprint() -> Option<u64> {
     (state != 0).then_some(state)
 }
 
-/// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
-#[inline(always)]
-pub fn quick_fingerprint() -> Option<u64> {
-    let ((reader, thread), mut state) = (running()?, 0);
-    reader.skim(thread, |word| state = mix(state, word as u64));
-    (state != 0).then_some(state)
+/// One thread's way to its state. Asking the interpreter takes four calls, which between two launches have gone cold.
+#[derive(Default)]
+pub struct Thread {
+    state: usize,
+    is_main: Option<bool>,
+    /// Where the C library keeps that for the interpreter. While it holds the same value, so would the answer.
+    kept: Option<&'static AtomicUsize>,
+}
+
+impl Thread {
+    /// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
+    #[inline(always)]
+    pub fn quick_fingerprint(&mut self) -> Option<u64> {
+        let Some(python) = INTERPRETER.get().filter(|python| (python.is_initialised)() != 0) else {
+            rarely();
+            return None;
+        };
+        if self.kept.is_none_or(|kept| kept.load(Relaxed) != self.state) {
+            self.ask(python);
+        }
+        let mut state = 0;
+        Reader { python: &python.objects, memory: Alive }.skim(self.state, |word| state = mix(state, word as u64));
+        (state != 0).then_some(state)
+    }
+
+    #[cold]
+    fn ask(&mut self, python: &Interpreter) {
+        let state = (python.thread_state)();
+        // Finalisation frees other threads' states and leaves their values, so only the main thread's can be trusted.
+        if std::mem::replace(&mut self.state, state) != state
+            && *self.is_main.get_or_insert_with(|| threads::tid() == std::process::id())
+        {
+            self.kept = threads::find_specific(state);
+        }
+    }
 }
 
 fn frames_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> Vec<Frame> {

@@ -5,7 +5,7 @@
 use crate::calls::StreamSort;
 use crate::hash::{self, Map, mix};
 use crate::platform::threads::Uninterrupted;
-use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES};
+use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -36,6 +36,14 @@ pub struct Queued {
     pub tid: u32,
     pub hook: u16,
     pub awaits: Option<Point>,
+}
+
+/// Where work was queued: its stream's place with the low half of that stream's key, and its own place there.
+#[derive(Clone, Copy, Default)]
+pub struct Places {
+    stream: u8,
+    at: u8,
+    key: u32,
 }
 
 #[derive(Default)]
@@ -185,20 +193,35 @@ impl Streams {
 
     /// `places` is `LAUNCHES` or `HOST_FUNCTIONS`.
     #[inline(always)]
-    pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) {
-        let (slot, site, tick) = (self.slot(stream), new.site.pack(), self.ticks.load(Relaxed));
-        let mut work = &slot.work[slot.latest.load(Relaxed) as usize % WORK_PLACES];
-        if work.site.load(Relaxed) != site || new.awaits.is_some() {
-            work = &slot.work[place_for(slot, places, new)];
+    pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) -> Places {
+        let slot = self.slot(stream);
+        let mut at = slot.latest.load(Relaxed) as usize % WORK_PLACES;
+        if slot.work[at].site.load(Relaxed) != new.site.pack() || new.awaits.is_some() {
+            at = place_for(slot, places, new);
         }
-        if !slot.is_unfinished(work) {
-            work.first.store(tick, Relaxed);
+        slot.work[at].hook.store(new.hook.into(), Relaxed);
+        self.note(slot, &slot.work[at], new.tid);
+        Places { stream, at: at as u8, key: slot.key.load(Relaxed) as u32 }
+    }
+
+    /// `queue` for a launch that had these places last time. Returns false if it has lost them.
+    #[inline(always)]
+    pub fn queue_again(&self, Places { stream, at, key }: Places, site: Site, tid: u32) -> bool {
+        let (slot, work) = (self.slot(stream), &self.slot(stream).work[usize::from(at) % LAUNCH_PLACES]);
+        let has_them = work.site.load(Relaxed) == site.pack() && slot.key.load(Relaxed) as u32 == key;
+        if has_them {
+            self.note(slot, work, tid);
         }
-        let count = slot.count.load(Relaxed) + 1;
+        has_them
+    }
+
+    #[inline(always)]
+    fn note(&self, slot: &StreamSlot, work: &WorkSlot, tid: u32) {
+        let (tick, count) = (self.ticks.load(Relaxed), slot.count.load(Relaxed) + 1);
+        work.first.store(if slot.is_unfinished(work) { work.first.load(Relaxed) } else { tick }, Relaxed);
         slot.count.store(count, Relaxed);
         work.last.store(tick, Relaxed);
-        work.tid.store(new.tid, Relaxed);
-        work.hook.store(new.hook.into(), Relaxed);
+        work.tid.store(tid, Relaxed);
         work.number.store(count, Release);
     }
 
@@ -213,6 +236,16 @@ impl Streams {
         let slot = self.slot(point.stream);
         if !self.finish_one(point) {
             return;
+        }
+        // The default stream waits for every blocking one.
+        if slot.sort.load(Relaxed) == StreamSort::Default as u32 {
+            for (stream, other) in (0..=u8::MAX).zip(self.region.used_streams()) {
+                if other.sort.load(Relaxed) == StreamSort::Blocking as u32
+                    && other.context.load(Relaxed) == slot.context.load(Relaxed)
+                {
+                    self.finish_one(Point { stream, ..point });
+                }
+            }
         }
         for work in &slot.work[LAUNCHES] {
             if let Some(earlier) = Point::unpack(work.awaits.load(Relaxed))

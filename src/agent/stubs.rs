@@ -25,9 +25,12 @@ const ESSENTIAL: [&str; 9] = [
     "cuDevicePrimaryCtxRelease",
 ];
 
-/// Its name and addresses are valid for as long as its driver is loaded.
+/// The runtime asks this at every launch, and a failure would tell nothing that the launch's own does not.
+const LEFT_ALONE: &str = "cuKernelGetName";
+
+/// Its addresses are valid for as long as its driver is loaded.
 struct Stub {
-    name: &'static str,
+    name: String,
     address: usize,
     flag: usize,
     constant: usize,
@@ -56,7 +59,7 @@ fn read(driver: &Object, export: &Export) -> Option<Stub> {
     let shape = stub_code::read(export.code)?;
     let slot = shape.slots.into_iter().find(|slot| slot_value(driver, *slot).is_some())?;
     driver.has_data(shape.flag).then_some(Stub {
-        name: export.name,
+        name: export.name.to_owned(),
         address: export.code.as_ptr() as usize,
         flag: shape.flag,
         constant: shape.constant,
@@ -107,16 +110,17 @@ impl Driver {
 
     /// Swaps every slot. The gate must be shut until the agent is ready for calls.
     pub fn hook(mut self, handler: fn(&'static Row) -> Handler) {
+        self.stubs.retain(|stub| stub.name != LEFT_ALONE);
         // Two names for one function share a slot, which must be swapped only once.
-        self.stubs.sort_by_key(|stub| (stub.slot, Reverse(stub.name)));
+        self.stubs.sort_by_key(|stub| (stub.slot, Reverse(stub.name.clone())));
         let is_reloaded = !hooked().is_empty();
         let mut last_slot = 0;
         for stub in &self.stubs {
             if std::mem::replace(&mut last_slot, stub.slot) == stub.slot {
                 continue;
             }
-            let known = if is_reloaded { hooks::find(stub.name) } else { None };
-            let Some(hook) = known.or_else(|| hooks::take(stub.name)) else { continue };
+            let known = if is_reloaded { hooks::find(&stub.name) } else { None };
+            let Some(hook) = known.or_else(|| hooks::take(&stub.name)) else { continue };
             // SAFETY: `read` found the slot aligned and writable, it holds the export's real function,
             // and other threads only ever load it.
             unsafe {
@@ -132,7 +136,7 @@ impl Driver {
 
 /// False before the hooks are in, and once the driver that had them has been unloaded.
 pub fn are_hooked() -> bool {
-    let Some(stub) = hooked().first() else { return false };
+    let Some(stub) = hooked().iter().find(|stub| stub.name == "cuInit") else { return false };
     let mut found = false;
     elf::visit(|object| found |= slot_value(&object, stub.slot).is_some_and(hook_code::contains));
     found

@@ -60,12 +60,15 @@ fn is_on_stack(path: &[Return], call: Call) -> bool {
 /// The innermost frames of a path: each one's distance from the hook, and the low half of its return address.
 /// Six reach from the driver through the runtime and nvcc's stubs to the line that launches.
 #[derive(Clone, Copy, Default)]
-pub struct Nearest([(u32, u32); 6]);
+pub struct Nearest {
+    distances: [u16; 6],
+    addresses: [u32; 6],
+}
 
 impl Nearest {
     #[inline(always)]
     pub fn is_on_stack(&self, call: Call) -> bool {
-        self.0.iter().all(|&(distance, address)| {
+        self.distances.iter().zip(self.addresses).all(|(&distance, address)| {
             // SAFETY: as for a whole path, whose first frames these are.
             unsafe { ((call.depth() + distance as usize) as *const u32).read_volatile() == address }
         })
@@ -91,10 +94,14 @@ impl Paths {
 
     pub fn nearest(&self, call: Call) -> Option<Nearest> {
         let frames = &self.find(call)?.frames;
-        Some(Nearest(std::array::from_fn(|at| {
-            let frame = frames.get(at).unwrap_or(&frames[0]);
-            ((frame.place - call.depth()) as u32, frame.address as u32)
-        })))
+        // One that lies too far away is left out, with those beyond it.
+        let near = |at: usize| {
+            frames.get(at).filter(|frame| frame.place - call.depth() <= u16::MAX.into()).unwrap_or(&frames[0])
+        };
+        Some(Nearest {
+            distances: std::array::from_fn(|at| (near(at).place - call.depth()) as u16),
+            addresses: std::array::from_fn(|at| near(at).address as u32),
+        })
     }
 
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicUsize};
 
 const THUNK_BYTES: usize = 16;
 const INTEGER_REGISTERS: usize = 6;
-/// The most arguments that a short function takes. Its hook saves no others.
+/// The most arguments that a short function takes.
 pub const SHORT: usize = 3;
 /// The stack words that a function with unknown arguments is given. The widest known one takes ten.
 const UNKNOWN_WORDS: u8 = 32;
@@ -18,9 +18,9 @@ const UNKNOWN_WORDS: u8 = 32;
 struct Target {
     real: AtomicUsize,
     handler: AtomicUsize,
-    short: AtomicBool,
+    /// No floating-point register is saved for it.
+    integers_only: AtomicBool,
     stack_words: AtomicU8,
-
     is_per_thread: AtomicBool,
     positions: [AtomicU8; 2],
     offset: AtomicU16,
@@ -57,6 +57,7 @@ std::arch::global_asm!(
     ".balign 16",
     ".set ctxtop_index, ctxtop_index + 1",
     ".endr",
+    ".balign 64",
     ".Lctxtop_enter:",
     "cmp byte ptr [rip + {gate}], 0",
     "je .Lctxtop_shut",
@@ -69,10 +70,13 @@ std::arch::global_asm!(
     "mov [rsp], rdi",
     "mov [rsp + 8], rsi",
     "mov [rsp + 16], rdx",
+    "mov [rsp + 24], rcx",
+    "mov [rsp + 32], r8",
+    "mov [rsp + 40], r9",
     "mov rdi, rsp",
     "mov rsi, r11",
-    "cmp byte ptr [r11 + {short}], 0",
-    "je .Lctxtop_long",
+    "cmp byte ptr [r11 + {integers_only}], 0",
+    "je .Lctxtop_floats",
     // Each way has its own ending, because a jump that has gone cold costs more than these bytes.
     ".macro ctxtop_handle",
     "call qword ptr [r11 + {handler}]",
@@ -84,10 +88,7 @@ std::arch::global_asm!(
     ".cfi_remember_state",
     "ctxtop_handle",
     ".cfi_restore_state",
-    ".Lctxtop_long:",
-    "mov [rsp + 24], rcx",
-    "mov [rsp + 32], r8",
-    "mov [rsp + 40], r9",
+    ".Lctxtop_floats:",
     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
     "movq qword ptr [rsp + {floats} + 8 * \\n], xmm\\n",
     ".endr",
@@ -140,7 +141,7 @@ std::arch::global_asm!(
     size = const size_of::<Target>(),
     real = const offset_of!(Target, real),
     handler = const offset_of!(Target, handler),
-    short = const offset_of!(Target, short),
+    integers_only = const offset_of!(Target, integers_only),
     floats = const offset_of!(Frame, floats),
     saved = const offset_of!(Frame, saved_rbp),
     stack = const offset_of!(Frame, stack),
@@ -151,25 +152,51 @@ unsafe extern "C" {
     fn ctxtop_forward(frame: *const Frame, real: usize, stack_words: usize) -> u32;
 }
 
+type Short = extern "C" fn(u64, u64, u64) -> u32;
+
+/// A function that a slot leads to instead of its hook, with the ways on from there.
+pub struct Front {
+    entry: extern "C" fn(u64, u64) -> u32,
+    real: AtomicUsize,
+    hook: AtomicUsize,
+}
+
+impl Front {
+    pub const fn new(entry: extern "C" fn(u64, u64) -> u32) -> Front {
+        Front { entry, real: AtomicUsize::new(0), hook: AtomicUsize::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn real(&self) -> Short {
+        // SAFETY: only the entry asks, and it is called only once `arm` has stored a short function here.
+        unsafe { std::mem::transmute(self.real.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    pub fn hook(&self) -> Short {
+        // SAFETY: the same.
+        unsafe { std::mem::transmute(self.hook.load(Relaxed)) }
+    }
+}
+
 /// What a hook runs.
 #[derive(Clone, Copy)]
 pub struct Handler {
     pub function: extern "C" fn(Call) -> u32,
-    /// The function takes at most `SHORT` integers, and the handler reads no other argument.
-    pub short: bool,
     /// Two arguments and an offset that the handler needs on every call, kept where reading them is cheap.
     pub positions: [u8; 2],
     pub offset: u16,
     /// A null stream means the thread's own default stream.
     pub is_per_thread: bool,
+    pub front: Option<&'static Front>,
 }
 
 impl Handler {
     /// A position that no argument has. It reads as 0.
     pub const NOWHERE: u8 = u8::MAX;
 
-    pub fn new(function: extern "C" fn(Call) -> u32, short: bool) -> Handler {
-        Handler { function, short, positions: [Handler::NOWHERE; 2], offset: 0, is_per_thread: false }
+    pub fn new(function: extern "C" fn(Call) -> u32) -> Handler {
+        Handler { function, positions: [Handler::NOWHERE; 2], offset: 0, is_per_thread: false, front: None }
     }
 }
 
@@ -185,14 +212,18 @@ pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler:
     };
     target.real.store(real, Relaxed);
     target.handler.store(handler.function as usize, Relaxed);
-    target.short.store(handler.short, Relaxed);
+    target.integers_only.store(integer_args.is_some(), Relaxed);
     target.stack_words.store(stack_words, Relaxed);
     target.offset.store(handler.offset, Relaxed);
     target.is_per_thread.store(handler.is_per_thread, Relaxed);
     for (cell, position) in target.positions.iter().zip(handler.positions) {
         cell.store(position, Relaxed);
     }
-    Some(ctxtop_thunks as *const () as usize + usize::from(index) * THUNK_BYTES)
+    let thunk = ctxtop_thunks as *const () as usize + usize::from(index) * THUNK_BYTES;
+    let Some(front) = handler.front else { return Some(thunk) };
+    front.real.store(real, Relaxed);
+    front.hook.store(thunk, Relaxed);
+    Some(front.entry as usize)
 }
 
 /// The function behind a hook, which no hook sees being called.
@@ -203,6 +234,11 @@ pub fn real(index: u16) -> usize {
 /// Whether an address lies in a hook.
 pub fn contains(address: usize) -> bool {
     (ctxtop_thunks as *const () as usize..ctxtop_forward as *const () as usize).contains(&address)
+}
+
+#[inline(always)]
+pub fn is_open() -> bool {
+    GATE.load(Relaxed)
 }
 
 pub fn open_gate(open: bool) {
@@ -240,8 +276,36 @@ impl Call {
     #[inline(always)]
     pub fn forward_short(self) -> u32 {
         // SAFETY: a hook is called only once its real function is stored.
-        let real: extern "C" fn(u64, u64, u64) -> u32 = unsafe { std::mem::transmute(self.target.real.load(Relaxed)) };
+        let real: Short = unsafe { std::mem::transmute(self.target.real.load(Relaxed)) };
         real(self.arg(0), self.arg(1), self.arg(2))
+    }
+
+    /// All arguments of a function that takes `N` integers, where that is more than there are registers for.
+    ///
+    /// # Safety
+    /// It is such a function.
+    #[inline(always)]
+    pub unsafe fn integers<const N: usize>(self) -> [u64; N] {
+        // SAFETY: the frame is live, and the caller has put the rest above it.
+        std::array::from_fn(|at| unsafe {
+            match at.checked_sub(INTEGER_REGISTERS) {
+                None => (*self.frame).integers[at],
+                Some(word) => *(&raw const (*self.frame).stack).cast::<u64>().add(word),
+            }
+        })
+    }
+
+    /// `forward` for a function that takes eleven integers, with no loop and no jump.
+    ///
+    /// # Safety
+    /// It is such a function.
+    #[inline(always)]
+    pub unsafe fn forward_eleven(self) -> u32 {
+        type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+        // SAFETY: as the caller promises. A hook is called only once its real function is stored.
+        let (real, [a, b, c, d, e, f, g, h, i, j, k]) =
+            unsafe { (std::mem::transmute::<usize, Function>(self.target.real.load(Relaxed)), self.integers()) };
+        real(a, b, c, d, e, f, g, h, i, j, k)
     }
 
     /// An argument that the function is known to have, or else 0.

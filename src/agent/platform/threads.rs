@@ -3,6 +3,8 @@
 use super::libc::{self, PthreadMutex, Sigset, Timespec};
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub fn tid() -> u32 {
     // SAFETY: gettid takes no arguments. Older C libraries have no function for it.
@@ -16,6 +18,17 @@ pub fn thread_pointer() -> usize {
     // SAFETY: the ABI puts the thread pointer's own value at fs:0.
     unsafe { std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly, preserves_flags)) };
     pointer
+}
+
+/// Where the calling thread's descriptor holds this value of a key, if it does so exactly once. It is valid for as
+/// long as the thread lives.
+pub fn find_specific(value: usize) -> Option<&'static AtomicUsize> {
+    /// glibc's first 32 keys, each a sequence number and a value, have lain here since NPTL came to x86-64.
+    const FIRST_KEYS: std::ops::Range<usize> = 0x310..0x510;
+    // SAFETY: the descriptor is aligned, and over 2 KiB long.
+    let words = FIRST_KEYS.step_by(8).map(|at| unsafe { AtomicUsize::from_ptr((thread_pointer() + at) as *mut usize) });
+    let mut found = words.filter(|word| value != 0 && word.load(Relaxed) == value);
+    found.next().filter(|_| found.next().is_none())
 }
 
 pub fn name() -> [u64; 2] {

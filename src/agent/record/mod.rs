@@ -3,6 +3,7 @@
 mod call;
 pub mod contexts;
 mod failure;
+pub mod launches;
 mod memory;
 pub mod order;
 pub mod resources;

@@ -14,7 +14,7 @@ pub const STREAM: usize = 1;
 const SMALL_COPY: u64 = 1 << 20;
 
 #[inline(always)]
-fn find_stream(thread: &Thread, call: Call, handle: u64) -> u8 {
+pub(super) fn find_stream(thread: &Thread, call: Call, handle: u64) -> u8 {
     let named =
         Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() };
     thread.session.streams.find(named)
@@ -44,34 +44,8 @@ fn show_wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64)
 }
 
 #[inline(always)]
-fn queued(thread: &Thread, call: Call, site: Site) -> Queued {
+pub(super) fn queued(thread: &Thread, call: Call, site: Site) -> Queued {
     Queued { site, tid: thread.tid, hook: call.hook(), awaits: None }
-}
-
-#[inline(always)]
-fn launch(thread: &mut Thread, call: Call, stream: impl FnOnce() -> u64) -> u32 {
-    let kernel = call.chosen(SUBJECT);
-    let site = show_line(thread, call, kernel);
-    let result = first_use(thread, call, kernel);
-    if result == 0 {
-        thread.session.streams.queue(find_stream(thread, call, stream()), LAUNCHES, queued(thread, call, site));
-    }
-    result
-}
-
-#[inline(always)]
-pub fn launch_on_stream(thread: &mut Thread, call: Call) -> u32 {
-    launch(thread, call, || call.chosen(STREAM))
-}
-
-/// A launch whose stream lies at `Call::offset` in a structure.
-///
-/// # Safety
-/// The chosen argument points to such a structure whenever the call succeeds.
-#[inline(always)]
-pub unsafe fn launch_configured(thread: &mut Thread, call: Call) -> u32 {
-    // SAFETY: as the caller promises. `launch` asks only after a success.
-    launch(thread, call, || unsafe { ((call.chosen(STREAM) + call.offset()) as *const u64).read_unaligned() })
 }
 
 pub fn copy(thread: &mut Thread, call: Call) -> u32 {

@@ -18,6 +18,9 @@ const OUTSIDE_HOOKS: u32 = u32::MAX;
 /// Other libraries' destructors may still call the driver, so a thread ends in this round of them.
 const LAST_ROUND: u8 = 3;
 
+/// Once in this many calls a thread looks at the lease.
+pub const CHORES: u64 = 256;
+
 static KEY: OnceLock<Option<Key>> = OnceLock::new();
 
 pub fn prepare() {
@@ -80,21 +83,31 @@ unsafe fn fixed_parts(thread: NonNull<Thread>) -> (&'static ThreadSlot, &'static
     unsafe { ((*thread.as_ptr()).slot, (*thread.as_ptr()).session) }
 }
 
+/// A busy thread's state, if it is not on loan.
+#[inline(always)]
+fn idle_state() -> Option<NonNull<Thread>> {
+    let thread = NonNull::new(shortcut::get())?;
+    // SAFETY: the shortcut gives only this thread's own state.
+    let (slot, session) = unsafe { fixed_parts(thread) };
+    (slot.inside.load(Relaxed) == 0 && session.is_current()).then_some(thread)
+}
+
+/// Its slot, for a call that needs nothing else.
+#[inline(always)]
+pub fn idle_slot() -> Option<&'static ThreadSlot> {
+    // SAFETY: it is this thread's own state.
+    Some(unsafe { fixed_parts(idle_state()?) }.0)
+}
+
 /// Lends the state to a hook, and makes it if need be. None if the call is not to be recorded.
 #[inline(always)]
 pub fn enter(call: Call) -> Option<Entered> {
     let mark = u32::from(call.hook()) + 1;
-    // SAFETY: the shortcut gives only this thread's own state, and an unmarked one is not on loan.
-    unsafe {
-        if let Some(thread) = NonNull::new(shortcut::get())
-            && let (slot, session) = fixed_parts(thread)
-            && slot.inside.load(Relaxed) == 0
-            && session.is_current()
-        {
-            return Some(Entered::new(thread, mark, call.depth()));
-        }
+    match idle_state() {
+        // SAFETY: it is this thread's own state, and is not on loan.
+        Some(thread) => Some(unsafe { Entered::new(thread, mark, call.depth()) }),
+        None => enter_slowly(mark, call.depth()),
     }
-    enter_slowly(mark, call.depth())
 }
 
 /// Lends the state to work that the driver calls directly.

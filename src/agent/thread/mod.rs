@@ -2,9 +2,11 @@
 
 pub mod current;
 mod recorded;
+mod repeats;
 mod shortcut;
 mod sites;
 mod stack;
 mod state;
 
+pub use repeats::Repeat;
 pub use state::Thread;

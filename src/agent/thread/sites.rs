@@ -1,5 +1,6 @@
 //! Where a thread's call comes from. A path that it has taken before costs no unwinding.
 
+use super::repeats::{Repeat, Repeats};
 use crate::hash::{self, Map, mix};
 use crate::platform::hook_code::Call;
 use crate::platform::threads::{Return, Uninterrupted};
@@ -11,30 +12,26 @@ use crate::{elf, python};
 /// Past this many Python stacks the cache starts over.
 const REMEMBERED: usize = 8192;
 
-const RECENT: usize = 1024;
-
-/// A site under Python, with what it is quickly known by.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Recent {
-    key: u64,
-    site: Site,
-    nearest: Nearest,
-}
-
 pub struct Sites {
     session: &'static Session,
     native: Paths,
     /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
     loads: u64,
     python: Map<u64, u32>,
-    /// By their keys. Empty until it is needed.
-    recent: Vec<Recent>,
+    recent: Repeats,
+    python_thread: python::Thread,
 }
 
 impl Sites {
     pub(super) fn new(session: &'static Session) -> Sites {
-        Sites { session, native: Paths::default(), loads: 0, python: Map::default(), recent: Vec::new() }
+        Sites {
+            session,
+            native: Paths::default(),
+            loads: 0,
+            python: Map::default(),
+            recent: Repeats::default(),
+            python_thread: python::Thread::default(),
+        }
     }
 
     #[inline(always)]
@@ -51,12 +48,22 @@ impl Sites {
     /// could mislead that, so it starts afresh when `age` changes.
     #[inline(always)]
     pub fn of_frequent(&mut self, call: Call, detail: u64, age: u64) -> Site {
-        let Some(python) = python::quick_fingerprint() else { return self.of_slowly(call) };
+        let Some(python) = self.quick_fingerprint() else { return self.of_slowly(call) };
         let key = mix(python.wrapping_add(age) ^ call.depth() as u64, detail);
-        match self.recent.get(key as usize % RECENT) {
-            Some(recent) if recent.key == key && recent.nearest.is_on_stack(call) => recent.site,
-            _ => self.learn_recent(call, key),
+        match self.recent.find(key, call) {
+            Some(recent) => recent.site,
+            None => self.learn_recent(call, key),
         }
+    }
+
+    #[inline(always)]
+    pub fn quick_fingerprint(&mut self) -> Option<u64> {
+        self.python_thread.quick_fingerprint()
+    }
+
+    /// The innermost frames of a call whose site has been asked for.
+    pub fn nearest(&self, call: Call) -> Option<Nearest> {
+        self.native.nearest(call)
     }
 
     #[inline(never)]
@@ -67,14 +74,8 @@ impl Sites {
     #[cold]
     fn learn_recent(&mut self, call: Call, key: u64) -> Site {
         let site = self.of_slowly(call);
-        if self.recent.is_empty() {
-            let _guard = Uninterrupted::begin();
-            if self.recent.try_reserve_exact(RECENT).is_ok() {
-                self.recent.resize(RECENT, Recent::default());
-            }
-        }
-        if let (Some(recent), Some(nearest)) = (self.recent.get_mut(key as usize % RECENT), self.native.nearest(call)) {
-            *recent = Recent { key, site, nearest };
+        if let Some(nearest) = self.nearest(call) {
+            self.recent.remember(Repeat { key, site, nearest, ..Repeat::default() });
         }
         site
     }

@@ -1,6 +1,7 @@
 //! What a hook works with: the thread's stack, sites and memory of calls, and the way to record.
 
 use super::recorded::Recorded;
+use super::repeats::Repeats;
 use super::sites::Sites;
 use super::stack::Stack;
 use crate::hash::mix;
@@ -21,17 +22,19 @@ pub struct Retry {
     pub calls_left: u8,
 }
 
+/// What a launch reads comes first, so that it lies together.
+#[repr(C, align(64))]
 pub struct Thread {
     pub session: &'static Session,
     pub slot: &'static ThreadSlot,
     pub tid: u32,
+    pub retry: Retry,
     /// The depth of the hook that it is inside, or was last.
     pub(super) entered_at: usize,
-    pub retry: Retry,
-
+    pub repeats: Repeats,
     pub stack: Stack,
-    pub recorded: Recorded,
     pub sites: Sites,
+    pub recorded: Recorded,
     /// How often its destructor has run.
     pub(super) destructor_rounds: u8,
 }
@@ -46,6 +49,7 @@ impl Thread {
             retry: Retry::default(),
 
             stack: Stack::new(session, slot),
+            repeats: Repeats::default(),
             recorded: Recorded::default(),
             sites: Sites::new(session),
             destructor_rounds: 0,

@@ -21,7 +21,7 @@ pub struct Layout {
     /// Its last word is the object's type.
     pub header: usize,
     /// From the thread state to its frame, in one or two hops.
-    pub current_frame: &'static [usize],
+    pub current_frame: (usize, Option<usize>),
     pub frame: FrameFields,
     pub code: CodeFields,
     /// Where the characters of an ASCII string and of any other compact string start, after the header.
@@ -66,7 +66,7 @@ const FRAME: FrameFields = FrameFields { previous: 8, code: 0, instruction: 56 }
 const CODE: CodeFields = CodeFields { first_line: 52, file: 96, name: 104, line_table: 120 };
 const RECENT: Layout = Layout {
     header: HEADER,
-    current_frame: &[72],
+    current_frame: (72, None),
     frame: FRAME,
     code: CODE,
     characters: (24, 40),
@@ -81,21 +81,21 @@ const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing>
 pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
     Some(match (minor, free_threaded) {
         (10, false) => Layout {
-            current_frame: &[24],
+            current_frame: (24, None),
             frame: FrameFields { previous: 24, code: 32, instruction: 96 },
             code: CodeFields { first_line: 24, file: 88, name: 96, line_table: 104 },
             characters: (32, 56),
             ..RECENT
         },
         (11, false) => Layout {
-            current_frame: &[56, 8],
+            current_frame: (56, Some(8)),
             frame: FrameFields { previous: 48, code: 32, ..FRAME },
             code: CodeFields { first_line: 56, ..CODE },
             characters: (32, 56),
             pointing: inline(69, 152, 168),
             ..RECENT
         },
-        (12, false) => Layout { current_frame: &[56, 0], pointing: inline(70, 160, 176), ..RECENT },
+        (12, false) => Layout { current_frame: (56, Some(0)), pointing: inline(70, 160, 176), ..RECENT },
         (13, false) => Layout { pointing: inline(70, 168, 184), ..RECENT },
         (13, true) => Layout { header: WIDE_HEADER, pointing: inline(70, 168, 184), ..RECENT },
         (14 | 15, false) => Layout { pointing: inline(74, 176, 192), ..RECENT },

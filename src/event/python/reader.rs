@@ -92,11 +92,11 @@ impl<M: Memory> Reader<'_, M> {
     /// Visits each frame of a thread, innermost first.
     #[inline(always)]
     fn each_frame(self, thread_state: usize, mut visit: impl FnMut(usize)) {
-        let mut frame = thread_state;
-        for offset in self.python.layout.current_frame {
-            if frame != 0 {
-                frame = self.word(frame.wrapping_add(*offset));
-            }
+        let hop = |from: usize, offset: usize| if from == 0 { 0 } else { self.word(from.wrapping_add(offset)) };
+        let (first, second) = self.python.layout.current_frame;
+        let mut frame = hop(thread_state, first);
+        if let Some(second) = second {
+            frame = hop(frame, second);
         }
         for _ in 0..MAX_FRAMES {
             // Freed memory may hold any number.
