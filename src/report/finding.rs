@@ -1,6 +1,6 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use crate::diagnose::{CallRole, Finding, Shortage};
+use crate::diagnose::{CallRole, Delay, Finding, Shortage};
 use crate::event::Pid;
 use crate::script::lessons;
 use crate::text;
@@ -66,6 +66,10 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         if role == CallRole::Failed {
             let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
             row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
+        }
+        if let (CallRole::Waited, Some(delay @ Delay { microseconds: 1.., .. })) = (role, &finding.delay) {
+            let other = delay.others.iter().find(|(call, _)| call.index == mark.index);
+            row += &format!(": {}", text::duration(other.map_or(delay.microseconds, |(_, length)| *length)));
         }
         rows.push((role.word(), row));
         if role != CallRole::Failed || !is_cause {

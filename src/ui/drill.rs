@@ -3,7 +3,7 @@
 use super::palette::Palette;
 use super::picture::badge;
 use super::theme::{STRONG, faint, plain, styled};
-use crate::event::{Name, Pid, ResourceKind, Tid};
+use crate::event::{Code, Name, Pid, ResourceKind, Tid};
 use crate::text;
 use crate::world::{ContextId, Holdings, Mark, Process, Resource, why};
 use ratatui::text::Line;
@@ -133,7 +133,10 @@ fn resource_rows(process: &Process, name: &Name, is_wanted: impl Fn(&Resource) -
 }
 
 fn frame_rows(palette: &Palette, mark: &Mark) -> Vec<Row> {
-    let call = plain(format!(" called {}: {}", mark.origin.call, mark.result));
+    let call = plain(match mark.result {
+        Code::RETURNED | Code::NEVER_RETURNED => format!(" called {}", mark.origin.call),
+        result => format!(" called {}: {result}", mark.origin.call),
+    });
     let mut rows = vec![(Line::from(vec![palette.owner(mark.owner()), call]), None)];
     for frame in mark.origin.frames.iter() {
         let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();

@@ -11,10 +11,18 @@ fn trace(name: &str) -> String {
     source(&format!("tests/formats/v1/{name}.trace")).to_str().unwrap().to_owned()
 }
 
-fn report(name: &str) -> Value {
-    let report = json(&ctxtop(&["report", "--format", "json", &trace(name)]).out);
-    assert_eq!(report["warnings"], json!([]), "{name}");
+fn trace_2(name: &str) -> String {
+    source(&format!("tests/formats/v2/{name}.trace")).to_str().unwrap().to_owned()
+}
+
+fn report_of(trace: &str) -> Value {
+    let report = json(&ctxtop(&["report", "--format", "json", trace]).out);
+    assert_eq!(report["warnings"], json!([]), "{trace}");
     report
+}
+
+fn report(name: &str) -> Value {
+    report_of(&trace(name))
 }
 
 /// The workloads in a folder, each with its text.
@@ -102,14 +110,13 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
         ("oom_halves_its_batch", None),
         ("oom_flushed_and_retried", None),
     ] {
-        let path = source(&format!("tests/formats/v2/{name}.trace"));
-        assert_eq!(std::fs::read(&path).unwrap()[12], 2);
-        let report = json(&ctxtop(&["report", "--format", "json", path.to_str().unwrap()]).out);
+        assert_eq!(std::fs::read(trace_2(name)).unwrap()[12], 2);
+        let report = report_of(&trace_2(name));
         let found: Vec<_> = faults(&report)
             .iter()
             .map(|found| json!([found["kind"], found["cause"]["owner"], found["failed"]["owner"]]))
             .collect();
-        assert_eq!((json!(found), &report["warnings"]), (json!(verdict.as_slice()), &json!([])), "{name}");
+        assert_eq!(json!(found), json!(verdict.as_slice()), "{name}");
         if name == "reset_by_neighbour" {
             assert_eq!(report["findings"][0]["failed"]["driver_says"], "Allocation not found");
         }
@@ -118,8 +125,7 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
 
 #[test]
 fn real_traces_keep_their_memory_figures() {
-    let path = |name: &str| source(&format!("tests/formats/v2/{name}.trace")).to_str().unwrap().to_owned();
-    let first = |name: &str| json(&ctxtop(&["report", "--format", "json", &path(name)]).out)["findings"][0].clone();
+    let first = |name: &str| report_of(&trace_2(name))["findings"][0].clone();
     let holder = &first("oom_other_process")["holders"][0];
     assert_eq!(
         [&holder["owner"], &holder["user"], &holder["command"]],
@@ -127,5 +133,27 @@ fn real_traces_keep_their_memory_figures() {
     );
     assert_eq!(first("oom_jax_took_the_card")["holders"][0]["bytes"].as_u64().unwrap() >> 30, 105);
     assert_eq!(first("keeps_every_result")["per_second"].as_f64().unwrap() as u64 >> 20, 315);
-    assert_extracts(&path("oom_inside_cublas"), "out-of-memory");
+    assert_extracts(&trace_2("oom_inside_cublas"), "out-of-memory");
+}
+
+#[test]
+fn real_traces_keep_their_waits() {
+    for (name, kind) in [
+        ("free_stalls_server", "stalled-by-neighbour"),
+        ("two_busy_contexts", "contexts-take-turns"),
+        ("callback_waits_for_gil", "callback-deadlock"),
+        ("callback_frees_pinned", "call-in-callback"),
+    ] {
+        let found = &report_of(&trace_2(name))["findings"][0];
+        assert!(found["kind"] == kind && blames(found, "culprit"), "{name}: {found:#}");
+    }
+    assert_eq!(report_of(&trace_2("healthy_pipeline"))["findings"], json!([]));
+    for (name, threads) in [("hangs_killed", 3), ("hangs_attached", 3), ("lock_attached", 2)] {
+        let report = report_of(&trace_2(name));
+        let all = report["processes"][0]["threads"].as_array().unwrap();
+        let waits = all.iter().filter(|thread| thread["waiting"].to_string().contains("# waits"));
+        assert_eq!(waits.count(), threads, "{name}");
+    }
+    let ranks = &report_of(&trace_2("ranks_killed"))["ranks"];
+    assert_eq!([&ranks[0]["ranks"], &ranks[1]["ranks"]], [&json!([1]), &json!([0])]);
 }

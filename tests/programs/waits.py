@@ -1,4 +1,4 @@
-"""Threads that wait, on the stand-in driver. usage: waits.py CASE. Those that hang print "ready", and go on at a line."""
+"""Threads that wait, on the stand-in. usage: waits.py CASE. Those that hang print "ready", and go on at a line."""
 import ctypes as C
 import os
 import subprocess
@@ -84,7 +84,7 @@ def gil_held_for_a_kernel():
 
 def free_behind_kernel():
     scratch = driver.allocate(8 << 20)
-    for line in range(2):
+    for _ in range(2):
         indexer.run(sleep, side, 0)
         indexer.wait(side)
     indexer.run(sleep, side, 500)  # culprit

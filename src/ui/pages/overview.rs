@@ -10,7 +10,6 @@ use crate::ui::panels::{findings, output, timeline, waits};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
 use crate::ui::tables;
-use crate::world::waits::STUCK;
 use ratatui::layout::Rect;
 
 const PICTURE_AT_LEAST: u16 = 7;
@@ -67,7 +66,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
         draw_table(canvas, take_top(&mut area, (processes + 3).min((height / 4).max(5))), app, Panel::Processes);
     }
     draw_ranks(canvas, &mut area, program);
-    let waiting = waits::lasting(program, STUCK);
+    let waiting = waits::lasting(program);
     if !waiting.is_empty() {
         let title = format!("{}; 3 shows behind what", waits::title(&waiting));
         let rows = cells(waiting.len() + 2).min(height / 5).max(3);

@@ -11,7 +11,6 @@ use crate::ui::picture::{Scene, stacks};
 use crate::ui::program::{Moment, Program};
 use crate::ui::tables::Subject;
 use crate::ui::theme::faint;
-use crate::world::waits::STUCK;
 use ratatui::layout::Rect;
 
 /// Takes the room for a preview from a list's: beside it if that is wide, and else beneath it.
@@ -69,7 +68,7 @@ pub fn draw_ranks(canvas: &mut Canvas<'_>, area: &mut Rect, program: &Program) {
 
 pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     draw_ranks(canvas, &mut area, program);
-    let (height, waiting) = (area.height, waits::lasting(program, STUCK));
+    let (height, waiting) = (area.height, waits::lasting(program));
     // What is stuck matters more than the stacks, whose tops the table has too.
     if !waiting.is_empty() {
         let mut lines = waits::chains(program, &waiting, inner_width(area.width));

@@ -5,16 +5,17 @@ use crate::text;
 use crate::ui::draw::Lines;
 use crate::ui::draw::text::{flow, spaces};
 use crate::ui::palette::Palette;
-use crate::ui::program::Program;
+use crate::ui::program::{Moment, Program};
 use crate::ui::theme::{STRONG, WARN, faint, plain, styled};
-use crate::world::waits::Standing;
+use crate::world::waits::{STUCK, Standing};
 use crate::world::{Mark, Process, Wait};
 use ratatui::text::{Line, Span};
 
 const MOST_THREADS: usize = 64;
 
-/// The chosen process's waits that have lasted `least` microseconds, oldest first.
-pub fn lasting(program: &Program, least: u64) -> Vec<&Wait> {
+/// The chosen process's waits, oldest first. Unless the screen is paused, short ones would only flicker.
+pub fn lasting(program: &Program) -> Vec<&Wait> {
+    let least = if matches!(program.moment, Moment::Paused(..)) { 0 } else { STUCK };
     program.process().map_or(Vec::new(), |process| process.lasting_waits(program.now(), least))
 }
 

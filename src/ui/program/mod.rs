@@ -54,11 +54,13 @@ impl Program {
         Program::new(Record::new(HISTORY_BYTES), Source::Live(controls))
     }
 
-    /// It opens at its first fault's cause, or else just before exit began.
+    /// It opens at its first fault's cause, or else just before exit began, on the rank that stands out.
     pub fn replaying(record: Record, name: String, is_whole: bool) -> Program {
         let mut program = Program::new(record, Source::Trace { name, is_whole });
         if program.judge().is_some() {
             program.show_finding(0);
+        } else if let Some(odd) = program.latest().ranks().first() {
+            program.chosen = odd.members.first().map(|process| process.pid);
         }
         program
     }

@@ -3,7 +3,7 @@
 use super::Program;
 use super::timeline::{self, Row, Sort};
 use crate::diagnose::Finding;
-use crate::event::{Event, Seen, What};
+use crate::event::{Event, Seen, WaitNews, What};
 use crate::ui::filter::Filter;
 use crate::world::{Mark, World};
 
@@ -70,7 +70,30 @@ impl Program {
     pub fn show_finding(&mut self, at: usize) {
         self.finding = at.min(self.findings.len().saturating_sub(1));
         let Some(finding) = self.findings.get(self.finding) else { return };
-        self.seek(self.pile_end(finding).unwrap_or(finding.since()));
+        match finding.failed.clone() {
+            Some(wait) if finding.delay.is_some() => self.show_wait(&wait),
+            _ => self.seek(self.pile_end(finding).unwrap_or(finding.since())),
+        }
+    }
+
+    /// Goes to the last moment of a wait, when all that it held up is waiting too.
+    fn show_wait(&mut self, wait: &Mark) {
+        let ends_it = |event: &Event| match &event.what {
+            What::Wait(news) => event.tid == wait.tid && matches!(**news, WaitNews::Ended(_)),
+            what => matches!(what, What::Ended(_)),
+        };
+        let end = self
+            .record
+            .analysis
+            .history
+            .events_from(wait.index)
+            .take(REACH as usize)
+            .find(|(_, event)| event.pid == wait.pid && ends_it(event));
+        self.seek(end.as_ref().map_or(wait.index, |(index, _)| index - 1));
+        self.chosen = Some(wait.pid);
+        if let (Moment::Paused(world, _), Some((_, end))) = (&mut self.moment, end) {
+            world.time = world.time.max(end.time);
+        }
     }
 
     /// Follows it in time only if the screen is paused already.

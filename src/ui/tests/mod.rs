@@ -58,8 +58,12 @@ impl Driver {
     }
 
     fn replay(name: &str) -> Driver {
-        let (path, mut record) =
-            (format!("{}/tests/formats/v1/{name}.trace", env!("CARGO_MANIFEST_DIR")), Record::new(1 << 30));
+        Driver::replay_of(1, name)
+    }
+
+    fn replay_of(version: u32, name: &str) -> Driver {
+        let path = format!("{}/tests/formats/v{version}/{name}.trace", env!("CARGO_MANIFEST_DIR"));
+        let mut record = Record::new(1 << 30);
         crate::trace::read(std::fs::File::open(path).unwrap(), |event| record.push(&event)).unwrap();
         Driver::open(Opening::Replay { name: name.to_owned(), record: Box::new(record), warning: None })
     }

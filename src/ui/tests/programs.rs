@@ -129,3 +129,17 @@ fn a_short_peak_survives_in_a_long_trend() {
     assert!(driver.app.program.as_ref().unwrap().samples().len() <= 2049);
     row(&driver.text(120, 40), "4 GiB");
 }
+
+#[test]
+fn a_hang_and_a_stall_open_with_each_thread_behind_its_cause() {
+    for (trace, parts) in [
+        ("hangs_killed", ["3 threads in the driver", "checkpointer has waited", "╰▶ behind"]),
+        ("free_stalls_server", ["2 threads in the driver", "lock", "╰▶ behind"]),
+        ("ranks_killed", ["1 thread in the driver", "not in CUDA", "╰▶ behind"]),
+    ] {
+        let text = Driver::replay_of(2, trace).keys("3").text(120, 40);
+        for part in parts {
+            row(&text, part);
+        }
+    }
+}

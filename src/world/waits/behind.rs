@@ -134,3 +134,45 @@ pub(super) fn infer(
     wait.behind = search.found.into_iter().map(|(_, blocker)| blocker).collect();
     wait.is_partial |= search.is_partial;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lab::Lab;
+    use crate::world::World;
+    use proptest::prelude::*;
+
+    fn any_mark() -> Mark {
+        let (events, _) = Lab::rehearse(&crate::script::parse("t", "a: acquire").unwrap());
+        events.iter().find_map(|event| World::default().mark(event)).unwrap()
+    }
+
+    /// Stream 0 is the default one, 1 and 2 are blocking, and the rest are not.
+    fn point((id, tick): (u8, u64)) -> Point {
+        let sort = [StreamSort::Default, StreamSort::Blocking, StreamSort::Blocking].get(usize::from(id)).copied();
+        let sort = sort.unwrap_or(StreamSort::NonBlocking);
+        Point { stream: Stream { id, handle: Handle(id.into()), context: Handle(9), sort, has_unlisted: false }, tick }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn a_wait_is_behind_its_streams_earlier_work_and_behind_nothing_unrelated(
+            work in prop::collection::vec(((0u8..5, 1u64..9), prop::option::weighted(0.2, (0u8..5, 1u64..9))), 0..12),
+            asked in (0u8..5, 1u64..9),
+        ) {
+            let queued = |(at, awaits): &(_, Option<_>)| Queued { at: point(*at), awaits: awaits.map(point), is_quick: false };
+            let unfinished: Vec<_> = work.iter().map(|each| (queued(each), any_mark())).collect();
+            let mut search = Search { unfinished: &unfinished, is_taken: vec![false; work.len()], found: Vec::new(), is_partial: false };
+            search.follow(point(asked), Link::Asked);
+            let has_events = work.iter().any(|(_, awaits)| awaits.is_some());
+            for (at, ((stream, tick), awaits)) in work.iter().enumerate() {
+                let times = search.found.iter().filter(|(found, _)| *found == at).count();
+                let is_ordered = *stream == asked.0 || stream.min(&asked.0) == &0 && stream.max(&asked.0) <= &2;
+                let is_direct = awaits.is_none() && is_ordered && *tick < asked.1;
+                prop_assert!(times == usize::from(is_direct) || times == 1 && has_events && awaits.is_none());
+            }
+        }
+    }
+}

@@ -40,11 +40,11 @@ impl World {
         if process.ending.is_some() { process.when_stuck().time } else { self.time }
     }
 
-    /// When the oldest long wait that is still going on began.
+    /// When the oldest long wait that is still going on began, or 0 if that was before the attach.
     pub fn stuck_since(&self) -> Option<u64> {
         let is_stuck = |process: &Process, wait: &Wait| wait.is_older || wait.length(self.time_of(process)) >= STUCK;
         let stuck = self.processes.values().filter_map(|process| main_wait(process).filter(|it| is_stuck(process, it)));
-        stuck.map(|wait| wait.since).min()
+        stuck.map(|wait| if wait.is_older { 0 } else { wait.since }).min()
     }
 
     /// One process for each rank or, with no launcher's numbers, the watched siblings of one that waits.

@@ -1,4 +1,4 @@
-"""The collector frees a buffer in a cycle while a graph is captured. After NVIDIA/warp#1714 and pytorch/pytorch#161037."""
+"""The collector frees a buffer in a cycle during a capture. After NVIDIA/warp#1714 and pytorch/pytorch#161037."""
 import gc
 
 import cupy

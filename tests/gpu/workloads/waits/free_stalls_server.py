@@ -1,4 +1,4 @@
-"""A free waits for a neighbour's long kernel while it holds the context's lock, so a third thread cannot even launch."""
+"""A free waits for a neighbour's long kernel while it holds the context's lock, so a third thread cannot launch."""
 import threading
 import time
 

@@ -14,7 +14,8 @@ AGAIN: mov.u64 now, %globaltimer; setp.lt.u64 early, now, end; @early bra AGAIN;
 
 def plugin():
     context = driver.create_context()  # culprit: contexts-take-turns
-    spin = driver.make(driver.cu.cuModuleGetFunction, driver.make(driver.cu.cuModuleLoadData, C.c_char_p(SPIN)), b"spin")
+    module = driver.make(driver.cu.cuModuleLoadData, C.c_char_p(SPIN))
+    spin = driver.make(driver.cu.cuModuleGetFunction, module, b"spin")
     while not done.is_set():
         driver.launch(spin)
     driver.check(driver.cu.cuCtxDestroy_v2(context))
