@@ -3,7 +3,7 @@
 use crate::calls::{Arg, Class, Order, Reach, Role, Row, Work};
 use crate::platform::hook_code::{Call, Handler, SHORT};
 use crate::platform::rarely;
-use crate::record::{self, contexts, launches, order, resources, stack, work};
+use crate::record::{self, captures, contexts, launches, order, resources, stack, work};
 use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
 use crate::{exit, hooks, questions, stubs};
@@ -20,37 +20,58 @@ macro_rules! handler {
     }};
 }
 
+/// A handler that is told where the call has its stream and one more argument, either of which may be destroyed.
+macro_rules! on_stream {
+    ($row:expr, $subject:expr, $body:expr) => {
+        with_positions(
+            $row,
+            $subject,
+            handler!(false, |thread, call| {
+                captures::notice(thread, call, call.chosen(order::STREAM));
+                $body(thread, call)
+            }),
+        )
+    };
+}
+
+fn counted(thread: &mut Thread, call: Call) -> u32 {
+    work::plain(thread, call, Call::forward)
+}
+
 pub fn handler(row: &'static Row) -> Handler {
     let is_short = row.integer_args().is_some_and(|count| count <= SHORT);
+    let is_on_stream = row.args.iter().any(|arg| matches!(arg, Arg::Takes(Role::Stream | Role::Event)));
     match row.class {
         _ if row.effect.is_some() => handler!(false, resources::move_memory),
+        Class::Init => handler!(true, work::init),
         Class::Push => handler!(true, stack::push),
         Class::Pop => handler!(true, stack::pop),
         Class::Set => handler!(true, stack::set),
+        Class::BeginCapture => on_stream!(row, EVENT, captures::begin),
+        Class::EndCapture => on_stream!(row, EVENT, captures::end),
+        Class::Export => handler!(false, |thread, call| work::make_recorded(thread, call, Call::forward)),
         Class::Use(Work::Launch) => launch_handler(row),
         Class::Use(Work::Copy) if row.order == Some(Order::ShowsFinished) => {
-            on_stream(row, Arg::Bytes, handler!(false, order::blocking_copy))
+            on_stream!(row, Arg::Bytes, order::blocking_copy)
         }
-        Class::Use(Work::Copy) => on_stream(row, Arg::Bytes, handler!(false, order::copy)),
+        Class::Use(Work::Copy) => on_stream!(row, Arg::Bytes, order::copy),
         Class::Use(Work::Sync) => match row.reach() {
-            Reach::Context => on_stream(row, Arg::Takes(Role::Context), handler!(false, order::sync_context)),
-            _ => on_stream(row, EVENT, handler!(false, order::sync)),
+            Reach::Context => on_stream!(row, Arg::Takes(Role::Context), order::sync_context),
+            _ => on_stream!(row, EVENT, order::sync),
         },
-        Class::Use(Work::Record) => on_stream(row, EVENT, handler!(false, order::record_event)),
-        _ if row.order == Some(Order::QueuesWait) => on_stream(row, EVENT, handler!(false, order::wait_for_event)),
-        _ if row.order == Some(Order::ShowsFinished) => on_stream(row, EVENT, handler!(false, order::query)),
-        _ if row.order == Some(Order::QueuesHostFunction) => {
-            on_stream(row, EVENT, handler!(false, order::host_function))
-        }
+        Class::Use(Work::Record) => on_stream!(row, EVENT, order::record_event),
+        Class::Use(Work::Wait) => on_stream!(row, EVENT, order::wait_for_event),
+        _ if row.order == Some(Order::ShowsFinished) => on_stream!(row, EVENT, order::query),
+        _ if row.order == Some(Order::QueuesHostFunction) => on_stream!(row, EVENT, order::host_function),
         Class::Use(Work::Ask) if questions::front(row).is_some() => {
             Handler { front: questions::front(row), ..Handler::new(ask) }
         }
-        Class::Init | Class::Use(Work::Ask | Work::Other) if is_short => {
+        Class::Use(Work::Ask | Work::Other) if is_on_stream => on_stream!(row, EVENT, counted),
+        Class::Use(Work::Ask | Work::Other) if is_short => {
             handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))
         }
-        Class::Init | Class::Use(Work::Ask | Work::Other) => {
-            handler!(false, |thread, call| work::plain(thread, call, Call::forward))
-        }
+        Class::Use(Work::Ask | Work::Other) => handler!(false, counted),
+        Class::Make(_) if is_on_stream => on_stream!(row, EVENT, resources::make),
         Class::Make(kind) if kind.is_part() => handler!(false, resources::look_up),
         Class::Make(_) => handler!(false, resources::make),
         Class::Free(_) => handler!(false, resources::free),
@@ -67,8 +88,7 @@ pub fn handler(row: &'static Row) -> Handler {
     }
 }
 
-/// Tells a handler where the call has its stream, and one more argument.
-fn on_stream(row: &'static Row, subject: Arg, mut handler: Handler) -> Handler {
+fn with_positions(row: &'static Row, subject: Arg, mut handler: Handler) -> Handler {
     let position = |arg| row.position(arg).map_or(Handler::NOWHERE, |at| at as u8);
     handler.positions[order::STREAM] = position(Arg::Takes(Role::Stream));
     handler.positions[order::SUBJECT] = position(subject);
@@ -84,16 +104,18 @@ fn launch_handler(row: &'static Row) -> Handler {
             // SAFETY: the row says that this argument points to a structure with the stream at this offset.
             unsafe { launches::configured(thread, call) }
         });
-        let mut handler = on_stream(row, kernel, configured);
+        let mut handler = with_positions(row, kernel, configured);
         (handler.positions[order::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
         return handler;
     }
     let is_plain = row.integer_args() == Some(11)
         && row.position(kernel) == Some(0)
         && row.position(Arg::Takes(Role::Stream)) == Some(launches::STREAM);
-    // SAFETY: the row has just been checked.
-    let plain = handler!(false, |thread, call| unsafe { launches::plain(thread, call) });
-    on_stream(row, kernel, if is_plain { plain } else { handler!(false, launches::on_stream) })
+    let plain = handler!(false, |thread, call| {
+        // SAFETY: the row has just been checked.
+        unsafe { launches::plain(thread, call) }
+    });
+    with_positions(row, kernel, if is_plain { plain } else { handler!(false, launches::on_stream) })
 }
 
 fn make_context(thread: &mut Thread, call: Call) -> u32 {

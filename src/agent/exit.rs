@@ -1,6 +1,7 @@
 //! Late teardown. After the driver has shut down, its stubs and the runtime answer by themselves,
 //! and no slot is reached. So once exit begins, and not before, two more ways in are opened.
 
+use crate::calls::RUNTIME_WITHOUT_STATUS;
 use crate::platform::hook_code::{Call, Handler};
 use crate::platform::process;
 use crate::platform::threads::{self, Uninterrupted};
@@ -8,7 +9,7 @@ use crate::session::{EXIT_HAS_BEGUN, INSTALLING, Session};
 use crate::thread::current;
 use crate::wire::{self, kind, state};
 use crate::writer::Lane;
-use crate::{record, runtime, stubs};
+use crate::{hooks, record, runtime, stubs};
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -88,7 +89,10 @@ fn begin() {
         // SAFETY: the driver is loaded, and from now on the hooks refuse calls once it has shut down.
         unsafe { stubs::keep_open() };
     }
-    runtime::wrap(Handler::new(runtime_call));
+    runtime::wrap(|name| !RUNTIME_WITHOUT_STATUS.contains(&name), &mut |name, real| {
+        // SAFETY: `real` is the export of that name.
+        unsafe { hooks::arm(hooks::take(name)?, real, real, Handler::new(runtime_call)) }
+    });
     session.name_hooks();
 }
 

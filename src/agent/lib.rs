@@ -16,6 +16,7 @@ mod wire;
 mod platform;
 
 mod elf;
+mod handles;
 mod heap;
 mod hooks;
 mod python;
@@ -41,6 +42,8 @@ mod tables;
 mod thread;
 
 mod driver_log;
+mod last_error;
+mod variables;
 
 mod fork;
 mod questions;
@@ -74,6 +77,7 @@ pub extern "C" fn InitializeInjection() -> i32 {
     if let Some(session) = install::start(false, waited.unwrap_or_default(), attach::entry()) {
         session.leased.store(waited.is_some(), Relaxed);
         hook_code::open_gate(true);
+        variables::remember();
         record_init();
     }
     answer

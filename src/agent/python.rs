@@ -17,6 +17,7 @@ struct Interpreter {
     is_initialised: extern "C" fn() -> c_int,
     thread_state: extern "C" fn() -> usize,
 
+    list_type: usize,
     eval_loop: Range<usize>,
 }
 
@@ -74,6 +75,7 @@ fn locate() -> Option<Interpreter> {
             },
             is_initialised: std::mem::transmute::<usize, extern "C" fn() -> c_int>(is_initialised),
             thread_state: std::mem::transmute::<usize, extern "C" fn() -> usize>(thread_state),
+            list_type: symbol(c"PyList_Type")?,
             eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
         })
     }
@@ -108,6 +110,15 @@ fn finalising() -> Option<(Reader<'static, Careful>, usize)> {
 pub fn is_interpreter(address: usize) -> bool {
     INTERPRETER.get().is_some_and(|python| python.eval_loop.contains(&address))
         && (running().is_some() || finalising().is_some())
+}
+
+/// Whether the garbage collector is running, on any thread.
+pub fn is_collecting() -> bool {
+    let (Some(python), Some((_, state @ 1..))) = (INTERPRETER.get(), running()) else { return false };
+    let reader = Reader { python: &python.objects, memory: Careful };
+    let flag = reader.word(state + layout::INTERPRETER).wrapping_add(python.objects.layout.collecting);
+    // A patch release may move it. The collector's lists come right after it.
+    reader.int(flag) == 1 && reader.has_type(reader.word(flag.wrapping_add(layout::COLLECTORS_LIST)), python.list_type)
 }
 
 #[inline(always)]

@@ -1,5 +1,6 @@
 //! One stretch of watching, with its own region. A fork, a new attach or a reloaded driver starts another.
 
+use crate::handles::{Captures, Destroyed};
 use crate::interner::Interner;
 use crate::ledger::Ledger;
 use crate::platform::threads::Uninterrupted;
@@ -27,6 +28,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// What a launch reads lies together, from `epoch` on.
+#[repr(C, align(64))]
 pub struct Session {
     pub region: &'static Region,
     pub attached: bool,
@@ -35,7 +38,11 @@ pub struct Session {
     pub hints: Hints,
     /// Rises when something dies, so that each first use is recorded afresh.
     pub epoch: AtomicU64,
+    /// Rises when a stream is destroyed or a capture begins, so that each repeated launch is looked at afresh.
+    pub changes: AtomicU64,
     pub streams: Streams,
+    pub captures: Captures,
+    pub destroyed: Destroyed,
     pub poisoned: AtomicBool,
     /// Retains, releases and resets: those in progress in the low half, and all that have begun in the
     /// high half. A refcount that is read during one fits no record.
@@ -62,7 +69,10 @@ impl Session {
             leased: AtomicBool::new(attached),
             hints,
             epoch: AtomicU64::new(0),
+            changes: AtomicU64::new(0),
             streams: Streams::new(shared.region),
+            captures: Captures::new(),
+            destroyed: Destroyed::new(),
             poisoned: AtomicBool::new(false),
             primary_calls: AtomicU64::new(0),
             interner: Mutex::new(Interner::new(shared.region)),

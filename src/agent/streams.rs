@@ -2,7 +2,7 @@
 //!
 //! Threads write these slots without a lock. A race can lose an entry, which costs a suspect and nothing else.
 
-use crate::calls::StreamSort;
+use crate::calls::{NON_BLOCKING, StreamSort};
 use crate::hash::{self, Map, mix};
 use crate::platform::threads::Uninterrupted;
 use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot};
@@ -15,7 +15,7 @@ pub const LAUNCHES: Range<usize> = 0..LAUNCH_PLACES;
 pub const HOST_FUNCTIONS: Range<usize> = LAUNCH_PLACES..WORK_PLACES;
 const LEGACY_STREAM: u64 = 1;
 const PER_THREAD_STREAM: u64 = 2;
-const NON_BLOCKING: u32 = 1;
+
 const EVENTS: usize = 4096;
 const MOST_MADE: usize = 1 << 16;
 
@@ -52,6 +52,7 @@ struct Recorded {
     point: AtomicU64,
 }
 
+#[repr(C)]
 pub struct Streams {
     region: &'static Region,
     ticks: AtomicU64,
@@ -76,7 +77,7 @@ impl Named {
 
     /// Real handles are aligned, so an odd key is none of theirs.
     #[inline(always)]
-    fn key(self) -> u64 {
+    pub fn key(self) -> u64 {
         match self.plain_handle() {
             LEGACY_STREAM => self.context | 1,
             PER_THREAD_STREAM => mix(self.context, self.tid.into()) | 1,
@@ -254,6 +255,10 @@ impl Streams {
                 self.finish_one(earlier);
             }
         }
+    }
+
+    pub fn finish_all(&self, named: Named) {
+        self.finish_one(Point { stream: self.find(named), tick: self.tick() });
     }
 
     pub fn finish_context(&self, context: u64, tick: u64) {

@@ -334,7 +334,9 @@ impl Reader {
             }
             if crashed && let Ok(hook) = u16::try_from(slot.inside.load(Relaxed).wrapping_sub(1)) {
                 let args = slot.args.each_ref().map(|arg| arg.load(Relaxed));
-                let call = Record::new(kind::UNTIMED_CALL, &args);
+                let is_shown = slot.present.call.load(Relaxed) == slot.calls.load(Relaxed);
+                let site = if is_shown { Site::unpack(slot.present.site.load(Relaxed)) } else { Site::default() };
+                let call = Record { site, ..Record::new(kind::UNTIMED_CALL, &args) };
                 out.push(Raw::Crashed(Record { tid, time, hook, result: Code::NEVER_RETURNED.0, ..call }));
             }
         }

@@ -1,7 +1,7 @@
 //! What a finding says, and when two are the same.
 
 use super::{Fix, Kind, MOST, Pace, Shortage};
-use crate::event::{Name, Ordinal, Pid, Tid};
+use crate::event::{Handle, Name, Ordinal, Pid, Tid};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
 
@@ -98,6 +98,8 @@ pub struct Finding {
     pub(super) contexts: Vec<ContextId>,
     /// It only leads up to other kinds, and gives way to any other finding about its contexts.
     pub(super) precursor: bool,
+    /// The token that the failed call could not open. Another process's events may explain that later.
+    pub(super) import: Option<Handle>,
 }
 
 impl Finding {
@@ -124,6 +126,7 @@ impl Finding {
             root: Root::Cause,
             contexts: Vec::new(),
             precursor: false,
+            import: None,
         }
     }
 

@@ -22,4 +22,11 @@ pub enum Change {
     UndoCause,
     /// The cause comes before everything else.
     MoveCauseFirst,
+    MoveCauseLast,
+    /// The cause comes just before the capture that it was in.
+    MoveCauseBeforeCapture,
+    /// Every capture is in thread-local mode.
+    CaptureLocally,
+    /// The cause launches on the stream that is captured.
+    LaunchInCapture,
 }

@@ -24,6 +24,7 @@ use std::collections::BTreeMap;
 const MOST: usize = 256;
 
 /// A call, with its process as it was just before.
+#[derive(Clone, Copy)]
 struct Moment<'a> {
     world: &'a World,
     process: &'a Process,
@@ -41,8 +42,12 @@ trait Detector: Send {
     fn claim(&mut self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> bool {
         false
     }
+    /// Sees each failed call, whoever claims it.
+    fn refused(&mut self, _moment: &Moment<'_>, _reason: Option<&Reason>) {}
     /// Sees each successful call.
     fn observe(&mut self, _moment: &Moment<'_>) {}
+    /// Sees what is no call, but has an origin.
+    fn hear(&mut self, _process: &Process, _what: &What, _mark: &Mark) {}
     /// Sees each recorded wait once it has ended.
     fn waited(&mut self, _wait: &Wait) {}
     fn thread_ends(&mut self, _process: &Process, _tid: Tid) {}
@@ -69,6 +74,11 @@ impl Diagnosis {
             What::Call { op, .. } => {
                 if let Some(mark) = world.mark(event) {
                     self.open.entry(event.pid).or_default().call(&Moment { world, process, op, mark: &mark });
+                }
+            }
+            What::ErrorRead(_) | What::VariableChanged(_) => {
+                if let Some(mark) = world.mark(event) {
+                    self.open.entry(event.pid).or_default().hear(process, &event.what, &mark);
                 }
             }
             What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),
@@ -105,6 +115,9 @@ impl Diagnosis {
             for finding in diagnosis.findings(process, concluded) {
                 finding::add_or_repeat(&mut findings, finding);
             }
+        }
+        for finding in &mut findings {
+            kinds::judge_import(finding, world);
         }
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.since()));
         findings

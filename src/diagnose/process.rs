@@ -2,9 +2,9 @@
 
 use super::failures::Failures;
 use super::finding::{add_or_absorb, add_or_repeat};
-use super::{Detector, Finding, KINDS, Level, Moment};
-use crate::event::{Code, Ending, Tid};
-use crate::world::{Process, Wait, rules};
+use super::{Detector, Finding, KINDS, Level, Moment, kinds};
+use crate::event::{Code, Ending, Tid, What};
+use crate::world::{Mark, Process, Wait, rules};
 
 pub struct ProcessDiagnosis {
     /// In the order of `KINDS`.
@@ -51,6 +51,9 @@ impl ProcessDiagnosis {
         if mark.result == Code::NEVER_RETURNED && reason.is_none() && process.waits.current.contains_key(&mark.tid) {
             return;
         }
+        for detector in &mut self.detectors {
+            detector.refused(moment, reason.as_ref());
+        }
         if self.detectors.iter_mut().any(|detector| detector.claim(moment, reason.as_ref())) {
             return;
         }
@@ -60,6 +63,12 @@ impl ProcessDiagnosis {
                 finding = finding.hurting([mark.owner().clone()]);
             }
             self.failures.failed(moment, reason.as_ref(), finding);
+        }
+    }
+
+    pub fn hear(&mut self, process: &Process, what: &What, mark: &Mark) {
+        for detector in &mut self.detectors {
+            detector.hear(process, what, mark);
         }
     }
 
@@ -85,6 +94,7 @@ impl ProcessDiagnosis {
             all.extend(detector.standing(process, concluded));
         }
         all.extend(self.failures.findings(process));
+        kinds::replace_by_leftovers(&mut all);
 
         all.sort_by_key(|finding| (finding.precursor, rank(finding)));
 

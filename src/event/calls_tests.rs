@@ -17,6 +17,9 @@ fn needed_by(class: Class) -> Vec<Arg> {
         Class::Destroy | Class::Detach | Class::Push | Class::Set => vec![Arg::Takes(Role::Context)],
         Class::GreenAlias => vec![Arg::Made, Arg::Green],
         Class::GreenDestroy => vec![Arg::Green],
+        Class::BeginCapture | Class::EndCapture => vec![Arg::Takes(Role::Stream)],
+        Class::Export => vec![Arg::MadeToken],
+        Class::Make(calls::ResourceKind::Registered) => vec![Arg::Takes(Role::Memory), Arg::Bytes],
         Class::Attach | Class::Make(_) => vec![Arg::Made],
         Class::Free(role) => vec![Arg::Takes(role)],
     }
@@ -34,8 +37,8 @@ fn each_row_has_what_its_class_needs_and_fits_a_record() {
         }
         assert!(row.args.len() + row.fields().len() <= ARGS, "{} is too wide", row.names);
         // After such an argument, positions are no longer those of the registers.
-        let mut shifted = row.args.iter().skip_while(|arg| **arg != Arg::NotInteger);
-        assert!(shifted.all(|arg| matches!(arg, Arg::NotInteger | Arg::Ignored)), "{}", row.names);
+        let mut shifted = row.args.iter().skip_while(|arg| arg.is_integer());
+        assert!(shifted.all(|arg| !arg.is_integer() || *arg == Arg::Ignored), "{}", row.names);
         match row.class {
             Class::Make(kind) if kind.is_device_memory() => {
                 assert!(row.position(Arg::Bytes).or(row.position(Arg::Pitch)).is_some(), "{}", row.names);
@@ -138,6 +141,9 @@ fn fits(arg: Arg, type_name: &str) -> bool {
         Arg::Flags => type_name == "unsigned int",
         Arg::Made => type_name.ends_with('*'),
         Arg::Bytes | Arg::RowBytes | Arg::Rows => ["size_t", "unsigned int"].contains(&type_name),
+        Arg::CaptureMode => type_name == "CUstreamCaptureMode",
+        Arg::Token => ["CUipcMemHandle", "CUipcEventHandle"].contains(&type_name),
+        Arg::MadeToken => ["CUipcMemHandle *", "CUipcEventHandle *"].contains(&type_name),
         Arg::Pool => type_name == "CUmemoryPool",
         Arg::Location => ["CUmemAllocationProp *", "CUmemPoolProps *"].contains(&type_name),
         Arg::Pitch => type_name == "size_t *",
@@ -149,8 +155,11 @@ fn fits(arg: Arg, type_name: &str) -> bool {
 fn assertions(name: &str, row: &Row, types: &[String], code: &mut String) {
     for (arg, type_name) in row.args.iter().zip(types) {
         let is_integer = format!("(sizeof({type_name}) <= 8 && !__builtin_types_compatible_p({type_name}, float))");
-        let expected = u8::from(*arg != Arg::NotInteger);
+        let expected = u8::from(arg.is_integer());
         writeln!(code, "_Static_assert({is_integer} == {expected}, \"{name}\");").unwrap();
+        if *arg == Arg::Token {
+            writeln!(code, "_Static_assert(sizeof({type_name}) == {}, \"{name}\");", calls::TOKEN_BYTES).unwrap();
+        }
         if *arg == Arg::Location {
             let offset = format!("offsetof({}, location)", type_name.trim_end_matches('*'));
             writeln!(code, "_Static_assert({offset} == {}, \"{name}\");", calls::LOCATION_OFFSET).unwrap();

@@ -24,9 +24,21 @@ impl Code {
     pub const INVALID_DEVICE: Code = Code(101);
     pub const INVALID_CONTEXT: Code = Code(201);
     pub const INVALID_HANDLE: Code = Code(400);
+    pub const ILLEGAL_STATE: Code = Code(401);
     pub const ILLEGAL_ADDRESS: Code = Code(700);
     pub const CONTEXT_IS_DESTROYED: Code = Code(709);
+    pub const ALREADY_REGISTERED: Code = Code(712);
+    pub const NOT_REGISTERED: Code = Code(713);
     pub const NOT_PERMITTED: Code = Code(super::wire::NOT_PERMITTED);
+    pub const CAPTURE_UNSUPPORTED: Code = Code(900);
+    pub const CAPTURE_INVALIDATED: Code = Code(901);
+    pub const CAPTURE_MERGE: Code = Code(902);
+    pub const CAPTURE_UNMATCHED: Code = Code(903);
+    pub const CAPTURE_UNJOINED: Code = Code(904);
+    pub const CAPTURE_ISOLATION: Code = Code(905);
+    pub const CAPTURE_IMPLICIT: Code = Code(906);
+    pub const CAPTURED_EVENT: Code = Code(907);
+    pub const CAPTURE_WRONG_THREAD: Code = Code(908);
     pub const STREAM_DETACHED: Code = Code(917);
     /// Not the driver's: the process died inside the call, or was still in it when watching ended.
     pub const NEVER_RETURNED: Code = Code(u32::MAX);
@@ -49,6 +61,10 @@ impl Code {
 
     pub fn is_sticky(self) -> bool {
         super::wire::is_sticky(self.0)
+    }
+
+    pub fn is_about_capture(self) -> bool {
+        super::wire::is_about_capture(self.0)
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {

@@ -5,6 +5,7 @@
 pub mod calls;
 #[cfg(test)]
 mod calls_tests;
+mod capture;
 mod code;
 pub mod codec;
 mod op;
@@ -15,6 +16,7 @@ pub mod wait;
 pub mod wire;
 
 pub use calls::{Purpose, ResourceKind, Role, Work};
+pub use capture::{CaptureMode, CaptureState};
 pub use code::Code;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
@@ -161,6 +163,28 @@ pub enum What {
     Wait(Box<WaitNews>),
     /// The number that a launcher gave the process.
     Ranked(u32),
+    /// The origin has asked a shared runtime about an error.
+    ErrorRead(Box<ErrorRead>),
+    /// The origin made the process's first context, and a variable no longer has the value that CUDA read.
+    VariableChanged(Box<Variable>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorRead {
+    pub code: Code,
+    /// The file of that copy of the runtime.
+    pub runtime: Name,
+    pub question: calls::ErrorQuestion,
+    /// The thread's driver calls since its latest failed one.
+    pub calls_since: u64,
+}
+
+/// A value is None while the variable is not set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: Name,
+    pub was: Option<Name>,
+    pub now: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -256,6 +280,8 @@ pub enum Seen {
     },
     /// In a snapshot: the thread's stack is not known.
     Unknown,
+    /// Python's garbage collector was running during the thread's call that is recorded next.
+    Collecting,
     /// What the origin holds now.
     Total(Box<Total>),
     /// From here on totals are the agent's own, and only those with these ids hold anything.

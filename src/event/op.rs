@@ -1,7 +1,7 @@
 //! What a driver call does, whichever of its versions was used.
 
 use super::calls::{Class, ResourceKind, Role, Work};
-use super::{Handle, Ordinal, Pid};
+use super::{CaptureMode, Handle, Ordinal, Pid};
 use serde::{Deserialize, Serialize};
 
 /// A handle that a call returns is null until it has succeeded.
@@ -54,16 +54,19 @@ pub enum Op {
     Set {
         context: Handle,
     },
-    /// `within` is the module of a function, or the stream of a pooled buffer.
+    /// `within` is the module of a function, the stream of a pooled buffer, or the token of what is imported.
     Make {
         kind: ResourceKind,
         handle: Handle,
         bytes: u64,
         within: Handle,
+        flags: u32,
     },
+    /// `stream` is null unless the free is ordered on one.
     Free {
         role: Role,
         handle: Handle,
+        stream: Handle,
     },
     Use {
         work: Work,
@@ -72,9 +75,31 @@ pub enum Op {
     Fork {
         child: Pid,
     },
+    /// A default stream is null.
+    BeginCapture {
+        stream: Handle,
+        mode: CaptureMode,
+    },
+    EndCapture {
+        stream: Handle,
+    },
+    Export {
+        role: Role,
+        handle: Handle,
+        token: Handle,
+    },
 }
 
 impl Op {
+    /// The making of a resource, before it has a handle.
+    pub const fn make(kind: ResourceKind, bytes: u64, within: Handle) -> Op {
+        Op::Make { kind, handle: Handle::NULL, bytes, within, flags: 0 }
+    }
+
+    pub const fn free(role: Role, handle: Handle) -> Op {
+        Op::Free { role, handle, stream: Handle::NULL }
+    }
+
     /// None for a fork, which is no driver call.
     pub fn class(&self) -> Option<Class> {
         Some(match *self {
@@ -96,6 +121,9 @@ impl Op {
             Op::Make { kind, .. } => Class::Make(kind),
             Op::Free { role, .. } => Class::Free(role),
             Op::Use { work, .. } => Class::Use(work),
+            Op::BeginCapture { .. } => Class::BeginCapture,
+            Op::EndCapture { .. } => Class::EndCapture,
+            Op::Export { .. } => Class::Export,
             Op::Fork { .. } => return None,
         })
     }
@@ -120,10 +148,23 @@ impl Op {
 
     /// The handles that the call uses or frees.
     pub fn handles(&self) -> Vec<(Role, Handle)> {
-        match self {
-            Op::Use { args, .. } => args.clone(),
-            Op::Free { role, handle } => vec![(*role, *handle)],
+        match *self {
+            Op::Use { ref args, .. } => args.clone(),
+            Op::Free { role, handle, stream } if !stream.is_null() => vec![(role, handle), (Role::Stream, stream)],
+            Op::Free { role, handle, .. } | Op::Export { role, handle, .. } => vec![(role, handle)],
+            Op::BeginCapture { stream, .. }
+            | Op::EndCapture { stream }
+            | Op::Make { kind: ResourceKind::Pooled, within: stream, .. }
+                if !stream.is_null() =>
+            {
+                vec![(Role::Stream, stream)]
+            }
             _ => Vec::new(),
         }
+    }
+
+    /// The first of them with this role. It is null if there is none, as for a default stream.
+    pub fn handle(&self, wanted: Role) -> Handle {
+        self.handles().into_iter().find(|(role, _)| *role == wanted).map_or(Handle::NULL, |(_, handle)| handle)
     }
 }

@@ -122,6 +122,18 @@ impl Origin {
         Some(self.row()?.class)
     }
 
+    /// Whether it was called while an object was being destroyed, as far as its functions' names show.
+    pub fn is_in_finaliser(&self) -> bool {
+        self.frames.iter().any(|frame| {
+            let function = frame.function.as_deref().unwrap_or_default();
+            let in_weakref = frame.file.as_deref().is_some_and(|file| text::file_name(file) == "weakref.py");
+            function == "__del__"
+                || function.contains("_dealloc")
+                || function.contains("::~")
+                || in_weakref && function == "__call__"
+        })
+    }
+
     /// The user's own lines, innermost first.
     pub fn user_frames(&self) -> impl Iterator<Item = &Frame> {
         self.frames.iter().map(Arc::as_ref).filter(|frame| frame.user)

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 4;
+pub const VERSION: u64 = 5;
 pub const REGION_NAME: &str = "ctxtop-region";
 pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -43,6 +43,13 @@ pub fn is_sticky(result: u32) -> bool {
     STICKY.contains(&result)
 }
 
+pub fn is_about_capture(result: u32) -> bool {
+    (900..=908).contains(&result)
+}
+
+/// The only variables whose values are recorded. The driver reads them once, as it starts.
+pub const VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
+
 /// The byte that an agent sends to a waiting ctxtop: with its region, or to say why it has none.
 pub mod message {
     pub const REGION: u8 = 0;
@@ -73,7 +80,8 @@ pub mod state {
 
 /// Values of `Record::kind`, with their arguments.
 pub mod kind {
-    /// The call's own, then the handles in its structure. What it made replaces the pointer that received it.
+    /// The call's own, then the handles in its structure. What it made replaces the pointer that received it,
+    /// and a token is its hash.
     pub const CALL: u16 = 1;
     /// A call that may kill something, before it is made.
     pub const BEGIN: u16 = 2;
@@ -109,6 +117,12 @@ pub mod kind {
     pub const TOTAL: u16 = 19;
     /// The thread runs a host function or a stream's callback, where the driver refuses every call.
     pub const IN_CALLBACK: u16 = 20;
+    /// Python's garbage collector runs during the thread's present call.
+    pub const COLLECTING: u16 = 21;
+    /// The code, and the calls since the last failure. The innermost frame is the runtime's.
+    pub const ERROR_READ: u16 = 22;
+    /// Its place in `VARIABLES`, and its old and new values: places in `text`, or `UNKNOWN` if it is not set.
+    pub const VARIABLE: u16 = 23;
 }
 
 #[repr(C)]
@@ -239,7 +253,7 @@ pub struct ThreadSlot {
     pub partial: AtomicU64,
     pub stack: [StackSlot; MIRRORED_DEPTH],
 
-    /// Once a context has died: the arguments of the call that the thread is inside, in case it crashes.
+    /// Once a context has died, or with a destroyed handle: the arguments of the call that the thread is inside, in case it crashes.
     pub args: [AtomicU64; ARGS],
     pub driver_says: LogSlot,
 }

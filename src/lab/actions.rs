@@ -1,6 +1,7 @@
 //! From an action to the driver calls behind it.
 
 use super::runner::{Actor, Flow, Runner, undefined};
+use crate::event::calls::NON_BLOCKING;
 use crate::event::{Event, Handle, Name, Op, Pid, ResourceKind, Role, What, Work};
 use crate::script::{Action, ContextName};
 use crate::world::{ContextId, Phase, why};
@@ -11,9 +12,10 @@ use std::collections::HashMap;
 #[derive(Default)]
 pub(super) struct Bindings {
     contexts: HashMap<Name, (Handle, Option<ContextId>)>,
-    /// With the index of the event that made it, since a real driver reuses addresses.
+    /// These three have the index of the call that made each, since a real driver reuses addresses.
     buffers: HashMap<Name, (Handle, u64)>,
-    streams: HashMap<Name, Handle>,
+    streams: HashMap<Name, (Handle, u64)>,
+    events: HashMap<Name, (Handle, u64)>,
     modules: HashMap<Name, Handle>,
     kernels: HashMap<Name, Handle>,
 }
@@ -24,6 +26,10 @@ fn bound(names: &HashMap<Name, Handle>, name: &Name) -> Handle {
 
 pub(super) fn sync() -> Op {
     Op::Use { work: Work::Sync, args: Vec::new() }
+}
+
+fn launch(kernel: Handle, stream: Handle) -> Op {
+    Op::Use { work: Work::Launch, args: vec![(Role::Function, kernel), (Role::Stream, stream)] }
 }
 
 impl Runner {
@@ -40,11 +46,30 @@ impl Runner {
             Action::Push(name) => Op::Push { context: self.usable_context(actor.pid, name, "cuCtxPushCurrent_v2")? },
             Action::Set(name) => Op::Set { context: self.usable_context(actor.pid, name, "cuCtxSetCurrent")? },
             Action::Pop => Op::Pop,
-            Action::Free(name) => Op::Free { role: Role::Memory, handle: self.buffer(actor.pid, name)? },
-            Action::DestroyStream(name) => {
-                Op::Free { role: Role::Stream, handle: bound(&self.run.names.streams, name) }
+            Action::Free(name) => Op::free(Role::Memory, self.buffer(actor.pid, name)?),
+            Action::DestroyStream(name) => Op::free(Role::Stream, self.stream(actor.pid, Some(name))?),
+            Action::DestroyEvent(name) => Op::free(Role::Event, self.event(actor.pid, name)?),
+            Action::Unload(name) => Op::free(Role::Module, bound(&self.run.names.modules, name)),
+            Action::Record { event, stream } | Action::Wait { event, stream } => {
+                let args = vec![
+                    (Role::Event, self.event(actor.pid, event)?),
+                    (Role::Stream, self.stream(actor.pid, stream.as_ref())?),
+                ];
+                Op::Use { work: if matches!(action, Action::Wait { .. }) { Work::Wait } else { Work::Record }, args }
             }
-            Action::Unload(name) => Op::Free { role: Role::Module, handle: bound(&self.run.names.modules, name) },
+            Action::Queue { module, stream } => {
+                launch(bound(&self.run.names.kernels, module), self.stream(actor.pid, stream.as_ref())?)
+            }
+            Action::Capture { stream, mode } => {
+                Op::BeginCapture { stream: self.stream(actor.pid, Some(stream))?, mode: *mode }
+            }
+            Action::EndCapture(stream) => Op::EndCapture { stream: self.stream(actor.pid, Some(stream))? },
+            Action::SyncStream(name) => {
+                Op::Use { work: Work::Sync, args: vec![(Role::Stream, self.stream(actor.pid, Some(name))?)] }
+            }
+            Action::SyncEvent(name) => {
+                Op::Use { work: Work::Sync, args: vec![(Role::Event, self.event(actor.pid, name)?)] }
+            }
             Action::Sync => sync(),
             _ => return self.act_in_parts(actor, action),
         };
@@ -68,10 +93,23 @@ impl Runner {
                 self.call(actor, Op::Use { work: Work::Copy, args })?;
                 self.call(actor, sync())?;
             }
-            Action::Stream(name) => {
+            Action::Stream { name, non_blocking } => {
                 self.run.names.streams.remove(name);
-                let stream = self.make(actor, ResourceKind::Stream, name, 0)?;
-                self.run.names.streams.insert(name.clone(), stream);
+                let flags = if *non_blocking { NON_BLOCKING } else { 0 };
+                let op = Op::Make {
+                    kind: ResourceKind::Stream,
+                    handle: Handle::NULL,
+                    bytes: 0,
+                    within: Handle::NULL,
+                    flags,
+                };
+                let made = self.make_named(actor, op, name)?;
+                self.run.names.streams.insert(name.clone(), made);
+            }
+            Action::Event(name) => {
+                self.run.names.events.remove(name);
+                let made = self.make_named(actor, Op::make(ResourceKind::Event, 0, Handle::NULL), name)?;
+                self.run.names.events.insert(name.clone(), made);
             }
             Action::Load(name) => {
                 self.run.names.modules.remove(name);
@@ -81,7 +119,7 @@ impl Runner {
                 self.run.names.kernels.insert(name.clone(), kernel);
             }
             Action::Launch { module, stream } => {
-                let stream = stream.as_ref().map_or(Handle::NULL, |name| bound(&self.run.names.streams, name));
+                let stream = self.stream(actor.pid, stream.as_ref())?;
                 self.launch(actor, bound(&self.run.names.kernels, module), stream)?;
             }
             Action::Fault => {
@@ -137,18 +175,45 @@ impl Runner {
         Ok(())
     }
 
-    pub(super) fn make(&mut self, actor: &Actor, kind: ResourceKind, name: &Name, bytes: u64) -> Flow<Handle> {
-        let handle = self.call(actor, Op::Make { kind, handle: Handle::NULL, bytes, within: Handle::NULL })?;
+    /// Returns the handle, and the index of its making.
+    fn make_named(&mut self, actor: &Actor, op: Op, name: &Name) -> Flow<(Handle, u64)> {
+        let handle = self.call(actor, op)?;
+        let index = self.world.events - 1;
         self.tell(actor.pid, actor.tid, What::Label { handle, name: name.clone() });
-        Ok(handle)
+        Ok((handle, index))
+    }
+
+    pub(super) fn make(&mut self, actor: &Actor, kind: ResourceKind, name: &Name, bytes: u64) -> Flow<Handle> {
+        Ok(self.make_named(actor, Op::make(kind, bytes, Handle::NULL), name)?.0)
     }
 
     pub(super) fn alloc(&mut self, actor: &Actor, name: &Name, bytes: u64) -> Flow {
         self.unbind_buffer(name);
-        let index = self.world.events;
-        let handle = self.make(actor, ResourceKind::Buffer, name, bytes)?;
-        self.run.names.buffers.insert(name.clone(), (handle, index));
+        let made = self.make_named(actor, Op::make(ResourceKind::Buffer, bytes, Handle::NULL), name)?;
+        self.run.names.buffers.insert(name.clone(), made);
         Ok(())
+    }
+
+    /// By name, because on a real driver a destroyed one's handle may already mean a newer one.
+    fn unless_reused(&self, pid: Pid, role: Role, name: &Name, bound: Option<&(Handle, u64)>) -> Result<Handle> {
+        let Some(&(handle, made)) = bound else { return Ok(Handle::NULL) };
+        let process = self.process(pid);
+        if process.forked.is_none() && process.resources.find(role, handle).is_none_or(|found| found.made.index != made)
+        {
+            return Err(undefined(&format!("a use of {name}"), "It has been destroyed."));
+        }
+        Ok(handle)
+    }
+
+    /// With no name it is the default stream.
+    pub(super) fn stream(&self, pid: Pid, name: Option<&Name>) -> Result<Handle> {
+        name.map_or(Ok(Handle::NULL), |name| {
+            self.unless_reused(pid, Role::Stream, name, self.run.names.streams.get(name))
+        })
+    }
+
+    fn event(&self, pid: Pid, name: &Name) -> Result<Handle> {
+        self.unless_reused(pid, Role::Event, name, self.run.names.events.get(name))
     }
 
     pub(super) fn unbind_buffer(&mut self, name: &Name) {
@@ -158,12 +223,12 @@ impl Runner {
     /// Returns the module and its empty kernel.
     pub(super) fn load(&mut self, actor: &Actor, name: &Name) -> Flow<(Handle, Handle)> {
         let module = self.make(actor, ResourceKind::Module, name, 0)?;
-        let kernel = Op::Make { kind: ResourceKind::Function, handle: Handle::NULL, bytes: 0, within: module };
+        let kernel = Op::make(ResourceKind::Function, 0, module);
         Ok((module, self.call(actor, kernel)?))
     }
 
     pub(super) fn launch(&mut self, actor: &Actor, kernel: Handle, stream: Handle) -> Flow {
-        self.call(actor, Op::Use { work: Work::Launch, args: vec![(Role::Function, kernel), (Role::Stream, stream)] })?;
+        self.call(actor, launch(kernel, stream))?;
         self.call(actor, sync()).map(drop)
     }
 

@@ -171,7 +171,7 @@ impl Runner {
     fn free_job(&mut self, actor: &Actor, job: Job) -> Result<()> {
         let buffer = job.arrays.map(|(buffer, _)| (Role::Memory, buffer));
         for (role, handle) in [(Role::Module, job.module), (Role::Stream, job.stream)].into_iter().chain(buffer) {
-            carry_on(self.call(actor, Op::Free { role, handle }))?;
+            carry_on(self.call(actor, Op::free(role, handle)))?;
         }
         Ok(())
     }

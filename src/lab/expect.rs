@@ -2,8 +2,8 @@
 
 use super::{Check, Runner};
 use crate::diagnose::Level;
-use crate::event::{Handle, Name};
-use crate::script::{ContextName, Expectation, exact_size};
+use crate::event::{Handle, Name, Role};
+use crate::script::{ContextName, Expectation, MAIN_THREAD, exact_size};
 use crate::world::{Process, why};
 use anyhow::{Result, bail};
 
@@ -39,6 +39,15 @@ impl Runner {
                     );
                 }
                 plain("refcount", count.to_string(), primary.and_then(|p| p.refcount).unwrap_or(0).to_string())
+            }
+            Expectation::Capture { stream, state } => {
+                let (handle, (_, tid)) = (self.stream(root, Some(stream))?, self.thread(&MAIN_THREAD.into())?);
+                let process = self.process(root);
+                let is_live = process.resources.find(Role::Stream, handle).is_some_and(|found| process.is_live(found));
+                let followed = process.captures.state(tid, handle);
+                let read =
+                    if is_live && self.is_readable(root) { self.driver.read_capture(root, tid, handle)? } else { None };
+                plain(&format!("capture {stream}"), state.word().to_owned(), read.unwrap_or(followed).word().to_owned())
             }
             Expectation::Memory { owner, bytes } => {
                 let ledger = &self.process(root).ledger;

@@ -17,7 +17,7 @@ pub use expect::{script_name, top_first};
 
 pub use runner::Runner;
 
-use crate::event::{Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
+use crate::event::{CaptureState, Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
 use crate::script::Script;
 use crate::text;
 use crate::world::Process;
@@ -42,6 +42,9 @@ trait Driver: Send {
     }
     fn read_primary(&mut self, _pid: Pid, _device: Ordinal) -> Result<Vec<Seen>> {
         Ok(Vec::new())
+    }
+    fn read_capture(&mut self, _pid: Pid, _tid: Tid, _stream: Handle) -> Result<Option<CaptureState>> {
+        Ok(None)
     }
     /// Gives a thread work to repeat between calls, or takes it away.
     fn repeat(&mut self, _pid: Pid, _tid: Tid, _job: Option<bench::Job>) -> Result<()> {
@@ -275,8 +278,9 @@ fn with_made(op: &Op, made: Handle) -> Op {
 
 /// The function that a script's call stands for.
 fn function_of(op: &Op) -> &'static str {
+    let roles: Vec<_> = op.handles().into_iter().map(|(role, _)| role).collect();
     match op.class() {
-        Some(class) => calls::scripted_name(class).expect("scripts make only calls that have a scripted row"),
+        Some(class) => calls::scripted_name(class, &roles).expect("scripts make only calls that have a scripted row"),
         None => "fork",
     }
 }

@@ -38,7 +38,7 @@ impl Runner {
             Action::RuntimeFree(name) => {
                 self.bind(actor)?;
                 let handle = self.buffer(actor.pid, name)?;
-                self.call(actor, Op::Free { role: Role::Memory, handle }).map(drop).map_err(as_runtime_error)
+                self.call(actor, Op::free(Role::Memory, handle)).map(drop).map_err(as_runtime_error)
             }
             &Action::Enter { device, private } => {
                 let current = self.current_device(actor);

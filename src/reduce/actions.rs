@@ -1,6 +1,7 @@
 //! The script's action for a real call, and the script's names for what calls make.
 
-use crate::event::calls::Class;
+use crate::diagnose::Finding;
+use crate::event::calls::{Class, NON_BLOCKING};
 use crate::event::{Code, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Tid, Work};
 use crate::script::{Action, ContextName, Policy};
 use crate::world::{ContextId, ContextKind, Mark, Process};
@@ -9,6 +10,8 @@ use std::collections::HashMap;
 /// Of like calls, by one owner on one thread in one context, only the first few are kept.
 const ALIKE: u32 = 2;
 const LARGEST_BUFFER: u64 = 64 << 20;
+/// The module that stands for every kernel in a capture.
+pub const ANY_KERNEL: &str = "kernels";
 const SCHEDULING: u32 = 0b111;
 
 pub struct Actions {
@@ -16,6 +19,8 @@ pub struct Actions {
     pid: Pid,
     /// Whether its error is a device fault.
     is_device_fault: bool,
+    /// Whether it is about a capture or an event, so that streams, events and the lack of a sync matter.
+    is_about_order: bool,
     primaries: HashMap<Handle, Ordinal>,
     /// By the index of the event that made each.
     resources: HashMap<u64, Name>,
@@ -27,10 +32,13 @@ pub struct Actions {
 }
 
 impl Actions {
-    pub fn new(pid: Pid, is_device_fault: bool, primaries: HashMap<Handle, Ordinal>) -> Actions {
+    pub fn new(pid: Pid, finding: &Finding, primaries: HashMap<Handle, Ordinal>) -> Actions {
+        let is_ordering =
+            |call: &Mark| matches!(call.origin.class(), Some(Class::BeginCapture | Class::Free(Role::Event)));
         Actions {
             pid,
-            is_device_fault,
+            is_device_fault: matches!(&finding.failed, Some(failed) if failed.result.is_sticky()),
+            is_about_order: finding.calls().any(|(_, call)| is_ordering(call)),
             primaries,
             resources: HashMap::new(),
             contexts: HashMap::new(),
@@ -107,14 +115,34 @@ impl Actions {
             Op::Push { context } => Action::Push(self.context(process, context)?),
             Op::Set { context } => Action::Set(self.context(process, context)?),
             Op::Pop => Action::Pop,
-            Op::Make { kind, bytes, within, .. }
+            Op::Make { kind, bytes, within, flags, .. }
                 if kind.dies_with_context()
                     && within.is_null()
                     && (self.is_among_first(process, op, mark) || matters) =>
             {
-                self.make(kind, bytes, mark)
+                self.make(kind, bytes, flags, mark)
             }
-            Op::Free { role, handle } => self.free(process, role, handle)?,
+
+            // The script's free has no stream, so it cannot show that the stream was the stale one.
+            Op::Free { stream, .. }
+                if !mark.result.is_ok()
+                    && process.resources.find(Role::Stream, stream).is_some_and(|it| it.freed.is_some()) =>
+            {
+                return None;
+            }
+            Op::Free { role, handle, .. } => self.free(process, role, handle)?,
+            Op::BeginCapture { stream, mode } if self.is_about_order && matters => {
+                Action::Capture { stream: self.name_of(process, Role::Stream, stream)?, mode }
+            }
+            Op::EndCapture { stream } if self.is_about_order => {
+                Action::EndCapture(self.name_of(process, Role::Stream, stream)?)
+            }
+            Op::Use { work, .. }
+                if self.is_about_order && (matters || !process.captures.open.is_empty() && work != Work::Ask) =>
+            {
+                self.ordered(process, work, op)?
+            }
+            Op::Use { work: Work::Record, .. } if self.is_about_order => self.ordered(process, Work::Record, op)?,
             Op::Use { work: Work::Launch, .. } if self.is_device_fault && matters => Action::Fault,
             Op::Use { work, ref args } if matters || work != Work::Ask && self.is_among_first(process, op, mark) => {
                 self.work(process, args, mark)
@@ -123,16 +151,18 @@ impl Actions {
         })
     }
 
-    fn make(&mut self, kind: ResourceKind, bytes: u64, mark: &Mark) -> Action {
+    fn make(&mut self, kind: ResourceKind, bytes: u64, flags: u32, mark: &Mark) -> Action {
         let name = self.fresh_name(match kind.role() {
             Role::Memory => "buffer",
             Role::Stream => "stream",
+            Role::Event if self.is_about_order => "event",
             _ => "module",
         });
         self.resources.insert(mark.index, name.clone());
         match kind.role() {
             Role::Memory => Action::Alloc { name, bytes: bytes.clamp(1, LARGEST_BUFFER) },
-            Role::Stream => Action::Stream(name),
+            Role::Stream => Action::Stream { name, non_blocking: self.is_about_order && flags & NON_BLOCKING != 0 },
+            Role::Event if self.is_about_order => Action::Event(name),
             // An event, like a kernel, works only in its own context, so a module stands for it.
             _ => Action::Load(name),
         }
@@ -145,8 +175,23 @@ impl Actions {
             Role::Stream => {
                 process.is_live(process.resources.find(role, handle)?).then_some(Action::DestroyStream(name))
             }
+            Role::Event if self.is_about_order => Some(Action::DestroyEvent(name)),
             _ => Some(Action::Unload(name)),
         }
+    }
+
+    /// Work in or beside a capture. Which kernel or copy it is makes no difference there, and a query counts as a sync.
+    fn ordered(&self, process: &Process, work: Work, op: &Op) -> Option<Action> {
+        let (stream, event) = (op.handle(Role::Stream), self.name_of(process, Role::Event, op.handle(Role::Event)));
+        let stream = if stream.is_null() { None } else { Some(self.name_of(process, Role::Stream, stream)?) };
+        Some(match (work, event, stream) {
+            (Work::Launch | Work::Copy, _, stream) => Action::Queue { module: ANY_KERNEL.into(), stream },
+            (Work::Record, event, stream) => Action::Record { event: event?, stream },
+            (Work::Wait, event, stream) => Action::Wait { event: event?, stream },
+            (_, Some(event), _) => Action::SyncEvent(event),
+            (_, None, Some(stream)) => Action::SyncStream(stream),
+            (_, None, None) => Action::Sync,
+        })
     }
 
     fn work(&self, process: &Process, args: &[(Role, Handle)], mark: &Mark) -> Action {

@@ -62,6 +62,9 @@ impl Dependencies {
                 self.add_mark(&needed.made);
             }
         }
+        for member in process.captures.open.iter().flat_map(|capture| &capture.members) {
+            self.events.extend(process.resources.find(Role::Stream, member.stream).map(|stream| stream.made.index));
+        }
         if let Some(thread) = process.threads.get(&mark.tid) {
             self.contexts.extend(thread.stack.iter().rev().take(ENOUGH).filter_map(|entry| entry.created));
         }

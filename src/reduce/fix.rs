@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::diagnose::{Change, Finding};
-use crate::event::{Name, Ordinal};
+use crate::event::{CaptureMode, Name, Ordinal};
 use crate::script::{Action, ContextName, Step};
 use crate::world::Mark;
 
@@ -104,6 +104,41 @@ fn with_cause_first(drafts: &[Draft], cause: usize, failed: &Draft) -> Vec<Draft
     [&drafts[cause..=cause], &start, &spliced(drafts, cause, &[])].concat()
 }
 
+/// The place and the stream of the latest capture to begin before a step.
+fn capture_before(drafts: &[Draft], at: usize) -> Option<(usize, &Name)> {
+    drafts[..at].iter().enumerate().rev().find_map(|(place, draft)| match &draft.step.action {
+        Action::Capture { stream, .. } => Some((place, stream)),
+        _ => None,
+    })
+}
+
+fn with_cause_before_capture(drafts: &[Draft], at: usize) -> Option<Vec<Draft>> {
+    let (place, _) = capture_before(drafts, at)?;
+    let mut moved = drafts.to_vec();
+    moved[place..=at].rotate_right(1);
+    Some(moved)
+}
+
+fn captured_locally(draft: &Draft) -> Draft {
+    match &draft.step.action {
+        Action::Capture { stream, .. } => {
+            added(draft, Action::Capture { stream: stream.clone(), mode: CaptureMode::Local })
+        }
+        _ => draft.clone(),
+    }
+}
+
+fn with_launch_in_capture(drafts: &[Draft], at: usize) -> Option<Vec<Draft>> {
+    let (Action::Queue { module, .. }, (_, stream)) = (&drafts[at].step.action, capture_before(drafts, at)?) else {
+        return None;
+    };
+    Some(spliced(
+        drafts,
+        at,
+        &[added(&drafts[at], Action::Queue { module: module.clone(), stream: Some(stream.clone()) })],
+    ))
+}
+
 fn step_of(mark: Option<&Mark>, drafts: &[Draft]) -> Option<usize> {
     let at = mark?.origin.site()?.line? as usize - 1;
     (at < drafts.len()).then_some(at)
@@ -122,6 +157,10 @@ pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Ve
         Change::UsePrimary => vec![with_primary(drafts, Action::Set), with_primary(drafts, Action::Push)],
         Change::PushAroundFailure => with_push_around(drafts, failed.unwrap_or(drafts.len() - 1)),
         Change::UndoCause => vec![with_counterparts(drafts, cause, false), with_counterparts(drafts, cause, true)],
+        Change::MoveCauseLast => vec![[spliced(drafts, at, &[]), vec![cause.clone()]].concat()],
+        Change::MoveCauseBeforeCapture => with_cause_before_capture(drafts, at).into_iter().collect(),
+        Change::CaptureLocally => vec![drafts.iter().map(captured_locally).collect()],
+        Change::LaunchInCapture => with_launch_in_capture(drafts, at).into_iter().collect(),
         Change::MoveCauseFirst => vec![with_cause_first(drafts, at, &drafts[failed.unwrap_or(at)])],
     }
 }

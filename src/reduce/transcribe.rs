@@ -1,7 +1,7 @@
 //! A real process's calls as script steps.
 
 use super::Draft;
-use super::actions::Actions;
+use super::actions::{ANY_KERNEL, Actions};
 use super::dependencies::Dependencies;
 use crate::diagnose::{CallRole, Finding};
 use crate::event::calls::Class;
@@ -57,12 +57,11 @@ pub fn transcribe(past: &Past, finding: &Finding) -> Option<Vec<Draft>> {
 
 impl<'a> Transcriber<'a> {
     fn new(finding: &'a Finding, needed: &'a Dependencies, pid: Pid, selective: bool) -> Transcriber<'a> {
-        let is_device_fault = matches!(&finding.failed, Some(failed) if failed.result.is_sticky());
         Transcriber {
             finding,
             needed,
             selective,
-            actions: Actions::new(pid, is_device_fault, needed.primaries.clone()),
+            actions: Actions::new(pid, finding, needed.primaries.clone()),
             drafts: Vec::new(),
             acquired: HashSet::new(),
             deferred: Vec::new(),
@@ -206,6 +205,9 @@ impl<'a> Transcriber<'a> {
             None if mark.result.is_ok() => return,
             _ => Action::Sync,
         };
+        if matches!(action, Action::Capture { .. }) {
+            self.add(draft(owner, &thread, Action::Load(ANY_KERNEL.into()), "stands for every kernel"));
+        }
         let comment = format!("{} at {}", mark.origin.call, mark.origin.trail());
         self.add(Draft { role, ..draft(owner, &thread, action, &comment) });
     }

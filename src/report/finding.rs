@@ -63,6 +63,14 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
             continue;
         }
         let mut row = format!("{}  {}", mark.owner(), mark.origin.call);
+        // A cause that failed itself says so, unless its row is followed by that of its failure.
+        let has_own_result = role == CallRole::Cause
+            && finding.delay.is_none()
+            && !mark.result.is_ok()
+            && finding.failed.as_ref() != Some(mark);
+        if has_own_result {
+            row += &format!(": {}", mark.result);
+        }
         if role == CallRole::Failed {
             let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
             row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
@@ -77,7 +85,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
                 rows.push(("", row));
             }
         }
-        if role == CallRole::Failed
+        if (role == CallRole::Failed || has_own_result)
             && let Some(reason) = &mark.origin.driver_says
         {
             rows.push(("driver", format!("\"{reason}\"")));

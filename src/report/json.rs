@@ -3,6 +3,7 @@
 use super::{Report, blind_spot, memory, missing_lines, status, waits};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
+use crate::world::captures::Capture;
 use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread, World};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -118,6 +119,15 @@ fn context(context: &Context) -> Value {
     with_reason(object, (context.device.is_none() || context.made.is_none()).then_some("its creation was not seen"))
 }
 
+fn capture(capture: &Capture) -> Value {
+    json!({
+        "began": call(capture.began()),
+        "mode": capture.mode.word(),
+        "streams": capture.members.iter().map(|member| format!("{:#x}", member.stream.0)).collect::<Vec<_>>(),
+        "broken_by": capture.broken_by.as_ref().map(call),
+    })
+}
+
 fn primary(process: &Process, device: Ordinal, primary: &Primary) -> Value {
     let mut holders = primary.by_owner();
     if primary.unclaimed() > 0 {
@@ -150,6 +160,7 @@ fn process(world: &World, process: &Process) -> Value {
         "threads": threads(world, process),
         "contexts": state.contexts.values().map(context).collect::<Vec<_>>(),
         "primaries": used.map(|(device, each)| primary(state, *device, each)).collect::<Vec<_>>(),
+        "captures": state.captures.open.iter().map(capture).collect::<Vec<_>>(),
         "bytes": state.bytes_by_owner(),
         "memory": memory::json(process),
         "waited": waits::totals_json(process),

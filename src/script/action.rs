@@ -1,6 +1,6 @@
 //! The actions of a script, how they are written, and what they stand for in Python.
 
-use crate::event::{Name, Ordinal};
+use crate::event::{CaptureMode, Name, Ordinal};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,15 +75,40 @@ pub enum Action {
     },
     Free(Name),
     Touch(Name),
-    Stream(Name),
+    Stream {
+        name: Name,
+        non_blocking: bool,
+    },
     DestroyStream(Name),
+    Event(Name),
+    DestroyEvent(Name),
+    Record {
+        event: Name,
+        stream: Option<Name>,
+    },
+    Wait {
+        event: Name,
+        stream: Option<Name>,
+    },
+    Capture {
+        stream: Name,
+        mode: CaptureMode,
+    },
+    EndCapture(Name),
     Load(Name),
     Unload(Name),
     Launch {
         module: Name,
         stream: Option<Name>,
     },
+    /// A launch with no sync after it.
+    Queue {
+        module: Name,
+        stream: Option<Name>,
+    },
     Sync,
+    SyncStream(Name),
+    SyncEvent(Name),
     Bench(BenchMode),
     Fault,
     SetDevice(Ordinal),
@@ -135,11 +160,24 @@ impl Action {
             Action::Alloc { .. } => "pycuda.driver.mem_alloc(size)",
             Action::Free(_) => "pycuda buffer.free()",
             Action::Touch(_) => "array.fill(1)",
-            Action::Stream(_) => "cupy.cuda.Stream()",
+            Action::Stream { non_blocking: false, .. } => "cupy.cuda.Stream()",
+            Action::Stream { .. } => "torch.cuda.Stream()",
+            Action::Event(_) => "torch.cuda.Event()",
+            Action::DestroyEvent(_) => "del event",
+            Action::Record { .. } => "event.record(stream)",
+            Action::Wait { .. } => "stream.wait_event(event)",
+            Action::Capture { mode: CaptureMode::Global, .. } => "with torch.cuda.graph(graph):",
+            Action::Capture { mode: CaptureMode::Local, .. } => {
+                "with torch.cuda.graph(graph, capture_error_mode=\"thread_local\"):"
+            }
+            Action::Capture { .. } => "with torch.cuda.graph(graph, capture_error_mode=\"relaxed\"):",
+            Action::EndCapture(_) => "the end of the with block",
+            Action::SyncStream(_) => "stream.synchronize()",
+            Action::SyncEvent(_) => "event.synchronize()",
             Action::DestroyStream(_) => "del stream",
             Action::Load(_) => "cupy.RawModule(code=source).get_function(name)",
             Action::Unload(_) => "del module",
-            Action::Launch { .. } => "kernel(grid, block, args)",
+            Action::Launch { .. } | Action::Queue { .. } => "kernel(grid, block, args)",
             Action::Sync => "torch.cuda.synchronize()",
             Action::Bench(BenchMode::Stop) => "stopping that thread",
             Action::Bench(BenchMode::Spin | BenchMode::SpinLong) => "torch.cuda._sleep(cycles), in a loop",
@@ -180,6 +218,7 @@ pub fn exact_size(bytes: u64) -> String {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let gpu = |device: &Ordinal| if *device == 0 { String::new() } else { format!(" gpu {device}") };
+        let on = |stream: &Option<Name>| stream.as_ref().map_or(String::new(), |stream| format!(" on {stream}"));
         let old = |legacy: &bool| if *legacy { " legacy" } else { "" };
         match self {
             Action::Init => write!(f, "init"),
@@ -195,12 +234,23 @@ impl fmt::Display for Action {
             Action::Alloc { name, bytes } => write!(f, "alloc {name} {}", exact_size(*bytes)),
             Action::Free(name) => write!(f, "free {name}"),
             Action::Touch(name) => write!(f, "touch {name}"),
-            Action::Stream(name) => write!(f, "stream {name}"),
+            Action::Stream { name, non_blocking } => {
+                write!(f, "stream {name}{}", if *non_blocking { " nonblocking" } else { "" })
+            }
+            Action::Event(name) => write!(f, "event {name}"),
+            Action::DestroyEvent(name) => write!(f, "destroy event {name}"),
+            Action::Record { event, stream } => write!(f, "record {event}{}", on(stream)),
+            Action::Wait { event, stream } => write!(f, "wait {event}{}", on(stream)),
+            Action::Capture { stream, mode: CaptureMode::Global } => write!(f, "capture {stream}"),
+            Action::Capture { stream, mode } => write!(f, "capture {stream} {}", mode.word()),
+            Action::EndCapture(stream) => write!(f, "end capture {stream}"),
+            Action::SyncStream(name) => write!(f, "sync stream {name}"),
+            Action::SyncEvent(name) => write!(f, "sync event {name}"),
             Action::DestroyStream(name) => write!(f, "destroy stream {name}"),
             Action::Load(name) => write!(f, "load {name}"),
             Action::Unload(name) => write!(f, "unload {name}"),
-            Action::Launch { module, stream: None } => write!(f, "launch {module}"),
-            Action::Launch { module, stream: Some(stream) } => write!(f, "launch {module} on {stream}"),
+            Action::Launch { module, stream } => write!(f, "launch {module}{}", on(stream)),
+            Action::Queue { module, stream } => write!(f, "queue {module}{}", on(stream)),
             Action::Sync => write!(f, "sync"),
             Action::Bench(BenchMode::Once) => write!(f, "bench"),
             Action::Bench(BenchMode::Start) => write!(f, "bench start"),

@@ -15,7 +15,7 @@ pub use parse::{DIRECTIVES, VERBS, parse};
 pub use source::decode;
 pub use source::{load, read};
 
-use crate::event::{Code, Name, Ordinal};
+use crate::event::{CaptureState, Code, Name, Ordinal};
 
 pub const MAIN_THREAD: &str = "main";
 pub const MAX_STEPS: usize = 250_000;
@@ -78,6 +78,10 @@ pub enum Expectation {
     Refcount {
         device: Ordinal,
         count: u32,
+    },
+    Capture {
+        stream: Name,
+        state: CaptureState,
     },
     /// What one owner holds, or all do.
     Memory {

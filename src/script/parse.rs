@@ -7,16 +7,17 @@ use super::{
     Action, BenchMode, ContextName, Errors, Expectation, Item, Line, MAIN_THREAD, MAX_STEPS, MAX_THREADS, Policy,
     Question, Script, Step,
 };
-use crate::event::{Code, Name, Ordinal};
+use crate::event::{CaptureMode, CaptureState, Code, Name, Ordinal};
 use crate::text;
 use std::collections::{BTreeSet, HashMap};
 
 pub const DIRECTIVES: [&str; 6] = ["title", "say", "expect", "ask", "restart", "card"];
 #[rustfmt::skip]
-pub const VERBS: [&str; 29] = [
+pub const VERBS: [&str; 35] = [
     "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
     "touch", "stream", "load", "unload", "launch", "sync", "bench", "fault", "cudaSetDevice",
     "cudaMalloc", "cudaFree", "cudaDeviceReset", "enter", "leave", "init", "atexit", "exit", "fork",
+    "event", "record", "wait", "queue", "capture", "end",
 ];
 
 pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
@@ -75,6 +76,7 @@ struct Scope {
     contexts: Names,
     buffers: Names,
     streams: Names,
+    events: Names,
     modules: Names,
     primaries: BTreeSet<Ordinal>,
     open_scopes: HashMap<(Name, Name), usize>,
@@ -173,12 +175,15 @@ impl Parser {
             "acquire" => Action::Acquire { device: words.on_gpu()? },
             "release" => Action::Release { legacy: words.accept("legacy"), device: words.on_gpu()? },
             "reset" => Action::Reset { legacy: words.accept("legacy"), device: words.on_gpu()? },
-            "flags" => Action::Flags { policy: policy(words)?, device: words.on_gpu()? },
+            "flags" => {
+                Action::Flags { policy: one_of(words, "policy", Policy::ALL, Policy::word)?, device: words.on_gpu()? }
+            }
             "create" => scope.create(words)?,
             "destroy" => {
                 let word = words.need("a context")?;
                 match words.argument() {
                     Some(_) if word.is("stream") => Action::DestroyStream(scope.stream(words)?),
+                    Some(_) if word.is("event") => Action::DestroyEvent(scope.event(words)?),
                     _ => Action::Destroy(scope.context(word)?),
                 }
             }
@@ -191,14 +196,27 @@ impl Parser {
             },
             "free" => Action::Free(scope.buffer(words)?),
             "touch" => Action::Touch(scope.buffer(words)?),
-            "stream" => Action::Stream(scope.streams.add(words.need("a name for the stream")?.text)),
+            "stream" => Action::Stream {
+                name: scope.streams.add(words.need("a name for the stream")?.text),
+                non_blocking: is_non_blocking(words)?,
+            },
+            "event" => Action::Event(scope.events.add(words.need("a name for the event")?.text)),
+            "record" => Action::Record { event: scope.event(words)?, stream: scope.on_stream(words)? },
+            "wait" => Action::Wait { event: scope.event(words)?, stream: scope.on_stream(words)? },
+            "capture" => Action::Capture { stream: scope.stream(words)?, mode: capture_mode(words)? },
+            "end" => {
+                words.choose("thing to end", &["capture"])?;
+                Action::EndCapture(scope.stream(words)?)
+            }
             "load" => Action::Load(scope.modules.add(words.need("a name for the module")?.text)),
             "unload" => Action::Unload(scope.module(words)?),
-            "launch" => {
-                let module = scope.module(words)?;
-                Action::Launch { module, stream: words.accept("on").then(|| scope.stream(words)).transpose()? }
-            }
-            "sync" => Action::Sync,
+            "launch" => Action::Launch { module: scope.module(words)?, stream: scope.on_stream(words)? },
+            "queue" => Action::Queue { module: scope.module(words)?, stream: scope.on_stream(words)? },
+            "sync" if words.argument().is_none() => Action::Sync,
+            "sync" => match words.choose("thing to sync", &["stream", "event"])? {
+                "stream" => Action::SyncStream(scope.stream(words)?),
+                _ => Action::SyncEvent(scope.event(words)?),
+            },
             "bench" => Action::Bench(bench_mode(words)?),
             "fault" => Action::Fault,
             "cudaSetDevice" => Action::SetDevice(words.device()?),
@@ -228,7 +246,16 @@ impl Parser {
     }
 
     fn expectation(&mut self, words: &mut Words<'_>) -> Parsed<Expectation> {
-        let subject = words.choose("expectation", &["current", "stack", "active", "refcount", "finding", "memory"])?;
+        let subject =
+            words.choose("expectation", &["current", "stack", "active", "refcount", "finding", "memory", "capture"])?;
+        if subject == "capture" {
+            let stream = self.scope.stream(words)?;
+            words.need_sign("=")?;
+            return Ok(Expectation::Capture {
+                stream,
+                state: one_of(words, "state", CaptureState::ALL, CaptureState::word)?,
+            });
+        }
         if subject == "memory" {
             let owner = match words.peek() {
                 Some(word) if !word.is("=") => {
@@ -276,9 +303,26 @@ impl Parser {
     }
 }
 
-fn policy(words: &mut Words<'_>) -> Parsed<Policy> {
-    let word = words.choose("policy", &Policy::ALL.map(Policy::word))?;
-    Ok(Policy::ALL.into_iter().find(|policy| policy.word() == word).unwrap_or(Policy::Auto))
+fn one_of<T: Copy, const N: usize>(
+    words: &mut Words<'_>,
+    what: &str,
+    all: [T; N],
+    word: fn(T) -> &'static str,
+) -> Parsed<T> {
+    let chosen = words.choose(what, &all.map(word))?;
+    Ok(all.into_iter().find(|each| word(*each) == chosen).unwrap_or(all[0]))
+}
+
+fn capture_mode(words: &mut Words<'_>) -> Parsed<CaptureMode> {
+    if words.argument().is_none() {
+        Ok(CaptureMode::Global)
+    } else {
+        one_of(words, "capture mode", CaptureMode::ALL, CaptureMode::word)
+    }
+}
+
+fn is_non_blocking(words: &mut Words<'_>) -> Parsed<bool> {
+    Ok(words.argument().is_some() && words.choose("sort of stream", &["blocking", "nonblocking"])? == "nonblocking")
 }
 
 fn bench_mode(words: &mut Words<'_>) -> Parsed<BenchMode> {
@@ -340,6 +384,14 @@ impl Scope {
 
     fn stream(&self, words: &mut Words<'_>) -> Parsed<Name> {
         self.streams.resolve(words.need("a stream")?, "stream", "stream NAME", &[])
+    }
+
+    fn on_stream(&self, words: &mut Words<'_>) -> Parsed<Option<Name>> {
+        words.accept("on").then(|| self.stream(words)).transpose()
+    }
+
+    fn event(&self, words: &mut Words<'_>) -> Parsed<Name> {
+        self.events.resolve(words.need("an event")?, "event", "event NAME", &[])
     }
 
     fn module(&self, words: &mut Words<'_>) -> Parsed<Name> {
@@ -421,9 +473,9 @@ mod tests {
         #[test]
         fn a_step_reads_back_as_it_is_printed(
             verb in prop::sample::select(&VERBS[..]),
-            rest in prop::collection::vec(prop::sample::select(&["x", "1", "gpu", "legacy", "primary", "on", "1.5k", "é", "=>", "spin", "stream"][..]), 0..4),
+            rest in prop::collection::vec(prop::sample::select(&["x", "1", "gpu", "legacy", "primary", "on", "1.5k", "é", "=>", "spin", "stream", "event", "capture", "local", "nonblocking"][..]), 0..4),
         ) {
-            let prelude = "a: acquire\na: create x\na: alloc x 1\na: load x\na: stream x\na: enter 1\n";
+            let prelude = "a: acquire\na: create x\na: alloc x 1\na: load x\na: stream x\na: event x\na: enter 1\n";
             if let Ok(script) = parse("t", &format!("{prelude}a: {verb} {}", rest.join(" "))) {
                 let step = script.steps().last().unwrap();
                 let again = parse("t", &format!("{prelude}{}", step.text())).unwrap();

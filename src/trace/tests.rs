@@ -1,10 +1,11 @@
 use super::reader::{Completeness, Summary};
 use super::v2::tag;
 use super::*;
-use crate::event::calls::StreamSort;
+use crate::event::calls::{ErrorQuestion, StreamSort};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
-    Author, Code, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Seen, Span, Tid, Total, Watch, What,
+    Author, CaptureMode, Code, ErrorRead, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Role, Seen,
+    Span, Tid, Total, Variable, Watch, What,
 };
 use proptest::prelude::*;
 
@@ -71,6 +72,18 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Returned,
         What::Lost { lifecycle: 1, other: 2 },
         What::Ranked(3),
+        What::Seen(Seen::Collecting),
+        What::ErrorRead(Box::new(ErrorRead {
+            code: Code(712),
+            runtime: "rt".into(),
+            question: ErrorQuestion::Peek,
+            calls_since: 2,
+        })),
+        What::VariableChanged(Box::new(Variable { name: "A".into(), was: None, now: Some("".into()) })),
+        What::Call { op: Op::BeginCapture { stream: context, mode: CaptureMode::Relaxed }, result: Code(1) },
+        What::Call { op: Op::EndCapture { stream: context }, result: Code(1) },
+        What::Call { op: Op::Export { role: Role::Event, handle: context, token: Handle(u64::MAX) }, result: Code(1) },
+        What::Call { op: Op::Free { role: Role::Memory, handle: context, stream: Handle(8) }, result: Code(1) },
         What::SnapshotBegan,
         What::SnapshotEnded,
         What::Label { handle: context, name: "mine".into() },
@@ -112,7 +125,10 @@ fn what_real_traces_never_hold_reads_back_too() {
     ];
     all.extend(waits.map(|news| What::Wait(Box::new(news))));
     for &kind in ResourceKind::ALL {
-        all.push(What::Call { op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8) }, result: Code(2) });
+        all.push(What::Call {
+            op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8), flags: 1 },
+            result: Code(2),
+        });
     }
     assert_reads_back(&all.into_iter().map(|what| Event::about(Pid(1), 5, what)).collect::<Vec<_>>());
 }

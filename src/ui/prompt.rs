@@ -57,7 +57,7 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
         script.steps().filter_map(|step| pick(&step.action)).map(str::to_owned).collect::<Vec<_>>()
     };
     let fixed = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
-    let streams = || made(|action| if let Action::Stream(name) = action { Some(name) } else { None });
+    let streams = || made(|action| if let Action::Stream { name, .. } = action { Some(name) } else { None });
     let words =
         match before.last().map(|word| word.to_lowercase()).as_deref() {
             None if start == 0 => {
@@ -73,13 +73,20 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
             Some("free" | "touch" | "cudafree") => made(|action| {
                 if let Action::Alloc { name, .. } | Action::Malloc { name, .. } = action { Some(name) } else { None }
             }),
-            Some("launch" | "unload") => made(|action| if let Action::Load(name) = action { Some(name) } else { None }),
-            Some("on") => streams(),
+            Some("record" | "wait" | "event") => {
+                made(|action| if let Action::Event(name) = action { Some(name) } else { None })
+            }
+            Some("end") => fixed(&["capture"]),
+            Some("sync") => fixed(&["stream", "event"]),
+            Some("launch" | "queue" | "unload") => {
+                made(|action| if let Action::Load(name) = action { Some(name) } else { None })
+            }
+            Some("on" | "capture" | "stream") => streams(),
             Some("bench") => fixed(&["start", "spin", "stop"]),
             Some("spin") => fixed(&["long"]),
             Some("flags") => fixed(&["auto", "spin", "yield", "blocking"]),
             Some("release" | "reset") => fixed(&["legacy", "gpu"]),
-            Some("expect") => fixed(&["current", "stack", "active", "refcount", "finding", "memory"]),
+            Some("expect") => fixed(&["current", "stack", "active", "refcount", "finding", "memory", "capture"]),
             Some(_) => Vec::new(),
         };
     let mut seen = BTreeSet::new();

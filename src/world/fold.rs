@@ -49,6 +49,7 @@ impl Process {
             What::SnapshotEnded => self.end_snapshot(),
             What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
             What::Label { handle, name } => self.label(*handle, name),
+            What::ErrorRead(_) | What::VariableChanged(_) => {}
             What::Returned | What::Process { .. } | What::Gpu(_) | What::NoGpus(_) | What::Neighbour { .. } => {}
         }
     }
@@ -85,8 +86,11 @@ impl Process {
         self.started_cuda = true;
         if mark.took_effect(op) {
             self.succeed(op, &mark);
+            self.capture_call(op, &mark);
         } else if mark.result.is_sticky() {
             self.poisoned.get_or_insert(mark.clone());
+        } else {
+            self.capture_failure(op, &mark);
         }
         // A wait that is older than the attach is looked at only now and then, and this call shows that it is over.
         if mark.result != Code::NEVER_RETURNED && self.waits.ended_by(mark.tid, None).is_some() {
@@ -94,6 +98,7 @@ impl Process {
         }
         let thread = self.thread(mark.tid);
         thread.open.clear();
+        thread.is_collecting = false;
         thread.last_call = Some(mark);
     }
 
@@ -146,10 +151,12 @@ impl Process {
             Op::Push { context } => self.place(context, Move::Push, mark),
             Op::Set { context } if !context.is_null() => self.place(context, Move::Set, mark),
             Op::Pop | Op::Set { .. } => self.thread(tid).pop(Move::Pop, mark),
-            Op::Make { kind, handle, bytes, within } => self.make(kind, handle, bytes, within, mark),
-            Op::Free { role, handle } => self.free(role, handle, mark),
+            Op::Make { .. } => self.make(op, mark),
+            Op::Free { role, handle, .. } => self.free(role, handle, mark),
             Op::Use { work, ref args } => self.work(work, args, mark),
-            Op::Fork { .. } => {}
+            Op::BeginCapture { stream, mode } => self.begin_capture(stream, mode, mark),
+            Op::Export { role, handle, token } => self.export(role, handle, token, mark),
+            Op::Fork { .. } | Op::EndCapture { .. } => {}
         }
     }
 
@@ -302,6 +309,7 @@ impl Process {
         context.death = Some(death);
         let device = context.device;
         self.count_death(id, device);
+        self.captures.open.retain(|capture| capture.context != Some(id));
         self.dead.push_back(id);
         if self.dead.len() >= 2 * DEAD_CONTEXTS {
             self.forget_dead();

@@ -1,6 +1,8 @@
 //! The state that events fold into, and the rules that say what a call does in it. No I/O, no clock.
 
+pub mod captures;
 mod context;
+mod exports;
 mod fold;
 mod gaps;
 mod history;

@@ -8,6 +8,7 @@ use crate::event::{Handle, Ordinal, Seen, Tid, Watch};
 impl Process {
     pub(super) fn observe(&mut self, tid: Tid, seen: &Seen, mark: Option<Mark>) {
         match *seen {
+            Seen::Collecting => self.thread(tid).is_collecting = true,
             Seen::Unknown => self.thread(tid).partial = true,
             Seen::Total(ref total) => {
                 if let Some(mark) = mark {
@@ -107,6 +108,8 @@ impl Process {
         self.gaps.add(index, lifecycle, other);
         self.started_cuda = true;
         self.forget_suspects();
+        // A join or an end may be among what was lost.
+        self.captures = Default::default();
         self.unbound.doubt();
         for context in self.contexts.values_mut() {
             if context.is_alive() {

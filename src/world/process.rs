@@ -1,5 +1,7 @@
 //! One process, and the questions that can be asked of it.
 
+use super::captures::Captures;
+use super::exports::Exports;
 use super::launches::Launches;
 use super::resource::Resources;
 use super::waits::Waits;
@@ -47,6 +49,8 @@ pub struct Process {
     pub poisoned: Option<Mark>,
     pub launches: Launches,
     pub waits: Waits,
+    pub captures: Captures,
+    pub exports: Exports,
     pub rank: Option<u32>,
     /// The state just before exit began.
     pub before_exit: Option<Arc<Process>>,
@@ -88,6 +92,8 @@ impl Process {
             poisoned: None,
             launches: Launches::default(),
             waits: Waits::default(),
+            captures: Captures::default(),
+            exports: Exports::default(),
             rank: None,
             before_exit: None,
             gaps: Gaps::default(),
@@ -254,6 +260,8 @@ impl Process {
         160 * (8
             + self.ledger.weight()
             + self.waits.weight()
+            + self.captures.weight()
+            + self.exports.weight()
             + 2 * (self.resources.count() + self.contexts.len())
             + threads.sum::<usize>())
     }

@@ -20,6 +20,8 @@ pub struct Resource {
     pub context: Option<ContextId>,
     /// The module of a kernel, the stream of a pooled buffer, or the green context of a stream.
     pub within: Handle,
+    /// A stream that the default stream does not wait for.
+    pub is_non_blocking: bool,
     pub label: Option<Name>,
     pub made: Mark,
     pub freed: Option<Box<Mark>>,

@@ -3,6 +3,7 @@
 //! The rules for one device are held to recordings of a real driver. Those for two devices, for
 //! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
 
+use super::captures::{self, rules::Refusal};
 use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
 use crate::event::{Code, DeviceInfo, Handle, Op, Ordinal, ResourceKind, Role, Tid, Watch, Work};
 
@@ -43,6 +44,11 @@ pub enum Reason {
     ZeroSize,
     TooLarge,
     DestroyPrimary,
+    /// Some of the range has been registered before.
+    Registered(Resource),
+    Capture(Box<Refusal>),
+    /// The context has a capture going on, which began with this call.
+    Capturing(Mark),
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +92,10 @@ impl Reason {
             Reason::EmptyStack(_) | Reason::NoReference(_) | Reason::DestroyPrimary => no_context,
             Reason::NotCurrent { .. } => code == Code::INVALID_CONTEXT,
             Reason::DeadContext(_) | Reason::Lost(_) => bad_argument || crashed || code == Code::STREAM_DETACHED,
-            Reason::Freed(_) => bad_argument || crashed,
+            Reason::Freed(_) => bad_argument || crashed || code == Code::NOT_REGISTERED,
+            Reason::Registered(_) => code == Code::ALREADY_REGISTERED,
+            Reason::Capture(refusal) => code == refusal.code,
+            Reason::Capturing(_) => false,
             Reason::Elsewhere { .. } | Reason::Null(_) | Reason::ZeroSize => bad_argument,
             Reason::TooLarge => code == Code::OUT_OF_MEMORY,
         }
@@ -109,6 +118,7 @@ impl<'a> Obstacles<'a> {
         }
         if !process.gaps.is_open() {
             found.check_op(op);
+            found.check_captures(op);
         }
         found
     }
@@ -166,14 +176,40 @@ impl<'a> Obstacles<'a> {
             }
             Op::Pop => self.need_entry(),
             Op::Attach | Op::Flags { device: None, .. } => self.need_context(),
+            Op::Make { kind: ResourceKind::Registered, handle, bytes, .. } => self.check_registration(handle, bytes),
+            Op::Make { kind: ResourceKind::Imported | ResourceKind::Event, .. } => self.need_context(),
             Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
-            Op::Free { role, handle } => {
+            Op::Free { .. } | Op::Export { .. } => {
                 self.need_live_top();
-                if !handle.is_null() {
+                for (role, handle) in op.handles().into_iter().filter(|(_, handle)| !handle.is_null()) {
                     self.need_resource(role, handle);
                 }
             }
+            Op::BeginCapture { stream, .. } | Op::EndCapture { stream } if stream.is_null() => self.blind = true,
+            Op::BeginCapture { stream, .. } | Op::EndCapture { stream } => self.need_resource(Role::Stream, stream),
             Op::Use { work, ref args } => self.check_use(work, args),
+        }
+    }
+
+    fn check_captures(&mut self, op: &Op) {
+        if let Some(refusal) = captures::rules::refuses(self.process, self.tid, op) {
+            self.fail(refusal.code, Reason::Capture(Box::new(refusal)));
+        }
+        let is_last = !matches!(*op, Op::Release { device, .. } if self.process.refcount(device) != Some(1));
+        if let Some(context) = self.process.endangered_by(op).filter(|_| is_last)
+            && let Some(capture) = self.process.captures.open.iter().find(|it| it.context == Some(context.id))
+        {
+            self.list.push((Outcome::Undefined, Reason::Capturing(capture.began().clone())));
+        }
+    }
+
+    fn check_registration(&mut self, start: Handle, bytes: u64) {
+        self.need_context();
+        let last = Handle(start.0.saturating_add(bytes.saturating_sub(1)));
+        let mut ends =
+            [start, last].into_iter().filter_map(|address| self.process.resources.find(Role::Memory, address));
+        if let Some(earlier) = ends.find(|earlier| self.process.is_live(earlier)) {
+            self.fail(Code::ALREADY_REGISTERED, Reason::Registered(earlier.clone()));
         }
     }
 
@@ -266,7 +302,8 @@ impl<'a> Obstacles<'a> {
 
     fn need_resource(&mut self, role: Role, handle: Handle) {
         let invalid = if role == Role::Memory { Code::INVALID_VALUE } else { Code::INVALID_HANDLE };
-        let outcome = if role == Role::Stream { Outcome::Undefined } else { Outcome::Returns(invalid) };
+        let outcome =
+            if matches!(role, Role::Stream | Role::Event) { Outcome::Undefined } else { Outcome::Returns(invalid) };
         match self.process.resources.find(role, handle) {
             _ if role == Role::Context => self.need_alive(self.process.context_at(handle)),
             None if handle.is_null() => self.fail(invalid, Reason::Null(role)),
@@ -297,14 +334,22 @@ impl<'a> Obstacles<'a> {
         if must_match && let Some(Some(stream)) = stream {
             self.need_same_context(args, stream.context);
         }
-        // A launch takes its context from its stream, and then needs none on the stack.
+        // A call takes its context from its stream or its event, and then needs none on the stack.
         let names_context = args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());
         let stack_is_empty = self.process.top(self.tid).is_none();
-        if !(names_context || work == Work::Launch && stream.is_some() && stack_is_empty) {
+        let has_own = match work {
+            Work::Launch | Work::Record | Work::Wait => stream.is_some(),
+            Work::Sync => !args.is_empty(),
+            _ => false,
+        };
+        if !(names_context || has_own && stack_is_empty) {
             self.need_context();
         }
         for &(role, handle) in args {
-            if role != Role::Stream && !(role == Role::Context && handle.is_null()) {
+            // Host memory can be copied whether or not it is registered.
+            let is_host =
+                self.process.resources.find(role, handle).is_some_and(|it| it.kind == ResourceKind::Registered);
+            if role != Role::Stream && !is_host && !(role == Role::Context && handle.is_null()) {
                 self.need_resource(role, handle);
             }
         }

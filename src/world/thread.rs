@@ -71,6 +71,8 @@ pub struct Thread {
     /// The latest departure of each of the last few contexts, oldest first.
     pub departures: Vec<Departure>,
     pub last_call: Option<Mark>,
+    /// Whether Python's garbage collector runs during the call that is recorded next.
+    pub is_collecting: bool,
 }
 
 impl Thread {

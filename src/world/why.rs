@@ -2,7 +2,7 @@
 
 use super::rules::Reason;
 use super::{Context, ContextId, Entry, KilledBy, Process};
-use crate::event::{Handle, Op, Ordinal, Role, Tid, Work};
+use crate::event::{CaptureMode, Handle, Op, Ordinal, Role, Tid, Work};
 use crate::text;
 
 pub fn context_name(process: &Process, handle: Handle) -> String {
@@ -79,6 +79,9 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
         Reason::Null(_) => "The handle is null: the call that should have made it failed, or never ran.".to_owned(),
         Reason::ZeroSize => "The driver does not allocate 0 bytes.".to_owned(),
         Reason::TooLarge => "The device does not have that much memory left.".to_owned(),
+        Reason::Registered(earlier) => format!("That host memory is already pinned, by {}.", earlier.made.cite()),
+        Reason::Capture(refusal) => refusal.words(),
+        Reason::Capturing(began) => format!("A capture is going on in that context, since {}.", began.cite()),
         Reason::DestroyPrimary => "The primary context cannot be destroyed, only released or reset.".to_owned(),
     }
 }
@@ -157,6 +160,7 @@ fn pop(process: &Process, tid: Tid) -> String {
 pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
     let top = process.top(tid).map(|top| context_name(process, top.handle));
     let here = top.clone().unwrap_or("no context".to_owned());
+    let stream = op.handle(Role::Stream);
     match *op {
         Op::Init => "CUDA starts, and registers its own exit handler.".to_owned(),
         Op::Retain { device, .. } => retain(process, device).to_owned(),
@@ -199,6 +203,30 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             format!("The {} belongs to {here}, because that is current, and dies with it.", kind.noun())
         }
         Op::Free { .. } => "It is given back to the driver.".to_owned(),
+        Op::Use { work: Work::Launch, .. } if process.captures.of(tid, stream).is_some() => {
+            "The stream is being captured, so the kernel goes into the graph and does not run.".to_owned()
+        }
+        Op::Use { work: Work::Launch, .. } if !process.captures.open.is_empty() => {
+            "This stream is in no capture, so the kernel runs now, and no graph has it.".to_owned()
+        }
+        Op::Use { work: Work::Record, .. } => "The event now stands for all that is on its stream so far.".to_owned(),
+        Op::Use { work: Work::Wait, .. } => {
+            "What is queued next waits for the event. If that is from a capture, this stream is now in it too."
+                .to_owned()
+        }
+        Op::Use { work: Work::Sync, ref args } if !args.is_empty() => "It waits for that work alone.".to_owned(),
+        Op::BeginCapture { mode, .. } => {
+            let whom = match mode {
+                CaptureMode::Global => "No thread may allocate, free or sync",
+                CaptureMode::Local => "This thread may not allocate, free or sync",
+                CaptureMode::Relaxed => "Nobody may sync this stream or its context",
+            };
+            format!(
+                "From now on, work on {} is written into a graph instead of run. {whom} until the capture ends.",
+                process.name_of_stream(stream)
+            )
+        }
+        Op::EndCapture { .. } => "The graph is complete, and its streams run their work again.".to_owned(),
         Op::Use { work: Work::Launch, .. } => "The kernel is in its own context, so it runs.".to_owned(),
         Op::Use { work: Work::Copy, .. } => "The buffer is alive, and any live context may use it.".to_owned(),
         Op::Use { .. } => format!("{here} is current and alive."),
@@ -206,6 +234,8 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             "The child gets a copy of the memory, but no working CUDA.".to_owned()
         }
         Op::Fork { .. } => "CUDA has not started, so the child can start its own.".to_owned(),
-        Op::Attach | Op::GreenCreate { .. } | Op::GreenAlias { .. } | Op::GreenDestroy { .. } => String::new(),
+        Op::Export { .. } | Op::Attach | Op::GreenCreate { .. } | Op::GreenAlias { .. } | Op::GreenDestroy { .. } => {
+            String::new()
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{ContextId, ContextKind, Entry, Holdings, Mark, Process, Resource};
 use crate::event::calls::Arg;
-use crate::event::{Handle, ResourceKind, Role, Tid, Work, calls};
+use crate::event::{Handle, Op, ResourceKind, Role, Tid, Work, calls};
 
 /// The handle of this role among a call's.
 fn handle_of(args: &[(Role, Handle)], wanted: Role) -> Option<Handle> {
@@ -35,14 +35,25 @@ impl Process {
         }
     }
 
-    pub(super) fn make(&mut self, kind: ResourceKind, handle: Handle, bytes: u64, within: Handle, mark: &Mark) {
+    pub(super) fn make(&mut self, op: &Op, mark: &Mark) {
+        let &Op::Make { kind, handle, bytes, within, flags } = op else { return };
         self.note_use(mark, kind.is_device_memory());
         if handle.is_null() || self.resources.is_full() {
             return;
         }
         let (context, within) = self.home_for(kind, within, mark.tid);
-        let mut resource =
-            Resource { kind, handle, bytes, context, within, label: None, made: mark.clone(), freed: None };
+        let is_non_blocking = kind == ResourceKind::Stream && flags & calls::NON_BLOCKING != 0;
+        let mut resource = Resource {
+            kind,
+            handle,
+            bytes,
+            context,
+            within,
+            is_non_blocking,
+            label: None,
+            made: mark.clone(),
+            freed: None,
+        };
         if kind.is_part()
             && let Some(module) = self.resources.find(Role::Module, within)
         {
@@ -60,6 +71,7 @@ impl Process {
 
     pub(super) fn free(&mut self, role: Role, handle: Handle, mark: &Mark) {
         if let Some(resource) = self.resources.free(role, handle, mark) {
+            self.exports.note_free(&resource, mark);
             self.disown(&resource);
         }
     }

@@ -44,15 +44,19 @@ def own_lines(call):
 
 
 def marked_verdict(source, notes=()):
-    """A faulty program marks the line to blame with `culprit: KIND`. Of notes, only the kinds in `notes` count."""
+    """A faulty program marks the line to blame with `culprit: KIND`. Of notes, only the kinds in `notes` count.
+
+    Where a framework's own thread is to blame, it marks the line that was broken with `made: KIND`.
+    """
     done, report = watch(source)
     found = [each for each in report["findings"] if each["level"] != "note" or each["kind"] in notes]
-    kinds = set(re.findall(r"culprit: (\S+)", source.read_text()))
+    marks = set(re.findall(r"# (culprit|made): (\S+)", source.read_text()))
     told = f"exit {done.returncode}; " + " ".join(f"{each['kind']}: {each['summary']}" for each in found)
-    if not kinds:
+    if not marks:
         return not found and done.returncode == 0, told + done.stderr[-300:]
-    is_led_there = all("culprit: " + each["kind"] in " ".join(own_lines(each["cause"])) for each in found)
-    return [each["kind"] for each in found] == list(kinds) and is_led_there, told
+    (role, kind), *_ = marks
+    lines = [own_lines(each["cause" if role == "culprit" else role]) for each in found]
+    return [each["kind"] for each in found] == [kind] and f"# {role}: " in " ".join(lines[0]), told
 
 
 def check(job):

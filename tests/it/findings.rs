@@ -46,7 +46,7 @@ pub fn assert_extracts(trace: &str, kind: &str) {
     );
     assert!(!script.out.contains(" /"), "{}", script.out);
     let error = json(&ctxtop(&["report", "--format", "json", trace]).out)["findings"][0]["failed"]["result"].clone();
-    let failure = lines.iter().find(|line| line.contains("=> ") && !line.contains("=> SUCCESS"));
+    let failure = lines.iter().rfind(|line| line.contains("=> ") && !line.contains("=> SUCCESS"));
     if let (Some(error), Some(failure)) = (error.as_str(), failure) {
         assert!(failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);
     }
@@ -61,6 +61,10 @@ pub fn assert_extracts(trace: &str, kind: &str) {
     assert!(kind == "sticky-error" || fixed.out.contains("expect finding = none") && check(&fixed.out).code == 0);
 }
 
+/// A dead stream or event is undefined in a live context, and scripts lack the other cases' calls.
+const BEYOND_SCRIPTS: &str = "launch-ex graph-launch stale-launch stale-free stale-question stale-event \
+    detach green-stream stale-registration ipc-ended ipc-freed leftover leftover-later environment";
+
 #[test]
 fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
     let scratch = Scratch::new();
@@ -70,9 +74,9 @@ fn each_finding_becomes_a_minimal_script_with_a_checked_fix() {
         ctxtop(&["run", "--trace", &trace, &built("kinds"), case, "faulty"]);
         match case {
             "dead-stream" => assert!(ctxtop(&["extract", &trace]).out.contains(kind)),
-            // A dead stream is undefined in a live context, and scripts have no detach and no green stream.
-            "launch-ex" | "graph-launch" | "detach" | "green-stream" => {
-                assert!(ctxtop(&["extract", &trace]).err.contains("no script can show"))
+            _ if BEYOND_SCRIPTS.split(' ').any(|other| other == case) => {
+                let done = ctxtop(&["extract", &trace]);
+                assert!(done.err.contains("no script can show"), "{case}: {}", done.out)
             }
             _ => assert_extracts(&trace, kind),
         }

@@ -7,9 +7,10 @@ use std::path::Path;
 /// The script's output, and the report in this format.
 fn run(python: &Path, script: &str, format: &str) -> (String, String) {
     let path = std::env::join_paths([source("tests/gpu/workloads"), source("tests/programs/site-packages")]).unwrap();
+    let (script, arguments) = script.split_once(' ').map_or((script, None), |(file, argument)| (file, Some(argument)));
     let scratch = Scratch::new();
     let mut run = command(CTXTOP, &["run", "--format", format, "--report", &scratch.path("r")]);
-    let done = finish(run.arg(python).arg(source(script)).env("PYTHONPATH", &path));
+    let done = finish(run.arg(python).arg(source(script)).args(arguments).env("PYTHONPATH", &path));
     (done.out, std::fs::read_to_string(scratch.path("r")).unwrap())
 }
 
@@ -65,6 +66,23 @@ fn provided_pythons_name_the_packages_that_act_while_they_shut_down() {
         );
         let (_, text) = run(&python, "tests/programs/finaliser.py", "text");
         assert!(text.contains(" closer/__init__.py:9 ") && !text.contains("libffi"), "{python:?}: {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
+fn provided_pythons_tell_how_a_free_came_into_a_capture() {
+    for python in provided("CTXTOP_TEST_PYTHONS") {
+        for (case, how, fix) in [
+            ("collector", "cuMemFree_v2 while the garbage collector ran,", "gc.collect()"),
+            ("finaliser", "cuMemFree_v2 from a finaliser,", "Keep a reference"),
+            ("thread", "cuMemFree_v2 on another thread", "thread-local"),
+            ("plain", "cuMemFree_v2, which", "Move the call"),
+        ] {
+            let found = &report(&python, &format!("tests/programs/finalisers.py {case}"))["findings"][0];
+            let says = |field: &str, part| found[field].as_str().unwrap().contains(part);
+            assert!(says("summary", how) && says("fix", fix), "{python:?} {case}: {}", found["summary"]);
+        }
     }
 }
 

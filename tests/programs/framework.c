@@ -19,3 +19,4 @@ int framework_grow(void) {
   void *more;
   return cudaMalloc(&more, 1 << 20);
 }
+int framework_queue(void *stream) { return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL); }

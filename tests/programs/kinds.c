@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int framework_select(int), framework_start(void), framework_read(void), framework_run(void), framework_grow(void);
+int framework_select(int), framework_start(void), framework_read(void), framework_run(void), framework_grow(void), framework_queue(void *);
 
 static int faulty;
 static void *context, *buffer;
@@ -272,6 +272,9 @@ static int late_driver(void) { return late(free_by_driver); }
 static int late_runtime(void) { return late(free_by_runtime); }
 static int late_start(void) { return (faulty ? 0 : cuInit(0)) ?: atexit(start_at_exit); }
 
+#include "captures.h"
+#include "handles.h"
+
 static const struct { const char *name; int (*run)(void); const char *kind, *level, *culprit; } cases[] = {
     {"reset", reset, "reset-under-owner", "broken", "kinds"},
     {"silent-reset", silent_reset, "reset-under-owner", "broken", "kinds"},
@@ -309,6 +312,22 @@ static const struct { const char *name; int (*run)(void); const char *kind, *lev
     {"green-stream", green_stream, "destroyed-under-owner", "broken", "kinds"},
     {"fresh-thread", fresh_thread, "stray-context", "hazard", "kinds"},
     {"other-sync", other_sync, "sticky-error", "broken", "kinds"},
+    {"capture-thread", capture_thread, "capture-broken", "broken", "kinds"},
+    {"capture-sync", capture_sync, "capture-broken", "broken", "kinds"},
+    {"capture-default", capture_default, "capture-broken", "broken", "kinds"},
+    {"capture-unjoined", capture_unjoined, "capture-broken", "broken", "kinds"},
+    {"missed", missed, "missed-by-capture", "hazard", "libframework.so"},
+    {"stale-buffer", stale_buffer, "stale-handle", "broken", "kinds"},
+    {"stale-launch", stale_launch, "stale-handle", "broken", "kinds"},
+    {"stale-free", stale_free, "stale-handle", "broken", "kinds"},
+    {"stale-question", stale_question, "stale-handle", "broken", "kinds"},
+    {"stale-event", stale_event, "stale-handle", "broken", "kinds"},
+    {"stale-registration", stale_registration, "stale-handle", "broken", "kinds"},
+    {"ipc-ended", ipc_ended, "stale-handle", "broken", "kinds"},
+    {"ipc-freed", ipc_freed, "stale-handle", "broken", "kinds"},
+    {"leftover", leftover, "leftover-error", "broken", "kinds"},
+    {"leftover-later", leftover_later, "leftover-error", "broken", "kinds"},
+    {"environment", environment, "environment-too-late", "hazard", "kinds"},
     {NULL}};
 
 int main(int count, char **arguments) {
@@ -317,7 +336,7 @@ int main(int count, char **arguments) {
     return 0;
   }
   faulty = !strcmp(arguments[2], "faulty");
-  if (strncmp(arguments[1], "late", 4)) cuInit(0);
+  if (strncmp(arguments[1], "late", 4) && strncmp(arguments[1], "ipc", 3) && strcmp(arguments[1], "environment")) cuInit(0);
   for (int at = 0; cases[at].name; at++)
     if (!strcmp(cases[at].name, arguments[1])) return printf("%d\n", cases[at].run()) < 0;
   return 64;

@@ -36,10 +36,11 @@ typedef struct Context {
 } Context;
 
 // A stream has a queue. An event has the one on which it was recorded, and how many jobs that had then.
-typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, non_blocking; struct Queue *queue; long jobs; } Object;
+typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, non_blocking; struct Queue *queue; long jobs;
+                        struct Capture *capture; uint64_t after; int recorded; } Object;
 enum { BLOCKS, ELSEWHERE, POOLED, VIRTUAL };
 typedef struct { int device, destroyed; uint64_t reserved, threshold; } Pool;
-typedef struct { uint64_t address, size; Context *context; long generation; int sort, device, users; Pool *pool; } Buffer;
+typedef struct { uint64_t address, size; Context *context; long generation; int sort, device, users; Pool *pool; int exported; } Buffer;
 typedef struct { uint64_t address, size, handle; } Mapping;
 
 __attribute__((used, visibility("hidden"))) int shutdown_flag;
@@ -87,6 +88,10 @@ static int refuse(int code, const char *reason) {
   return code;
 }
 
+// As the real driver does, it crashes on a stream that has been destroyed or whose context has died.
+static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
+
+#include "captures.h"
 #include "queues.h"
 
 static void publish(void);
@@ -314,6 +319,7 @@ static int allocate(uint64_t *address, size_t size, int sort, Pool *pool) {
   LOCKED; TRY(usable());
   int device = home()->device;
   if (!size) return INVALID_VALUE;
+  if (sort != POOLED && sort != VIRTUAL) TRY(unsafe_call());
   if (sort != ELSEWHERE && !has_room(device, size)) trim_pools(1);
   if ((sort != ELSEWHERE && !has_room(device, size)) || size > CAPACITY || buffer_count == BUFFERS) return OUT_OF_MEMORY;
   // A block is never shared between devices or contexts.
@@ -337,14 +343,23 @@ static int free_buffer(uint64_t address) {
   LOCKED;
   if (top()) TRY(usable());
   Buffer *buffer = find(address);
-  if (!buffer) return address ? INVALID_VALUE : OK;
+  if (!buffer && address) return INVALID_VALUE;
+  if (!buffer || (buffer->sort != POOLED && buffer->sort != VIRTUAL)) TRY(unsafe_call());
+  if (!buffer) return OK;
+  if (buffer->exported) close(buffer->exported);
   drop_user(buffer);
   return OK;
 }
 
-// As the real driver does, it crashes on a stream whose context has died.
-static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
-static int wait_for_device(void) { LOCKED; poisoned |= faulted && faulted == home(); TRY(usable()); trim_pools(0); return OK; }
+static int wait_in(Context *context) {
+  LOCKED;
+  poisoned |= faulted && faulted == context;
+  if (poisoned || top() || !context) TRY(usable());
+  trim_pools(0);
+  return OK;
+}
+
+static int wait_for_device(void) { return wait_in(home()); }
 static int touch(uint64_t address) { LOCKED; TRY(usable()); return find(address) ? OK : INVALID_VALUE; }
 
 EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, BLOCKS, NULL); }
@@ -358,7 +373,6 @@ EXPORT(cuMemPoolDestroy, Pool *pool) { LOCKED; pool->destroyed = 1; if (!needed_
 EXPORT(cuMemPoolTrimTo, Pool *pool, size_t kept) { LOCKED; trim(pool, kept); return OK; }
 EXPORT(cuMemPoolSetAttribute, Pool *pool, int attribute, uint64_t *value) { pool->threshold = *value; return OK; }
 EXPORT(cuDeviceGetMemPool, Pool **pool, int device) { *pool = &pools[device]; return OK; }
-EXPORT(cuThreadExchangeStreamCaptureMode, int *mode) { return OK; }
 EXPORT(cuCtxSetLimit, int limit, size_t value) { LOCKED; TRY(usable()); charge(home(), value * 1024); return OK; }
 
 EXPORT(cuMemPoolGetAttribute, Pool *pool, int attribute, uint64_t *value) {
@@ -387,8 +401,8 @@ EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { follow(stream); retur
 EXPORT(cuMemRelease, uint64_t handle) { return free_buffer(handle); }
 EXPORT(cuMemcpy2D_v2, const Copy2D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemcpy3D_v2, const Copy3D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
-EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { return touch(address); }
-EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { follow(stream); return touch(address); }
+EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { LOCKED; return touch(address) ?: add_work(NULL); }
+EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { LOCKED; follow(stream); return touch(address) ?: add_work(stream); }
 EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) {
   TRY(touch(address));
   await_stream(NULL);
@@ -407,6 +421,8 @@ EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_
   *pitch = (width + 511) & ~511ull;
   return allocate(address, *pitch * height, BLOCKS, NULL);
 }
+
+#include "sharing.h"
 
 // ---- Streams, events, modules and kernels
 
@@ -439,17 +455,22 @@ static int run_in(Object *object, Object *stream) {
 
 EXPORT(cuStreamCreate, Object **stream, unsigned flags) { TRY(make(stream)); (*stream)->non_blocking = flags & 1; return OK; }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
-EXPORT(cuStreamSynchronize, Object *stream) { READY; follow(stream); await_stream(stream); return wait_for_device(); }
+EXPORT(cuStreamSynchronize, Object *stream) { READY; follow(stream); TRY(sync_of_stream(stream)); await_stream(stream); return wait_in(stream ? stream->context : home()); }
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
-EXPORT(cuEventRecord, Object *event, Object *stream) { TRY(run_in(event, stream)); mark(event, stream); return OK; }
-EXPORT(cuEventSynchronize, Object *event) { READY; await(event->queue, event->jobs); return wait_for_device(); }
-EXPORT(cuEventQuery, Object *event) { READY; return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
-EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) { READY; return enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}); }
+EXPORT(cuEventRecord, Object *event, Object *stream) { LOCKED; TRY(run_in(event, stream) ?: add_record(event, stream)); mark(event, stream); return OK; }
+EXPORT(cuEventSynchronize, Object *event) { READY; TRY(sync_of_event(event)); await(event->queue, event->jobs); return wait_in(event->context); }
+EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
+EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
+  READY;
+  if (top() || !stream) TRY(usable());
+  TRY(add_wait(stream, event));
+  return event->queue ? enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}) : OK;
+}
 EXPORT(cuLaunchHostFunc, Object *stream, void (*function)(void *), void *data) { LOCKED; TRY(usable()); return enqueue(stream, (Job){function, data}); }
 EXPORT(cuModuleLoadData, Object **module, const void *image) { return make(module); }
-EXPORT(cuModuleUnload, Object *module) { return discard(module); }
-EXPORT(cuCtxSynchronize, void) { READY; await_context(home()); return wait_for_device(); }
+EXPORT(cuModuleUnload, Object *module) { if (valid(module)) TRY(unsafe_call()); return discard(module); }
+EXPORT(cuCtxSynchronize, void) { READY; TRY(sync_of_context()); await_context(home()); return wait_for_device(); }
 
 EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   LOCKED; TRY(usable());
@@ -462,11 +483,11 @@ EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
 }
 
 EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, Object *stream, void *parameters, void *extra) {
-  TRY(run_in(kernel, stream));
+  TRY(run_in(kernel, stream) ?: add_work(stream));
   return kernel->sleeps ? enqueue(stream, (Job){.milliseconds = gx}) : OK;
 }
 
-EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream); }
+EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream) ?: add_work(config->stream); }
 EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; follow(stream); return usable(); }
 
 EXPORT(cuGreenCtxStreamCreate, Object **stream, Context *green, unsigned flags, int priority) {

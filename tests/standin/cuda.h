@@ -11,6 +11,7 @@ typedef struct { Plane source, target; size_t width, height; } Copy2D;
 typedef struct { Volume source, target; size_t width, height, depth; } Copy3D;
 typedef struct { unsigned grid[3], block[3], shared; void *stream, *attributes; unsigned count; } LaunchConfig;
 
+typedef struct { char bytes[64]; } Token;
 typedef struct { int type, handles, location, device; char rest[80]; } Properties;
 
 // What a process has written under its pid in STANDIN_CARD.
@@ -46,10 +47,15 @@ int cuMemPoolCreate(void **, const Properties *), cuMemPoolDestroy(void *), cuMe
 int cuMemPoolSetAttribute(void *, int, uint64_t *), cuMemAllocFromPoolAsync(void **, size_t, void *, void *);
 int cuLaunchHostFunc(void *, void (*)(void *), void *), cuStreamWaitEvent(void *, void *, unsigned), cuMemFreeHost(void *);
 int cuEventSynchronize(void *), cuEventQuery(void *), cuMemcpyDtoH_v2(void *, void *, size_t);
+int cuStreamBeginCapture_v2(void *, int), cuStreamEndCapture(void *, void **), cuStreamDestroy_v2(void *), cuModuleUnload(void *);
+int cuMemHostRegister_v2(void *, size_t, unsigned), cuMemHostUnregister(void *), cuStreamIsCapturing(void *, int *);
+int cuIpcGetMemHandle(Token *, void *), cuIpcOpenMemHandle_v2(void **, Token, unsigned), cuIpcCloseMemHandle(void *);
 void standin_hidden_push(void *);
 uint64_t standin_memory(int, int);
 
-int cudaSetDevice(int), cudaMalloc(void **, size_t), cudaFree(void *);
+int cudaSetDevice(int), cudaMalloc(void **, size_t), cudaFree(void *), cudaHostRegister(void *, size_t, unsigned);
+int cudaGetLastError(void), cudaPeekAtLastError(void);
+const char *cudaGetErrorString(int);
 
 static inline int launch(void *kernel) { return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL); }
 

@@ -31,5 +31,12 @@ static int bind(void) {
   return code ?: !current ? cudaSetDevice(0) : current == held[0] ? hold(0) : 0;
 }
 
-int cudaMalloc(void **buffer, size_t size) { return bind() ?: cuMemAlloc_v2(buffer, size); }
-int cudaFree(void *buffer) { return bind() ?: cuMemFree_v2(buffer); }
+static __thread int last_error;
+static int keep(int code) { return code ? last_error = code : 0; }
+
+int cudaGetLastError(void) { int code = last_error; last_error = 0; return code; }
+int cudaPeekAtLastError(void) { return last_error; }
+const char *cudaGetErrorString(int code) { return code ? "an error" : "no error"; }
+int cudaHostRegister(void *host, size_t size, unsigned flags) { return keep(bind() ?: cuMemHostRegister_v2(host, size, flags)); }
+int cudaMalloc(void **buffer, size_t size) { return keep(bind() ?: cuMemAlloc_v2(buffer, size)); }
+int cudaFree(void *buffer) { return keep(bind() ?: cuMemFree_v2(buffer)); }

@@ -339,6 +339,11 @@ impl Call {
         self.target.is_per_thread.load(Relaxed)
     }
 
+    /// Where a structure lies that is passed by value.
+    pub fn stack_arguments(self) -> u64 {
+        self.frame as u64 + offset_of!(Frame, stack) as u64
+    }
+
     /// Where on the stack the return address is. With the stack above, it tells call paths apart.
     #[inline(always)]
     pub fn depth(self) -> usize {

@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_long, c_uint, c_void};
 
 pub const SYS_NANOSLEEP: c_long = 35;
 pub const SYS_GETTID: c_long = 186;
+pub const SYS_FUTEX: c_long = 202;
 pub const SYS_PROCESS_VM_READV: c_long = 310;
 pub const SYS_MEMFD_CREATE: c_long = 319;
 

@@ -36,6 +36,15 @@ pub fn is_unreadable(address: usize) -> bool {
     copy_from::<1>(address as u64) == Err(libc::EFAULT)
 }
 
+/// Has the kernel add 0 to a word, and wake nobody.
+pub fn is_writable(address: usize) -> bool {
+    const WAKE_OP_PRIVATE: usize = 5 | 128;
+    const ADD_ZERO: usize = 1 << 28;
+    let _errno = Errno::keep();
+    // SAFETY: the addition is atomic and changes nothing, and a bad address gives an error.
+    unsafe { libc::syscall(libc::SYS_FUTEX, address, WAKE_OP_PRIVATE, 0usize, 0usize, address, ADD_ZERO) >= 0 }
+}
+
 fn unless_failed(address: *mut u8) -> Option<*mut u8> {
     (address != libc::MAP_FAILED).then_some(address)
 }

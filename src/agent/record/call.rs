@@ -1,6 +1,7 @@
 //! Makes a call that will be recorded, and builds its record.
 
-use crate::calls::{Arg, Row};
+use crate::calls::{Arg, Row, TOKEN_BYTES};
+use crate::hash::mix;
 use crate::hooks;
 use crate::platform::hook_code::Call;
 use crate::platform::{memory, process};
@@ -38,12 +39,22 @@ impl Returned {
     }
 }
 
+/// The hash of the bytes by which processes share a buffer or an event.
+fn token_at(address: u64) -> u64 {
+    let Some(bytes) = memory::peek::<TOKEN_BYTES>(address) else { return 0 };
+    bytes.as_chunks().0.iter().fold(1, |state, word| mix(state, u64::from_ne_bytes(*word)))
+}
+
 /// A record with the call's arguments, and after them the handles that lie in its structure.
 fn with_arguments(call: Call, kind: u16, site: Site) -> Record {
     let row = row(call);
     let mut record = Record { kind, hook: call.hook(), site, ..Record::default() };
     for at in 0..row.args.len() {
-        record.args[at] = call.arg(at);
+        record.args[at] = match row.args[at] {
+            Arg::Token => token_at(call.stack_arguments()),
+            Arg::MadeToken => token_at(call.arg(at)),
+            _ => call.arg(at),
+        };
     }
     if let Some((pointer, structure)) = row.structure() {
         for (at, field) in structure.fields.iter().enumerate() {
@@ -58,9 +69,13 @@ fn with_arguments(call: Call, kind: u16, site: Site) -> Record {
 /// safely costs a system call, so it is only for the first such call after a death.
 pub fn show_structure(thread: &Thread, call: Call) {
     if thread.session.epoch.load(Relaxed) != 0 && row(call).structure().is_some() {
-        for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, kind::BEGIN, Site::default()).args) {
-            cell.store(arg, Relaxed);
-        }
+        show_arguments(thread, call);
+    }
+}
+
+pub fn show_arguments(thread: &Thread, call: Call) {
+    for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, kind::BEGIN, Site::default()).args) {
+        cell.store(arg, Relaxed);
     }
 }
 

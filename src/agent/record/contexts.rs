@@ -9,7 +9,7 @@ use crate::platform::threads::Uninterrupted;
 use crate::thread::Thread;
 use crate::wire::{Placement, Total};
 use crate::writer::Lane;
-use crate::{driver, tables};
+use crate::{driver, tables, variables};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 #[inline(never)]
@@ -45,6 +45,9 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
     let session = thread.session;
     tables::publish_devices(session, thread.tid);
     let record = describe(thread, call, returned);
+    if matches!(class, Class::Retain | Class::Create | Class::GreenCreate) {
+        variables::compare(thread, &record);
+    }
     let mut writer = thread.write();
     writer.add(Lane::Lifecycle, record);
     let (Some(device), Some(made)) = (device, row(call).position(Arg::Made)) else { return 0 };

@@ -1,10 +1,10 @@
 //! Failed calls, and calls that kill something and so may crash.
 
 use super::call::{Returned, announce, describe, row};
-use crate::calls::{Class, Work};
+use crate::calls::{Arg, Class, Role, Work};
 use crate::platform::hook_code::Call;
 use crate::platform::process;
-use crate::{driver, driver_log, hooks};
+use crate::{driver, driver_log, hooks, last_error, python};
 
 use crate::thread::Thread;
 use crate::wire::{self, Record, Site, kind};
@@ -32,7 +32,11 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     let count = thread.recorded.get(key).unwrap_or(0);
     // A program that often recovers from a lack of memory may one day not.
     let is_shortage = result == wire::OUT_OF_MEMORY && matches!(row(call).class, Class::Make(_));
-    if !is_shortage && count >= if is_question { QUESTION_REPEATS } else { REPEATS } {
+    // The end of a capture changes the state even when it fails.
+    if !is_shortage
+        && row(call).class != Class::EndCapture
+        && count >= if is_question { QUESTION_REPEATS } else { REPEATS }
+    {
         return result;
     }
     thread.recorded.set(key, count + 1);
@@ -40,6 +44,7 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     if !is_question {
         thread.await_retry(call);
     }
+    note_circumstances(thread, call, result);
     // After its shutdown, the driver must not be asked anything.
     if result != wire::DEINITIALIZED {
         thread.check_top();
@@ -54,6 +59,20 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     let record = Record { driver_says, ..describe(thread, call, returned) };
     thread.record(Lane::Lifecycle, record);
     result
+}
+
+fn note_circumstances(thread: &mut Thread, call: Call, result: u32) {
+    // Runtimes ask about contexts and devices by failing, and keep no error for that.
+    let is_probe = row(call).class == Class::Use(Work::Ask)
+        && !row(call).args.iter().any(|arg| matches!(arg, Arg::Takes(role) if *role != Role::Context));
+    if !is_probe && result != wire::DEINITIALIZED {
+        (thread.failed_at, thread.error_reads) = (thread.slot.calls.load(Relaxed), 0);
+        last_error::watch(thread.session);
+    }
+    if wire::is_about_capture(result) && python::is_collecting() {
+        let tid = thread.tid;
+        thread.write().note(tid, kind::COLLECTING, &[]);
+    }
 }
 
 /// At the first sign of a device fault, records every stream's launches since their last good sync.
@@ -102,6 +121,7 @@ pub fn make_announced(thread: &mut Thread, call: Call, lane: Lane) -> Record {
     if result != 0 {
         driver_says = driver_log::take(thread);
         thread.await_retry(call);
+        note_circumstances(thread, call, result);
         recall_launches(thread, result);
     }
     Record {

@@ -1,11 +1,13 @@
 //! Launches. Between two of them the processor's caches go cold, so what one costs is the code and the data that it
 //! touches. One that has been made before finds all that it needs in one entry.
 
+use super::captures::notice;
 use super::failure::failed;
 use super::order::{self, SUBJECT, find_stream, queued, show_line};
 use super::work::first_use;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
+use crate::platform::{PAGE, memory};
 use crate::streams::{LAUNCHES, Places};
 use crate::thread::{Repeat, Thread};
 use crate::wire::Site;
@@ -30,6 +32,7 @@ fn launch(thread: &mut Thread, call: Call, stream: impl FnOnce() -> u64) -> Resu
 }
 
 pub fn on_stream(thread: &mut Thread, call: Call) -> u32 {
+    notice(thread, call, call.chosen(order::STREAM));
     launch(thread, call, || call.chosen(order::STREAM)).err().unwrap_or(0)
 }
 
@@ -39,8 +42,14 @@ pub fn on_stream(thread: &mut Thread, call: Call) -> u32 {
 /// The chosen argument points to such a structure whenever the call succeeds.
 #[inline(always)]
 pub unsafe fn configured(thread: &mut Thread, call: Call) -> u32 {
-    // SAFETY: as the caller promises. `launch` asks only after a success.
-    let stream = || unsafe { ((call.chosen(order::STREAM) + call.offset()) as *const u64).read_unaligned() };
+    let place = call.chosen(order::STREAM).wrapping_add(call.offset());
+    // SAFETY: it is read after a success, as the caller promises, or where it lies in the callers' own frames.
+    let stream = || unsafe { (place as *const u64).read_unaligned() };
+    if (place as usize).wrapping_sub(call.depth()) < PAGE {
+        notice(thread, call, stream());
+    } else if thread.session.captures.are_open() {
+        notice(thread, call, memory::peek(place).map_or(0, u64::from_ne_bytes));
+    }
     launch(thread, call, stream).err().unwrap_or(0)
 }
 
@@ -52,7 +61,8 @@ pub unsafe fn plain(thread: &mut Thread, call: Call) -> u32 {
     let arguments: [u64; 11] = unsafe { call.integers() };
     let (kernel, stream) = (arguments[0], arguments[STREAM]);
     let Some(python) = thread.sites.quick_fingerprint() else { return on_stream(thread, call) };
-    let (streams, age) = (&thread.session.streams, thread.slot.present.age.load(Relaxed));
+    let streams = &thread.session.streams;
+    let age = thread.slot.present.age.load(Relaxed).wrapping_add(thread.session.changes.load(Relaxed) << 32);
     let key = mix(thread.key(call, kernel) ^ python.wrapping_add(age), stream ^ (call.depth() as u64) << 16);
     let (Some(&Repeat { site, places, .. }), 0) = (thread.repeats.find(key, call), thread.retry.calls_left) else {
         return learn(thread, call, key);
@@ -78,6 +88,7 @@ fn requeue(thread: &mut Thread, call: Call, key: u64, site: Site) {
 
 #[cold]
 fn learn(thread: &mut Thread, call: Call, key: u64) -> u32 {
+    notice(thread, call, call.chosen(order::STREAM));
     let (site, places) = match launch(thread, call, || call.chosen(order::STREAM)) {
         Ok(queued) => queued,
         Err(result) => return result,

@@ -88,7 +88,11 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
     let Some(purpose) = Purpose::of(kind).filter(|purpose| !purpose.is_inferred()) else { return };
     let word = |arg| Some(record.args[row(call).position(arg)?]);
     let pitched = word(Arg::Pitch).zip(word(Arg::Rows)).map(|(pitch, rows)| pitch.saturating_mul(rows));
-    let (Some(made @ 1..), Some(bytes)) = (word(Arg::Made), word(Arg::Bytes).or(pitched)) else { return };
+    let (Some(made @ 1..), Some(bytes)) =
+        (row(call).made_position().map(|at| record.args[at]), word(Arg::Bytes).or(pitched))
+    else {
+        return;
+    };
     let context = if kind.dies_with_context() { home(thread) } else { Total::NO_CONTEXT };
     let (mut whose, has_memory) = (whose(call, record.site, purpose, context), thread.session.has_memory());
     update(thread, |books| {
@@ -166,10 +170,8 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
             Some(())
         })
     };
-    match effect {
-        Effect::Unpin => return freeing(thread, call, make),
-        Effect::DestroyPool => mark_pool(thread, true),
-        _ => {}
+    if effect == Effect::DestroyPool {
+        mark_pool(thread, true);
     }
     let result = make(thread);
     if result != 0 {
@@ -180,11 +182,6 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
     }
     // SAFETY: the call has succeeded, and the position is from its row.
     let made = row(call).position(Arg::Made).map_or(0, |at| unsafe { written(call, at) });
-    let pinner = if effect == Effect::Pin {
-        Some(whose(call, thread.sites.of(call), Purpose::Pinned, home(thread)))
-    } else {
-        None
-    };
     let ledger = &thread.session.ledger;
     update(thread, |books| {
         books.mappings.has_room().then_some(())?;
@@ -192,7 +189,7 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
             Effect::Map => books.mappings.map(address, bytes, word(Arg::Takes(Role::Other))),
             Effect::Unmap => books.mappings.unmap(&mut books.accounts, address, bytes),
             Effect::RetainAllocation => _ = books.mappings.retain(made),
-            Effect::Pin => add_buffer(books, pinner?, address, bytes, 0)?,
+
             Effect::MakePool => books.pools.add(made, located_device(call)),
             Effect::TrimPool | Effect::DestroyPool if books.pools.read_all(&mut books.accounts) => {
                 ledger.syncs_to_check.store(SYNCS_AFTER_FREE, Relaxed)

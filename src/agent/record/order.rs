@@ -14,10 +14,13 @@ pub const STREAM: usize = 1;
 const SMALL_COPY: u64 = 1 << 20;
 
 #[inline(always)]
+pub(super) fn named(thread: &Thread, call: Call, handle: u64) -> Named {
+    Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() }
+}
+
+#[inline(always)]
 pub(super) fn find_stream(thread: &Thread, call: Call, handle: u64) -> u8 {
-    let named =
-        Named { handle, context: thread.stack.top(), tid: thread.tid, null_is_per_thread: call.is_per_thread() };
-    thread.session.streams.find(named)
+    thread.session.streams.find(named(thread, call, handle))
 }
 
 /// The call's event if it has one, and else all that is on its stream now.

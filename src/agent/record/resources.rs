@@ -6,6 +6,7 @@ use super::memory;
 use super::order::show_line;
 use super::work::{self, count_after_failure};
 use crate::calls::{Arg, Class, Effect, ResourceKind, Role};
+use crate::last_error;
 use crate::platform::hook_code::Call;
 use crate::thread::Thread;
 use crate::writer::Lane;
@@ -15,6 +16,8 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     thread.check_top();
     let record = describe(thread, call, returned);
     thread.record(Lane::Detail, record);
+    thread.session.destroyed.remove(record.args[0]);
+    last_error::keep_watching(thread.session);
     memory::made(thread, call, &record);
     if row(call).class == Class::Make(ResourceKind::Stream) {
         let flags = argument(call, Arg::Flags).unwrap_or(0) as u32;
@@ -51,17 +54,24 @@ pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
 }
 
 pub fn free(thread: &mut Thread, call: Call) -> u32 {
+    let (session, class) = (thread.session, row(call).class);
+    // Another thread can be given the address as soon as the driver has it back.
+    if matches!(class, Class::Free(Role::Stream | Role::Event)) {
+        session.destroyed.add(call.arg(0));
+    }
     let result = memory::freeing(thread, call, |thread| {
         let end = make_announced(thread, call, Lane::Detail);
         thread.record(Lane::Detail, end);
         end.result
     });
-    if result == 0 && row(call).class == Class::Free(Role::Stream) {
-        thread.session.streams.destroyed(call.arg(0));
+    if result == 0 && class == Class::Free(Role::Stream) {
+        session.streams.destroyed(call.arg(0));
+        session.captures.end(call.arg(0));
+        session.changes.fetch_add(1, Relaxed);
     }
     // Kernels die with their module or library, and their handles may be reused.
-    if matches!(row(call).class, Class::Free(Role::Module | Role::Library)) {
-        thread.session.epoch.fetch_add(1, Relaxed);
+    if matches!(class, Class::Free(Role::Module | Role::Library)) {
+        session.epoch.fetch_add(1, Relaxed);
     }
     result
 }

@@ -10,6 +10,7 @@ use crate::platform::rarely;
 use crate::thread::Thread;
 
 use crate::writer::Lane;
+use crate::{driver, variables};
 
 /// Counts a success towards the end of the time after a failure. Returns whether it is the retry.
 pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
@@ -21,7 +22,7 @@ pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
 
 /// Makes a call and records it.
 #[cold]
-pub(super) fn make_recorded(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> u32 {
+pub fn make_recorded(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> u32 {
     show_structure(thread, call);
     let returned = Returned::timed(|| forward(call));
     if returned.result != 0 {
@@ -47,6 +48,14 @@ pub fn plain(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> u32 {
         0 => 0,
         result => failed(thread, call, result),
     }
+}
+
+pub fn init(thread: &mut Thread, call: Call) -> u32 {
+    // A start that failed has kept nothing of what it read.
+    if !thread.session.attached && driver::device_count().is_none() && thread.session.region.used_devices().is_empty() {
+        variables::remember();
+    }
+    plain(thread, call, Call::forward_short)
 }
 
 /// Makes a call, and records it if it is the first like it since the last death, or follows a failure.

@@ -85,6 +85,14 @@ impl Sites {
         Site { native: self.unwind(0).1, python: self.python_node() }
     }
 
+    /// The same, as if it had been called from within this function.
+    pub fn through(&mut self, function: usize) -> Site {
+        let mut path = self.unwind(0).0;
+        path.insert(0, Return { place: 0, address: function + 1 });
+        let native = elf::without_forks(|| lock(&self.session.interner).native(&path));
+        Site { native, python: self.python_node() }
+    }
+
     fn unwind(&self, from: usize) -> (Vec<Return>, u32) {
         if !self.session.has_memory() {
             return (Vec::new(), 0);

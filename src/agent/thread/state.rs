@@ -35,6 +35,9 @@ pub struct Thread {
     pub stack: Stack,
     pub sites: Sites,
     pub recorded: Recorded,
+    /// Its count of calls at its latest failure that a runtime may keep, or 0, and the reads of that recorded since.
+    pub failed_at: u64,
+    pub error_reads: u64,
     /// How often its destructor has run.
     pub(super) destructor_rounds: u8,
 }
@@ -52,12 +55,19 @@ impl Thread {
             repeats: Repeats::default(),
             recorded: Recorded::default(),
             sites: Sites::new(session),
+            failed_at: 0,
+            error_reads: 0,
             destructor_rounds: 0,
         }
     }
 
     pub fn await_retry(&mut self, call: Call) {
         self.retry = Retry { hook: call.hook(), calls_left: RETRY_WINDOW };
+    }
+
+    /// Has a call that is about to be made recorded, as a retry is. After a failure nearly all are anyway.
+    pub fn record_next(&mut self, call: Call) {
+        self.retry = Retry { hook: call.hook(), calls_left: self.retry.calls_left.max(1) };
     }
 
     /// Shows readers where the call that the thread is in comes from.

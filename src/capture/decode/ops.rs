@@ -2,7 +2,7 @@
 
 use crate::event::calls::{Arg, Class, Row};
 use crate::event::wire::{ARGS, LAST_DEFAULT_STREAM};
-use crate::event::{Handle, Op, Role};
+use crate::event::{CaptureMode, Handle, Op, Role};
 
 struct Arguments<'a> {
     row: &'static Row,
@@ -36,13 +36,15 @@ impl Arguments<'_> {
         rows.saturating_mul(self.word(if succeeded { Arg::Pitch } else { Arg::RowBytes }))
     }
 
+    /// Null for a default stream.
+    fn stream(&self) -> Handle {
+        Handle(self.get(Arg::Takes(Role::Stream)).filter(|handle| *handle > LAST_DEFAULT_STREAM).unwrap_or(0))
+    }
+
     /// What a new resource is made within.
     fn within(&self) -> Handle {
-        let taken = self.get(Arg::Takes(Role::Module)).or(self.get(Arg::Takes(Role::Stream))).or(self.get(Arg::Green));
-        match taken {
-            Some(handle) if handle > LAST_DEFAULT_STREAM => Handle(handle),
-            _ => Handle::NULL,
-        }
+        let taken = self.get(Arg::Takes(Role::Module)).or(self.get(Arg::Green)).or(self.get(Arg::Token));
+        taken.map_or(self.stream(), Handle)
     }
 }
 
@@ -69,8 +71,28 @@ pub fn op(row: &'static Row, values: &[u64; ARGS], succeeded: bool) -> Op {
         Class::Push => Op::Push { context },
         Class::Pop => Op::Pop,
         Class::Set => Op::Set { context },
-        Class::Make(kind) => Op::Make { kind, handle: made, bytes: args.bytes(succeeded), within: args.within() },
-        Class::Free(role) => Op::Free { role, handle: handle(Arg::Takes(role)) },
+        Class::Make(kind) => Op::Make {
+            kind,
+            // Registered memory has no new handle, but the address that it was given.
+            handle: args.get(Arg::Takes(Role::Memory)).map_or(made, Handle),
+            bytes: args.bytes(succeeded),
+            within: args.within(),
+            flags: args.word(Arg::Flags) as u32,
+        },
+        Class::Free(role) => Op::Free {
+            role,
+            handle: handle(Arg::Takes(role)),
+            stream: if role == Role::Stream { Handle::NULL } else { args.stream() },
+        },
+        Class::BeginCapture => {
+            let mode = CaptureMode::ALL.get(args.word(Arg::CaptureMode) as u32 as usize);
+            Op::BeginCapture { stream: args.stream(), mode: mode.copied().unwrap_or(CaptureMode::Global) }
+        }
+        Class::EndCapture => Op::EndCapture { stream: args.stream() },
+        Class::Export => {
+            let role = if args.get(Arg::Takes(Role::Event)).is_some() { Role::Event } else { Role::Memory };
+            Op::Export { role, handle: handle(Arg::Takes(role)), token: handle(Arg::MadeToken) }
+        }
         Class::Use(work) => Op::Use { work, args: args.handles() },
     }
 }

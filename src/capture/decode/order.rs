@@ -76,7 +76,7 @@ fn reuses(later: &Op, open: &Op) -> bool {
 /// Whether `open` may be why `failed` failed.
 fn may_explain(open: &Op, failed: &Op) -> bool {
     match open {
-        Op::Free { role, handle } => failed.handles().contains(&(*role, *handle)),
+        Op::Free { role, handle, .. } => failed.handles().contains(&(*role, *handle)),
         _ => true,
     }
 }

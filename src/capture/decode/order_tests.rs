@@ -2,11 +2,11 @@ use super::*;
 use crate::event::{Pid, ResourceKind, Span, Work};
 
 const BUFFER: Handle = Handle(0x5000);
-const FREE: Op = Op::Free { role: Role::Memory, handle: BUFFER };
+const FREE: Op = Op::free(Role::Memory, BUFFER);
 const RESET: Op = Op::Reset { device: 0, legacy: false };
 
 fn alloc(address: u64) -> Op {
-    Op::Make { kind: ResourceKind::Buffer, handle: Handle(address), bytes: 0x1000, within: Handle::NULL }
+    Op::Make { kind: ResourceKind::Buffer, handle: Handle(address), bytes: 0x1000, within: Handle::NULL, flags: 0 }
 }
 
 fn call(tid: u32, op: Op, result: Code) -> Event {

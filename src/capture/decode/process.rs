@@ -8,9 +8,11 @@ use crate::capture::procfs;
 use crate::capture::reader::{PrimaryState, Raw};
 use crate::capture::region::View;
 use crate::capture::sampler::Sampled;
+use crate::event::calls::ErrorQuestion;
 use crate::event::wire::{self, AGENT_PREFIX, Placement, Record, UNKNOWN, kind, missed};
 use crate::event::{
-    Code, Event, Handle, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, WaitNews, Watch, What, Work,
+    Code, ErrorRead, Event, Handle, Holder, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, Variable,
+    WaitNews, Watch, What, Work,
 };
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -193,6 +195,9 @@ impl Decoder {
             kind::PRIMARY => self.primary(&PrimaryState::from_record(record)),
             kind::CONTEXT => self.see(tid, Seen::Context { device: Some(args[1] as u32), context: Handle(args[0]) }),
             kind::IN_CALLBACK => self.emit(tid, None, What::Wait(Box::new(WaitNews::InCallback))),
+            kind::COLLECTING => self.see(tid, Seen::Collecting),
+            kind::ERROR_READ => self.error_read(record, blamer),
+            kind::VARIABLE => self.variable(record, blamer),
             kind::SYNCED => self.see(tid, Seen::Synced),
             kind::MORE_LAUNCHES => self.see(tid, Seen::MoreLaunches),
             kind::THREAD_START => self.emit(tid, None, thread_name([args[0], args[1]])),
@@ -258,6 +263,25 @@ impl Decoder {
         let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
         let total = Total { id, device, context, purpose, bytes, held, count };
         self.emit(record.tid, Some(origin), What::Seen(Seen::Total(Box::new(total))));
+    }
+
+    fn error_read(&mut self, record: &Record, blamer: &mut Blamer) {
+        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
+        let (Holder::Runtime(runtime), Some(question)) =
+            (origin.caller.holder.clone(), ErrorQuestion::of(&origin.call))
+        else {
+            return;
+        };
+        let read = ErrorRead { code: Code(record.args[0] as u32), runtime, question, calls_since: record.args[1] };
+        self.emit(record.tid, Some(origin), What::ErrorRead(Box::new(read)));
+    }
+
+    fn variable(&mut self, record: &Record, blamer: &mut Blamer) {
+        let Some(name) = wire::VARIABLES.get(record.args[0] as usize) else { return };
+        let value = |place: u64| (place != UNKNOWN).then(|| self.origins.view.text(place).into());
+        let variable = Variable { name: (*name).into(), was: value(record.args[1]), now: value(record.args[2]) };
+        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
+        self.emit(record.tid, Some(origin), What::VariableChanged(Box::new(variable)));
     }
 
     fn recalled_launch(&mut self, record: &Record, blamer: &mut Blamer) {

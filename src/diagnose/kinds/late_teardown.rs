@@ -34,7 +34,7 @@ impl Detector for LateTeardown {
         let Moment { process, op, mark, .. } = *moment;
         let Some(Reason::ShutDown) = reason else { return None };
         let resource = match op {
-            Op::Free { role, handle } => process.resources.find(*role, *handle),
+            Op::Free { role, handle, .. } => process.resources.find(*role, *handle),
             _ => None,
         };
         // Frameworks release at exit and ignore this very error. `revise` catches those that do not.

@@ -2,28 +2,35 @@
 
 mod call_in_callback;
 mod callback_deadlock;
+mod capture_broken;
 mod context_displaced;
 mod context_leak;
 mod contexts_take_turns;
 mod destroyed_under_owner;
+mod environment_too_late;
 mod flags_changed;
 mod foreign_context;
 mod fork_after_init;
 mod late_teardown;
+mod leftover_error;
 mod memory_growth;
+mod missed_by_capture;
 mod no_current_context;
 mod other;
 mod out_of_memory;
 mod over_release;
 mod reset_under_owner;
+mod stale_handle;
 mod stalled_by_neighbour;
 mod sticky_error;
 mod stray_context;
 mod unbalanced_stack;
 mod wrong_device;
 
+pub(super) use leftover_error::replace_by_leftovers;
 pub use memory_growth::Pace;
 pub use other::UNEXPLAINED;
+pub(super) use stale_handle::judge_import;
 
 use super::{Detector, Fix};
 use crate::event::Code;
@@ -59,6 +66,8 @@ pub static KINDS: &[&Kind] = &[
     &fork_after_init::KIND,
     &late_teardown::KIND,
     &sticky_error::KIND,
+    &capture_broken::KIND,
+    &missed_by_capture::KIND,
     &reset_under_owner::KIND,
     &over_release::KIND,
     &destroyed_under_owner::KIND,
@@ -67,6 +76,9 @@ pub static KINDS: &[&Kind] = &[
     &context_displaced::KIND,
     &no_current_context::KIND,
     &foreign_context::KIND,
+    &stale_handle::KIND,
+    &leftover_error::KIND,
+    &environment_too_late::KIND,
     &out_of_memory::KIND,
     &memory_growth::KIND,
     &stalled_by_neighbour::KIND,

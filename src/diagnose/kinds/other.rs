@@ -2,12 +2,13 @@
 
 use super::Kind;
 use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
+use crate::event::{Op, ResourceKind};
 use crate::world::rules::Reason;
 use crate::world::why;
 
 pub static INVALID_CALL: Kind = Kind {
     name: "invalid-call",
-    meaning: "A call failed because of its own arguments, such as a freed buffer or a size that does not fit. No context is at fault.",
+    meaning: "A call failed because of its own arguments, such as a null handle or a size that does not fit. No context is at fault.",
     harm: "refused",
     symptom: "",
     fix: Fix { advice: "Check the arguments of the failed call.", changes: &[] },
@@ -33,7 +34,7 @@ struct Unexplained;
 impl Detector for InvalidCall {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let (cause, made) = match reason? {
-            Reason::Freed(resource) => (resource.freed.as_deref(), Some(&resource.made)),
+            Reason::Registered(earlier) => (Some(moment.mark), Some(&earlier.made)),
             Reason::DeadContext(_) | Reason::Lost(_) => return None,
             _ => (Some(moment.mark), None),
         };
@@ -51,6 +52,12 @@ impl Detector for Unexplained {
             mark.origin.call,
             mark.result
         );
-        Some(Finding::new(&UNEXPLAINED, Level::Note, None, summary))
+        let import = match *moment.op {
+            Op::Make { kind: ResourceKind::Imported | ResourceKind::Event, within, .. } if !within.is_null() => {
+                Some(within)
+            }
+            _ => None,
+        };
+        Some(Finding { import, ..Finding::new(&UNEXPLAINED, Level::Note, None, summary) })
     }
 }

@@ -138,7 +138,7 @@ impl Detector for OutOfMemory {
             Op::Make { kind: ResourceKind::Pinned | ResourceKind::Managed, .. } | Op::Init | Op::Push { .. } => {
                 return false;
             }
-            Op::Use { work: Work::Other, .. } if !moment.mark.origin.row().is_some_and(|row| row.costs().is_some()) => {
+            Op::Use { work: Work::Other, .. } if moment.mark.origin.row().is_none_or(|row| row.costs().is_none()) => {
                 return false;
             }
             Op::Make { bytes: bytes @ 1.., .. } => Some(bytes),

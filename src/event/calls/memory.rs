@@ -61,11 +61,11 @@ impl Purpose {
             ResourceKind::Virtual => Purpose::Mapped,
             ResourceKind::Pooled => Purpose::Pool,
             ResourceKind::Managed => Purpose::Managed,
-            ResourceKind::Pinned => Purpose::Pinned,
+            ResourceKind::Pinned | ResourceKind::Registered => Purpose::Pinned,
             ResourceKind::Stream => Purpose::Streams,
             ResourceKind::Module | ResourceKind::Library => Purpose::Modules,
             ResourceKind::Function => Purpose::Kernels,
-            ResourceKind::Event => return None,
+            ResourceKind::Event | ResourceKind::Imported => return None,
         })
     }
 
@@ -90,8 +90,6 @@ pub enum Effect {
     Unmap,
     /// It takes one more reference to the virtual allocation at an address.
     RetainAllocation,
-    Pin,
-    Unpin,
     MakePool,
     /// It may make a pool give back some of its reserve.
     TrimPool,

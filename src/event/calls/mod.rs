@@ -24,6 +24,8 @@ pub enum Work {
     Sync,
     /// Recording an event in a stream.
     Record,
+    /// Making a stream wait for an event.
+    Wait,
     /// A question to which an error is a normal answer.
     Ask,
     Other,
@@ -34,8 +36,12 @@ pub enum Work {
 pub enum Class {
     Init,
     Retain,
-    Release { legacy: bool },
-    Reset { legacy: bool },
+    Release {
+        legacy: bool,
+    },
+    Reset {
+        legacy: bool,
+    },
     SetFlags,
     Create,
     Destroy,
@@ -50,12 +56,38 @@ pub enum Class {
     Make(ResourceKind),
     Free(Role),
     Use(Work),
+    BeginCapture,
+    EndCapture,
+    /// It gives a token by which another process can open a buffer or an event.
+    Export,
 }
 
 impl Class {
     /// Whether the call can kill a context.
     pub fn is_lethal(self) -> bool {
         matches!(self, Self::Release { .. } | Self::Reset { .. } | Self::Destroy | Self::Detach | Self::GreenDestroy)
+    }
+}
+
+/// What a program can ask a runtime about an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(standalone), derive(serde::Serialize, serde::Deserialize))]
+pub enum ErrorQuestion {
+    /// For the last error, which that clears.
+    Take,
+    Peek,
+    /// For a code's name or text.
+    Describe,
+}
+
+impl ErrorQuestion {
+    pub fn of(function: &str) -> Option<ErrorQuestion> {
+        match function {
+            "cudaGetLastError" => Some(Self::Take),
+            "cudaPeekAtLastError" => Some(Self::Peek),
+            "cudaGetErrorName" | "cudaGetErrorString" => Some(Self::Describe),
+            _ => None,
+        }
     }
 }
 
@@ -80,13 +112,27 @@ pub enum Arg {
     RowBytes,
     Rows,
     Pool,
+    CaptureMode,
+    /// The bytes by which processes share a buffer or an event, passed by value.
+    Token,
+    /// Points to where those go.
+    MadeToken,
     /// Points to properties that say, at `LOCATION_OFFSET`, where memory is to be.
     Location,
     /// Points to a structure with handles in it.
     Holds(&'static Structure),
 }
 
+impl Arg {
+    pub fn is_integer(self) -> bool {
+        !matches!(self, Arg::NotInteger | Arg::Token)
+    }
+}
+
 pub const LOCATION_OFFSET: u64 = 8;
+pub const TOKEN_BYTES: usize = 64;
+/// In a stream's flags.
+pub const NON_BLOCKING: u32 = 1;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Structure {
@@ -133,9 +179,10 @@ pub fn find(name: &str) -> Option<&'static Row> {
     DRIVER.iter().chain(RUNTIME).find(|row| row.has_name(name))
 }
 
-/// The driver function that scripts call for this class.
-pub fn scripted_name(class: Class) -> Option<&'static str> {
-    let row = DRIVER.iter().find(|row| row.scripted && row.class == class)?;
+/// The driver function that scripts call for this class, with handles of these roles.
+pub fn scripted_name(class: Class, roles: &[Role]) -> Option<&'static str> {
+    let takes_all = |row: &Row| roles.iter().all(|role| row.args.contains(&Arg::Takes(*role)));
+    let row = DRIVER.iter().find(|row| row.scripted && row.class == class && takes_all(row))?;
     row.names.split(' ').next()
 }
 
@@ -151,6 +198,11 @@ impl Row {
         let Arg::Takes(role) = wanted else { return own };
         let field = self.fields().iter().position(|field| field.role == role);
         own.or(field.map(|at| self.args.len() + at))
+    }
+
+    /// Where a record has the handle of what the call made. Registered memory has the address that it was given.
+    pub fn made_position(&self) -> Option<usize> {
+        self.position(Arg::Made).or(self.position(Arg::Takes(Role::Memory)))
     }
 
     /// The argument that points to a structure with handles.
@@ -200,6 +252,10 @@ impl Row {
 
     /// How many arguments it has, if they are known and all are passed as integers.
     pub fn integer_args(&self) -> Option<usize> {
-        if self.names.is_empty() || self.args.contains(&Arg::NotInteger) { None } else { Some(self.args.len()) }
+        if self.names.is_empty() || !self.args.iter().all(|arg| arg.is_integer()) {
+            None
+        } else {
+            Some(self.args.len())
+        }
     }
 }

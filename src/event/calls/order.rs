@@ -10,10 +10,8 @@ pub enum Order {
     /// The same, and it holds the context's lock meanwhile.
     DrainsWithLock,
     QueuesHostFunction,
-    /// It makes a stream wait for an event.
-    QueuesWait,
-    /// Its success shows that nothing is left to wait for on its stream, or before its event. What a capture
-    /// took never runs there.
+
+    /// Its success shows that nothing is left to wait for on its stream, or before its event.
     ShowsFinished,
 }
 

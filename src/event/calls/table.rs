@@ -2,7 +2,10 @@
 //!
 //! Versions with 32-bit addresses, which no 64-bit program can use, have no row.
 
-use super::Arg::{Bytes, Device, Flags, Graph, Green, Holds, Location, Made, NotInteger, Pitch, Pool, RowBytes, Rows};
+use super::Arg::{
+    Bytes, CaptureMode, Device, Flags, Graph, Green, Holds, Location, Made, MadeToken, NotInteger, Pitch, Pool,
+    RowBytes, Rows, Token,
+};
 use super::Class::*;
 use super::Order::*;
 use super::ResourceKind::*;
@@ -92,11 +95,13 @@ pub static DRIVER: &[Row] = &[
     row("cuMemCreate", Make(Virtual), &[Made, Bytes, Location, __]),
     row("cuMemAllocHost cuMemAllocHost_v2", Make(Pinned), &[Made, Bytes]),
     row("cuMemHostAlloc", Make(Pinned), &[Made, Bytes, __]),
+    row("cuMemHostRegister_v2 cuMemHostRegister", Make(Registered), &[MEMORY, Bytes, __]),
+    row("cuIpcOpenMemHandle_v2 cuIpcOpenMemHandle", Make(Imported), &[Made, Token, __]),
     scripted("cuStreamCreate", Make(Stream), &[Made, Flags]),
     row("cuStreamCreateWithPriority", Make(Stream), &[Made, Flags, __]),
     row("cuGreenCtxStreamCreate", Make(Stream), &[Made, Green, Flags, __]),
-    row("cuEventCreate", Make(Event), &[Made, __]),
-    row("cuIpcOpenEventHandle", Make(Event), &[Made, NotInteger]),
+    scripted("cuEventCreate", Make(Event), &[Made, __]),
+    row("cuIpcOpenEventHandle", Make(Event), &[Made, Token]),
     scripted("cuModuleLoadData cuModuleLoad cuModuleLoadFatBinary", Make(Module), &[Made, __]).that(Drains),
     row("cuModuleLoadDataEx", Make(Module), &[Made, __, __, __, __]).that(Drains),
     scripted("cuModuleGetFunction", Make(Function), &[Made, MODULE, __]),
@@ -104,19 +109,34 @@ pub static DRIVER: &[Row] = &[
     row("cuLibraryLoadData cuLibraryLoadFromFile", Make(Library), &[Made, __, __, __, __, __, __, __]),
     scripted("cuMemFree_v2", Free(Role::Memory), &[MEMORY]).that(DrainsWithLock),
     row("cuMemFreeHost", Free(Role::Memory), &[MEMORY]).that(Drains),
+    row("cuMemHostUnregister", Free(Role::Memory), &[MEMORY]).that(Drains),
+    row("cuIpcCloseMemHandle", Free(Role::Memory), &[MEMORY]),
     row("cuMemFreeAsync", Free(Role::Memory), &[MEMORY, STREAM]),
     row("cuMemRelease", Free(Role::Other), &[ALLOCATION]),
     scripted("cuStreamDestroy_v2 cuStreamDestroy", Free(Role::Stream), &[STREAM]),
-    row("cuEventDestroy cuEventDestroy_v2", Free(Role::Event), &[EVENT]),
+    scripted("cuEventDestroy_v2 cuEventDestroy", Free(Role::Event), &[EVENT]),
     scripted("cuModuleUnload", Free(Role::Module), &[MODULE]).that(Drains),
     row("cuLibraryUnload", Free(Role::Library), &[Arg::Takes(Role::Library)]),
+
+    // Captures and exports. Each call is recorded.
+    scripted("cuStreamBeginCapture_v2", BeginCapture, &[STREAM, CaptureMode]),
+    row("cuStreamBeginCapture", BeginCapture, &[STREAM]),
+    row("cuStreamBeginCaptureToCig", BeginCapture, &[STREAM, __]),
+    row("cuStreamBeginCaptureToGraph", BeginCapture, &[STREAM, __, __, __, __, CaptureMode]),
+    scripted("cuStreamEndCapture", EndCapture, &[STREAM, __]),
+    row("cuStreamEndCaptureToCig", EndCapture, &[STREAM]),
+    row("cuIpcGetEventHandle", Export, &[MadeToken, EVENT]),
+    row("cuIpcGetMemHandle", Export, &[MadeToken, MEMORY]),
+
+    // These are recorded during a capture, which they can draw other streams into.
+    scripted("cuEventRecord", RECORD, &[EVENT, STREAM]),
+    row("cuEventRecordWithFlags", RECORD, &[EVENT, STREAM, __]),
+    scripted("cuStreamWaitEvent", Use(Work::Wait), &[STREAM, EVENT, __]),
 
     // Memory that is no resource. The agent's totals follow these.
     moves("cuMemMap", Effect::Map, &[MEMORY, Bytes, __, ALLOCATION, __]),
     moves("cuMemUnmap", Effect::Unmap, &[MEMORY, Bytes]),
     moves("cuMemRetainAllocationHandle", Effect::RetainAllocation, &[Made, __]),
-    moves("cuMemHostRegister_v2 cuMemHostRegister", Effect::Pin, &[MEMORY, Bytes, __]),
-    moves("cuMemHostUnregister", Effect::Unpin, &[MEMORY]).that(Drains),
     moves("cuMemPoolCreate", Effect::MakePool, &[Made, Location]),
     moves("cuMemPoolTrimTo", Effect::TrimPool, &[Pool, __]),
     moves("cuMemPoolSetAttribute", Effect::TrimPool, &[Pool, __, __]),
@@ -137,8 +157,8 @@ pub static DRIVER: &[Row] = &[
     row("cuGraphLaunch", LAUNCH, &[Graph, STREAM]),
     scripted("cuCtxSynchronize", SYNC, &[]),
     row("cuCtxSynchronize_v2", SYNC, &[CONTEXT]),
-    row("cuStreamSynchronize", SYNC, &[STREAM]),
-    row("cuEventSynchronize", SYNC, &[EVENT]),
+    scripted("cuStreamSynchronize", SYNC, &[STREAM]),
+    scripted("cuEventSynchronize", SYNC, &[EVENT]),
     scripted("cuMemsetD8_v2", COPY, &[MEMORY, __, Bytes]),
     row("cuMemcpy", COPY, &[MEMORY, MEMORY, Bytes]),
     row("cuMemcpy2DAsync_v2", COPY, &[COPY_2D, STREAM]),
@@ -183,8 +203,6 @@ pub static DRIVER: &[Row] = &[
     row("cuMemsetD8Async", COPY, &[MEMORY, __, Bytes, STREAM]),
 
     // These are recorded when they fail, with the handles that they were given.
-    row("cuEventRecord", RECORD, &[EVENT, STREAM]),
-    row("cuEventRecordWithFlags", RECORD, &[EVENT, STREAM, __]),
     row("cuCtxDisablePeerAccess", OTHER, &[CONTEXT]),
     row("cuCtxEnablePeerAccess", OTHER, &[CONTEXT, __]),
     row("cuCtxRecordEvent", OTHER, &[CONTEXT, EVENT]),
@@ -216,7 +234,6 @@ pub static DRIVER: &[Row] = &[
     row("cuGraphicsUnmapResources", OTHER, &[__, __, STREAM]),
     row("cuGreenCtxRecordEvent", OTHER, &[__, EVENT]),
     row("cuGreenCtxWaitEvent", OTHER, &[__, EVENT]),
-    row("cuIpcCloseMemHandle", OTHER, &[MEMORY]),
     row("cuLaunch", OTHER, &[FUNCTION]),
     row("cuLaunchGrid", OTHER, &[FUNCTION, __, __]),
     row("cuLaunchGridAsync", OTHER, &[FUNCTION, __, __, STREAM]),
@@ -255,18 +272,11 @@ pub static DRIVER: &[Row] = &[
     row("cuStreamAddCallback", OTHER, &[STREAM, __, __, __]).that(QueuesHostFunction),
     row("cuStreamAttachMemAsync", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamBatchMemOp cuStreamBatchMemOp_v2", OTHER, &[STREAM, __, __, __]),
-    row("cuStreamBeginCapture", OTHER, &[STREAM]),
-    row("cuStreamBeginCaptureToCig", OTHER, &[STREAM, __]),
-    row("cuStreamBeginCaptureToGraph", OTHER, &[STREAM, __, __, __, __, __]),
-    row("cuStreamBeginCapture_v2", OTHER, &[STREAM, __]),
     row("cuStreamCopyAttributes", OTHER, &[STREAM, STREAM]),
-    row("cuStreamEndCapture", OTHER, &[STREAM, __]).that(ShowsFinished),
-    row("cuStreamEndCaptureToCig", OTHER, &[STREAM]),
     row("cuStreamQuery", OTHER, &[STREAM]).that(ShowsFinished),
     row("cuStreamSetAttribute", OTHER, &[STREAM, __, __]),
     row("cuStreamUpdateCaptureDependencies", OTHER, &[STREAM, __, __, __]),
     row("cuStreamUpdateCaptureDependencies_v2", OTHER, &[STREAM, __, __, __, __]),
-    row("cuStreamWaitEvent", OTHER, &[STREAM, EVENT, __]).that(QueuesWait),
     row("cuStreamWaitValue32 cuStreamWaitValue32_v2", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamWaitValue64 cuStreamWaitValue64_v2", OTHER, &[STREAM, MEMORY, __, __]),
     row("cuStreamWriteValue32 cuStreamWriteValue32_v2", OTHER, &[STREAM, MEMORY, __, __]),
@@ -370,8 +380,6 @@ pub static DRIVER: &[Row] = &[
     row("cuGraphicsSubResourceGetMappedArray", ASK, &[__, __, __, __]),
     row("cuGreenCtxGetDevResource", ASK, &[__, __, __]),
     row("cuGreenCtxGetId", ASK, &[__, __]),
-    row("cuIpcGetEventHandle", ASK, &[__, EVENT]),
-    row("cuIpcGetMemHandle", ASK, &[__, MEMORY]),
     row("cuKernelGetAttribute", ASK, &[__, __, __, __]),
     row("cuKernelGetLibrary", ASK, &[__, __]),
     row("cuKernelGetName", ASK, &[__, __]),
@@ -449,6 +457,6 @@ pub static RUNTIME: &[Row] = &[
     row("cudaEventDestroy", Free(Role::Event), &[EVENT]),
 ];
 
-/// The runtime's functions that return no status, or that of an earlier call. They are never hooked.
+/// The runtime's functions that return no status, or that of an earlier call. They are not hooked at exit.
 pub static RUNTIME_WITHOUT_STATUS: &[&str] =
     &["cudaCreateChannelDesc", "cudaGetErrorName", "cudaGetErrorString", "cudaGetLastError", "cudaPeekAtLastError"];

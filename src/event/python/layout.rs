@@ -17,6 +17,11 @@ pub const OWNED_BY_INTERPRETER: u8 = 3;
 /// From 3.14 the low bits of a frame's references are a tag.
 pub const TAG: usize = 3;
 
+/// In a thread's state.
+pub const INTERPRETER: usize = 16;
+/// From the flag at `Layout::collecting`.
+pub const COLLECTORS_LIST: usize = 16;
+
 pub struct Layout {
     /// Its last word is the object's type.
     pub header: usize,
@@ -30,6 +35,8 @@ pub struct Layout {
     pub width_bit: u32,
     /// None in 3.10, where a frame counts instructions instead of pointing at them.
     pub pointing: Option<Pointing>,
+    /// In the interpreter's state: the flag that is set while the garbage collector runs.
+    pub collecting: usize,
 }
 
 pub struct FrameFields {
@@ -72,6 +79,7 @@ const RECENT: Layout = Layout {
     characters: (24, 40),
     width_bit: 2,
     pointing: None,
+    collecting: 7600,
 };
 
 const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing> {
@@ -79,12 +87,14 @@ const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing>
 }
 
 pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
+    let collecting = if minor == 15 { 7512 } else { RECENT.collecting };
     Some(match (minor, free_threaded) {
         (10, false) => Layout {
             current_frame: (24, None),
             frame: FrameFields { previous: 24, code: 32, instruction: 96 },
             code: CodeFields { first_line: 24, file: 88, name: 96, line_table: 104 },
             characters: (32, 56),
+            collecting: 816,
             ..RECENT
         },
         (11, false) => Layout {
@@ -93,17 +103,21 @@ pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
             code: CodeFields { first_line: 56, ..CODE },
             characters: (32, 56),
             pointing: inline(69, 152, 168),
+            collecting: 848,
             ..RECENT
         },
-        (12, false) => Layout { current_frame: (56, Some(0)), pointing: inline(70, 160, 176), ..RECENT },
+        (12, false) => {
+            Layout { current_frame: (56, Some(0)), pointing: inline(70, 160, 176), collecting: 312, ..RECENT }
+        }
         (13, false) => Layout { pointing: inline(70, 168, 184), ..RECENT },
         (13, true) => Layout { header: WIDE_HEADER, pointing: inline(70, 168, 184), ..RECENT },
-        (14 | 15, false) => Layout { pointing: inline(74, 176, 192), ..RECENT },
+        (14 | 15, false) => Layout { pointing: inline(74, 176, 192), collecting, ..RECENT },
         (14 | 15, true) => {
             let instructions = Instructions::PerThread { array: 192, index: 72 };
             Layout {
                 header: WIDE_HEADER,
                 width_bit: 8,
+                collecting,
                 pointing: Some(Pointing { owner: 78, prologue: 176, instructions }),
                 ..RECENT
             }

@@ -58,7 +58,7 @@ impl<M: Memory> Reader<'_, M> {
     }
 
     #[inline(always)]
-    fn has_type(self, object: usize, wanted: usize) -> bool {
+    pub fn has_type(self, object: usize, wanted: usize) -> bool {
         object != 0 && self.word(self.field(object, 0).wrapping_sub(WORD)) == wanted
     }
 

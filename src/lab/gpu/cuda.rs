@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::protocol::Machine;
-use crate::event::{Code, DeviceInfo, Handle, Op, ResourceKind, Role, Seen, Work};
+use crate::event::{CaptureState, Code, DeviceInfo, Handle, Op, ResourceKind, Role, Seen, Work};
 use crate::lab::function_of;
 use anyhow::{Result, bail};
 use cudarc::driver::sys;
@@ -86,9 +86,9 @@ pub unsafe fn get(name: &str, args: &[u64]) -> Result<u64, Code> {
 
 /// Makes a script's call, and returns the handle that it made. A touch writes `touched` bytes.
 pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
-    let name = function_of(op);
+    let (name, mut graph) = (function_of(op), 0u64);
     // SAFETY: each arm passes its function's documented arguments. The only host pointers are
-    // static strings; handles are the driver's own, and the runner stops those that are undefined.
+    // static strings and `graph`; handles are the driver's own, and the runner stops those that are undefined.
     unsafe {
         let plain = |args: &[u64]| call(name, args).map(|()| 0);
         match *op {
@@ -99,7 +99,9 @@ pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
             Op::Create { device, .. } => get(name, &[0, device.into()]),
             Op::Destroy { context } | Op::Push { context } | Op::Set { context } => plain(&[context.0]),
             Op::Pop => get(name, &[]),
-            Op::Make { kind: ResourceKind::Stream, .. } => get(name, &[0]),
+            Op::Make { kind: ResourceKind::Stream | ResourceKind::Event, flags, .. } => get(name, &[flags.into()]),
+            Op::BeginCapture { stream, mode } => plain(&[stream.0, mode as u64]),
+            Op::EndCapture { stream } => plain(&[stream.0, &raw mut graph as u64]),
             Op::Make { kind: ResourceKind::Module, .. } => get(name, &[PTX.as_ptr() as u64]),
             Op::Make { kind: ResourceKind::Function, within, .. } => get(name, &[within.0, c"nop".as_ptr() as u64]),
             Op::Make { kind: ResourceKind::Buffer, bytes, .. } => get(name, &[bytes]),
@@ -110,6 +112,9 @@ pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
                     plain(&[kernel.0, 1, 1, 1, 1, 1, 1, 0, stream.0, 0, 0])
                 }
                 (Work::Sync, []) => plain(&[]),
+                (Work::Sync, [(_, only)]) => plain(&[only.0]),
+                (Work::Record, [(Role::Event, event), (Role::Stream, stream)]) => plain(&[event.0, stream.0]),
+                (Work::Wait, [(Role::Event, event), (Role::Stream, stream)]) => plain(&[stream.0, event.0, 0]),
                 _ => Err(NOT_FOUND),
             },
             _ => Err(NOT_FOUND),
@@ -130,6 +135,13 @@ pub fn read_stack(whole: bool) -> Result<Seen, Code> {
         perform(&Op::Push { context }, 0)?;
     }
     Ok(Seen::Stack(stack))
+}
+
+pub fn capture_state(stream: Handle) -> Result<CaptureState, Code> {
+    let mut state = 0u32;
+    // SAFETY: the stream is alive, and the answer has a place of the right size.
+    unsafe { call("cuStreamIsCapturing", &[stream.0, &raw mut state as u64]) }?;
+    CaptureState::ALL.get(state as usize).copied().ok_or(NOT_FOUND)
 }
 
 /// A primary's flags, and whether it is active.

@@ -12,7 +12,7 @@ pub use refcount::Layout;
 use super::bench::{Job, Measurement};
 use super::{Driver, with_made};
 use crate::event::wire::INJECTION_VARIABLE;
-use crate::event::{Code, Op, Ordinal, Pid, Reading, Seen, Tid};
+use crate::event::{CaptureState, Code, Handle, Op, Ordinal, Pid, Reading, Seen, Tid};
 use crate::text;
 use crate::world::Process;
 use anyhow::{Context, Result, anyhow, bail};
@@ -179,6 +179,13 @@ impl Driver for Gpu {
 
     fn read_primary(&mut self, pid: Pid, device: Ordinal) -> Result<Vec<Seen>> {
         self.seen(pid, Tid(0), Command::ReadPrimary { real: self.real(device), device })
+    }
+
+    fn read_capture(&mut self, pid: Pid, tid: Tid, stream: Handle) -> Result<Option<CaptureState>> {
+        match self.ask(Some(pid), tid, Command::ReadCapture(stream))? {
+            Reply::Capture(state) => Ok(Some(state)),
+            other => unexpected(other),
+        }
     }
 
     fn repeat(&mut self, pid: Pid, tid: Tid, job: Option<Job>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What ctxtop and its GPU worker say to each other: one line of JSON each way.
 
 use super::Layout;
-use crate::event::{Code, DeviceInfo, Handle, Op, Ordinal, Pid, Reading, Seen, Tid};
+use crate::event::{CaptureState, Code, DeviceInfo, Handle, Op, Ordinal, Pid, Reading, Seen, Tid};
 use crate::lab::bench::{Job, Measurement};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,7 @@ pub enum Command {
         real: Ordinal,
         device: Ordinal,
     },
+    ReadCapture(Handle),
     Measure(Job),
     Repeat(Option<Job>),
     Collect,
@@ -50,6 +51,7 @@ pub enum Reply {
     Layout(Layout),
     Called { made: Handle, result: Code },
     Seen(Vec<Seen>),
+    Capture(CaptureState),
     Measured(Measurement),
     Collected(Vec<(Tid, Reading<Measurement>)>),
 }

@@ -143,6 +143,7 @@ fn execute(command: Command, repeating: &mut Option<Kernels>) -> Result<Reply> {
         },
         Command::ReadStack { whole } => Reply::Seen(vec![cuda::read_stack(whole).map_err(unreadable)?]),
         Command::ReadPrimary { real, device } => Reply::Seen(read_primary(real, device).map_err(unreadable)?),
+        Command::ReadCapture(stream) => Reply::Capture(cuda::capture_state(stream).map_err(unreadable)?),
         Command::Measure(job) => {
             Reply::Measured(Kernels::prepare(job)?.round(true)?.context("there is nothing to measure")?)
         }

@@ -87,9 +87,9 @@ impl From<types::Op> for Op {
             Old::Pop => Self::Pop,
             Old::Set { context } => Self::Set { context: Handle(context) },
             Old::Make { kind, handle, bytes, within } => {
-                Self::Make { kind: kind.into(), handle: Handle(handle), bytes, within: Handle(within) }
+                Self::Make { kind: kind.into(), handle: Handle(handle), bytes, within: Handle(within), flags: 0 }
             }
-            Old::Free { role, handle } => Self::Free { role: role.into(), handle: Handle(handle) },
+            Old::Free { role, handle } => Self::free(role.into(), Handle(handle)),
             Old::Use { work, args } => {
                 let args = args.into_iter().map(|(role, handle)| (role.into(), Handle(handle))).collect();
                 Self::Use { work: work.into(), args }

@@ -10,13 +10,13 @@ mod write;
 pub(super) use read::read_block;
 pub(super) use write::Encoder;
 
-use crate::event::calls::StreamSort;
-use crate::event::{Author, Missed, Purpose, ResourceKind, Role, Work};
+use crate::event::calls::{ErrorQuestion, StreamSort};
+use crate::event::{Author, CaptureMode, Missed, Purpose, ResourceKind, Role, Work};
 
 // Each value is stored as its place in its list.
 const AUTHORS: &[Author] = &[Author::User, Author::Package, Author::Vendor, Author::Script];
 const MISSES: &[Missed] = &[Missed::Memory, Missed::Threads, Missed::Sites, Missed::PythonLines];
-const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other];
+const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other, Work::Wait];
 const ROLES: &[Role] =
     &[Role::Context, Role::Memory, Role::Stream, Role::Event, Role::Module, Role::Function, Role::Other, Role::Library];
 const RESOURCE_KINDS: &[ResourceKind] = &[
@@ -31,8 +31,12 @@ const RESOURCE_KINDS: &[ResourceKind] = &[
     ResourceKind::Module,
     ResourceKind::Function,
     ResourceKind::Library,
+    ResourceKind::Registered,
+    ResourceKind::Imported,
 ];
+const CAPTURE_MODES: &[CaptureMode] = &[CaptureMode::Global, CaptureMode::Local, CaptureMode::Relaxed];
 
+const ERROR_QUESTIONS: &[ErrorQuestion] = &[ErrorQuestion::Take, ErrorQuestion::Peek, ErrorQuestion::Describe];
 const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool, Purpose::Managed, Purpose::Pinned];
 
 const STREAM_SORTS: &[StreamSort] =
@@ -74,6 +78,9 @@ pub(super) mod tag {
     pub const FREE: u8 = 32;
     pub const USE: u8 = 33;
     pub const FORK: u8 = 34;
+    pub const BEGIN_CAPTURE: u8 = 35;
+    pub const END_CAPTURE: u8 = 36;
+    pub const EXPORT: u8 = 37;
 
     // State that was read.
     pub const SEEN_TOP: u8 = 48;
@@ -91,6 +98,7 @@ pub(super) mod tag {
     pub const SEEN_TOTAL: u8 = 60;
     pub const SEEN_TOTALS: u8 = 61;
     pub const SEEN_FOOTPRINT: u8 = 62;
+    pub const SEEN_COLLECTING: u8 = 63;
 
     // Other events.
     pub const RETURNED: u8 = 80;
@@ -115,6 +123,8 @@ pub(super) mod tag {
     pub const MISSED: u8 = 99;
     pub const NEIGHBOUR: u8 = 100;
     pub const RANKED: u8 = 101;
+    pub const ERROR_READ: u8 = 102;
+    pub const VARIABLE_CHANGED: u8 = 103;
 
     // Waits.
     pub const UNFINISHED: u8 = 128;

@@ -1,10 +1,13 @@
 //! From records to events.
 
-use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
+use super::{
+    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
+    tag,
+};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
-    Author, Caller, Code, DeviceInfo, Ending, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle, Holder, Name, Op,
-    Pid, Reading, Role, Seen, Span, Tid, Total, Watch, What,
+    Author, Caller, Code, DeviceInfo, Ending, ErrorRead, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle,
+    Holder, Name, Op, Pid, Reading, Role, Seen, Span, Tid, Total, Variable, Watch, What,
 };
 use crate::trace::{Malformed, Tables};
 use serde::de::DeserializeOwned;
@@ -129,9 +132,13 @@ fn op(tag: u8, fields: &mut Fields<'_>) -> Result<Op, Unread> {
             handle: fields.handle()?,
             bytes: fields.next()?,
             within: fields.handle()?,
+            flags: fields.next()?,
         },
-        tag::FREE => Op::Free { role: fields.one_of(ROLES)?, handle: fields.handle()? },
+        tag::FREE => Op::Free { role: fields.one_of(ROLES)?, handle: fields.handle()?, stream: fields.handle()? },
         tag::USE => Op::Use { work: fields.one_of(WORKS)?, args: arguments(fields)? },
+        tag::BEGIN_CAPTURE => Op::BeginCapture { stream: fields.handle()?, mode: fields.one_of(CAPTURE_MODES)? },
+        tag::END_CAPTURE => Op::EndCapture { stream: fields.handle()? },
+        tag::EXPORT => Op::Export { role: fields.one_of(ROLES)?, handle: fields.handle()?, token: fields.handle()? },
         tag::FORK => Op::Fork { child: Pid(fields.next()?) },
         _ => return Err(Unread::Newer),
     })
@@ -152,6 +159,7 @@ fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
         tag::SEEN_SYNCED => Seen::Synced,
         tag::SEEN_MORE_LAUNCHES => Seen::MoreLaunches,
         tag::SEEN_RESETS => Seen::Resets { device: fields.next()?, count: fields.next()? },
+        tag::SEEN_COLLECTING => Seen::Collecting,
         tag::SEEN_UNKNOWN => Seen::Unknown,
         tag::SEEN_TOTAL => Seen::Total(Box::new(Total {
             id: fields.next()?,
@@ -233,6 +241,15 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::NO_GPUS => What::NoGpus(fields.next()?),
         tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
         tag::RANKED => What::Ranked(fields.next()?),
+        tag::ERROR_READ => What::ErrorRead(Box::new(ErrorRead {
+            code: Code(fields.next()?),
+            runtime: fields.next()?,
+            question: fields.one_of(ERROR_QUESTIONS)?,
+            calls_since: fields.next()?,
+        })),
+        tag::VARIABLE_CHANGED => {
+            What::VariableChanged(Box::new(Variable { name: fields.next()?, was: fields.next()?, now: fields.next()? }))
+        }
         _ => return Err(Unread::Newer),
     })
 }

@@ -1,6 +1,9 @@
 //! From events to records.
 
-use super::{AUTHORS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS, tag};
+use super::{
+    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
+    tag,
+};
 use crate::event::codec::{Append, Table};
 use crate::event::wait::{Point, WaitNews};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
@@ -142,6 +145,13 @@ impl Encoder {
             What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
             What::Wait(news) => self.add_wait(news),
             What::Ranked(rank) => self.add(tag::RANKED, rank),
+            What::ErrorRead(read) => self.add(
+                tag::ERROR_READ,
+                (read.code.0, &read.runtime, number(ERROR_QUESTIONS, &read.question), read.calls_since),
+            ),
+            What::VariableChanged(variable) => {
+                self.add(tag::VARIABLE_CHANGED, (&variable.name, &variable.was, &variable.now))
+            }
         }
     }
 
@@ -162,10 +172,13 @@ impl Encoder {
             Op::Push { context } => self.add(tag::PUSH, context.0),
             Op::Pop => self.add(tag::POP, ()),
             Op::Set { context } => self.add(tag::SET, context.0),
-            Op::Make { kind, handle, bytes, within } => {
-                self.add(tag::MAKE, (number(RESOURCE_KINDS, kind), handle.0, bytes, within.0))
+            Op::Make { kind, handle, bytes, within, flags } => {
+                self.add(tag::MAKE, (number(RESOURCE_KINDS, kind), handle.0, bytes, within.0, flags))
             }
-            Op::Free { role, handle } => self.add(tag::FREE, (number(ROLES, role), handle.0)),
+            Op::Free { role, handle, stream } => self.add(tag::FREE, (number(ROLES, role), handle.0, stream.0)),
+            Op::BeginCapture { stream, mode } => self.add(tag::BEGIN_CAPTURE, (stream.0, number(CAPTURE_MODES, mode))),
+            Op::EndCapture { stream } => self.add(tag::END_CAPTURE, stream.0),
+            Op::Export { role, handle, token } => self.add(tag::EXPORT, (number(ROLES, role), handle.0, token.0)),
             Op::Use { work, args } => self.add(tag::USE, (number(WORKS, work), arguments(args))),
             Op::Fork { child } => self.add(tag::FORK, child.0),
         }
@@ -206,6 +219,7 @@ impl Encoder {
             Seen::Synced => self.add(tag::SEEN_SYNCED, ()),
             Seen::MoreLaunches => self.add(tag::SEEN_MORE_LAUNCHES, ()),
             Seen::Resets { device, count } => self.add(tag::SEEN_RESETS, (device, count)),
+            Seen::Collecting => self.add(tag::SEEN_COLLECTING, ()),
             Seen::Unknown => self.add(tag::SEEN_UNKNOWN, ()),
             Seen::Total(total) => {
                 let whose =

@@ -39,9 +39,11 @@ fn picture_height(player: &Player) -> u16 {
     for step in player.script.steps() {
         match &step.action {
             Action::Create { name, .. } if names.insert(name) => rows += 5,
-            Action::Alloc { name, .. } | Action::Malloc { name, .. } | Action::Load(name) | Action::Stream(name) => {
-                rows += usize::from(names.insert(name))
-            }
+            Action::Alloc { name, .. }
+            | Action::Malloc { name, .. }
+            | Action::Load(name)
+            | Action::Stream { name, .. }
+            | Action::Event(name) => rows += usize::from(names.insert(name)),
             Action::Bench(_) => rows += 1,
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use crate::diagnose::Finding;
 use crate::event::calls::{Class, Order};
-use crate::event::{Name, Work};
+use crate::event::{Name, ResourceKind, Role, Work};
 use crate::text;
 use crate::ui::draw::Lines;
 use crate::ui::draw::text::flow;
@@ -37,7 +37,13 @@ fn verb(call: &Mark) -> &str {
         Some(Class::Push) => "push",
         Some(Class::Pop) => "pop",
         Some(Class::Set) => "set current",
+        Some(Class::Free(Role::Stream | Role::Event)) => "destroy",
+        Some(Class::Free(Role::Module | Role::Library)) => "unload",
         Some(Class::Free(_)) => "free",
+        Some(Class::Make(ResourceKind::Pinned | ResourceKind::Registered)) => "pin",
+        Some(Class::Export) => "export",
+        Some(Class::EndCapture) => "end capture",
+        Some(Class::Use(Work::Wait)) => "wait",
         Some(Class::Make(kind)) if kind.is_device_memory() => "allocate",
         Some(Class::Use(Work::Launch)) => "launch",
         Some(Class::Use(Work::Copy)) => "copy",

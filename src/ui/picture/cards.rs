@@ -8,6 +8,7 @@ use crate::ui::draw::Lines;
 use crate::ui::draw::text::{flow, padded};
 use crate::ui::palette::Palette;
 use crate::ui::theme::{BAD, MARKED, STRUCK, WARN, faint, plain, styled};
+use crate::world::captures::Member;
 use crate::world::{Context, ContextId, KilledBy, Mark, Primary, Process};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -118,6 +119,31 @@ impl Card<'_> {
             if primary.flags.is_some_and(|flags| flags & 7 == *policy as u32) {
                 lines.push(vec![faint("flags "), plain(policy.word())].into());
             }
+        }
+        lines
+    }
+
+    /// The captures that are going on in it, each with its streams.
+    pub fn captures(&self, scene: &Scene<'_>, palette: &Palette, width: u16) -> Lines {
+        let mut lines = Lines::new();
+        for capture in self.process.captures.open.iter().filter(|capture| capture.context == Some(self.first().id)) {
+            let stream = |member: &Member| {
+                let style = if member.since.index >= scene.since { MARKED } else { Style::new() };
+                styled(self.process.name_of_stream(member.stream), style)
+            };
+            let mut pieces: Lines = vec![
+                vec![styled("● ", WARN), palette.owner(capture.began().owner()), plain(" captures")].into(),
+                stream(&capture.members[0]).into(),
+                faint(format!("({})", capture.mode.word())).into(),
+            ];
+            pieces.extend(capture.members[1..].iter().take(4).map(|member| vec![plain("+ "), stream(member)].into()));
+            if capture.members.len() > 5 {
+                pieces.push(faint(format!("and {} more", capture.members.len() - 5)).into());
+            }
+            if let Some(by) = &capture.broken_by {
+                pieces.push(vec![styled("✗ broken by ", BAD), palette.owner(by.owner())].into());
+            }
+            lines.extend(flow(pieces, 1, 2, width));
         }
         lines
     }

@@ -73,7 +73,8 @@ fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16)
     let largest = items.iter().map(|(_, owners)| cards::largest(owners)).max().unwrap_or(0);
     let mut all = Vec::new();
     for (card, (resources, owners)) in cards.iter().zip(items) {
-        let (context, head) = (card.first(), card.head(scene, canvas.palette, width));
+        let context = card.first();
+        let head = [card.head(scene, canvas.palette, width), card.captures(scene, canvas.palette, width)].concat();
         let resources = card.bars(&resources, largest, canvas.palette, width);
         let owners = card.bars(&owners, largest, canvas.palette, width);
         let mut whole = [&head[..], &resources].concat();

@@ -71,6 +71,10 @@ fn remark(what: &What) -> Option<String> {
         What::ExitBegan => "exit begins".to_owned(),
         What::DriverShutDown => "CUDA has shut down".to_owned(),
         What::Ended(ending) => format!("process {ending}"),
+        What::ErrorRead(read) if read.question != crate::event::calls::ErrorQuestion::Describe => {
+            format!("the runtime's last error is read: {}", read.code)
+        }
+        What::VariableChanged(variable) => format!("{} has changed since CUDA started", variable.name),
         What::Open(_) => "a push stays open".to_owned(),
         What::Lost { lifecycle, other } => format!("{} events were overwritten", lifecycle.saturating_add(*other)),
         What::Seen(Seen::Entry { .. }) => "a stack entry is restored from a snapshot".to_owned(),

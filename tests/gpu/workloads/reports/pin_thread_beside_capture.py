@@ -17,6 +17,6 @@ class Batches(torch.utils.data.Dataset):
 x = torch.ones(8, device="cuda") * 2
 loader = iter(torch.utils.data.DataLoader(Batches(), num_workers=1, pin_memory=True))
 next(loader)
-with torch.cuda.graph(torch.cuda.CUDAGraph()):  # broken by: capture-broken
+with torch.cuda.graph(torch.cuda.CUDAGraph()):  # made: capture-broken
     threading.Event().wait(2)
     y = x * 2

@@ -1,0 +1,73 @@
+//! Graph captures, and the calls that are worth a record only during one or with a destroyed handle.
+
+use super::order::{STREAM, SUBJECT, named};
+use super::work::make_recorded;
+use crate::calls::{Class, Work};
+use crate::hash::mix;
+use crate::hooks;
+use crate::platform::hook_code::Call;
+use crate::thread::Thread;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// An end is refused with this on a stream that has only joined the capture, which then goes on.
+const UNMATCHED: u32 = 903;
+
+pub fn begin(thread: &mut Thread, call: Call) -> u32 {
+    let result = make_recorded(thread, call, Call::forward);
+    if result == 0 {
+        thread.session.captures.begin(named(thread, call, call.chosen(STREAM)).key());
+        thread.session.changes.fetch_add(1, Relaxed);
+    }
+    result
+}
+
+pub fn end(thread: &mut Thread, call: Call) -> u32 {
+    let (stream, result) = (named(thread, call, call.chosen(STREAM)), make_recorded(thread, call, Call::forward));
+    if result != UNMATCHED {
+        thread.session.captures.end(stream.key());
+        // What a capture took never runs on its stream.
+        thread.session.streams.finish_all(stream);
+    }
+    result
+}
+
+/// For a call on `stream` that is about to be made, and would only be counted.
+#[inline(always)]
+pub fn notice(thread: &mut Thread, call: Call, stream: u64) {
+    let session = thread.session;
+    if session.destroyed.has(stream) || session.destroyed.has(call.chosen(SUBJECT)) {
+        expose(thread, call, stream);
+    } else if session.captures.are_open() {
+        notice_in_capture(thread, call, stream);
+    }
+}
+
+/// Has the call recorded, unless it has been since the last change.
+fn record_once(thread: &mut Thread, call: Call, detail: u64) {
+    let key = thread.key(call, mix(detail, thread.session.changes.load(Relaxed)));
+    if thread.recorded.get(key).is_none() {
+        thread.recorded.set(key, 0);
+        thread.record_next(call);
+    }
+}
+
+/// The driver may crash on a destroyed handle, so a reader must find the call in the thread's slot.
+#[cold]
+fn expose(thread: &mut Thread, call: Call, stream: u64) {
+    let site = thread.sites.of(call);
+    super::call::show_arguments(thread, call);
+    thread.show(site);
+    record_once(thread, call, mix(site.pack(), stream ^ call.chosen(SUBJECT)));
+}
+
+#[cold]
+fn notice_in_capture(thread: &mut Thread, call: Call, stream: u64) {
+    match hooks::row(call.hook()).class {
+        Class::Use(Work::Record | Work::Wait) => thread.record_next(call),
+        Class::Use(Work::Launch | Work::Copy) if !thread.session.captures.has(named(thread, call, stream).key()) => {
+            let site = thread.sites.of(call);
+            record_once(thread, call, mix(site.pack(), stream));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,63 @@
+use super::Kind;
+use crate::diagnose::finding::add_or_repeat;
+use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::event::{Op, Role, Work};
+use crate::world::Process;
+
+pub static KIND: Kind = Kind {
+    name: "missed-by-capture",
+    meaning: "In the middle of one owner's capture, another launches on the same thread but on a stream of its own. That work runs once, at that moment, and the graph lacks it. No call fails.",
+    harm: "missing from the graph of",
+    symptom: "A graph's replay gives wrong or stale numbers, with no error",
+    fix: Fix {
+        advice: "Launch on the stream that is captured. In an extension that is at::cuda::getCurrentCUDAStream(), and in CuPy: with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream). Work that is meant to run only once belongs before the capture.",
+        changes: &[(Change::LaunchInCapture, "launch on the captured stream")],
+    },
+    errors: &[],
+    example: "",
+    detector: || Box::<Missed>::default(),
+};
+
+#[derive(Default)]
+struct Missed(Vec<Finding>);
+
+fn judge(moment: &Moment<'_>) -> Option<Finding> {
+    let Moment { process, op, mark, .. } = *moment;
+    let capture = process.captures.open.iter().rfind(|capture| capture.began().tid == mark.tid)?;
+    // Libraries copy their tables to the device at first use, and mean that to happen only once.
+    let (level, noun) = match op {
+        Op::Use { work: Work::Launch, .. } => (Level::Hazard, "kernel"),
+        Op::Use { work: Work::Copy, .. } => (Level::Note, "copy"),
+        _ => return None,
+    };
+    let (began, stream) = (capture.began(), op.handle(Role::Stream));
+    let is_known = !mark.origin.frames.is_empty() && !began.origin.frames.is_empty();
+    if !is_known
+        || began.owner() == mark.owner()
+        || capture.broken_by.is_some()
+        || process.captures.of(mark.tid, stream).is_some()
+    {
+        return None;
+    }
+    let summary = format!(
+        "{} queued a {noun} on {} while {} captured {}, so it ran once and the graph lacks it.",
+        mark.owner(),
+        process.name_of_stream(stream),
+        began.owner(),
+        process.name_of_stream(capture.members[0].stream)
+    );
+    let finding = Finding::new(&KIND, level, Some(mark), summary).made(Some(began)).hurting([began.owner().clone()]);
+    Some(Finding { device: process.workplace(mark.tid).and_then(|context| context.device), ..finding })
+}
+
+impl Detector for Missed {
+    fn observe(&mut self, moment: &Moment<'_>) {
+        if let Some(finding) = judge(moment) {
+            add_or_repeat(&mut self.0, finding);
+        }
+    }
+
+    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+        self.0.clone()
+    }
+}
