@@ -52,7 +52,9 @@ pub fn assert_extracts(trace: &str, kind: &str) {
     }
     let check = |text: &str| ctxtop(&["check", "--backend", "model", &scratch.write("x.ctx", text)]);
     assert_eq!(check(&script.out).code, 0, "{}", script.out);
-    for dropped in actions {
+    // Where the cause was refused too, the victim's failure stays for the sake of its error.
+    let refusals = lines.iter().filter(|line| line.contains("=> STREAM_CAPTURE")).count();
+    for dropped in actions.into_iter().filter(|at| refusals < 2 || !lines[*at].contains("# failed: ")) {
         let without = check(&[&lines[..dropped], &lines[dropped + 1..]].concat().join("\n"));
         assert_ne!(without.code, 0, "line {dropped} is needless in\n{}", script.out);
     }

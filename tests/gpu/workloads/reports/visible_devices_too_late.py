@@ -1,7 +1,7 @@
 """The program hides the card from itself, but an import has already started the driver, so it runs there anyway."""
 import os
 
-import minivideo  # culprit: environment-too-late
+import minivideo  # culprit: environment-too-late  # noqa: F401
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
