@@ -2,8 +2,8 @@
 
 usage: python3 benches/run.py CTXTOP [PART...]
 
-The parts are calls, torch, switched, startup, screen and triad, which need a GPU, and storm and replay, which run
-on the stand-in driver. A baseline that is not installed is reported as missing.
+The parts are calls, torch, switched, startup, screen and triad, which need a GPU, and storm, replay and job, which
+need none. A baseline that is not installed is reported as missing.
 """
 
 import ctypes
@@ -235,7 +235,22 @@ def replay() -> None:
         report(f"replay of {events:,} events", figures, "2 M/s, 100 ms")
 
 
-PARTS: list[Callable[[], None]] = [calls, torch, switched, startup, screen, triad, storm, replay]
+def job() -> None:
+    usual = HERE.parent / "tests" / "formats" / "v2" / "four_frameworks_libraries.trace"
+    for count in (512, 5120):
+        folder = WORK / f"job{count}"
+        folder.mkdir()
+        for task in range(count):
+            shutil.copy(usual, folder / f"{task}.trace")
+        for form in ("text", "json"):
+            start = time.perf_counter()
+            process = subprocess.Popen([CTXTOP, "report", "--format", form, folder], stdout=subprocess.DEVNULL)
+            memory = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+            figures = f"{time.perf_counter() - start:.1f} s, {memory:.0f} MiB"
+            report(f"{count} traces as {form}", figures, "5 s, 500 MiB" if count == 512 else "linear")
+
+
+PARTS: list[Callable[[], None]] = [calls, torch, switched, startup, screen, triad, storm, replay, job]
 
 for part in PARTS:
     if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:

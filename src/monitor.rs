@@ -96,7 +96,7 @@ fn own_processes(device: &Device<'_>) -> Reading<Vec<GpuProcess>> {
             UsedGpuMemory::Used(bytes) => Ok(bytes),
             UsedGpuMemory::Unavailable => Err("NVML has no figure for each process here".into()),
         };
-        processes.push(GpuProcess { pid: Pid(process.pid), bytes });
+        processes.push(GpuProcess { pid: Pid::new(process.pid), bytes });
     }
     Ok(processes)
 }

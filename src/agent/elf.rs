@@ -107,6 +107,10 @@ impl Object {
         self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default().starts_with(prefix.as_bytes())
     }
 
+    pub fn code_start(&self) -> usize {
+        self.code.first().map_or(0, |range| range.start)
+    }
+
     pub fn has_code(&self, address: usize) -> bool {
         self.code.iter().any(|range| range.contains(&address))
     }

@@ -5,11 +5,11 @@ use crate::calls::RUNTIME_WITHOUT_STATUS;
 use crate::platform::hook_code::{Call, Handler};
 use crate::platform::process;
 use crate::platform::threads::{self, Uninterrupted};
-use crate::session::{EXIT_HAS_BEGUN, INSTALLING, Session};
+use crate::session::{EXIT_HAS_BEGUN, INSTALLING, Session, lock};
 use crate::thread::current;
 use crate::wire::{self, kind, state};
 use crate::writer::Lane;
-use crate::{hooks, record, runtime, stubs};
+use crate::{elf, hooks, record, runtime, stubs};
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -83,6 +83,7 @@ fn begin() {
     if EXIT_HAS_BEGUN.swap(true, Release) {
         return;
     }
+    elf::without_forks(|| lock(&session.interner).list_objects());
     list_open_pushes(session);
     enter_phase(session, kind::EXIT_BEGAN);
     if stubs::are_hooked() {

@@ -45,6 +45,7 @@ pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Sess
         }
     }
     header.entry.store(entry as u64, Relaxed);
+    elf::without_forks(|| lock(&session.interner).list_objects());
     session.publish(if hooked { state::HOOKED } else { state::UNKNOWN_STUBS });
     // The driver may keep us waiting, and an attach that has its region can already read what hangs.
     if is_new {

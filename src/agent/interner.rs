@@ -32,7 +32,7 @@ pub struct Interner {
     messages: usize,
     nodes: Map<[u32; 4], u32>,
     /// The loaded objects, each with its path's place in the text once that was needed.
-    objects: Vec<(Object, Option<u32>)>,
+    objects: Vec<(Object, u32)>,
     /// The loader's count when they were listed.
     loads: u64,
 }
@@ -103,22 +103,31 @@ impl Interner {
     /// The object that holds an address, and the address within it. Generated code has none.
     fn locate(&mut self, address: usize) -> (u32, u32) {
         let Some(at) = self.objects.iter().position(|(object, _)| object.has_code(address)) else { return (0, 0) };
-        let (object, known) = &self.objects[at];
-        let position = address.wrapping_sub(object.bias) as u32;
-        if let Some(file) = known {
-            return (*file, position);
-        }
-        let file = match object.path.clone() {
-            path if path.is_empty() => self.executable(),
-            path if path.starts_with(b"/") => self.text(&path),
-            // The directory that a relative path started from may have changed since.
-            path => self.text(&mapped_file(address).unwrap_or(path)),
-        };
-        self.objects[at].1 = Some(file);
-        (file, position)
+        let (object, file) = &self.objects[at];
+        (*file, address.wrapping_sub(object.bias) as u32)
     }
 
-    fn list_objects(&mut self) {
+    /// An object's file as a place in the text. Readers are told of each that is new.
+    fn list(&mut self, object: &Object) -> u32 {
+        let known = self.text_used;
+        let file = match object.path.as_slice() {
+            [] => self.executable(),
+            path @ [b'/', ..] => self.text(path),
+            // The directory that a relative path started from may have changed since.
+            path if path.contains(&b'/') => self.text(&mapped_file(object.code_start()).unwrap_or(path.to_vec())),
+            path => self.text(path),
+        };
+        let count = self.region.used_objects().len();
+        if (file as usize >= known || count == 0)
+            && let Some(slot) = self.region.objects.get(count)
+        {
+            slot.store(file, Relaxed);
+            self.region.header.objects.store(count as u64 + 1, Release);
+        }
+        file
+    }
+
+    pub fn list_objects(&mut self) {
         let loads = elf::count_loads();
         if std::mem::replace(&mut self.loads, loads) == loads {
             return;
@@ -129,7 +138,8 @@ impl Interner {
                 self.region.header.greenlets.store(1, Relaxed);
             }
             if self.objects.try_reserve(1).is_ok() {
-                self.objects.push((object, None));
+                let file = self.list(&object);
+                self.objects.push((object, file));
             }
         });
     }
@@ -149,6 +159,9 @@ impl Interner {
     pub fn python(&mut self, frames: &[python::Frame]) -> u32 {
         let mut caller = 0;
         for frame in frames.iter().rev() {
+            if frame.file.contains("/_pytest/") {
+                self.region.header.pytest.store(1, Relaxed);
+            }
             let (file, function) = (self.text(frame.file.as_bytes()), self.text(frame.function.as_bytes()));
             let Some(node) = self.node([caller, file, function, frame.line]) else { return 0 };
             caller = node;

@@ -27,6 +27,7 @@ mod writer;
 
 mod driver;
 mod interner;
+mod pytest;
 mod runtime;
 mod stubs;
 mod unwind;

@@ -5,6 +5,7 @@ use crate::interner::Interner;
 use crate::ledger::Ledger;
 use crate::platform::threads::Uninterrupted;
 use crate::platform::{hook_code, process};
+use crate::pytest::{self, CurrentTest};
 use crate::refcounts::Refcounts;
 use crate::region::Shared;
 use crate::streams::Streams;
@@ -43,6 +44,7 @@ pub struct Session {
     pub streams: Streams,
     pub captures: Captures,
     pub destroyed: Destroyed,
+    pub test: CurrentTest,
     pub poisoned: AtomicBool,
     /// Retains, releases and resets: those in progress in the low half, and all that have begun in the
     /// high half. A refcount that is read during one fits no record.
@@ -73,6 +75,7 @@ impl Session {
             streams: Streams::new(shared.region),
             captures: Captures::new(),
             destroyed: Destroyed::new(),
+            test: CurrentTest::default(),
             poisoned: AtomicBool::new(false),
             primary_calls: AtomicU64::new(0),
             interner: Mutex::new(Interner::new(shared.region)),
@@ -100,6 +103,7 @@ impl Session {
         header.parent.store(process::parent().into(), Relaxed);
         header.attached.store(self.attached.into(), Relaxed);
         header.python.store(python::is_readable().into(), Relaxed);
+        header.pytest.store(std::env::var_os(pytest::VARIABLE).is_some().into(), Relaxed);
         header.lease.store(process::now() + FIRST_LEASE, Relaxed);
         header.state.store(state, Relaxed);
         header.version.store(wire::VERSION, Relaxed);
@@ -136,6 +140,11 @@ impl Session {
 
     pub fn abandon(&self) {
         self.shared.abandon();
+    }
+
+    #[inline(always)]
+    pub fn is_under_pytest(&self) -> bool {
+        self.region.header.pytest.load(Relaxed) == 1
     }
 
     pub fn state(&self) -> u64 {

@@ -3,12 +3,14 @@
 mod owner;
 mod symbols;
 
-pub use owner::{Program, under_root};
+pub use owner::{Program, under_root, without_dots};
 
 use crate::event::{Author, Caller, Frame, Holder, Name, Origin};
 use owner::{Part, Paths};
 use std::sync::Arc;
 use symbols::Symbols;
+
+const MOST_CELLS: usize = 4096;
 
 /// A call stack as the agent recorded it, innermost first.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -90,6 +92,26 @@ impl Blamer {
             frames.push((self.symbols.python(program, file, function, *line, part.is_users()), part));
         }
         (frames, false)
+    }
+
+    pub fn knows_cell(&self, file: &str) -> bool {
+        self.symbols.cells.contains_key(file)
+    }
+
+    pub fn add_cell(&mut self, file: &str, number: u32, text: String) {
+        if self.symbols.cells.len() >= MOST_CELLS {
+            self.symbols.cells.clear();
+        }
+        self.symbols.cells.insert(file.to_owned(), (number, text));
+    }
+
+    /// Whose a shared object is. One of NVIDIA's is named after itself.
+    pub fn owner_of_object(&mut self, program: &Program, path: &str) -> (Name, Author) {
+        match self.paths.native(program, path.as_bytes()) {
+            Part::Owner(owner, author) => (owner, author),
+            Part::Vendor | Part::Hidden => (owner::vendor_name(path), Author::Vendor),
+            _ => (program.name.clone(), Author::User),
+        }
     }
 
     pub fn blame(&mut self, program: &Program, call: Name, stack: &Stack) -> Blamed {

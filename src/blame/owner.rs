@@ -1,6 +1,6 @@
 //! Whose code a file is. The rules are general, so a library that we have never heard of is named too.
 
-use crate::event::{Author, Frame, Name, is_in_python_folder, wire};
+use crate::event::{Author, Frame, Name, is_in_python_folder, nvidia, wire};
 use crate::text::file_name;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -25,6 +25,14 @@ pub fn under_root(root: Option<&Path>, path: &Path) -> PathBuf {
     }
 }
 
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
+    }
+    plain
+}
+
 impl Program {
     /// A program's name from its command line: for Python, the script or module that it runs.
     /// None for code on the command line, as in a spawned worker, which is named after its parent.
@@ -41,6 +49,7 @@ impl Program {
                 "-c" => return None,
                 "-W" | "-X" => drop(rest.next()),
                 option if option.starts_with('-') => {}
+                "ipykernel_launcher" | "ipykernel" => return Some("notebook".into()),
                 script => return Some(file_name(script.trim_end_matches('/')).into()),
             }
         }
@@ -98,11 +107,6 @@ impl Part {
     }
 }
 
-#[rustfmt::skip]
-const VENDOR_LIBRARIES: [&str; 19] = [
-    "libcudart", "libcublas", "libcudnn", "libcufft", "libcufile", "libcurand", "libcusolver", "libcusparse", "libcupti",
-    "libcutensor", "libcudss", "libnccl", "libnpp", "libnvidia-", "libnvrtc", "libnvJitLink", "libnvjpeg", "libnvshmem", "libnvcuvid",
-];
 const SYSTEM_LIBRARIES: [&str; 10] =
     ["libc.so", "libc-", "ld-", "libpthread", "libdl", "libstdc++", "libc++", "libgcc_s", "libgomp", "linux-vdso"];
 const BINDINGS: [&str; 5] = ["libffi", "_ctypes", "ctypes", "_cffi_backend", "cffi"];
@@ -195,10 +199,7 @@ impl Paths {
     /// The part that a file plays if it is in an installed package.
     fn package(&mut self, program: &Program, path: &str) -> Option<Part> {
         // An rpath such as `torch/lib/../../nvidia` says nothing about whose file it is.
-        let mut plain = PathBuf::new();
-        for component in Path::new(path).components() {
-            if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
-        }
+        let plain = without_dots(Path::new(path));
         for place in plain.ancestors() {
             let (folder, entry) = (place.parent()?, place.file_name()?.to_string_lossy());
             if folder.is_absolute() && self.is_installed(program, folder, &entry) {
@@ -217,7 +218,7 @@ impl Paths {
         let name = file_name(path);
         if starts_with_any(name, &["libcuda.so", wire::AGENT_PREFIX]) {
             Part::Hidden
-        } else if starts_with_any(name, &VENDOR_LIBRARIES) {
+        } else if starts_with_any(name, &nvidia::GO_BETWEENS) {
             Part::Vendor
         } else if starts_with_any(name, &BINDINGS) {
             Part::Binding

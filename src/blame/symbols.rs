@@ -26,6 +26,8 @@ pub struct Symbols {
     native: HashMap<(PathBuf, u32), Vec<Arc<Frame>>>,
     python: HashMap<(String, String, u32), Arc<Frame>>,
     sources: Sources,
+    /// A notebook's cells, by the files that they are compiled as: each one's number and text.
+    pub cells: HashMap<String, (u32, String)>,
 }
 
 #[derive(Default)]
@@ -37,12 +39,16 @@ fn file_size(path: &Path) -> Option<u64> {
     metadata.is_file().then_some(metadata.len())
 }
 
+fn shown(line: &str) -> String {
+    text::shorten(line.trim(), 160).into_owned()
+}
+
 fn source_lines(path: &Path) -> Option<Vec<String>> {
     if file_size(path)? > LARGEST_SOURCE {
         return None;
     }
     let bytes = std::fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(&bytes).lines().map(|line| text::shorten(line.trim(), 160).into_owned()).collect())
+    Some(String::from_utf8_lossy(&bytes).lines().map(shown).collect())
 }
 
 fn load_object(path: &Path) -> Option<Loader> {
@@ -149,10 +155,16 @@ impl Symbols {
             self.python.clear();
         }
         let frame = self.python.entry((file.to_owned(), function.to_owned(), line)).or_insert_with(|| {
-            let source = if user { self.sources.line(program, file, line) } else { None };
+            let (file, source) = match self.cells.get(file) {
+                Some((number, text)) => (
+                    format!("Cell In[{number}]").into(),
+                    text.lines().nth((line as usize).wrapping_sub(1)).map(|line| shown(line).into()),
+                ),
+                None => (file.into(), if user { self.sources.line(program, file, line) } else { None }),
+            };
             Arc::new(Frame {
                 function: Some(function.into()),
-                file: Some(file.into()),
+                file: Some(file),
                 line: (line > 0).then_some(line),
                 module: None,
                 source,

@@ -105,7 +105,7 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
     reader.count(&mut raw);
     let ((items, backlog), (sink, events)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
     for item in [Item::Region { parent: None, view }, Item::Raw(raw), Item::Event(What::Ended(Ending::Unknown))] {
-        items.send((Pid(1), item)).unwrap();
+        items.send((Pid::new(1), item)).unwrap();
     }
     drop(items);
     decode::run(&backlog, 0, Box::new(move |batch| sink.send(batch).unwrap()));

@@ -2,6 +2,7 @@
 
 use super::procfs;
 use crate::blame::under_root;
+use crate::event::audit::PLACEHOLDER;
 use crate::event::wire::{AGENT_PREFIX, FOLDER_PREFIX};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::geteuid;
@@ -14,6 +15,11 @@ use std::path::{Path, PathBuf};
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 #[cfg(not(has_agent))]
 const AGENT: &[u8] = &[];
+
+#[cfg(has_agent)]
+const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
+#[cfg(not(has_agent))]
+const AUDITOR: &[u8] = &[];
 
 const SHARED_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
@@ -180,6 +186,23 @@ impl Temporary {
         }
         let path = seen_as.join(folder.path().file_name().unwrap_or_default()).join(file_name());
         Ok(Temporary { folder, path, _lock: lock })
+    }
+
+    /// Puts the auditor beside the agent. Any user may read it, since a child that could not would print an error.
+    pub fn add_auditor(&self, socket: [u8; 32]) -> Result<PathBuf> {
+        let (mut auditor, path) = (AUDITOR.to_vec(), self.folder().join("auditor.so"));
+        let at =
+            auditor.windows(socket.len()).position(|window| window == PLACEHOLDER).context("the auditor is damaged")?;
+        auditor[at..at + socket.len()].copy_from_slice(&socket);
+        ensure!(
+            !path.to_string_lossy().contains([':', '$']),
+            "LD_AUDIT cannot name {}. Set TMPDIR to a folder with a plain name",
+            path.display()
+        );
+        fs::write(&path, auditor)?;
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o555))?;
+        fs::set_permissions(self.folder(), PermissionsExt::from_mode(0o711))?;
+        Ok(path)
     }
 
     pub fn folder(&self) -> &Path {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::install::Temporary;
+use super::libraries::audit::Audit;
 use super::listener::Listener;
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
@@ -14,6 +15,8 @@ use std::ffi::OsString;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+
+const AUDIT_VARIABLE: &str = "LD_AUDIT";
 
 /// The tool that our agent displaces, if the user's environment names one.
 pub fn earlier_injection() -> Option<OsString> {
@@ -29,6 +32,7 @@ pub struct Launch {
     pub agent: Temporary,
     name: Name,
     listener: Listener,
+    audit: Option<Audit>,
 }
 
 pub struct Launched {
@@ -38,6 +42,7 @@ pub struct Launched {
     agent: Temporary,
     name: Name,
     listener: Listener,
+    audit: Option<Audit>,
 }
 
 impl Launch {
@@ -54,7 +59,19 @@ impl Launch {
         let words: Vec<String> =
             [program].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect();
         let name = Program::name_from(&words).unwrap_or(crate::text::file_name(&words[0]).into());
-        Ok(Launch { command, agent, name, listener })
+        Ok(Launch { command, agent, name, listener, audit: None })
+    }
+
+    /// Has the loader tell of each library, beside any auditor that is there already.
+    pub fn follow_libraries(&mut self) -> Result<()> {
+        let audit = Audit::open(&self.listener.name).context("cannot open a socket for the auditor")?;
+        let mut auditors = self.agent.add_auditor(audit.name)?.into_os_string();
+        if let Some(earlier) = std::env::var_os(AUDIT_VARIABLE).filter(|earlier| !earlier.is_empty()) {
+            auditors.extend([":".into(), earlier]);
+        }
+        self.command.env(AUDIT_VARIABLE, auditors);
+        self.audit = Some(audit);
+        Ok(())
     }
 
     /// Gives the program a session of its own, so that losing our terminal sends it no SIGHUP.
@@ -71,13 +88,14 @@ impl Launch {
             agent: self.agent,
             name: self.name,
             listener: self.listener,
+            audit: self.audit,
         })
     }
 }
 
 impl Launched {
     pub fn pid(&self) -> Pid {
-        Pid(self.child.id())
+        Pid::new(self.child.id())
     }
 
     /// The agent's file must be kept until the capture has ended.
@@ -90,6 +108,9 @@ impl Launched {
             nvml,
             sink,
         );
+        if let Some(audit) = self.audit {
+            audit.spawn(capture.requests.clone());
+        }
         if let Some(root) = root {
             discovery::spawn(root, capture.requests.clone(), move |identity, sightings: &mut u32| {
                 let Some((reason, is_certain)) = why_unhooked(identity.pid, &socket) else {

@@ -31,17 +31,14 @@ fn listen(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(name)?)
 }
 
-/// Anyone can connect to an abstract socket, so other users are refused.
 #[cfg(target_os = "linux")]
 fn receive(connection: &UnixStream) -> io::Result<Message> {
     use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
     use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 
     let peer = getsockopt(connection, sockopt::PeerCredentials)?;
-    let sender = Pid(peer.pid() as u32);
-    if peer.uid() != nix::unistd::geteuid().as_raw()
-        && !procfs::descendants(Pid(std::process::id())).iter().any(|child| child.pid == sender)
-    {
+    let sender = Pid::new(peer.pid() as u32);
+    if !procfs::is_ours(sender, peer.uid()) {
         return Err(ErrorKind::PermissionDenied.into());
     }
     let (mut byte, mut space, mut region) = ([0], nix::cmsg_space!([RawFd; 1]), None);

@@ -82,7 +82,7 @@ impl Meter {
     /// Starts NVML, so that it is ready when a process has made its context.
     pub fn warm_up(&mut self) {
         let bytes_of = self.nvml.bytes_of;
-        self.ask(Duration::ZERO, move || bytes_of(Pid(0), ""));
+        self.ask(Duration::ZERO, move || bytes_of(Pid::new(0), ""));
     }
 
     /// Adds readings to the records that were just drained, if some are due and none can be of a call half made.
@@ -121,7 +121,7 @@ impl Meter {
                         events.push((process.pid, What::Neighbour { user: found.user.into(), command }));
                     }
                 }
-                events.push((Pid(0), What::Gpu(Box::new(sample))));
+                events.push((Pid::new(0), What::Gpu(Box::new(sample))));
             }
             events
         });

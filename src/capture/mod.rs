@@ -11,6 +11,7 @@ pub mod fuzz;
 mod inherited;
 pub mod install;
 pub mod launch;
+mod libraries;
 mod listener;
 mod meter;
 pub mod old_nvml;
@@ -49,7 +50,7 @@ pub struct Inlet(Sender<poller::Request>);
 impl Inlet {
     /// Returns false once the capture has ended.
     pub fn send(&self, what: crate::event::What) -> bool {
-        self.0.send(poller::Request::Event(Pid(0), what)).is_ok()
+        self.0.send(poller::Request::Event(Pid::new(0), what)).is_ok()
     }
 }
 

@@ -4,6 +4,7 @@
 use anyhow::Result;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ fn discard(_: &File, _: u64) {}
 impl Output {
     pub fn create(folder: &Path) -> Result<Output> {
         let path = folder.join("output");
-        Ok(Output { file: File::options().read(true).write(true).create_new(true).open(&path)?, path })
+        Ok(Output { file: File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?, path })
     }
 
     /// A descriptor for the program.

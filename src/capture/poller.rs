@@ -1,5 +1,6 @@
 //! Empties every region often enough that nothing is overwritten, and notices when processes end.
 
+use super::libraries::Sighting;
 use super::listener::Listener;
 use super::meter::{Meter, Nvml, Schedule};
 use super::outside::earlier::Earlier;
@@ -37,6 +38,8 @@ pub enum Request {
     Earlier(Pid, Box<Earlier>),
     /// An agent has started, but cannot record, for this reason. It replaces any region of the same pid.
     Unhooked(Identity, String),
+    /// What its auditor says.
+    Loader(Identity, Sighting),
     Event(Pid, What),
     Stop,
 }
@@ -54,6 +57,7 @@ pub enum Item {
     },
     Raw(Vec<Raw>),
     Look(Look),
+    Loader(Sighting),
     Event(What),
     /// An event that says nothing of its process's life.
     Remark(What),
@@ -142,7 +146,7 @@ pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: Sy
 impl Poller {
     fn new(source: &Source, nvml: Nvml, out: SyncSender<(Pid, Item)>) -> Poller {
         let root = match source {
-            Source::Launched { child, .. } => Identity::of_or_gone(Pid(child.id())),
+            Source::Launched { child, .. } => Identity::of_or_gone(Pid::new(child.id())),
             Source::Attached(identity) => *identity,
         };
         let (meter, is_attached) = (Meter::new(nvml), matches!(source, Source::Attached(_)));
@@ -150,6 +154,7 @@ impl Poller {
             Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
+            poller.send_rank(root);
             poller.follow(root, None);
         }
         poller
@@ -159,6 +164,16 @@ impl Poller {
         self.outside.order(Order::Follow(identity, reader.as_ref().map(|reader| reader.view.clone())));
         let sampler = Sampler::new(self.is_attached);
         self.processes.insert(identity.pid, Followed { identity, reader, schedule: Schedule::default(), sampler });
+    }
+
+    /// A program that has ended already has what it inherited from us.
+    fn send_rank(&self, identity: Identity) {
+        let inherited = || {
+            procfs::rank(Pid::new(std::process::id())).filter(|_| identity.pid == self.root.pid && !self.is_attached)
+        };
+        if let Some(rank) = procfs::rank(identity.pid).or_else(inherited) {
+            self.send(identity.pid, Item::Remark(What::Ranked(rank)));
+        }
     }
 
     fn send_looks(&self, looks: Vec<(Pid, Look)>) {
@@ -216,15 +231,28 @@ impl Poller {
                 self.drop_reader(identity.pid);
                 let reader = Reader::new(view);
                 self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
-                if let Some(rank) = procfs::rank(identity.pid) {
-                    self.send(identity.pid, Item::Remark(What::Ranked(rank)));
-                }
+                self.send_rank(identity);
                 self.follow(identity, Some(reader));
                 self.meter.warm_up();
             }
             Request::Unhooked(identity, reason) => {
                 self.drop_reader(identity.pid);
                 self.handle(Request::Found(identity, Watch::Unhooked(reason.into())));
+            }
+            Request::Loader(identity, sighting) => {
+                if !self.processes.contains_key(&identity.pid) {
+                    self.follow(identity, None);
+                    let name = if let Sighting::Started(setting) = &sighting {
+                        Some(setting.program.name.clone())
+                    } else {
+                        None
+                    };
+                    // A subshell loads nothing, and so may never be heard of.
+                    let parent =
+                        identity.parent.filter(|parent| self.processes.contains_key(parent)).or(Some(self.root.pid));
+                    self.send(identity.pid, Item::Found { parent, name, watch: Watch::NoCuda });
+                }
+                self.send(identity.pid, Item::Loader(sighting));
             }
             Request::Earlier(pid, earlier) => self.outside.order(Order::Earlier(pid, earlier)),
             Request::Event(pid, what) => self.send(pid, Item::Event(what)),
@@ -253,6 +281,9 @@ impl Poller {
             any |= raw.len() > ended;
             process.sampler.announce(&reader.view, last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
+            if look || last {
+                reader.list_objects(&mut raw);
+            }
             if look {
                 reader.view.renew_lease();
                 reader.look_at_stacks(&mut raw);
@@ -284,6 +315,7 @@ impl Poller {
             sampler.announce(&reader.view, !is_crash(ending), &mut raw);
             sampler.flush(&reader.view, &mut raw);
             reader.read_unrecorded(ending, &mut raw);
+            reader.list_objects(&mut raw);
             reader.count(&mut raw);
             self.send_raw(pid, raw);
         }

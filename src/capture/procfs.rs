@@ -29,7 +29,7 @@ fn stat(pid: Pid) -> Option<(Identity, bool)> {
     let stat = read(pid, "stat");
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
     let identity =
-        Identity { pid, parent: fields.get(1)?.parse().ok().map(Pid), started: fields.get(19)?.parse().ok()? };
+        Identity { pid, parent: fields.get(1)?.parse().ok().map(Pid::new), started: fields.get(19)?.parse().ok()? };
     // The main thread can end before the others, and then looks like a zombie.
     Some((identity, !matches!(fields[0], "Z" | "X") || fields[17] != "1"))
 }
@@ -64,8 +64,24 @@ pub fn signal_mask(status: &str, name: &str) -> Option<u64> {
     u64::from_str_radix(field(status, name)?, 16).ok()
 }
 
+fn arguments(pid: Pid) -> Vec<String> {
+    read(pid, "cmdline").split_terminator('\0').map(str::to_owned).collect()
+}
+
 pub fn name(pid: Pid) -> Option<Name> {
-    Program::name_from(&read(pid, "cmdline").split_terminator('\0').map(str::to_owned).collect::<Vec<_>>())
+    Program::name_from(&arguments(pid))
+}
+
+pub fn program(pid: Pid) -> Program {
+    let executable = fs::read_link(path(pid, "exe")).unwrap_or_default().to_string_lossy().into_owned();
+    let name = short_name(pid).unwrap_or("the program".into());
+    Program { name, executable, is_typed: Program::is_typed(&arguments(pid)), root: foreign_root(pid) }
+}
+
+/// Whether a process that speaks to us is our user's, or one that we started. Anyone can reach an abstract socket.
+pub fn is_ours(pid: Pid, uid: u32) -> bool {
+    uid == nix::unistd::geteuid().as_raw()
+        || descendants(Pid::new(std::process::id())).iter().any(|child| child.pid == pid)
 }
 
 /// Its script's or program's name, or else the kernel's for it.
@@ -78,7 +94,7 @@ fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
 }
 
 pub fn all() -> impl Iterator<Item = Pid> {
-    numbered(Path::new("/proc")).map(Pid)
+    numbered(Path::new("/proc")).map(Pid::new)
 }
 
 pub fn threads(pid: Pid) -> impl Iterator<Item = u32> {
@@ -89,7 +105,7 @@ fn children(parent: Pid) -> Vec<Identity> {
     let mut children = Vec::new();
     for tid in threads(parent) {
         for pid in read(parent, &format!("task/{tid}/children")).split_whitespace().flat_map(str::parse) {
-            children.extend(Identity::of(Pid(pid)));
+            children.extend(Identity::of(Pid::new(pid)));
         }
     }
     children
@@ -124,10 +140,14 @@ pub fn environment_has(pid: Pid, text: &[u8]) -> Option<bool> {
 
 /// The number that torchrun, Open MPI, MPICH or Slurm gave the process. The launcher nearest to it comes first.
 pub fn rank(pid: Pid) -> Option<u32> {
-    let environment = read(pid, "environ");
-    ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID="]
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]
         .iter()
-        .find_map(|name| environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.parse().ok()))
+        .find_map(|name| variable(pid, name)?.parse().ok())
+}
+
+/// Its value when the process started.
+pub fn variable(pid: Pid, name: &str) -> Option<String> {
+    read(pid, "environ").split('\0').find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 
 /// A thread's number in its own PID namespace, which is the one that an agent gives.

@@ -72,6 +72,8 @@ pub enum Raw {
         lifecycle: u64,
         other: u64,
     },
+    /// The path of an object that has been loaded.
+    Object(String),
     /// New bits of `Header::missed`.
     Missed(u64),
     Snapshot(Box<Snapshot>),
@@ -107,6 +109,7 @@ pub struct Reader {
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
     missed: u64,
+    objects: usize,
 }
 
 pub fn is_crash(ending: Ending) -> bool {
@@ -156,6 +159,7 @@ impl Reader {
             open: HashMap::new(),
             counts: (0, 0),
             missed: 0,
+            objects: 0,
         }
     }
 
@@ -310,6 +314,15 @@ impl Reader {
             }
         }
         self.open = open;
+    }
+
+    /// The objects that have been loaded since the last time.
+    pub fn list_objects(&mut self, out: &mut Vec<Raw>) {
+        let objects = self.view.region().used_objects();
+        fence(Acquire);
+        for place in objects.iter().skip(std::mem::replace(&mut self.objects, objects.len())) {
+            out.push(Raw::Object(self.view.text(place.load(Relaxed).into())));
+        }
     }
 
     pub fn count(&mut self, out: &mut Vec<Raw>) {

@@ -86,7 +86,7 @@ impl View {
     }
 
     pub fn parent(&self) -> Pid {
-        Pid(self.region().header.parent.load(Relaxed) as u32)
+        Pid::new(self.region().header.parent.load(Relaxed) as u32)
     }
 
     pub fn arguments(&self) -> Vec<String> {

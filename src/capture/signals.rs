@@ -42,7 +42,7 @@ impl Helper {
     }
 
     fn pending_signals(&self) -> u64 {
-        procfs::signal_mask(&procfs::read(Pid(self.0.id()), "status"), "ShdPnd").unwrap_or(0)
+        procfs::signal_mask(&procfs::read(Pid::new(self.0.id()), "status"), "ShdPnd").unwrap_or(0)
     }
 }
 
@@ -161,7 +161,7 @@ pub fn suffer(signal: Signal) {
 pub fn wake_parent(program: Pid) {
     let parent = getppid();
     while getppid() == parent
-        && Identity::of(program).and_then(|found| found.parent) == Some(Pid(parent.as_raw() as u32))
+        && Identity::of(program).and_then(|found| found.parent) == Some(Pid::new(parent.as_raw() as u32))
     {
         if !procfs::is_stopped(program) {
             let _ = kill(parent, Signal::SIGCONT);

@@ -67,12 +67,15 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Open a saved trace in the inspector
-    Replay { trace: PathBuf },
-    /// Print a saved trace's report
+    /// Open a saved trace in the inspector, or several as one job
+    Replay {
+        #[arg(value_name = "TRACE_OR_DIR", required = true)]
+        traces: Vec<PathBuf>,
+    },
+    /// Print the report of a saved trace, or of several as one job
     Report {
-        #[arg(value_name = "TRACE")]
-        file: PathBuf,
+        #[arg(value_name = "TRACE_OR_DIR", required = true)]
+        traces: Vec<PathBuf>,
         #[command(flatten)]
         options: Options,
     },
@@ -137,6 +140,12 @@ impl LabOptions {
 pub struct Program {
     #[command(flatten)]
     pub options: Options,
+    /// Also follow library loads from the program's start, to see why an import fails
+    #[arg(long)]
+    pub libraries: bool,
+    /// Record a trace with a name of its own in this folder, as one task of many
+    #[arg(long, value_name = "DIR", conflicts_with = "trace")]
+    pub trace_dir: Option<PathBuf>,
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,

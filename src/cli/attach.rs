@@ -53,10 +53,10 @@ pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result
         Some(_) => None,
         None => Some(Screen::new("Add `--for SECONDS` for a report with no screen")?),
     };
-    let recording = Recording::prepare(options, None)?;
+    let recording = Recording::prepare(options, &[])?;
     match screen {
-        Some(screen) => on_screen(screen, Pid(pid), open(Pid(pid))?, recording),
-        None => headless(open(Pid(pid))?, duration.unwrap_or_default(), recording),
+        Some(screen) => on_screen(screen, Pid::new(pid), open(Pid::new(pid))?, recording),
+        None => headless(open(Pid::new(pid))?, duration.unwrap_or_default(), recording),
     }
 }
 

@@ -1,9 +1,11 @@
 //! The files that ctxtop writes, and the files that it must not overwrite.
 
+use crate::capture::procfs;
+use crate::event::Pid;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// A file that is opened early, so that a bad path is refused at once, and emptied late, so that a
@@ -24,6 +26,25 @@ impl Destination {
             .open(path)
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Destination { path: path.to_owned(), file, provisional })
+    }
+
+    /// A new trace in a folder that other tasks, on other machines too, are writing to.
+    pub fn in_folder(folder: &Path) -> Result<Destination> {
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().replace('/', "_");
+        let rank = procfs::rank(Pid::new(std::process::id())).map_or(String::new(), |rank| format!("rank{rank}-"));
+        let (prefix, suffix) = (format!("{rank}{host}-"), format!(".{}", super::traces::EXTENSION));
+        let make = || -> Result<_> {
+            std::fs::create_dir_all(folder)?;
+            let mut builder = tempfile::Builder::new();
+            Ok(builder
+                .prefix(&prefix)
+                .suffix(&suffix)
+                .permissions(PermissionsExt::from_mode(0o666))
+                .tempfile_in(folder)?
+                .keep()?)
+        };
+        let (file, path) = make().with_context(|| format!("cannot write a trace in {}", folder.display()))?;
+        Ok(Destination { path, file, provisional: true })
     }
 
     pub fn begin(mut self) -> Result<File> {

@@ -38,7 +38,7 @@ fn stubs() -> Result<String> {
     let mut launch = Launch::prepare(&std::env::current_exe()?.into(), &[gpu::WORKER_COMMAND.into()])?;
     launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let launched = launch.spawn()?;
-    let (pid, (sink, analysis)) = (launched.pid(), Recording::prepare(&Options::default(), None)?.headless());
+    let (pid, (sink, analysis)) = (launched.pid(), Recording::prepare(&Options::default(), &[])?.headless());
     let (capture, _agent) = launched.capture(crate::monitor::NVML, sink);
     capture.wait()?;
     match lock(&analysis).world().process(pid).map(|process| &process.watch) {

@@ -1,6 +1,6 @@
 //! `ctxtop extract`.
 
-use super::replay::{HISTORY_BYTES, load};
+use super::traces::{HISTORY_BYTES, load};
 use super::{print, tell};
 use crate::diagnose::Analysis;
 use crate::world::History;

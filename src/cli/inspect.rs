@@ -20,7 +20,7 @@ pub fn inspect(options: LabOptions, path: Option<&Path>) -> Result<u8> {
             Screen::new(WITHOUT_TERMINAL)?,
             pid,
             attachment,
-            Recording::prepare(&Options::default(), None)?,
+            Recording::prepare(&Options::default(), &[])?,
         ),
         None => Ok(0),
     }

@@ -11,6 +11,7 @@ mod inspect;
 mod recording;
 mod replay;
 mod run;
+mod traces;
 mod watch;
 
 use crate::script::lessons;
@@ -72,8 +73,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Run(program)) => run::run(&program),
         Some(Command::Watch(program)) => watch::watch(&program),
         Some(Command::Attach { pid, duration, options }) => attach::attach(pid, duration, &options),
-        Some(Command::Replay { trace }) => replay::replay(&trace),
-        Some(Command::Report { file, options }) => replay::report(&file, &options),
+        Some(Command::Replay { traces }) => replay::replay(&traces),
+        Some(Command::Report { traces, options }) => replay::report(&traces, &options),
         Some(Command::Extract { trace, finding, fixed }) => extract::extract(&trace, finding, fixed),
         Some(Command::Explain { words }) => done(crate::report::explain::explain(&words.join(" "))?.as_bytes()),
         Some(Command::Env { shell }) => done(&env::lines(shell)?),
@@ -90,7 +91,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         }
         #[cfg(target_os = "linux")]
         Some(Command::Waker { program }) => {
-            crate::capture::signals::wake_parent(crate::event::Pid(program));
+            crate::capture::signals::wake_parent(crate::event::Pid::new(program));
             Ok(0)
         }
         Some(Command::Worker) => crate::lab::gpu::worker::main().map(|()| 0),

@@ -4,17 +4,19 @@ use super::args::{Options, Program};
 use super::destination::{Destination, is_named_by, is_same_file};
 use super::{FOUND, OWN_FAILURE, print, tell};
 use crate::capture::{Capture, Sink};
-use crate::diagnose::{Analysis, Level};
+use crate::diagnose::{Analysis, Job, Level};
 use crate::event::{Event, Pid, What};
 use crate::report::{Format, Report, Suppressions, Verdict};
+use crate::world::History;
 use crate::{monitor, trace};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+const EXPORTED_BYTES: usize = 256 << 20;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// NVML can block for seconds, and a report does not wait for that.
 const NVML_PATIENCE: Duration = Duration::from_secs(1);
@@ -54,7 +56,7 @@ pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn identify_gpus(analysis: &mut Analysis) {
     if analysis.world().gpus.is_empty() && analysis.findings().iter().any(|finding| finding.device.is_some()) {
         for sample in monitor::sample_all(NVML_PATIENCE) {
-            analysis.push(&Event::about(Pid(0), analysis.world().time, What::Gpu(Box::new(sample))));
+            analysis.push(&Event::about(Pid::new(0), analysis.world().time, What::Gpu(Box::new(sample))));
         }
     }
 }
@@ -78,7 +80,10 @@ pub enum Stream {
 
 impl Recording {
     pub fn for_program(program: &Program) -> Result<Recording> {
-        let recording = Recording::prepare(&program.options, None)?;
+        let mut recording = Recording::prepare(&program.options, &[])?;
+        if let Some(folder) = &program.trace_dir {
+            recording.trace = Some(Destination::in_folder(folder)?);
+        }
         for destination in recording.trace.iter().chain(&recording.report) {
             ensure!(
                 !is_named_by(&destination.path, &program.command),
@@ -89,21 +94,18 @@ impl Recording {
         Ok(recording)
     }
 
-    /// `input` is a file that must not be overwritten.
-    pub fn prepare(options: &Options, input: Option<&Path>) -> Result<Recording> {
+    /// `inputs` are files that must not be overwritten.
+    pub fn prepare(options: &Options, inputs: &[PathBuf]) -> Result<Recording> {
         let suppressions = options.suppressions.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default();
         let (trace, report) = (
             options.trace.as_deref().map(Destination::open).transpose()?,
             options.report.as_deref().map(Destination::open).transpose()?,
         );
-        let paths: Vec<&Path> =
-            [options.trace.as_deref(), options.report.as_deref(), options.suppressions.as_deref(), input]
-                .into_iter()
-                .flatten()
-                .collect();
-        for (at, path) in paths.iter().enumerate() {
+        let own: Vec<&PathBuf> =
+            [&options.trace, &options.report, &options.suppressions].into_iter().flatten().collect();
+        for (at, path) in own.iter().copied().chain(inputs).enumerate() {
             ensure!(
-                !paths[..at].iter().any(|other| is_same_file(path, other)),
+                !own.iter().take(at).any(|other| is_same_file(path, other)),
                 "{} is named twice, and would be overwritten. Choose another name",
                 path.display()
             );
@@ -135,9 +137,15 @@ impl Recording {
         })
     }
 
+    /// One that keeps the past only if the report's format shows it.
+    pub fn analysis(&self) -> Analysis {
+        let budget = if self.format == Format::Perfetto { EXPORTED_BYTES } else { 0 };
+        Analysis::with(History::with_few_checkpoints(budget))
+    }
+
     /// A sink for when there is no screen, and the analysis that it feeds.
     pub fn headless(&mut self) -> (Sink, Arc<Mutex<Analysis>>) {
-        let analysis = Arc::new(Mutex::new(Analysis::new(0)));
+        let analysis = Arc::new(Mutex::new(self.analysis()));
         let fed = analysis.clone();
         let feed = move |events: Vec<Event>| {
             let mut analysis = lock(&fed);
@@ -159,14 +167,20 @@ impl Recording {
     }
 
     /// Ends the trace and writes the report. Returns 0, or the code for what went wrong.
-    pub fn finish(mut self, analysis: &Analysis, stream: Stream) -> u8 {
+    pub fn finish(self, analysis: &Analysis, stream: Stream) -> u8 {
+        let mut job = Job::default();
+        job.add(analysis);
+        self.finish_job(&job, stream)
+    }
+
+    pub fn finish_job(mut self, job: &Job, stream: Stream) -> u8 {
         let mut failures = Vec::new();
         if let Some(Tracing { path, writer, .. }) = lock(&self.tracing).take()
             && let Err(error) = writer.and_then(trace::Writer::finish)
         {
             failures.push(format!("the trace {} is incomplete: {error}. It opens up to that point", path.display()));
         }
-        let report = Report::new(analysis, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
+        let report = Report::new(job, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
         let text = report.render(self.format);
         match self.report.take() {
             Some(destination) => {

@@ -2,50 +2,80 @@
 
 use super::args::Options;
 use super::recording::{Recording, Stream};
-use crate::diagnose::Analysis;
-use crate::event::Event;
+use super::traces::{self, HISTORY_BYTES, load, load_each};
+use crate::diagnose::Job;
+use crate::event::codec::{Packer, Table};
 use crate::lab::Lab;
-use crate::trace;
+use crate::text;
 use crate::ui::{Opening, Record, Screen};
-use anyhow::{Context, Result};
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
+use anyhow::{Result, ensure};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-/// The memory for a trace's past. Of a longer one, the start is forgotten.
-pub const HISTORY_BYTES: usize = 2 << 30;
-
-/// Returns what to tell the user about the parts of the file that were not read.
-pub fn load(path: &Path, take: impl FnMut(Event)) -> Result<Vec<String>> {
-    let read = || trace::read(BufReader::new(File::open(path)?), take);
-    let summary = read().with_context(|| format!("cannot open {}", path.display()))?;
-    Ok(summary.warnings())
+/// Gives `record` the events of all the files in the order of their times, each of which starts at 0.
+fn interleave(files: &[PathBuf], record: &mut Record) -> Result<Vec<String>> {
+    let (mut packed, mut origins) = (Vec::new(), Table::default());
+    let warnings = load_each(files, |task, file| {
+        let mut packer = Packer::default();
+        let warnings = load(file, |event| packer.push(&event.in_task(task), &mut origins))?;
+        packed.push(packer);
+        Ok(warnings)
+    })?;
+    let mut next = BTreeMap::new();
+    for (at, packer) in packed.iter().enumerate() {
+        next.insert((0, at), packer.unpack(&origins).peekable());
+    }
+    while let Some(((time, at), mut events)) = next.pop_first() {
+        while let Some(event) = events.next_if(|event| event.time <= time) {
+            record.push(&event);
+        }
+        if let Some(event) = events.peek() {
+            next.insert((event.time, at), events);
+        }
+    }
+    Ok(warnings)
 }
 
-pub fn replay(path: &Path) -> Result<u8> {
-    let mut record = Record::new(HISTORY_BYTES);
-    let warning = load(path, |event| record.push(&event))?.into_iter().next();
-    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+pub fn replay(named: &[PathBuf]) -> Result<u8> {
+    let (files, mut record) = (traces::list(named)?, Record::new(HISTORY_BYTES));
+    let (name, warnings) = match &files[..] {
+        [only] => (
+            only.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            load(only, |event| record.push(&event))?,
+        ),
+        _ => (text::count(files.len() as u64, "trace"), interleave(&files, &mut record)?),
+    };
+    let opening = Opening::Replay { name, record: Box::new(record), warning: warnings.into_iter().next() };
     Screen::new("Use `ctxtop report TRACE` for a report with no screen")?.inspect(
         Lab::model(),
-        Opening::Replay { name, record: Box::new(record), warning },
+        opening,
         super::attach::open,
     )?;
     Ok(0)
 }
 
-pub fn report(path: &Path, options: &Options) -> Result<u8> {
-    let mut recording = Recording::prepare(options, Some(path))?;
-    let mut analysis = Analysis::new(0);
-    let warnings = load(path, |event| analysis.push(&event))?;
+pub fn report(named: &[PathBuf], options: &Options) -> Result<u8> {
+    let files = traces::list(named)?;
+    ensure!(
+        options.trace.is_none() || files.len() == 1,
+        "--trace copies one trace, and there are {}. Leave it out",
+        files.len()
+    );
+    let (mut recording, mut job) = (Recording::prepare(options, &files)?, Job::default());
+    let warnings = load_each(&files, |task, file| {
+        let mut analysis = recording.analysis();
+        let warnings = load(file, |event| analysis.push(&event.in_task(task)))?;
+        job.add(&analysis);
+        Ok(warnings)
+    })?;
     // A copy is started only once the original is known to be a trace.
     if options.trace.is_some() {
         let mut sink = recording.sink(drop);
-        load(path, |event| sink(vec![event]))?;
+        load(&files[0], |event| sink(vec![event]))?;
     }
     let blind = !warnings.is_empty() && options.fail_on.is_some();
     recording.warnings.extend(warnings);
-    Ok(match recording.finish(&analysis, Stream::Stdout) {
+    Ok(match recording.finish_job(&job, Stream::Stdout) {
         0 if blind => super::OWN_FAILURE,
         code => code,
     })

@@ -8,6 +8,14 @@ use crate::world::World;
 use anyhow::Result;
 use std::io::ErrorKind;
 
+pub fn prepare(program: &Program) -> Result<Launch> {
+    let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    if program.libraries {
+        launch.follow_libraries()?;
+    }
+    Ok(launch)
+}
+
 /// Starts the program, or says why not and gives the code that a shell would.
 pub fn spawn(launch: Launch, program: &Program) -> Result<Launched, u8> {
     launch.spawn().map_err(|error| {
@@ -45,7 +53,7 @@ pub fn run(program: &Program) -> Result<u8> {
     use crate::capture::signals::{self, Signals};
 
     let mut recording = Recording::for_program(program)?;
-    let launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    let launch = prepare(program)?;
     let held = Signals::hold()?;
     let launched = match spawn(launch, program) {
         Ok(launched) => launched,

@@ -2,9 +2,9 @@
 
 use super::args::Program;
 use super::recording::{Recording, Stream};
-use super::run::{exit_code, spawn};
+use super::run::{exit_code, prepare, spawn};
 use super::tell;
-use crate::capture::launch::Launch;
+
 use crate::capture::output::Output;
 use crate::lab::Lab;
 use crate::ui::{Controls, Opening, Screen};
@@ -15,7 +15,7 @@ use std::process::Stdio;
 pub fn watch(program: &Program) -> Result<u8> {
     let screen = Screen::new("Use `ctxtop run` for a report with no screen")?;
     let mut recording = Recording::for_program(program)?;
-    let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    let mut launch = prepare(program)?;
     let output = Output::create(launch.agent.folder())?;
     launch.command.stdout(output.writer()?).stderr(output.writer()?);
     // Python would hold its output back, since a file is no terminal.

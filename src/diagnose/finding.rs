@@ -1,6 +1,7 @@
 //! What a finding says, and when two are the same.
 
 use super::{Fix, Kind, MOST, Pace, Shortage};
+use crate::event::library::Shadow;
 use crate::event::{Handle, Name, Ordinal, Pid, Tid};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
@@ -24,6 +25,8 @@ impl Level {
         }
     }
 }
+
+const MOST_PIDS: usize = 1 << 16;
 
 /// A call's part in a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +73,7 @@ pub(super) enum Root {
 pub struct Finding {
     pub kind: &'static Kind,
     pub level: Level,
-    /// Every process in which it was found. The calls are the first one's.
+    /// Every process in which it was found. The calls are those of one of them.
     pub pids: Vec<Pid>,
     pub device: Option<Ordinal>,
     pub summary: String,
@@ -86,6 +89,7 @@ pub struct Finding {
     /// For a lack of memory, and for its growth.
     pub shortage: Option<Box<Shortage>>,
     pub pace: Option<Pace>,
+    pub shadow: Option<Box<Shadow>>,
     /// With this, `failed` is the call that waited.
     pub delay: Option<Delay>,
     /// What the finding was inferred from, if it was not simply seen.
@@ -119,6 +123,7 @@ impl Finding {
             fix: &kind.fix,
             shortage: None,
             pace: None,
+            shadow: None,
             delay: None,
             inferred: None,
             causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
@@ -215,6 +220,7 @@ impl Finding {
         self.kind == other.kind
             && a.origin.call == b.origin.call
             && a.owner() == b.owner()
+            && self.shadow.as_ref().map(|shadow| &shadow.got) == other.shadow.as_ref().map(|shadow| &shadow.got)
             && a.origin.telling_frames() == b.origin.telling_frames()
     }
 
@@ -268,9 +274,12 @@ pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, mut new: Finding) {
     };
     if new.level > old.level {
         std::mem::swap(old, &mut new);
+        std::mem::swap(&mut old.pids, &mut new.pids);
     }
     for pid in std::mem::take(&mut new.pids) {
-        if !old.pids.contains(&pid) && old.pids.len() < 4096 {
+        // A job's traces are added one after the other.
+        let mut of_task = old.pids.iter().rev().take_while(|other| other.task() >= pid.task() || old.pids.len() < MOST);
+        if old.pids.len() < MOST_PIDS && !of_task.any(|other| *other == pid) {
             old.pids.push(pid);
         }
     }

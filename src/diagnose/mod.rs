@@ -14,9 +14,9 @@ pub use fix::{Change, Fix};
 pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
 pub use shortage::{Holder, Shortage, Who};
 
-use crate::event::{Event, Op, Pid, Tid, WaitNews, What};
+use crate::event::{Event, Op, Pid, Tid, WaitNews, Watch, What};
 use crate::world::rules::Reason;
-use crate::world::{History, Mark, Process, Wait, World};
+use crate::world::{History, Mark, Past, Process, Wait, World};
 use process::ProcessDiagnosis;
 use std::collections::BTreeMap;
 
@@ -96,6 +96,9 @@ impl Diagnosis {
                 ended.ending = Some(*ending);
                 self.close(&ended);
             }
+            What::Library(_) => _ = self.open.entry(event.pid).or_default(),
+            // What is known of its libraries goes on once it is hooked.
+            What::Process { .. } if process.watch == Watch::NoCuda => {}
             What::Process { .. } => self.close(process),
             _ => {}
         }
@@ -119,8 +122,33 @@ impl Diagnosis {
         for finding in &mut findings {
             kinds::judge_import(finding, world);
         }
-        findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.since()));
+        sort(&mut findings);
         findings
+    }
+}
+
+fn sort(findings: &mut [Finding]) {
+    findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.since()));
+}
+
+/// What the traces of one job have come to, each having been judged by itself.
+#[derive(Default)]
+pub struct Job {
+    pub world: World,
+    /// Equal ones are merged.
+    pub findings: Vec<Finding>,
+    /// The past of each trace that kept one.
+    pub pasts: Vec<Past>,
+}
+
+impl Job {
+    pub fn add(&mut self, analysis: &Analysis) {
+        self.world.absorb(analysis.world());
+        self.pasts.push(analysis.history.past());
+        for finding in analysis.findings() {
+            finding::add_or_repeat(&mut self.findings, finding);
+        }
+        sort(&mut self.findings);
     }
 }
 

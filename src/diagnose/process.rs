@@ -118,7 +118,7 @@ impl ProcessDiagnosis {
             {
                 finding.victims.retain(|victim| victim != cause.owner());
             }
-            if spans_gap(&finding, process) {
+            if finding.shadow.is_none() && spans_gap(&finding, process) {
                 let lost = "the calls that were recorded, but events were lost among them";
                 finding.inferred = Some(match finding.inferred {
                     Some(other) => format!("{other}, and {lost}"),

@@ -114,7 +114,9 @@ impl Shortage {
         shortage.capacity = info.and_then(|info| info.bytes);
         let (mut counted, mut watched) = (add_watched(holders, process, device), vec![process.pid]);
         let mut just_ended = Vec::new();
-        for other in world.processes.values().filter(|other| other.pid != process.pid) {
+        for other in
+            world.processes.values().filter(|other| other.pid != process.pid && other.pid.task() == process.pid.task())
+        {
             let Some(ordinal) = info.and_then(|info| ordinal_of(other, info.uuid.as_ref()?)) else { continue };
             if other.ending.is_none() {
                 counted = counted.saturating_add(add_watched(holders, other, ordinal));
@@ -123,7 +125,7 @@ impl Shortage {
                 just_ended.push((other.settled(), ordinal));
             }
         }
-        if let Some(sample) = world.nvml_index(process, device).and_then(|index| world.gpus.get(&index)) {
+        if let Some(sample) = world.sample_of(process, device) {
             add_unwatched(holders, world, sample, &watched, counted);
         }
         while unseen(holders, requested, shortage.capacity).is_some()

@@ -2,14 +2,18 @@
 //!
 //! These types are free to change: each version of the trace format has a module that converts.
 
+pub mod audit;
 pub mod calls;
 #[cfg(test)]
 mod calls_tests;
 mod capture;
 mod code;
 pub mod codec;
+pub mod library;
+pub mod nvidia;
 mod op;
 mod origin;
+mod pid;
 pub mod python;
 mod sample;
 pub mod wait;
@@ -18,8 +22,10 @@ pub mod wire;
 pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use capture::{CaptureMode, CaptureState};
 pub use code::Code;
+pub use library::LibraryNews;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
+pub use pid::Pid;
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
 pub use wait::WaitNews;
 
@@ -30,9 +36,6 @@ use std::sync::Arc;
 pub type Name = Arc<str>;
 /// A process's own number for a device.
 pub type Ordinal = u32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Pid(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tid(pub u32);
@@ -46,12 +49,6 @@ impl Handle {
 
     pub fn is_null(self) -> bool {
         self == Handle::NULL
-    }
-}
-
-impl fmt::Display for Pid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 
@@ -97,6 +94,22 @@ impl Event {
     /// An event with no origin and no span.
     pub fn new(pid: Pid, tid: Tid, time: u64, what: What) -> Event {
         Event { time, pid, tid, origin: None, span: Span::default(), what }
+    }
+
+    /// The event as a part of one of a job's traces, whose pids are its own.
+    pub fn in_task(mut self, task: u32) -> Event {
+        match &mut self.what {
+            What::Process { parent: Some(pid), .. } | What::Call { op: Op::Fork { child: pid }, .. } => {
+                *pid = pid.in_task(task)
+            }
+            What::Gpu(sample) => {
+                for process in sample.processes.iter_mut().flatten() {
+                    process.pid = process.pid.in_task(task);
+                }
+            }
+            _ => {}
+        }
+        Event { pid: self.pid.in_task(task), ..self }
     }
 
     /// An event that is about the process rather than one of its calls.
@@ -167,6 +180,11 @@ pub enum What {
     ErrorRead(Box<ErrorRead>),
     /// The origin made the process's first context, and a variable no longer has the value that CUDA read.
     VariableChanged(Box<Variable>),
+    Library(Box<LibraryNews>),
+    /// The machine that the process runs on.
+    Host(Name),
+    /// The id of the test that pytest runs from here on.
+    Test(Option<Name>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

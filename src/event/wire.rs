@@ -47,7 +47,7 @@ pub fn is_about_capture(result: u32) -> bool {
     (900..=908).contains(&result)
 }
 
-/// The only variables whose values are recorded. The driver reads them once, as it starts.
+/// The driver reads these once, as it starts. Their values are recorded if they change too late.
 pub const VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
 
 /// The byte that an agent sends to a waiting ctxtop: with its region, or to say why it has none.
@@ -123,6 +123,8 @@ pub mod kind {
     pub const ERROR_READ: u16 = 22;
     /// Its place in `VARIABLES`, and its old and new values: places in `text`, or `UNKNOWN` if it is not set.
     pub const VARIABLE: u16 = 23;
+    /// A piece of the id of pytest's present test, padded with NULs. `result` counts the pieces still to come.
+    pub const TEST: u16 = 24;
 }
 
 #[repr(C)]
@@ -138,6 +140,8 @@ pub struct Region {
     pub contexts: [CallSlot; 1024],
     pub references: [CallSlot; 2048],
     pub totals: [TotalSlot; 8192],
+    /// The paths of the objects that have been loaded, in that order, as places in `text`.
+    pub objects: [AtomicU32; 4096],
     /// Call stacks, as a tree of frames. Node 0 is no frame.
     pub nodes: [Node; 1 << 17],
     /// Strings that end in NUL. The one at 0 is empty.
@@ -173,6 +177,10 @@ impl Region {
         used(&self.totals, &self.header.totals)
     }
 
+    pub fn used_objects(&self) -> &[AtomicU32] {
+        used(&self.objects, &self.header.objects)
+    }
+
     pub fn used_references(&self) -> &[CallSlot] {
         used(&self.references, &self.header.references)
     }
@@ -199,6 +207,8 @@ pub struct Header {
     pub arguments: AtomicU64,
     /// 1 if Python frames can be read.
     pub python: AtomicU64,
+    /// 1 if pytest runs the process, or started it.
+    pub pytest: AtomicU64,
     /// 1 if greenlets are loaded, whose Python stacks do not start at the main module.
     pub greenlets: AtomicU64,
     /// One more than the status given to `exit`.
@@ -216,6 +226,7 @@ pub struct Header {
     pub streams: AtomicU64,
     pub contexts: AtomicU64,
     pub references: AtomicU64,
+    pub objects: AtomicU64,
     pub totals: AtomicU64,
     /// The counts of threads that have ended.
     pub calls: AtomicU64,

@@ -32,8 +32,10 @@ fn judge(events: &[Event]) {
     for event in events {
         analysis.push(event);
     }
-    let report = Report::new(&analysis, &Suppressions::default(), None, Vec::new());
-    for format in [Format::Text, Format::Json, Format::Junit] {
+    let mut job = crate::diagnose::Job::default();
+    job.add(&analysis);
+    let report = Report::new(&job, &Suppressions::default(), None, Vec::new());
+    for format in [Format::Text, Format::Json, Format::Junit, Format::Perfetto, Format::Folded, Format::Github] {
         assert_harmless(&report.render(format));
     }
     if let Some(Ok(extract)) =

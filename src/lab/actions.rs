@@ -137,7 +137,7 @@ impl Runner {
                 self.say("Exit begins. Handlers run newest first, and CUDA's own is one of them.");
             }
             Action::Fork(thread) => {
-                self.call(actor, Op::Fork { child: Pid(0) })?;
+                self.call(actor, Op::Fork { child: Pid::new(0) })?;
                 let child =
                     self.world.processes.values().filter(|p| p.parent == Some(actor.pid) && p.threads.is_empty());
                 if let Some(child) = child.map(|child| child.pid).next() {

@@ -270,7 +270,7 @@ fn with_made(op: &Op, made: Handle) -> Op {
     let mut op = op.clone();
     match &mut op {
         Op::Retain { context: out, .. } | Op::Create { context: out, .. } | Op::Make { handle: out, .. } => *out = made,
-        Op::Fork { child } => *child = Pid(made.0 as u32),
+        Op::Fork { child } => *child = Pid::new(made.0 as u32),
         _ => {}
     }
     op

@@ -21,7 +21,7 @@ pub struct Model {
 impl Model {
     fn new_pid(&mut self) -> Pid {
         self.last_pid += 1;
-        Pid(self.last_pid)
+        Pid::new(self.last_pid)
     }
 
     fn new_handle(&mut self, bytes: u64) -> Handle {

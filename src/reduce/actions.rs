@@ -117,6 +117,7 @@ impl Actions {
             Op::Pop => Action::Pop,
             Op::Make { kind, bytes, within, flags, .. }
                 if kind.dies_with_context()
+                    && kind != ResourceKind::Registered
                     && within.is_null()
                     && (self.is_among_first(process, op, mark) || matters) =>
             {

@@ -9,6 +9,19 @@ use anyhow::{Result, bail};
 
 const HOW_TO_SEE: &str = "To see which it is, and at which line: ctxtop run -- YOUR COMMAND";
 
+/// What the loader says, and what libraries say of a copy that does not fit.
+const LOADER_PHRASES: [(&str, &str); 9] = [
+    ("undefined symbol", "library-shadowed"),
+    ("symbol lookup error", "library-shadowed"),
+    ("not found (required by", "library-shadowed"),
+    ("SUBLIBRARY_VERSION_MISMATCH", "library-shadowed"),
+    ("CUDNN_STATUS_VERSION_MISMATCH", "library-shadowed"),
+    ("cuDNN version incompatibility", "library-shadowed"),
+    ("Loaded runtime CuDNN library", "library-shadowed"),
+    ("cannot open shared object file", "library-missing"),
+    ("Could not load dynamic library", "library-missing"),
+];
+
 fn squash(text: &str) -> String {
     text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
@@ -81,6 +94,12 @@ pub fn explain(pasted: &str) -> Result<String> {
     }
     if let Some(found) = KINDS.iter().find(|kind| squash(kind.name) == squash(pasted)) {
         return Ok(kind(found));
+    }
+    if let Some((_, name)) = LOADER_PHRASES.iter().find(|(phrase, _)| squash(pasted).contains(&squash(phrase))) {
+        let found = KINDS.iter().filter(|each| each.name == *name).map(|each| kind(each)).collect::<String>();
+        return Ok(format!(
+            "The likeliest cause:\n\n{found}\nTo see which copies are loaded, and why: ctxtop run --libraries -- YOUR COMMAND\n"
+        ));
     }
     let near = text::nearest(pasted, KINDS.iter().map(|kind| kind.name).chain(Code::names()));
     match (pasted::error_in(pasted), near) {

@@ -71,7 +71,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         if has_own_result {
             row += &format!(": {}", mark.result);
         }
-        if role == CallRole::Failed {
+        if role == CallRole::Failed && finding.shadow.is_none() {
             let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
             row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
         }
@@ -85,6 +85,9 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
                 rows.push(("", row));
             }
         }
+        if let Some(test) = mark.test.as_ref().filter(|_| role != CallRole::Failed || !is_cause) {
+            rows.push(("", format!("in {test}")));
+        }
         if (role == CallRole::Failed || has_own_result)
             && let Some(reason) = &mark.origin.driver_says
         {
@@ -94,6 +97,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
         rows.extend(holder_rows(shortage, failed.pid));
     }
+    rows.extend(finding.shadow.iter().flat_map(|shadow| super::libraries::shadow_rows(shadow)));
     let mut fix = finding.fix.advice.to_owned();
     if let Some(lesson) = lessons::find(finding.kind.name) {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);

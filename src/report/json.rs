@@ -1,10 +1,11 @@
 //! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
 
-use super::{Report, blind_spot, memory, missing_lines, status, waits};
+use super::{Report, blind_spot, libraries, memory, missing_lines, status, tasks, waits};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
 use crate::world::captures::Capture;
 use crate::world::{Context, ContextKind, Entry, Mark, Primary, Process, Thread, World};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
@@ -28,6 +29,7 @@ pub(super) fn call(mark: &Mark) -> Value {
         "result": mark.result.to_string(),
         "owner": (!origin.frames.is_empty()).then_some(mark.owner()),
         "driver_says": origin.driver_says,
+        "test": mark.test,
         "pid": mark.pid,
         "tid": mark.tid,
         "file": site.and_then(|site| site.file.as_ref()),
@@ -43,12 +45,13 @@ pub(super) fn call(mark: &Mark) -> Value {
     with_reason(object, site.is_none().then_some(reason))
 }
 
-fn finding(finding: &Finding) -> Value {
+fn finding(world: &World, finding: &Finding) -> Value {
     let mut object = json!({
         "kind": finding.kind.name,
         "level": finding.level.word(),
         "summary": finding.summary,
         "pids": finding.pids,
+        "processes": finding.pids.iter().filter_map(|pid| world.process(*pid)).map(tasks::process_json).collect::<Vec<_>>(),
         "device": finding.device,
         "times": finding.times().0,
         "victims": finding.victims,
@@ -67,6 +70,9 @@ fn finding(finding: &Finding) -> Value {
     if let Some(delay) = &finding.delay {
         object["seconds"] = json!(delay.microseconds as f64 / 1e6);
         object["also_waited"] = delay.others.iter().map(|(mark, _)| call(mark)).collect();
+    }
+    if let Some(shadow) = &finding.shadow {
+        object["library"] = libraries::shadow_json(shadow);
     }
     if let Some(pace) = finding.pace {
         object["per_second"] = json!(pace.per_second);
@@ -147,6 +153,7 @@ fn process(world: &World, process: &Process) -> Value {
         "pid": process.pid,
         "parent": process.parent,
         "name": process.name,
+        "host": process.host,
         "rank": process.rank,
         "watched": process.is_watched(),
         "attached": process.watch == Watch::Attached,
@@ -164,25 +171,19 @@ fn process(world: &World, process: &Process) -> Value {
         "bytes": state.bytes_by_owner(),
         "memory": memory::json(process),
         "waited": waits::totals_json(process),
+        "driver": process.libraries.driver_version(),
+        "gpus": process.devices.iter().map(|(device, info)| json!({"device": device, "name": info.name, "uuid": info.uuid, "bytes": info.bytes})).collect::<Vec<_>>(),
+        "packages": process.libraries.packages,
+        "libraries": process.libraries.loaded.iter().map(libraries::json).collect::<Vec<_>>(),
     });
     let unwatched = if process.is_watched() { None } else { Some(status(process)) };
     with_reason(object, blind_spot(process).or(unwatched).or(missing_lines(process).map(str::to_owned)))
 }
 
-pub(super) fn render(report: &Report<'_>) -> String {
-    let hidden = |entry: &super::Hidden| json!({"line": entry.line, "entry": entry.text, "hid": entry.findings.iter().map(finding).collect::<Vec<_>>()});
-    let document = json!({
-        "schema": SCHEMA,
-        "processes": report.world.tree().into_iter().map(|(_, each)| process(report.world, each)).collect::<Vec<_>>(),
-        "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
-        "ranks": waits::ranks_json(report.world),
-        "suppressions": report.hidden.iter().map(hidden).collect::<Vec<_>>(),
-        "survivors": report.survivors().iter().map(|process| process.pid).collect::<Vec<_>>(),
-        "warnings": report.warnings,
-    });
-    // JSON lets these through unescaped, but a terminal that shows the report would execute them.
-    let mut text = String::new();
-    for c in format!("{document:#}\n").chars() {
+/// JSON lets some characters through unescaped that a terminal would execute.
+pub(super) fn harmless(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
         if c > '~' && crate::text::is_unsafe(c) {
             text += &format!("\\u{:04x}", u32::from(c));
         } else {
@@ -190,4 +191,37 @@ pub(super) fn render(report: &Report<'_>) -> String {
         }
     }
     text
+}
+
+/// Writes one process at a time, since a large job's would take far more memory as values than as text.
+struct Processes<'a>(&'a World);
+
+impl Serialize for Processes<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.0.tree().into_iter().map(|(_, each)| process(self.0, each)))
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    rest: Value,
+    processes: Processes<'a>,
+}
+
+pub(super) fn render(report: &Report<'_>) -> String {
+    let findings = |all: &[Finding]| all.iter().map(|each| finding(report.world, each)).collect::<Vec<_>>();
+    let hidden =
+        |entry: &super::Hidden| json!({"line": entry.line, "entry": entry.text, "hid": findings(&entry.findings)});
+    let rest = json!({
+        "schema": SCHEMA,
+        "findings": findings(&report.findings),
+        "ranks": waits::ranks_json(report.world),
+        "tasks": tasks::groups(report).iter().map(tasks::json).collect::<Vec<_>>(),
+        "suppressions": report.hidden.iter().map(hidden).collect::<Vec<_>>(),
+        "survivors": report.survivors().iter().map(|process| process.pid).collect::<Vec<_>>(),
+        "warnings": report.warnings,
+    });
+    let text = serde_json::to_string_pretty(&Document { rest, processes: Processes(report.world) });
+    harmless(&text.expect("every key is a string")) + "\n"
 }

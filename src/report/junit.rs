@@ -36,12 +36,25 @@ fn escape(text: &str) -> String {
         .replace('\'', "&apos;")
 }
 
+/// The class and the name that a test has in pytest's own report.
+fn as_pytest_files(id: &str) -> (String, String) {
+    let (path, parameters) = id.split_at(id.find('[').unwrap_or(id.len()));
+    let (class, name) = path.rsplit_once("::").unwrap_or(("", path));
+    (
+        format!("{class}::").replace(".py::", "::").trim_end_matches(':').replace("::", ".").replace('/', "."),
+        format!("{name}{parameters}"),
+    )
+}
+
 fn finding_case(finding: &Finding, outcome: Outcome) -> Case {
     let mut name = finding.kind.name.to_owned();
     if let Some(lead) = finding.lead() {
         name += &format!(" at {}", lead.origin.place());
     }
-    let class = format!("ctxtop.{}", finding.level.word());
+    let mut class = format!("ctxtop.{}", finding.level.word());
+    if let Some(test) = finding.cause.iter().chain(&finding.failed).find_map(|mark| mark.test.as_ref()) {
+        (class, name) = as_pytest_files(test);
+    }
     Case { class, name, outcome, message: finding.summary.clone(), text: plain::finding(finding) }
 }
 
@@ -91,7 +104,7 @@ fn testcase(case: &Case) -> String {
         Outcome::Failure => format!(r#"<failure message="{message}">{text}</failure>"#),
         Outcome::Error => format!(r#"<error message="{message}">{text}</error>"#),
     };
-    format!("    <testcase classname=\"{}\" name=\"{name}\">{inside}</testcase>\n", case.class)
+    format!("    <testcase classname=\"{}\" name=\"{name}\">{inside}</testcase>\n", escape(&clean(&case.class)))
 }
 
 pub(super) fn render(report: &Report<'_>) -> String {

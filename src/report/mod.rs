@@ -1,23 +1,29 @@
-//! What was watched and what was found, as text, JSON or JUnit.
+//! What was watched and what was found, in each format.
 
 pub mod explain;
 mod finding;
+mod folded;
+mod github;
 mod json;
 mod junit;
+pub mod libraries;
 pub mod memory;
 mod pasted;
+mod perfetto;
 mod plain;
 mod suppress;
+mod tasks;
 pub mod waits;
 
 pub use finding::{finding_heading, finding_rows};
 pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;
 
-use crate::diagnose::{Analysis, Finding, Level};
+use crate::diagnose::{Finding, Job, Level};
 use crate::event::{Missed, Watch};
 use crate::text;
-use crate::world::{Process, World};
+use crate::world::{Past, Process, World};
+use std::collections::BTreeSet;
 use suppress::Hidden;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -25,6 +31,12 @@ pub enum Format {
     Text,
     Json,
     Junit,
+    /// Trace events for ui.perfetto.dev
+    Perfetto,
+    /// Peak memory, as folded stacks for a flame graph
+    Folded,
+    /// Annotations for a GitHub workflow
+    Github,
 }
 
 /// Whether a run passes `--fail-on`.
@@ -38,6 +50,7 @@ pub enum Verdict {
 
 pub struct Report<'a> {
     world: &'a World,
+    pasts: &'a [Past],
     findings: Vec<Finding>,
     /// One for each entry of the suppressions file.
     hidden: Vec<Hidden>,
@@ -46,14 +59,9 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(
-        analysis: &'a Analysis,
-        suppressions: &Suppressions,
-        fail_on: Option<Level>,
-        warnings: Vec<String>,
-    ) -> Report<'a> {
-        let (findings, hidden) = suppressions.apply(analysis.findings());
-        Report { world: analysis.world(), findings, hidden, warnings, fail_on }
+    pub fn new(job: &'a Job, suppressions: &Suppressions, fail_on: Option<Level>, warnings: Vec<String>) -> Report<'a> {
+        let (findings, hidden) = suppressions.apply(job.findings.clone());
+        Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, fail_on }
     }
 
     pub fn render(&self, format: Format) -> String {
@@ -61,6 +69,9 @@ impl<'a> Report<'a> {
             Format::Text => plain::render(self),
             Format::Json => json::render(self),
             Format::Junit => junit::render(self),
+            Format::Perfetto => perfetto::render(self),
+            Format::Folded => folded::render(self),
+            Format::Github => github::render(self),
         }
     }
 
@@ -75,8 +86,10 @@ impl<'a> Report<'a> {
     /// Children that were still running when the program ended.
     fn survivors(&self) -> Vec<&Process> {
         let tree = self.world.tree();
-        let ended = tree.iter().any(|(depth, process)| *depth == 0 && process.ending.is_some());
-        tree.into_iter().map(|(_, process)| process).filter(|process| ended && process.ending.is_none()).collect()
+        let roots = tree.iter().filter(|(depth, process)| *depth == 0 && process.ending.is_some());
+        let ended: BTreeSet<u32> = roots.map(|(_, root)| root.pid.task()).collect();
+        let running = tree.iter().map(|(_, process)| *process).filter(|process| process.ending.is_none());
+        running.filter(|process| ended.contains(&process.pid.task())).collect()
     }
 }
 

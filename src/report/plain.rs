@@ -1,8 +1,8 @@
 //! The report for people: 100 columns, ready to paste.
 
-use super::{Report, blind_spot, finding_heading, finding_rows, missing_lines, waits};
+use super::{Report, blind_spot, finding_heading, finding_rows, libraries, missing_lines, tasks, waits};
 use crate::diagnose::{Finding, Level, UNEXPLAINED};
-use crate::event::{Ordinal, Watch};
+use crate::event::{Ordinal, Pid, Watch};
 
 use crate::text::{self, clean};
 use crate::world::{Process, World, why};
@@ -111,7 +111,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     lines
 }
 
-fn conclusion(report: &Report<'_>) -> String {
+pub(super) fn conclusion(report: &Report<'_>) -> String {
     let count = |level| report.findings.iter().filter(|finding| finding.level == level).count() as u64;
     let (broken, hazards) = (count(Level::Broken), count(Level::Hazard));
     if broken + hazards > 0 {
@@ -135,6 +135,8 @@ fn conclusion(report: &Report<'_>) -> String {
     }
     let words = if report.world.processes.is_empty() {
         "Nothing to judge: no process was recorded."
+    } else if libraries::are_worth_following(report.world) {
+        "Nothing to judge: it failed before CUDA started. If an import failed, `ctxtop run --libraries` shows which CUDA libraries it got."
     } else if !used_cuda {
         "Nothing to judge: CUDA was never started."
     } else if !watched {
@@ -151,22 +153,44 @@ fn conclusion(report: &Report<'_>) -> String {
     words.to_owned()
 }
 
-fn write_processes(out: &mut String, report: &Report<'_>) {
+fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group<'_>]) {
     let mut tree = report.world.tree();
     let all = tree.len();
-    tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda);
-    for (depth, process) in tree.iter().take(LISTED_PROCESSES) {
+    tree.retain(|(depth, process)| {
+        *depth == 0 || process.watch != Watch::NoCuda || !process.libraries.loaded.is_empty()
+    });
+    let (worth_listing, mut setups) = (tree.len(), Vec::<(Vec<String>, Pid)>::new());
+    // Of a job's traces that went alike, one stands for all.
+    if !groups.is_empty() {
+        let place =
+            |process: &Process| groups.iter().position(|group| group.members[0].pid.task() == process.pid.task());
+        tree.retain(|(_, process)| place(process).is_some());
+        tree.sort_by_cached_key(|(_, process)| place(process));
+    }
+    tree.truncate(LISTED_PROCESSES);
+    for (depth, process) in &tree {
         let indent = "  ".repeat(depth.min(&8) + 1);
         let rank = process.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
-        paragraph(out, &indent, "      ", &format!("pid {} {}{rank}: {}", process.pid, process.name, status(process)));
-        for line in details(report.world, process) {
+        let host = process.host.as_ref().filter(|_| *depth == 0).map_or(String::new(), |host| format!(" on {host}"));
+        paragraph(
+            out,
+            &indent,
+            "      ",
+            &format!("pid {} {}{rank}{host}: {}", process.pid, process.name, status(process)),
+        );
+        let mut setup = libraries::lines(process);
+        match setups.iter().find(|(other, _)| *other == setup) {
+            Some((_, pid)) if !setup.is_empty() => setup = vec![format!("with the same libraries as pid {pid}")],
+            _ => setups.push((setup.clone(), process.pid)),
+        }
+        for line in setup.into_iter().chain(details(report.world, process)) {
             let inset = " ".repeat(line.len() - line.trim_start().len());
             paragraph(out, &format!("{indent}  "), &format!("{indent}{inset}    "), &line);
         }
     }
     let unlisted = [
-        (tree.len().saturating_sub(LISTED_PROCESSES), "more, listed by --format json"),
-        (all - tree.len(), "in which no start of CUDA was seen"),
+        (worth_listing - tree.len(), "more, listed by --format json"),
+        (all - worth_listing, "in which no start of CUDA was seen"),
     ];
     for (count, what) in unlisted {
         if count > 0 {
@@ -228,7 +252,15 @@ fn write_suppressions(out: &mut String, report: &Report<'_>) {
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let mut out = format!("ctxtop {}\n", env!("CARGO_PKG_VERSION"));
-    write_processes(&mut out, report);
+    let groups = tasks::groups(report);
+    if !groups.is_empty() {
+        let count = groups.iter().map(|group| group.members.len() as u64).sum();
+        let _ = writeln!(out, "  {} of one job, the odd ones first:", text::count(count, "trace"));
+    }
+    for group in groups.iter().take(LISTED_PROCESSES) {
+        paragraph(&mut out, "    ", "      ", &tasks::line(group));
+    }
+    write_processes(&mut out, report, &groups);
     write_ranks(&mut out, report.world);
     for warning in &report.warnings {
         paragraph(&mut out, "  ", "    ", warning);
@@ -237,6 +269,9 @@ pub(super) fn render(report: &Report<'_>) -> String {
     notes.sort_by_key(|note| note.kind != &UNEXPLAINED);
     for fault in &faults {
         let _ = write!(out, "\n{}", finding(fault));
+        if !groups.is_empty() {
+            paragraph(&mut out, "  in      ", "          ", &tasks::names(report.world, &fault.pids));
+        }
     }
     if !faults.is_empty() {
         out.push('\n');

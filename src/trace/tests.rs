@@ -2,6 +2,7 @@ use super::reader::{Completeness, Summary};
 use super::v2::tag;
 use super::*;
 use crate::event::calls::{ErrorQuestion, StreamSort};
+use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, CaptureMode, Code, ErrorRead, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Role, Seen,
@@ -35,7 +36,7 @@ fn sample() -> (Vec<Event>, Vec<u8>) {
     for n in 0..60 {
         let what = What::Call { op: Op::Set { context: Handle(n) }, result: Code::SUCCESS };
         let span = Span { began: (n * 7).checked_sub(3), ended: Some(n * 9) };
-        events.push(Event { origin: Some(origin.clone()), span, ..Event::new(Pid(1), Tid(2), n * 7, what) });
+        events.push(Event { origin: Some(origin.clone()), span, ..Event::new(Pid::new(1), Tid(2), n * 7, what) });
     }
     let bytes = written(&events);
     (events, bytes)
@@ -89,7 +90,7 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Label { handle: context, name: "mine".into() },
         What::NoGpus("why".into()),
         What::Process { parent: None, name: "a".into(), watch: Watch::Unhooked("why".into()) },
-        What::Process { parent: Some(Pid(3)), name: "a".into(), watch: Watch::Modelled },
+        What::Process { parent: Some(Pid::new(3)), name: "a".into(), watch: Watch::Modelled },
         What::Seen(Seen::Entry { context, pushed: true }),
         What::Seen(Seen::References { device: 1, count: -2 }),
         What::Seen(Seen::Context { device: Some(1), context }),
@@ -111,6 +112,33 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Seen(Seen::Footprint { device: 1, bytes: Ok(5) }),
         What::Neighbour { user: "ml".into(), command: "train.py".into() },
     ];
+    let file = |path: &str| LibraryFile { path: path.into(), version: Some(path.into()) };
+    let (asker, owner) = (Arc::<str>::from("asker"), Arc::<str>::from("owner"));
+    let libraries = [
+        LibraryNews::Followed,
+        LibraryNews::Loaded(file("a")),
+        LibraryNews::Needed { path: "a".into(), by: "b".into() },
+        LibraryNews::Unloaded("a".into()),
+        LibraryNews::Package { name: "a".into(), version: "1".into() },
+        LibraryNews::NotFound(NotFound {
+            name: "a".into(),
+            asker: asker.clone(),
+            owner: owner.clone(),
+            folders: vec!["b".into()],
+            is_needed: true,
+        }),
+        LibraryNews::Shadowed(Shadow {
+            asker,
+            owner,
+            got: file("a"),
+            own: file("b"),
+            is_earlier: true,
+            variable: None,
+            symbol: Some("c".into()),
+        }),
+    ];
+    all.extend(libraries.map(|news| What::Library(Box::new(news))));
+    all.extend([What::Host("node".into()), What::Test(Some("t".into())), What::Test(None)]);
     let stream = Stream { id: 3, handle: Handle(4), context, sort: StreamSort::NonBlocking, has_unlisted: true };
     let point = Point { stream, tick: 9 };
     let waits = [
@@ -130,7 +158,7 @@ fn what_real_traces_never_hold_reads_back_too() {
             result: Code(2),
         });
     }
-    assert_reads_back(&all.into_iter().map(|what| Event::about(Pid(1), 5, what)).collect::<Vec<_>>());
+    assert_reads_back(&all.into_iter().map(|what| Event::about(Pid::new(1), 5, what)).collect::<Vec<_>>());
 }
 
 #[test]
@@ -155,7 +183,7 @@ fn newer_records_are_skipped_newer_fields_ignored_and_missing_ones_zero() {
         record(tag::COUNTS, &[3]),
     ];
     let (events, summary) = read_all(&file_of(2, &block.concat())).unwrap();
-    let counts = |time, pairs| Event::new(Pid(1), Tid(2), time, What::Counts { calls: 3, pairs });
+    let counts = |time, pairs| Event::new(Pid::new(1), Tid(2), time, What::Counts { calls: 3, pairs });
     assert_eq!(events, [counts(10, 4), counts(20, 0)]);
     assert_eq!(summary, Summary { completeness: Completeness::Whole, events: 2, skipped: 3 });
     assert!(summary.warnings()[0].contains("3 records that only a newer ctxtop knows"));

@@ -136,7 +136,7 @@ static BINDINGS: &[Binding] = {
         Lesson "y" "" "copy the script" [Char('y') => Copy];
         Lesson "e" "" "open the script's file in $EDITOR; it is reloaded when saved" [Char('e') => Edit];
 
-        Program "1-5" "" "show the overview, memory, threads, timeline or output" [Char('1') => Show(Page::Overview), Char('2') => Show(Page::Memory), Char('3') => Show(Page::Threads), Char('4') => Show(Page::Timeline), Char('5') => Show(Page::Output)];
+        Program "1-6" "" "show the overview, memory, threads, timeline, output or libraries" [Char('1') => Show(Page::Overview), Char('2') => Show(Page::Memory), Char('3') => Show(Page::Threads), Char('4') => Show(Page::Timeline), Char('5') => Show(Page::Output), Char('6') => Show(Page::Libraries)];
         Program "space" "step" "pause, and move on by one event; recording goes on" [Char(' ') => Step, Right => Step];
         Program "←" "back" "move back by one event" [Left => StepBack, Backspace => StepBack];
         Program "n" "finding" "go to the next finding's cause; N to the one before" [Char('n') => NextFinding(1), Char('N') => NextFinding(-1)];

@@ -18,6 +18,7 @@ pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
         (Page::Memory, _, Some(watched)) => program::memory(&mut canvas, body, app, watched),
         (Page::Threads, _, Some(watched)) => program::threads(&mut canvas, body, app, watched),
         (Page::Timeline, _, Some(watched)) => program::timeline(&mut canvas, body, app, watched),
+        (Page::Libraries, _, Some(watched)) => program::libraries(&mut canvas, body, app, watched),
         (Page::Output, _, Some(watched)) => program::output(&mut canvas, body, app, watched),
         _ => home::draw(&mut canvas, body, app),
     }

@@ -33,6 +33,9 @@ impl Process {
                 self.waits.end(tid, None, time);
             }
             What::Wait(news) => self.learn_of_wait(tid, news, mark),
+            What::Library(news) => Arc::make_mut(&mut self.libraries).learn(news, mark),
+            What::Host(name) => self.host = Some(name.clone()),
+            What::Test(id) => self.test = id.as_deref().map(|id| Arc::new(id.to_owned())),
             What::Ranked(rank) => self.rank = Some(*rank),
             What::ExitBegan => self.advance(Phase::Exiting),
             What::DriverShutDown => self.advance(Phase::ShutDown),

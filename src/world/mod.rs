@@ -8,6 +8,7 @@ mod gaps;
 mod history;
 mod launches;
 pub mod ledger;
+pub mod libraries;
 mod observe;
 mod primary;
 mod process;
@@ -46,6 +47,8 @@ pub struct Mark {
     pub tid: Tid,
     pub result: Code,
     pub origin: Arc<Origin>,
+    /// The test that pytest was running.
+    pub test: Option<Arc<String>>,
 }
 
 impl Mark {
@@ -89,14 +92,15 @@ impl Basis {
 #[derive(Clone, Debug, Default)]
 pub struct World {
     pub processes: BTreeMap<Pid, Arc<Process>>,
-    /// The latest sample of each device, by NVML's index.
-    pub gpus: BTreeMap<u32, Arc<GpuSample>>,
+    /// The latest sample of each device, by its trace in a job and NVML's index.
+    pub gpus: BTreeMap<(u32, u32), Arc<GpuSample>>,
     /// The user and the command of processes that NVML has listed.
     pub neighbours: BTreeMap<Pid, (Name, Name)>,
     /// How many events have been folded, and so the index of the next.
     pub events: u64,
     pub time: u64,
     ended: VecDeque<Pid>,
+    has_tests: bool,
 }
 
 impl World {
@@ -106,8 +110,24 @@ impl World {
 
     /// The number that NVML and nvidia-smi have for one of a process's devices.
     pub fn nvml_index(&self, process: &Process, ordinal: Ordinal) -> Option<u32> {
-        let uuid = process.devices.get(&ordinal)?.uuid.as_ref()?;
-        Some(self.gpus.values().find(|sample| sample.uuid.as_ref() == Ok(uuid))?.index)
+        Some(self.sample_of(process, ordinal)?.index)
+    }
+
+    pub fn sample_of(&self, process: &Process, ordinal: Ordinal) -> Option<&Arc<GpuSample>> {
+        let (uuid, task) = (process.devices.get(&ordinal)?.uuid.as_ref()?, process.pid.task());
+        self.gpus
+            .range((task, 0)..=(task, u32::MAX))
+            .map(|(_, sample)| sample)
+            .find(|sample| sample.uuid.as_ref() == Ok(uuid))
+    }
+
+    /// Takes in the last world of another of a job's traces, without what no report shows.
+    pub fn absorb(&mut self, other: &World) {
+        for (pid, process) in &other.processes {
+            self.processes.insert(*pid, Arc::new(process.summary()));
+        }
+        self.gpus.extend(other.gpus.clone());
+        self.time = self.time.max(other.time);
     }
 
     /// The mark that `event` gets if it is folded next.
@@ -117,6 +137,9 @@ impl World {
             _ => Code::SUCCESS,
         };
         let origin = event.origin.clone()?;
+        // A wait is sampled, and says nothing of whether the test has changed since the last recorded call.
+        let is_in_test = self.has_tests && matches!(event.what, What::Call { .. } | What::ErrorRead(_));
+        let test = if is_in_test { self.process(event.pid).and_then(|process| process.test.clone()) } else { None };
         Some(Mark {
             index: self.events,
             time: self.time.max(event.time),
@@ -124,6 +147,7 @@ impl World {
             tid: event.tid,
             result,
             origin,
+            test,
         })
     }
 
@@ -134,7 +158,7 @@ impl World {
         self.time = self.time.max(event.time);
         match &event.what {
             What::Gpu(sample) => {
-                self.gpus.insert(sample.index, Arc::new((**sample).clone()));
+                self.gpus.insert((event.pid.task(), sample.index), Arc::new((**sample).clone()));
             }
             What::Neighbour { user, command } => {
                 if self.neighbours.len() >= ENDED_PROCESSES {
@@ -145,6 +169,7 @@ impl World {
             What::Process { parent, name, watch } => self.announce(event.pid, *parent, name, watch),
             What::Call { op: Op::Fork { child }, .. } => self.fork(event.pid, *child, mark),
             what => {
+                self.has_tests |= matches!(what, What::Test(_));
                 if let Some(process) = self.processes.get_mut(&event.pid) {
                     Arc::make_mut(process).apply(self.events - 1, self.time, event, mark);
                 }
@@ -174,7 +199,14 @@ impl World {
     /// its pid was reused.
     fn announce(&mut self, pid: Pid, parent: Option<Pid>, name: &Name, watch: &Watch) {
         self.ended.retain(|ended| *ended != pid);
-        self.processes.insert(pid, Arc::new(Process::new(pid, parent, name.clone(), watch.clone())));
+        let mut process = Process::new(pid, parent, name.clone(), watch.clone());
+        if let Some(old) = self.process(pid).filter(|old| old.ending.is_none()) {
+            process.rank = old.rank;
+            if old.libraries.is_followed {
+                process.libraries = old.libraries.clone();
+            }
+        }
+        self.processes.insert(pid, Arc::new(process));
     }
 
     fn retire(&mut self, pid: Pid) {

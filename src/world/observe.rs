@@ -119,6 +119,7 @@ impl Process {
         if lifecycle == 0 {
             return;
         }
+        self.test = None;
         // A dead primary may have been revived and killed again, by somebody else.
         for primary in self.primaries.values_mut() {
             if let Some(id) = primary.context

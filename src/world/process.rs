@@ -3,10 +3,11 @@
 use super::captures::Captures;
 use super::exports::Exports;
 use super::launches::Launches;
+use super::libraries::Libraries;
 use super::resource::Resources;
 use super::waits::Waits;
 use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Ledger, Mark, Primary, Resource, Thread};
-use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, Tid, Watch};
+use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, ResourceKind, Tid, Watch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -51,7 +52,10 @@ pub struct Process {
     pub waits: Waits,
     pub captures: Captures,
     pub exports: Exports,
+    pub libraries: Arc<Libraries>,
+    pub host: Option<Name>,
     pub rank: Option<u32>,
+    pub(super) test: Option<Arc<String>>,
     /// The state just before exit began.
     pub before_exit: Option<Arc<Process>>,
     pub gaps: Gaps,
@@ -94,7 +98,10 @@ impl Process {
             waits: Waits::default(),
             captures: Captures::default(),
             exports: Exports::default(),
+            libraries: Arc::default(),
+            host: None,
             rank: None,
+            test: None,
             before_exit: None,
             gaps: Gaps::default(),
             missed: BTreeSet::new(),
@@ -120,6 +127,23 @@ impl Process {
     /// Whether the agent has said that it left calls out.
     pub fn misses_calls(&self) -> bool {
         self.missed.contains(&Missed::Memory) || self.missed.contains(&Missed::Threads)
+    }
+
+    /// Whether it has ended with a failure of its own.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT | libc::SIGSEGV)))
+    }
+
+    /// A copy without its resources, but for the streams that a wait may name.
+    pub(super) fn summary(&self) -> Process {
+        let before_exit = self.before_exit.as_ref().map(|settled| Arc::new(settled.summary()));
+        let mut kept = Resources::default();
+        for stream in
+            self.resources.iter().filter(|it| it.kind == ResourceKind::Stream && !self.waits.current.is_empty())
+        {
+            kept.insert(stream.clone());
+        }
+        Process { before_exit, resources: kept, ..self.clone() }
     }
 
     pub fn is_over(&self) -> bool {

@@ -31,9 +31,9 @@ def report_of(name):
     return json.loads((FOLDER / f"{name}.json").read_text())
 
 
-def watch(source, *arguments):
-    name = "-".join([source.stem, *arguments])
-    command = [CTXTOP, "run", *recording(name), "--", *command_for(source), *arguments]
+def watch(source, *arguments, options=()):
+    name = "-".join([source.stem, *arguments, *options])
+    command = [CTXTOP, "run", *options, *recording(name), "--", *command_for(source), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, timeout=120, check=False)
     return done, report_of(name)
 

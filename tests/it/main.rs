@@ -7,6 +7,8 @@ mod findings;
 mod formats;
 mod gpu;
 mod harm;
+mod jobs;
+mod libraries;
 mod memory;
 mod python;
 mod readme;

@@ -81,9 +81,12 @@ fn every_lesson_passes_and_every_kind_has_one() {
     let cases = crate::findings::cases();
     assert!(cases.iter().all(|[_, kind, ..]| kinds.contains(&kind.as_str())));
     for kind in kinds {
-        // Those that take time to show have their cases beside their own tests.
-        let is_timed = kind == "memory-growth" || include_str!("waits.rs").contains(&format!("\"{kind}\""));
-        assert!(is_timed || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
+        // Those that take time or other files to show have their cases beside their own tests.
+        let has_own = kind == "memory-growth"
+            || [include_str!("waits.rs"), include_str!("libraries.rs")]
+                .iter()
+                .any(|tests| tests.contains(&format!("{kind}\"")));
+        assert!(has_own || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");
         match std::fs::read_to_string(source(&format!("assets/lessons/{kind}.ctx"))) {
             Ok(lesson) => assert!(lesson.contains(&format!("expect finding = {kind}"))),
             Err(_) => {

@@ -12,28 +12,34 @@ const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 const ZEROS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
 /// Has the kernel copy from `address`, so that a bad one gives an error and no crash.
-fn copy_from<const N: usize>(address: u64) -> Result<[u8; N], c_int> {
+fn copy_from(address: u64, bytes: &mut [u8]) -> Result<(), c_int> {
     let _errno = Errno::keep();
-    let mut bytes = [0; N];
-    let local = Iovec { base: bytes.as_mut_ptr() as usize, length: N };
-    let remote = Iovec { base: address as usize, length: N };
+    let local = Iovec { base: bytes.as_mut_ptr() as usize, length: bytes.len() };
+    let remote = Iovec { base: address as usize, length: bytes.len() };
     let pid = std::process::id() as usize;
-    // SAFETY: the kernel writes at most `N` bytes, into `bytes`.
+    // SAFETY: the kernel writes only into `bytes`.
     match unsafe { libc::syscall(libc::SYS_PROCESS_VM_READV, pid, &local, 1usize, &remote, 1usize, 0usize) } {
         -1 => Err(Errno::now()),
-        copied if copied as usize == N => Ok(bytes),
+        copied if copied as usize == bytes.len() => Ok(()),
         _ => Err(libc::EFAULT),
     }
 }
 
 /// Reads through a pointer that is not to be trusted: a refused call's argument, or a handle.
 pub fn peek<const N: usize>(address: u64) -> Option<[u8; N]> {
-    copy_from(address).ok()
+    let mut bytes = [0; N];
+    copy_from(address, &mut bytes).ok().and(Some(bytes))
+}
+
+/// The same for up to a page of bytes that may run past the end of their mapping.
+pub fn peek_some(address: u64, bytes: &mut [u8]) {
+    let (first, rest) = bytes.split_at_mut(bytes.len().min(PAGE - address as usize % PAGE));
+    let _ = copy_from(address, first).and_then(|()| copy_from(address + first.len() as u64, rest));
 }
 
 /// Whether reading there is sure to crash.
 pub fn is_unreadable(address: usize) -> bool {
-    copy_from::<1>(address as u64) == Err(libc::EFAULT)
+    copy_from(address as u64, &mut [0]) == Err(libc::EFAULT)
 }
 
 /// Has the kernel add 0 to a word, and wake nobody.

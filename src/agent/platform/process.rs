@@ -46,6 +46,12 @@ pub unsafe fn load_function(path: &CStr, name: &CStr) -> Option<extern "C" fn() 
     }
 }
 
+/// The address of the list of variables.
+pub fn environment() -> u64 {
+    // SAFETY: `environ` is an aligned word of the C library's.
+    unsafe { AtomicPtr::from_ptr((&raw mut libc::environ).cast::<*mut *const c_char>()) }.load(Relaxed) as u64
+}
+
 /// Takes these variables out of the environment, adds the `new` entries, and returns the old ones.
 ///
 /// `setenv` could free the array under another thread's `getenv`, so a new array takes its place.

@@ -17,11 +17,22 @@ pub fn push(thread: &mut Thread, call: Call) -> u32 {
         return failed(thread, call, result);
     }
     let site = thread.sites.of(call);
+    if thread.session.is_under_pytest() {
+        note_test(thread);
+    }
     thread.stack.push(Placement { context: call.arg(0), site, hook: call.hook() });
     if !thread.stack.may_stay_open() || thread.retry.calls_left > 0 {
         record_open_pushes(thread);
     }
     0
+}
+
+/// A push is recorded late, and must not be taken for an earlier test's.
+#[cold]
+fn note_test(thread: &mut Thread) {
+    if thread.session.test.has_changed() {
+        thread.write();
+    }
 }
 
 #[cold]

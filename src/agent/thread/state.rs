@@ -90,6 +90,9 @@ impl Thread {
             writer.add(Lane::Lifecycle, push.as_record(kind::UNTIMED_CALL, self.tid));
         }
         self.stack.mark_recorded();
+        if self.session.is_under_pytest() {
+            self.session.test.note(&mut writer, self.tid);
+        }
         writer
     }
 

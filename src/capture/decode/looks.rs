@@ -1,7 +1,7 @@
 //! What was read from outside, as events.
 
 use crate::blame::{Blamer, Program, Stack};
-use crate::capture::outside::{Look, Sighted};
+use crate::capture::outside::{Look, Notebook, Sighted};
 use crate::event::{Event, Name, Origin, Pid, Tid, What};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ impl Looks {
         for Sighted { tid, place, news } in look.sighted {
             let mut event = Event::new(pid, Tid(tid.unwrap_or(pid.0)), time, What::Wait(Box::new(news)));
             if let Some((call, stack)) = place {
+                Notebook::default().learn(pid, &stack, blamer);
                 let resolve =
                     |(_, call, stack): &(Pid, Name, Stack)| blamer.blame(program, call.clone(), stack).origin.into();
                 event.origin = Some(self.0.entry((pid, call, stack)).or_insert_with_key(resolve).clone());

@@ -8,9 +8,11 @@ mod process;
 mod snapshot;
 
 use super::Sink;
+use super::libraries::{Files, Inventory, News, Setting, Sighting};
 use super::outside::Look;
 use super::poller::Item;
 use super::procfs;
+use super::reader::Raw;
 use crate::blame::{Blamer, Program};
 use crate::event::{Event, Name, Pid, What};
 use looks::Looks;
@@ -28,6 +30,10 @@ struct Decoders {
     processes: HashMap<Pid, Decoder>,
     names: HashMap<Pid, Name>,
     looks: Looks,
+    inventories: HashMap<Pid, Inventory>,
+    parents: HashMap<Pid, Pid>,
+    files: Files,
+    host: Option<Name>,
 }
 
 impl Decoders {
@@ -51,18 +57,26 @@ impl Decoders {
     }
 
     fn take(&mut self, pid: Pid, item: Item, events: &mut Vec<Event>) {
-        if !matches!(item, Item::Raw(_) | Item::Remark(_) | Item::Look(_))
+        if !matches!(item, Item::Raw(_) | Item::Remark(_) | Item::Look(_) | Item::Loader(_))
             && let Some(old) = self.processes.remove(&pid)
         {
             old.finish(true, events);
         }
         let what = match item {
             Item::Raw(batch) => {
-                let Some(decoder) = self.processes.get_mut(&pid) else { return };
                 for raw in batch {
-                    decoder.take(raw, &mut self.blamer);
+                    match (raw, self.processes.get_mut(&pid)) {
+                        (Raw::Object(path), _) => {
+                            self.sight(pid, Sighting::Opened { path, python: Vec::new() }, events)
+                        }
+                        (raw, Some(decoder)) => decoder.take(raw, &mut self.blamer),
+                        (_, None) => {}
+                    }
                 }
-                return decoder.release(events);
+                if let Some(decoder) = self.processes.get_mut(&pid) {
+                    decoder.release(events);
+                }
+                return;
             }
             Item::Found { parent, name, watch } => {
                 What::Process { parent, name: name.unwrap_or(self.inherited_name(pid, parent)), watch }
@@ -71,19 +85,51 @@ impl Decoders {
                 let parent = parent.or(Some(view.parent()));
                 let name = view.program_name().unwrap_or(self.inherited_name(pid, parent));
                 let watch = view.watch();
+                self.inventories.retain(|other, inventory| *other != pid || inventory.is_followed);
                 self.processes.insert(pid, Decoder::new(pid, name.clone(), view, self.start));
                 What::Process { parent, name, watch }
             }
             Item::Look(look) => return self.look(pid, look, events),
+            Item::Loader(sighting) => return self.sight(pid, sighting, events),
             Item::Event(what) => what,
             Item::Remark(what) => return events.push(Event::about(pid, 0, what)),
         };
-        match &what {
-            What::Process { name, .. } => self.names.insert(pid, name.clone()),
-            _ => self.names.remove(&pid),
+        let time = super::now().saturating_sub(self.start) / 1000;
+        let What::Process { name, parent, .. } = &what else {
+            self.names.remove(&pid);
+            self.parents.remove(&pid);
+            let last_news = self.inventories.remove(&pid).map_or(Vec::new(), |mut inventory| inventory.end_search());
+            events.extend(library_events(pid, last_news));
+            return events.push(Event::about(pid, time, what));
         };
-        events.push(Event::about(pid, super::now().saturating_sub(self.start) / 1000, what));
+        self.names.insert(pid, name.clone());
+        self.parents.extend(parent.map(|parent| (pid, parent)));
+        events.push(Event::about(pid, time, what));
+        events.extend(self.host.clone().map(|host| Event::about(pid, time, What::Host(host))));
     }
+
+    fn sight(&mut self, pid: Pid, sighting: Sighting, events: &mut Vec<Event>) {
+        if !self.inventories.contains_key(&pid) {
+            // A forked child's loader goes on from its parent's. An agent lists every object anew.
+            let forked = self
+                .parents
+                .get(&pid)
+                .and_then(|parent| self.inventories.get(parent))
+                .filter(|_| !self.processes.contains_key(&pid));
+            let mut setting = Setting::of(pid);
+            if let Some(decoder) = self.processes.get(&pid) {
+                setting.program = decoder.origins.program.clone();
+            }
+            self.inventories.insert(pid, forked.map_or(Inventory::new(setting), Inventory::forked));
+        }
+        if let Some(inventory) = self.inventories.get_mut(&pid) {
+            events.extend(library_events(pid, inventory.take(sighting, &mut self.files, &mut self.blamer)));
+        }
+    }
+}
+
+fn library_events(pid: Pid, news: News) -> impl Iterator<Item = Event> {
+    news.into_iter().map(move |(origin, news)| Event { origin, ..Event::about(pid, 0, What::Library(Box::new(news))) })
 }
 
 /// `start` is when watching began, on the agents' clock.
@@ -94,6 +140,10 @@ pub fn run(backlog: &Receiver<(Pid, Item)>, start: u64, mut sink: Sink) {
         processes: HashMap::new(),
         names: HashMap::new(),
         looks: Looks::default(),
+        inventories: HashMap::new(),
+        parents: HashMap::new(),
+        files: Files::default(),
+        host: nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into()),
     };
     loop {
         let mut events = Vec::new();

@@ -10,7 +10,7 @@ fn alloc(address: u64) -> Op {
 }
 
 fn call(tid: u32, op: Op, result: Code) -> Event {
-    Event::new(Pid(1), Tid(tid), 20, What::Call { op, result })
+    Event::new(Pid::new(1), Tid(tid), 20, What::Call { op, result })
 }
 
 fn begun(tid: u32, op: Op) -> Event {
@@ -55,7 +55,7 @@ fn a_slow_free_stays_before_the_allocation_that_reuses_its_address() {
         sequencer.push(call(2, alloc(address), Code::SUCCESS));
         assert_eq!(whats(&mut sequencer), [good(FREE), good(alloc(address))]);
         sequencer.end(Tid(1), 7, 9_000_000, Code::SUCCESS);
-        assert_eq!(released(&mut sequencer), [Event::new(Pid(1), Tid(1), 9_000_000, What::Returned)]);
+        assert_eq!(released(&mut sequencer), [Event::new(Pid::new(1), Tid(1), 9_000_000, What::Returned)]);
     }
 }
 

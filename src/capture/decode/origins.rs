@@ -2,10 +2,11 @@
 
 use crate::blame::{Blamer, Program, Stack};
 
+use crate::capture::outside::Notebook;
 use crate::capture::region::View;
-use crate::event::Origin;
 use crate::event::calls::{self, Row};
 use crate::event::wire::Site;
+use crate::event::{Origin, Pid};
 use rustc_hash::FxHashMap;
 
 use std::sync::Arc;
@@ -36,14 +37,16 @@ impl Resolved {
 }
 
 pub struct Origins {
+    pid: Pid,
+    notebook: Notebook,
     pub view: Arc<View>,
     pub program: Program,
     sites: FxHashMap<(Option<u16>, Site), Resolved>,
 }
 
 impl Origins {
-    pub fn new(view: Arc<View>, program: Program) -> Origins {
-        Origins { view, program, sites: FxHashMap::default() }
+    pub fn new(pid: Pid, view: Arc<View>, program: Program) -> Origins {
+        Origins { pid, notebook: Notebook::default(), view, program, sites: FxHashMap::default() }
     }
 
     /// Python runs its `atexit` functions and frees its modules long before C's `exit`.
@@ -70,6 +73,7 @@ impl Origins {
             None => "fork".to_owned(),
         };
         let stack = self.view.stack(site);
+        self.notebook.learn(self.pid, &stack, blamer);
         let blamed = blamer.blame(&self.program, name.as_str().into(), &stack);
         let resolved = Resolved {
             origin: Arc::new(blamed.origin),

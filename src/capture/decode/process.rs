@@ -17,6 +17,8 @@ use crate::event::{
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+const LONGEST_TEST: usize = 1024;
+
 pub struct Decoder {
     pid: Pid,
     /// As the agent numbers it.
@@ -26,6 +28,8 @@ pub struct Decoder {
     pub(super) origins: Origins,
     exiting: bool,
     lacks_python_lines: bool,
+    /// The pieces so far of a test's id.
+    test: Vec<u8>,
     sequencer: Sequencer,
 }
 
@@ -45,7 +49,7 @@ impl Decoder {
             is_typed: Program::is_typed(&view.arguments()),
             root: procfs::foreign_root(pid),
         };
-        let origins = Origins::new(view, program);
+        let origins = Origins::new(pid, view, program);
         let mut decoder = Decoder {
             pid,
             main_thread,
@@ -54,6 +58,7 @@ impl Decoder {
             origins,
             exiting: false,
             lacks_python_lines: false,
+            test: Vec::new(),
             sequencer: Sequencer::default(),
         };
         decoder.see(main_thread, Seen::Totals(Vec::new()));
@@ -107,6 +112,7 @@ impl Decoder {
             }
             Raw::Lost { lifecycle, other } => {
                 self.sequencer.forget(lifecycle == 0);
+                self.test.clear();
                 self.tell(What::Lost { lifecycle, other });
             }
             Raw::Missed(bits) => {
@@ -142,6 +148,7 @@ impl Decoder {
                 let origin = source.map(|(hook, site)| self.origins.resolve(Some(hook), site, blamer).origin);
                 self.emit(tid, origin, What::Wait(Box::new(news)));
             }
+            Raw::Object(_) => {}
             Raw::Counts { calls, pairs } => self.tell(What::Counts { calls, pairs }),
         }
     }
@@ -179,7 +186,8 @@ impl Decoder {
             kind::FORK => {
                 let origin = Some(self.origins.resolve(None, record.site, blamer).origin);
                 let what = What::Call { op: Op::Fork { child: self.pid }, result: Code::SUCCESS };
-                self.sequencer.push(Event { origin, ..Event::new(Pid(args[0] as u32), Tid(tid), self.time, what) });
+                self.sequencer
+                    .push(Event { origin, ..Event::new(Pid::new(args[0] as u32), Tid(tid), self.time, what) });
             }
             kind::OPEN => {
                 if args[1] == 0 {
@@ -197,6 +205,7 @@ impl Decoder {
             kind::IN_CALLBACK => self.emit(tid, None, What::Wait(Box::new(WaitNews::InCallback))),
             kind::COLLECTING => self.see(tid, Seen::Collecting),
             kind::ERROR_READ => self.error_read(record, blamer),
+            kind::TEST => self.test(record),
             kind::VARIABLE => self.variable(record, blamer),
             kind::SYNCED => self.see(tid, Seen::Synced),
             kind::MORE_LAUNCHES => self.see(tid, Seen::MoreLaunches),
@@ -263,6 +272,19 @@ impl Decoder {
         let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
         let total = Total { id, device, context, purpose, bytes, held, count };
         self.emit(record.tid, Some(origin), What::Seen(Seen::Total(Box::new(total))));
+    }
+
+    fn test(&mut self, record: &Record) {
+        self.test.extend(record.args.iter().flat_map(|word| word.to_le_bytes()));
+        if record.result == 0 || self.test.len() > LONGEST_TEST {
+            let bytes = std::mem::take(&mut self.test);
+            let value = String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
+            let id = [" (setup)", " (call)", " (teardown)"]
+                .iter()
+                .find_map(|phase| value.strip_suffix(phase))
+                .unwrap_or(&value);
+            self.tell(What::Test((!id.is_empty()).then(|| id.into())));
+        }
     }
 
     fn error_read(&mut self, record: &Record, blamer: &mut Blamer) {

@@ -3,11 +3,15 @@
 
 mod attribute;
 pub mod earlier;
+mod importer;
 mod memory;
+mod notebook;
 mod python;
 mod subject;
 pub mod unwind;
 
+pub use importer::PythonStack;
+pub use notebook::Notebook;
 pub use subject::{Look, Sighted};
 
 use super::procfs::Identity;

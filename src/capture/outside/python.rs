@@ -1,6 +1,6 @@
 //! Another process's Python threads. Nothing is locked, so it works while a thread holds the GIL for ever.
 
-use super::attribute::{self, Dicts};
+use super::attribute::{Attributes, Dicts};
 use super::memory::Remote;
 use crate::blame::under_root;
 use crate::capture::procfs::{self, Mapping};
@@ -129,6 +129,31 @@ impl Interpreter {
         })
     }
 
+    pub(super) fn attributes<'a>(&'a self, memory: &'a Remote) -> Attributes<'a> {
+        Attributes { python: Reader { python: &self.objects, memory }, dicts: self.dicts }
+    }
+
+    fn states<'a>(&self, reader: Reader<'a, &'a Remote>) -> impl Iterator<Item = usize> + 'a {
+        let interpreter = reader.word(self.runtime.wrapping_add(self.interpreters));
+        let first = reader.word(interpreter.wrapping_add(self.threads));
+        let states = std::iter::successors(Some(first), move |state| Some(reader.word(state.wrapping_add(NEXT_STATE))));
+        states.take_while(|state| *state != 0).take(MOST_THREADS)
+    }
+
+    /// The first argument of a function that some thread is running.
+    pub(super) fn self_in(&self, memory: &Remote, file: &str, function: &str) -> Option<usize> {
+        let (reader, mut found) = (Reader { python: &self.objects, memory }, None);
+        for state in self.states(reader) {
+            reader.walk(state, |frame, code, offset| {
+                let described = reader.describe(code, offset);
+                if described.function == function && described.file.ends_with(file) {
+                    found = Some(reader.word(frame + self.locals) & !layout::TAG);
+                }
+            });
+        }
+        found
+    }
+
     /// `threading` runs each of its threads from `_bootstrap`, whose `self` has the name.
     fn name(&self, reader: Reader<'_, &Remote>, outermost: Option<(usize, usize, usize)>) -> Option<String> {
         let (frame, code, offset) = outermost?;
@@ -137,17 +162,13 @@ impl Interpreter {
             return None;
         }
         let thread = reader.word(frame + self.locals) & !layout::TAG;
-        Some(reader.string(attribute::find(reader, self.dicts, thread, "_name")?)).filter(|name| !name.is_empty())
+        Some(reader.string(self.attributes(reader.memory).find(thread, "_name")?)).filter(|name| !name.is_empty())
     }
 
     /// `main` is the main thread's number, and `driver` the driver's code.
     pub fn threads(&self, memory: &Remote, main: u32, driver: &[Range<u64>], with_frames: bool) -> Vec<Thread> {
         let (reader, mut threads) = (Reader { python: &self.objects, memory }, Vec::new());
-        let interpreter = reader.word(self.runtime.wrapping_add(self.interpreters));
-        let mut next = reader.word(interpreter.wrapping_add(self.threads));
-        for _ in 0..MOST_THREADS {
-            let state @ 1.. = next else { break };
-            next = reader.word(state.wrapping_add(NEXT_STATE));
+        for state in self.states(reader) {
             let block = reader.word(state.wrapping_add(self.thread_id));
             let tid @ 1.. = reader.int(block.wrapping_add(TID)) else { continue };
             let (mut frames, mut outermost) = (Vec::new(), None);

@@ -50,7 +50,7 @@ pub struct Subject {
     calls: HashMap<u32, ((Name, Stack), u64)>,
 }
 
-fn python_stack(frames: &[Frame]) -> Vec<(String, String, u32)> {
+pub(super) fn python_stack(frames: &[Frame]) -> Vec<(String, String, u32)> {
     frames.iter().map(|frame| (frame.file.clone(), frame.function.clone(), frame.line)).collect()
 }
 

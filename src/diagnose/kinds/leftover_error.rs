@@ -2,7 +2,7 @@ use super::Kind;
 use crate::diagnose::finding::add_or_absorb;
 use crate::diagnose::{Detector, Finding, Fix, Level, MOST, Moment};
 use crate::event::calls::ErrorQuestion;
-use crate::event::{Code, Ending, Holder, Name, Op, Tid, What, Work};
+use crate::event::{Code, Holder, Name, Op, Tid, What, Work};
 use crate::world::rules::Reason;
 use crate::world::{Mark, Process};
 use std::collections::BTreeMap;
@@ -126,8 +126,7 @@ impl Detector for LeftoverError {
     }
 
     fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
-        let has_failed = matches!(process.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT)));
-        let unreported = self.left.values().filter_map(|left| left.unreported(has_failed));
+        let unreported = self.left.values().filter_map(|left| left.unreported(process.has_failed()));
         self.found.iter().cloned().chain(unreported).collect()
     }
 }

@@ -139,7 +139,7 @@ mod tests {
             }
             analysis.push(&Event { time, ..event });
         }
-        analysis.push(&Event::about(crate::event::Pid(1), 1000 * until, What::ExitBegan));
+        analysis.push(&Event::about(crate::event::Pid::new(1), 1000 * until, What::ExitBegan));
         analysis.findings()
     }
 

@@ -13,6 +13,8 @@ mod foreign_context;
 mod fork_after_init;
 mod late_teardown;
 mod leftover_error;
+mod library_missing;
+mod library_shadowed;
 mod memory_growth;
 mod missed_by_capture;
 mod no_current_context;
@@ -79,6 +81,8 @@ pub static KINDS: &[&Kind] = &[
     &stale_handle::KIND,
     &leftover_error::KIND,
     &environment_too_late::KIND,
+    &library_shadowed::KIND,
+    &library_missing::KIND,
     &out_of_memory::KIND,
     &memory_growth::KIND,
     &stalled_by_neighbour::KIND,

@@ -2,7 +2,7 @@ use super::Kind;
 use crate::diagnose::finding::Root;
 use crate::diagnose::shortage::{Holder, Shortage, Who};
 use crate::diagnose::{Detector, Finding, Fix, Level, MOST, Moment};
-use crate::event::{Code, Ending, Name, Op, Purpose, ResourceKind, Work};
+use crate::event::{Code, Name, Op, Purpose, ResourceKind, Work};
 use crate::text;
 use crate::world::rules::Reason;
 use crate::world::{Mark, Phase, Process, Share};
@@ -171,15 +171,13 @@ impl Detector for OutOfMemory {
     }
 
     fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
-        let has_failed =
-            matches!(process.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT | libc::SIGSEGV)));
         let mut findings = Vec::new();
         for Failure { finding, went_on, .. } in self.0.values() {
             let Some(failed) = &finding.failed else { continue };
             // Its recovery may be among the events that were lost.
             if !went_on && !process.gaps.may_lie_in(failed.index..u64::MAX) {
                 findings.push(finding.clone());
-            } else if has_failed && process.settled().time.saturating_sub(failed.time) < SOON {
+            } else if process.has_failed() && process.settled().time.saturating_sub(failed.time) < SOON {
                 findings.push(Finding {
                     inferred: Some("the process failed soon after this call".to_owned()),
                     ..finding.clone()

@@ -164,8 +164,12 @@ impl<M: Memory> Reader<'_, M> {
         self.copy(self.field(object, layout::BYTES), length.min(LONGEST_TABLE))
     }
 
-    /// A compact string is followed by its characters, each of one, two or four bytes.
     pub fn string(self, object: usize) -> String {
+        self.long_string(object, LONGEST_STRING)
+    }
+
+    /// A compact string is followed by its characters, each of one, two or four bytes.
+    pub fn long_string(self, object: usize, most: usize) -> String {
         if !self.has_type(object, self.python.string_type) {
             return String::new();
         }
@@ -175,7 +179,7 @@ impl<M: Memory> Reader<'_, M> {
             return String::new();
         }
         let (narrow, other) = self.python.layout.characters;
-        let length = self.word(self.field(object, layout::LENGTH)).min(LONGEST_STRING);
+        let length = self.word(self.field(object, layout::LENGTH)).min(most);
         let mut string = String::new();
         for character in self.copy(self.field(object, if ascii { narrow } else { other }), length * width).chunks(width)
         {

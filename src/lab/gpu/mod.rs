@@ -146,7 +146,7 @@ impl Gpu {
 impl Driver for Gpu {
     fn start(&mut self) -> Result<Pid> {
         self.worker = None;
-        Ok(Pid(self.worker.insert(Worker::spawn(|_| {})?).child.id()))
+        Ok(Pid::new(self.worker.insert(Worker::spawn(|_| {})?).child.id()))
     }
 
     fn call(&mut self, process: &Process, tid: Tid, op: &Op) -> Result<(Op, Code)> {

@@ -197,7 +197,7 @@ fn fork() -> Result<Pid> {
     // keeps `malloc` usable. The child never returns into code that expects other threads.
     match unsafe { nix::unistd::fork() }? {
         nix::unistd::ForkResult::Parent { child } => {
-            let pid = Pid(child.as_raw() as u32);
+            let pid = Pid::new(child.as_raw() as u32);
             held.children.insert(pid, Channel::new(ours));
             Ok(pid)
         }

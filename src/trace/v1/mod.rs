@@ -30,7 +30,7 @@ pub(super) fn read_block(bytes: &[u8], tables: &mut Tables, each: &mut impl FnMu
         (old, rest) = postcard::take_from_bytes(rest)?;
         time = time.wrapping_add_signed(old.elapsed);
         let origin = tables.origin(old.origin)?;
-        each(Event { origin, ..Event::new(Pid(old.pid), Tid(old.tid), time, old.what.into()) });
+        each(Event { origin, ..Event::new(Pid::new(old.pid), Tid(old.tid), time, old.what.into()) });
     }
     Ok(())
 }
@@ -41,7 +41,7 @@ impl From<types::What> for What {
         match old {
             Old::Call { op, result } => Self::Call { op: op.into(), result: Code(result) },
             Old::Process { parent, name, watch } => {
-                Self::Process { parent: parent.map(Pid), name, watch: watch.into() }
+                Self::Process { parent: parent.map(Pid::new), name, watch: watch.into() }
             }
             Old::Device { ordinal, name, uuid, bytes } => {
                 Self::Device { ordinal, info: Box::new(DeviceInfo { name, uuid, bytes }) }
@@ -94,7 +94,7 @@ impl From<types::Op> for Op {
                 let args = args.into_iter().map(|(role, handle)| (role.into(), Handle(handle))).collect();
                 Self::Use { work: work.into(), args }
             }
-            Old::Fork { child } => Self::Fork { child: Pid(child) },
+            Old::Fork { child } => Self::Fork { child: Pid::new(child) },
         }
     }
 }
@@ -129,7 +129,7 @@ impl From<types::GpuSample> for GpuSample {
 
 impl From<types::GpuProcess> for GpuProcess {
     fn from(old: types::GpuProcess) -> Self {
-        GpuProcess { pid: Pid(old.pid), bytes: old.bytes }
+        GpuProcess { pid: Pid::new(old.pid), bytes: old.bytes }
     }
 }
 

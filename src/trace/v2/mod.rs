@@ -57,6 +57,7 @@ pub(super) mod tag {
     pub const CALLS: std::ops::Range<u8> = 16..48;
     pub const SEEN: std::ops::Range<u8> = 48..80;
     pub const WAITS: std::ops::Range<u8> = 128..144;
+    pub const LIBRARIES: std::ops::Range<u8> = 144..160;
 
     // Calls. After the head come the result, and the span as two optional distances from the time.
     pub const INIT: u8 = 16;
@@ -125,6 +126,8 @@ pub(super) mod tag {
     pub const RANKED: u8 = 101;
     pub const ERROR_READ: u8 = 102;
     pub const VARIABLE_CHANGED: u8 = 103;
+    pub const HOST: u8 = 104;
+    pub const TEST: u8 = 105;
 
     // Waits.
     pub const UNFINISHED: u8 = 128;
@@ -134,4 +137,13 @@ pub(super) mod tag {
     pub const BUSY: u8 = 132;
     pub const IN_CALLBACK: u8 = 133;
     pub const PYTHON_THREAD: u8 = 134;
+
+    // Libraries.
+    pub const FOLLOWED: u8 = 144;
+    pub const LOADED: u8 = 145;
+    pub const NEEDED: u8 = 146;
+    pub const UNLOADED: u8 = 147;
+    pub const PACKAGE: u8 = 148;
+    pub const SHADOWED: u8 = 149;
+    pub const NOT_FOUND: u8 = 150;
 }

@@ -4,6 +4,7 @@ use super::{
     AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
     tag,
 };
+use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, Caller, Code, DeviceInfo, Ending, ErrorRead, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle,
@@ -104,10 +105,12 @@ fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> R
         What::Seen(seen(tag, fields)?)
     } else if tag::WAITS.contains(&tag) {
         What::Wait(Box::new(wait(tag, fields)?))
+    } else if tag::LIBRARIES.contains(&tag) {
+        What::Library(Box::new(library(tag, fields)?))
     } else {
         other(tag, fields)?
     };
-    Ok(Event { time: *time, pid: Pid(pid), tid: Tid(tid), origin: tables.origin(origin)?, span, what })
+    Ok(Event { time: *time, pid: Pid::new(pid), tid: Tid(tid), origin: tables.origin(origin)?, span, what })
 }
 
 fn op(tag: u8, fields: &mut Fields<'_>) -> Result<Op, Unread> {
@@ -139,7 +142,7 @@ fn op(tag: u8, fields: &mut Fields<'_>) -> Result<Op, Unread> {
         tag::BEGIN_CAPTURE => Op::BeginCapture { stream: fields.handle()?, mode: fields.one_of(CAPTURE_MODES)? },
         tag::END_CAPTURE => Op::EndCapture { stream: fields.handle()? },
         tag::EXPORT => Op::Export { role: fields.one_of(ROLES)?, handle: fields.handle()?, token: fields.handle()? },
-        tag::FORK => Op::Fork { child: Pid(fields.next()?) },
+        tag::FORK => Op::Fork { child: Pid::new(fields.next()?) },
         _ => return Err(Unread::Newer),
     })
 }
@@ -210,11 +213,39 @@ fn wait(tag: u8, fields: &mut Fields<'_>) -> Result<WaitNews, Unread> {
     })
 }
 
+fn library(tag: u8, fields: &mut Fields<'_>) -> Result<LibraryNews, Unread> {
+    let file = |fields: &mut Fields<'_>| fields.next().map(|(path, version)| LibraryFile { path, version });
+    Ok(match tag {
+        tag::FOLLOWED => LibraryNews::Followed,
+        tag::LOADED => LibraryNews::Loaded(file(fields)?),
+        tag::NEEDED => LibraryNews::Needed { path: fields.next()?, by: fields.next()? },
+        tag::UNLOADED => LibraryNews::Unloaded(fields.next()?),
+        tag::PACKAGE => LibraryNews::Package { name: fields.next()?, version: fields.next()? },
+        tag::SHADOWED => LibraryNews::Shadowed(Shadow {
+            asker: fields.next()?,
+            owner: fields.next()?,
+            got: file(fields)?,
+            own: file(fields)?,
+            is_earlier: fields.next()?,
+            variable: fields.next()?,
+            symbol: fields.next()?,
+        }),
+        tag::NOT_FOUND => LibraryNews::NotFound(NotFound {
+            name: fields.next()?,
+            asker: fields.next()?,
+            owner: fields.next()?,
+            folders: fields.next()?,
+            is_needed: fields.next()?,
+        }),
+        _ => return Err(Unread::Newer),
+    })
+}
+
 fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
     Ok(match tag {
         tag::RETURNED => What::Returned,
         tag::PROCESS => What::Process {
-            parent: fields.next::<Option<u32>>()?.map(Pid),
+            parent: fields.next::<Option<u32>>()?.map(Pid::new),
             name: fields.next()?,
             watch: watch(fields)?,
         },
@@ -240,6 +271,8 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::GPU => What::Gpu(Box::new(gpu(fields)?)),
         tag::NO_GPUS => What::NoGpus(fields.next()?),
         tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
+        tag::HOST => What::Host(fields.next()?),
+        tag::TEST => What::Test(fields.next()?),
         tag::RANKED => What::Ranked(fields.next()?),
         tag::ERROR_READ => What::ErrorRead(Box::new(ErrorRead {
             code: Code(fields.next()?),
@@ -280,7 +313,7 @@ fn gpu(fields: &mut Fields<'_>) -> Result<GpuSample, Malformed> {
     let memory = memory.map(|(used, reserved, free, total)| GpuMemory { used, reserved, free, total });
     let utilisation = fields.required()?;
     let processes: Reading<Vec<(u32, Reading<u64>)>> = fields.required()?;
-    let process = |(pid, bytes)| GpuProcess { pid: Pid(pid), bytes };
+    let process = |(pid, bytes)| GpuProcess { pid: Pid::new(pid), bytes };
     let processes = processes.map(|listed| listed.into_iter().map(process).collect());
     Ok(GpuSample { index, name, uuid, memory, utilisation, processes })
 }

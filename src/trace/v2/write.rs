@@ -5,6 +5,7 @@ use super::{
     tag,
 };
 use crate::event::codec::{Append, Table};
+use crate::event::library::{LibraryNews, NotFound, Shadow};
 use crate::event::wait::{Point, WaitNews};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
 use serde::Serialize;
@@ -144,6 +145,9 @@ impl Encoder {
             What::NoGpus(reason) => self.add(tag::NO_GPUS, reason),
             What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
             What::Wait(news) => self.add_wait(news),
+            What::Library(news) => self.add_library(news),
+            What::Host(name) => self.add(tag::HOST, name),
+            What::Test(id) => self.add(tag::TEST, id),
             What::Ranked(rank) => self.add(tag::RANKED, rank),
             What::ErrorRead(read) => self.add(
                 tag::ERROR_READ,
@@ -200,6 +204,23 @@ impl Encoder {
             WaitNews::InCallback => self.add(tag::IN_CALLBACK, ()),
             WaitNews::Python(thread) => {
                 self.add(tag::PYTHON_THREAD, (&thread.name, thread.holds_gil, thread.is_drivers))
+            }
+        }
+    }
+
+    fn add_library(&mut self, news: &LibraryNews) {
+        match news {
+            LibraryNews::Followed => self.add(tag::FOLLOWED, ()),
+            LibraryNews::Loaded(file) => self.add(tag::LOADED, (&file.path, &file.version)),
+            LibraryNews::Needed { path, by } => self.add(tag::NEEDED, (path, by)),
+            LibraryNews::Unloaded(path) => self.add(tag::UNLOADED, path),
+            LibraryNews::Package { name, version } => self.add(tag::PACKAGE, (name, version)),
+            LibraryNews::Shadowed(Shadow { asker, owner, got, own, is_earlier, variable, symbol }) => {
+                let files = (&got.path, &got.version, &own.path, &own.version);
+                self.add(tag::SHADOWED, (asker, owner, files, is_earlier, variable, symbol))
+            }
+            LibraryNews::NotFound(NotFound { name, asker, owner, folders, is_needed }) => {
+                self.add(tag::NOT_FOUND, (name, asker, owner, folders, is_needed))
             }
         }
     }

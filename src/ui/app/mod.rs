@@ -38,6 +38,7 @@ pub enum Page {
     Threads,
     Timeline,
     Output,
+    Libraries,
 }
 
 /// What can have the focus.
@@ -54,10 +55,12 @@ pub enum Panel {
     Findings,
     Timeline,
     Output,
+    Libraries,
 }
 
 impl Page {
-    pub const OF_PROGRAM: [Page; 5] = [Page::Overview, Page::Memory, Page::Threads, Page::Timeline, Page::Output];
+    pub const OF_PROGRAM: [Page; 6] =
+        [Page::Overview, Page::Memory, Page::Threads, Page::Timeline, Page::Output, Page::Libraries];
 
     pub fn name(self) -> String {
         format!("{self:?}")
@@ -73,6 +76,7 @@ impl Page {
             Page::Threads => Panel::Threads,
             Page::Timeline => Panel::Timeline,
             Page::Output => Panel::Output,
+            Page::Libraries => Panel::Libraries,
         }
     }
 }

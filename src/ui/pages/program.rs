@@ -1,8 +1,10 @@
-//! A program's other pages: memory, threads, timeline and output.
+//! A program's other pages: memory, threads, timeline, output and libraries.
 
 use super::draw_table;
 use super::overview::OWNERS_WIDTH;
+use crate::report::libraries as words;
 use crate::ui::app::{App, Panel};
+use crate::ui::draw::text::{flow, paragraph};
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_right, take_top};
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::Gauge;
@@ -10,8 +12,9 @@ use crate::ui::panels::{self, preview, waits};
 use crate::ui::picture::{Scene, stacks};
 use crate::ui::program::{Moment, Program};
 use crate::ui::tables::Subject;
-use crate::ui::theme::faint;
+use crate::ui::theme::{FAINT, faint, plain};
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 
 /// Takes the room for a preview from a list's: beside it if that is wide, and else beneath it.
 fn take_preview(area: &mut Rect) -> Rect {
@@ -109,4 +112,27 @@ pub fn timeline(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pr
 
 pub fn output(canvas: &mut Canvas<'_>, area: Rect, app: &App, program: &Program) {
     panels::output::draw(canvas, area, program, &app.cursor(Panel::Output));
+}
+
+pub fn libraries(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+    let (Some(process), width) = (program.pid().and_then(|pid| program.latest().process(pid)), inner_width(area.width))
+    else {
+        return;
+    };
+    let setup = process.host.iter().map(|host| format!("host {host}")).chain(words::setup(process));
+    let mut lines = flow(setup.map(|part| plain(part).into()).collect(), 3, 0, width);
+    if process.libraries.loaded.is_empty() {
+        lines.extend(paragraph(
+            "No library was recorded. Before CUDA starts, only `--libraries` sees them.",
+            FAINT,
+            width,
+        ));
+    }
+    canvas.text_frame(take_top(&mut area, cells(lines.len() + 2).min(6)), "Machine and packages", lines);
+    let rows = if area.height >= 14 { 6 } else { 0 };
+    let below = take_bottom(&mut area, rows);
+    let Subject::Library(path) = draw_table(canvas, area, app, Panel::Libraries) else { return };
+    let Some(library) = process.libraries.at(&path) else { return };
+    let lines = words::about(library).iter().flat_map(|line| paragraph(line, Style::new(), width)).collect();
+    canvas.text_frame(below, "This copy", lines);
 }

@@ -67,7 +67,9 @@ fn program(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program, shown: Pa
             let tab: Line<'static> = if page == shown {
                 styled(format!(" {number} {} ", page.name()), ACCENT.patch(MARKED)).into()
             } else {
-                vec![styled(format!(" {number}"), ACCENT), faint(format!(" {} ", page.name()))].into()
+                let name = if page == Page::Libraries && area.width < 130 { "Libs".to_owned() } else { page.name() };
+                let space = if area.width < 100 { "" } else { " " };
+                vec![styled(format!(" {number}"), ACCENT), faint(format!(" {name}{space}"))].into()
             };
             tabs.push((page, tab));
         }

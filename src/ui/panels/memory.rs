@@ -37,7 +37,7 @@ impl Gauge {
         let mut parts = Parts::new();
         memory::add_held(&mut parts, process, Some(device));
         let held = memory::total(&parts);
-        let sample = world.nvml_index(process, device).and_then(|index| world.gpus.get(&index));
+        let sample = world.sample_of(process, device);
         let name = match sample {
             Some(sample) if sample.index != device => format!("GPU {device} (nvidia-smi's {})", sample.index),
             _ => format!("GPU {device}"),

@@ -77,7 +77,7 @@ impl Trend {
         }
         let (mut listed, mut used) = (None::<u64>, None::<u64>);
         for device in memory::devices(process) {
-            let Some(gpu) = world.nvml_index(process, device).and_then(|index| world.gpus.get(&index)) else {
+            let Some(gpu) = world.sample_of(process, device) else {
                 continue;
             };
             if let Ok(bytes) = gpu.bytes_of(process.pid) {

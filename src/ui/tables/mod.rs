@@ -2,6 +2,7 @@
 
 mod gpu_processes;
 mod lessons;
+mod libraries;
 mod owners;
 mod processes;
 mod resources;
@@ -28,6 +29,8 @@ pub enum Subject {
     Thread(Tid),
     Owner(Name),
     Call(Mark),
+    /// By its path.
+    Library(Name),
 }
 
 #[derive(Clone, Copy)]
@@ -183,11 +186,12 @@ pub fn listing(app: &App, panel: Panel) -> Option<Listing> {
         (Panel::Lessons, _) => lessons::table(),
         (Panel::GpuProcesses, _) => gpu_processes::table(&app.machine),
         (Panel::Processes, Some(program)) => {
-            cursor.key = program.pid().map(|pid| pid.to_string());
+            cursor.key = program.pid().map(|pid| format!("{pid:?}"));
             processes::table(program)
         }
         (Panel::Owners, Some(program)) => owners::table(program),
         (Panel::Threads, Some(program)) => threads::table(program),
+        (Panel::Libraries, Some(program)) => libraries::table(program),
         (Panel::Waited, Some(program)) => waited::table(program),
         (Panel::Resources, Some(program)) => resources::table(program, &cursor.opened),
         _ => return None,

@@ -52,10 +52,14 @@ fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
 
 pub(super) fn table(program: &Program) -> Table {
     let (world, mut rows) = (program.world(), Vec::new());
+    let is_job = program.latest().processes.keys().any(|pid| pid.task() > 0);
     for (depth, process) in program.listed_processes() {
         let mut name =
             vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
         name.extend(process.rank.map(|rank| faint(format!(" rank {rank}"))));
+        name.extend(
+            process.host.as_ref().filter(|_| is_job).map(|host| faint(format!(" on {}", text::shorten(host, 24)))),
+        );
         let (held, contexts) = match world.process(process.pid) {
             Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
             Some(_) => (Default::default(), vec![faint("ended by then")]),
@@ -64,7 +68,7 @@ pub(super) fn table(program: &Program) -> Table {
         let bytes = held.into_values().fold(0, u64::saturating_add);
         let cells =
             vec![Cell::text(name), Cell::bytes(bytes), Cell::text(contexts), Cell::text(status(program, process))];
-        rows.push(Row::new(process.pid.to_string(), Subject::Process(process.pid), cells));
+        rows.push(Row::new(format!("{:?}", process.pid), Subject::Process(process.pid), cells));
     }
     Table { noun: "process", columns: COLUMNS, rows, sorted_by: None }
 }

@@ -104,7 +104,7 @@ fn names_from_outside_stay_text() {
 fn the_home_page_sorts_and_filters_64_processes_and_leaves_out_its_own() {
     let mut driver = Driver::open(Opening::Home);
     for index in 0..8 {
-        let pids = (8 * index..8 * index + 8).map(|number| Pid(100 + number));
+        let pids = (8 * index..8 * index + 8).map(|number| Pid::new(100 + number));
         let processes = Ok(pids.clone().map(|pid| GpuProcess { pid, bytes: Ok(u64::from(pid.0) << 20) }).collect());
         let describe =
             |pid: Pid| Description { user: "ml".into(), command: format!("job{pid}"), is_ours: pid.0 == 163 };
@@ -114,8 +114,8 @@ fn the_home_page_sorts_and_filters_64_processes_and_leaves_out_its_own() {
     let text = driver.text(80, 24);
     assert!(text.contains("GPU 7") && text.contains("63 processes") && !text.contains("job163"), "{text}");
     let driver = driver.keys("\t\n");
-    assert_eq!(driver.outcome, Outcome::Attach(Pid(162)));
+    assert_eq!(driver.outcome, Outcome::Attach(Pid::new(162)));
     let mut driver = driver.keys("S/job101|job105 !105\n\n");
-    assert_eq!(driver.outcome, Outcome::Attach(Pid(101)));
+    assert_eq!(driver.outcome, Outcome::Attach(Pid::new(101)));
     assert!(driver.text(120, 40).contains("1 of 63 processes"));
 }

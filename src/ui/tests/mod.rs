@@ -30,7 +30,7 @@ struct Driver {
 fn sample(used: u64) -> GpuSample {
     let memory =
         Ok(GpuMemory { used: used << 20, reserved: Some(616 << 20), free: (80_000 - used) << 20, total: 80 << 30 });
-    let processes = Ok(vec![GpuProcess { pid: Pid(1), bytes: Ok(used << 20) }]);
+    let processes = Ok(vec![GpuProcess { pid: Pid::new(1), bytes: Ok(used << 20) }]);
     GpuSample {
         index: 0,
         name: "Test GPU".into(),
@@ -48,7 +48,7 @@ impl Driver {
         for used in [0, 518, 1030] {
             let description =
                 Description { user: "ml".into(), command: "python train.py --fast".into(), is_ours: false };
-            driver.app.receive(Message::Gpu(Ok(sample(used)), [(Pid(1), description)].into()));
+            driver.app.receive(Message::Gpu(Ok(sample(used)), [(Pid::new(1), description)].into()));
         }
         driver.keys("")
     }
@@ -72,8 +72,8 @@ impl Driver {
     fn watching(text: &str) -> Driver {
         let script = script::parse("app.py", text).unwrap();
         let mut runner = Lab::model().open(&script).unwrap();
-        let mut driver = Driver::open(Opening::Live(Controls { pid: Pid(1), input: None, started: true }));
-        driver.app.receive(Message::Events(vec![Event::about(Pid(0), 0, What::Gpu(Box::new(sample(1030))))]));
+        let mut driver = Driver::open(Opening::Live(Controls { pid: Pid::new(1), input: None, started: true }));
+        driver.app.receive(Message::Events(vec![Event::about(Pid::new(0), 0, What::Gpu(Box::new(sample(1030))))]));
         for line in &script.lines {
             runner.run(line).unwrap();
             driver.app.receive(Message::Events(runner.events().to_vec()));

@@ -1,8 +1,9 @@
 //! The processes of one job, grouped by where they stand, so that the odd one stands out.
 
 use super::{STUCK, Wait};
-use crate::event::Tid;
+use crate::event::{Pid, Tid};
 use crate::world::{Mark, Process, World};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
 pub enum Standing<'a> {
@@ -51,6 +52,9 @@ impl World {
     fn job(&self) -> Vec<&Process> {
         let mut ranked: Vec<&Process> = self.tree().into_iter().map(|(_, process)| process).collect();
         ranked.retain(|process| process.rank.is_some());
+        // A launcher that another has started has a number too.
+        let launchers: BTreeSet<Pid> = ranked.iter().filter_map(|process| process.parent).collect();
+        ranked.retain(|process| process.is_watched() || !launchers.contains(&process.pid));
         // A rank's shell and its workers inherit its number.
         ranked.sort_by_key(|process| {
             (process.rank, main_wait(process).is_none(), !process.is_watched(), process.waits.python.is_empty())

@@ -1,0 +1,69 @@
+//! Which test pytest is running. It says so in a variable, which another thread may be changing, so the kernel
+//! reads the environment for us.
+
+use crate::platform::{memory, process};
+use crate::wire::{ARGS, Record, kind};
+use crate::writer::{Lane, Writer};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub const VARIABLE: &str = "PYTEST_CURRENT_TEST";
+const WORD: u64 = size_of::<u64>() as u64;
+const PIECE: usize = ARGS * WORD as usize;
+const PIECES: usize = 6;
+const MOST_VARIABLES: u64 = 4096;
+
+/// Where the variable was last found. The C library never changes or frees an entry, so the same one is the same test.
+#[derive(Default)]
+pub struct CurrentTest {
+    list: AtomicU64,
+    place: AtomicU64,
+    /// 0 if it was not set, and `place` is then the end of the list, where it would be added.
+    entry: AtomicU64,
+}
+
+fn word(address: u64) -> u64 {
+    memory::peek(address).map_or(0, u64::from_ne_bytes)
+}
+
+fn is_ours(entry: u64) -> bool {
+    memory::peek::<{ VARIABLE.len() + 1 }>(entry)
+        .is_some_and(|start| start.strip_suffix(b"=") == Some(VARIABLE.as_bytes()))
+}
+
+/// The value's bytes, as far as they fit.
+fn value(entry: u64) -> [u8; PIECE * PIECES] {
+    let mut bytes = [0; PIECE * PIECES];
+    if entry != 0 {
+        memory::peek_some(entry + VARIABLE.len() as u64 + 1, &mut bytes);
+    }
+    bytes
+}
+
+impl CurrentTest {
+    pub fn has_changed(&self) -> bool {
+        self.list.load(Relaxed) != process::environment() || word(self.place.load(Relaxed)) != self.entry.load(Relaxed)
+    }
+
+    /// Records the test if it is another than last time.
+    #[cold]
+    pub fn note(&self, writer: &mut Writer<'_>, tid: u32) {
+        if !self.has_changed() {
+            return;
+        }
+        let list = process::environment();
+        self.list.store(list, Relaxed);
+        let mut entries = (0..MOST_VARIABLES).map(|at| list + at * WORD).map(|place| (place, word(place)));
+        let (place, entry) = entries.find(|(_, entry)| *entry == 0 || is_ours(*entry)).unwrap_or_default();
+        self.place.store(place, Relaxed);
+        if self.entry.swap(entry, Relaxed) == entry {
+            return;
+        }
+        let bytes = value(entry);
+        let pieces = (bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()) / PIECE + 1).min(PIECES);
+        for (left, piece) in (0..pieces as u32).rev().zip(bytes.as_chunks::<PIECE>().0) {
+            let args = std::array::from_fn(|at| u64::from_le_bytes(piece.as_chunks().0[at]));
+            writer.add(Lane::Lifecycle, Record { tid, kind: kind::TEST, result: left, args, ..Record::default() });
+        }
+    }
+}

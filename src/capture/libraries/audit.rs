@@ -1,0 +1,140 @@
+//! `--libraries`: hears the auditor in each process, which waits until it has been heard.
+
+use super::{Sighting, elf};
+use crate::blame::under_root;
+use crate::capture::outside::PythonStack;
+use crate::capture::poller::Request;
+use crate::capture::procfs::{self, Identity};
+use crate::event::{Pid, audit, nvidia};
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::net::UnixDatagram;
+use std::sync::mpsc::Sender;
+
+/// Past this many processes, what is known of their interpreters is forgotten.
+const MOST_PROCESSES: usize = 1024;
+
+pub struct Audit {
+    pub name: [u8; 32],
+    socket: UnixDatagram,
+}
+
+struct Message {
+    sender: Pid,
+    sort: u8,
+    path: String,
+    asker: String,
+}
+
+#[cfg(target_os = "linux")]
+fn listen(name: &[u8]) -> io::Result<UnixDatagram> {
+    use nix::sys::socket::{setsockopt, sockopt};
+    use std::os::linux::net::SocketAddrExt;
+    let socket = UnixDatagram::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(name)?)?;
+    setsockopt(&socket, sockopt::PassCred, &true)?;
+    Ok(socket)
+}
+
+/// Takes one message, and answers it once `hear` has returned.
+#[cfg(target_os = "linux")]
+fn exchange(socket: &UnixDatagram, hear: impl FnOnce(Message)) -> io::Result<()> {
+    use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixAddr, UnixCredentials, recvmsg, sendto};
+    use std::os::fd::AsRawFd;
+
+    let (mut bytes, mut space) = ([0; audit::LONGEST], nix::cmsg_space!(UnixCredentials));
+    let mut data = [io::IoSliceMut::new(&mut bytes)];
+    let received = recvmsg::<UnixAddr>(socket.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::empty())?;
+    let (length, address, control) =
+        (received.bytes, received.address, received.cmsgs().ok().and_then(|mut all| all.next()));
+    if let (Some(ControlMessageOwned::ScmCredentials(peer)), [sort, text @ ..]) = (control, &bytes[..length])
+        && let Some((path, asker)) = String::from_utf8_lossy(text).split_once('\0')
+        && procfs::is_ours(Pid::new(peer.pid() as u32), peer.uid())
+    {
+        hear(Message {
+            sender: Pid::new(peer.pid() as u32),
+            sort: *sort,
+            path: path.to_owned(),
+            asker: asker.to_owned(),
+        });
+    }
+    if let Some(address) = address {
+        let _ = sendto(socket.as_raw_fd(), &[], &address, MsgFlags::MSG_DONTWAIT);
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn listen(_: &[u8]) -> io::Result<UnixDatagram> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn exchange(_: &UnixDatagram, _: impl FnOnce(Message)) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The loader calls the program itself nothing, and gives relative paths as it was given them.
+fn absolute(pid: Pid, path: &str) -> String {
+    let link = |entry| std::fs::read_link(procfs::path(pid, entry)).unwrap_or_default();
+    let path = if path.is_empty() { link("exe") } else { link("cwd").join(path) };
+    path.to_string_lossy().into_owned()
+}
+
+fn is_about_cuda(pid: Pid, path: &str) -> bool {
+    let needs =
+        || elf::dynamic(&under_root(procfs::foreign_root(pid).as_deref(), path.as_ref())).unwrap_or_default().needed;
+    nvidia::is_cuda_library(path.as_bytes()) || needs().iter().any(|name| nvidia::is_cuda_library(name.as_bytes()))
+}
+
+fn sighting(Message { sender, sort, path, asker }: Message, python: &mut PythonStack) -> Option<Sighting> {
+    Some(match sort {
+        audit::START => {
+            *python = PythonStack::default();
+            Sighting::Started(super::Setting::of(sender))
+        }
+        audit::WANTS => Sighting::Wants { name: path, asker: absolute(sender, &asker), python: python.read(sender) },
+        audit::TRIES => Sighting::Tries(absolute(sender, &path)),
+        audit::OPENED => {
+            let path = absolute(sender, &path);
+            Sighting::Opened {
+                python: if is_about_cuda(sender, &path) { python.read(sender) } else { Vec::new() },
+                path,
+            }
+        }
+        audit::CLOSED => Sighting::Closed(absolute(sender, &path)),
+        _ => return None,
+    })
+}
+
+impl Audit {
+    pub fn open(folder_name: &str) -> io::Result<Audit> {
+        let mut name = [b'-'; 32];
+        for (place, byte) in name.iter_mut().zip(folder_name.bytes()) {
+            *place = byte;
+        }
+        Ok(Audit { socket: listen(&name)?, name })
+    }
+
+    /// It listens for as long as ctxtop lives, so that no program waits for an answer in vain.
+    pub(in crate::capture) fn spawn(self, requests: Sender<Request>) {
+        std::thread::spawn(move || {
+            let mut pythons = HashMap::<Pid, PythonStack>::new();
+            loop {
+                let heard = exchange(&self.socket, |message| {
+                    if pythons.len() >= MOST_PROCESSES {
+                        pythons.clear();
+                    }
+                    let pid = message.sender;
+                    if let (Some(identity), Some(sighting)) =
+                        (Identity::of(pid), sighting(message, pythons.entry(pid).or_default()))
+                    {
+                        let _ = requests.send(Request::Loader(identity, sighting));
+                    }
+                });
+                if heard.is_err_and(|error| error.kind() != io::ErrorKind::Interrupted) {
+                    return;
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,218 @@
+//! The CUDA libraries in a process: from its loaded objects and their files to news of who got which copy.
+
+pub mod audit;
+mod elf;
+mod files;
+mod wheels;
+
+pub use files::{Files, Setting};
+
+use crate::blame::{Blamer, Stack};
+use crate::event::library::{LibraryNews, NotFound, Shadow};
+use crate::event::{Author, Caller, Frame, Holder, Name, Origin, nvidia};
+use crate::text;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+const MOST_OBJECTS: usize = 4096;
+const MOST_FOLDERS: usize = 32;
+/// Their versions are wanted even if they open their CUDA libraries by name.
+const FRAMEWORKS: [&str; 10] =
+    ["torch", "jax", "cupy", "numba", "tensorflow", "triton", "pycuda", "onnxruntime", "warp", "paddle"];
+
+type PythonFrames = Vec<(String, String, u32)>;
+pub type News = Vec<(Option<Arc<Origin>>, LibraryNews)>;
+
+/// What the loader does. Without an auditor there is only `Opened`, and no Python line.
+pub enum Sighting {
+    Started(Setting),
+    Wants { name: String, asker: String, python: PythonFrames },
+    Tries(String),
+    Opened { path: String, python: PythonFrames },
+    Closed(String),
+}
+
+#[derive(Clone)]
+struct Object {
+    path: Name,
+    /// The name by which others need it.
+    soname: String,
+    needed: Vec<String>,
+    run_path: Vec<String>,
+    owner: (Name, Author),
+    load: Arc<Origin>,
+    is_cuda: bool,
+}
+
+#[derive(Clone)]
+struct Search {
+    not_found: NotFound,
+    load: Arc<Origin>,
+    last_tried: String,
+}
+
+/// One process's objects, in the order of their loading.
+#[derive(Clone)]
+pub struct Inventory {
+    /// Whether an auditor has told of this very process from its start.
+    pub is_followed: bool,
+    setting: Setting,
+    objects: Vec<Object>,
+    search: Option<Search>,
+    packages: BTreeSet<String>,
+}
+
+fn is_cuda(name: &str) -> bool {
+    nvidia::is_cuda_library(name.as_bytes())
+}
+
+/// A load whose line is unknown, by the object that it was for.
+fn load_for(object: Option<(&str, &(Name, Author))>) -> Arc<Origin> {
+    let (owner, author) = object.map_or(("unknown".into(), Author::Vendor), |(_, owner)| owner.clone());
+    let frames =
+        Vec::from_iter(object.map(|(path, _)| Arc::new(Frame { module: Some(path.into()), ..Frame::default() })));
+    let caller = Caller { holder: Holder::Direct(owner.clone()), owner, author, inferred: false, depth: 0 };
+    Arc::new(Origin { call: "dlopen".into(), caller, frames, driver_says: None })
+}
+
+impl Inventory {
+    pub fn new(setting: Setting) -> Inventory {
+        Inventory { is_followed: false, setting, objects: Vec::new(), search: None, packages: BTreeSet::new() }
+    }
+
+    pub fn forked(&self) -> Inventory {
+        Inventory { is_followed: false, ..self.clone() }
+    }
+
+    pub fn take(&mut self, sighting: Sighting, files: &mut Files, blamer: &mut Blamer) -> News {
+        let mut news = if matches!(sighting, Sighting::Tries(_)) { News::new() } else { self.end_search() };
+        match sighting {
+            Sighting::Started(setting) => {
+                *self = Inventory { is_followed: true, ..Inventory::new(setting) };
+                news.push((None, LibraryNews::Followed));
+            }
+            Sighting::Wants { name, asker, python } => self.begin_search(name, &asker, python, blamer),
+            Sighting::Tries(path) => self.add_try(path),
+            Sighting::Opened { path, python } => self.open(&path, python, files, blamer, &mut news),
+            Sighting::Closed(path) => {
+                let path = self.setting.plain(&path);
+                for object in self.objects.extract_if(.., |object| object.path == path) {
+                    if object.is_cuda || object.needed.iter().any(|name| is_cuda(name)) {
+                        news.push((None, LibraryNews::Unloaded(object.path)));
+                    }
+                }
+            }
+        }
+        news
+    }
+
+    fn python_load(&self, python: PythonFrames, blamer: &mut Blamer) -> Option<Arc<Origin>> {
+        let stack = Stack { native: Vec::new(), python };
+        (!stack.python.is_empty())
+            .then(|| Arc::new(blamer.blame(&self.setting.program, "dlopen".into(), &stack).origin))
+    }
+
+    fn begin_search(&mut self, name: String, asker: &str, python: PythonFrames, blamer: &mut Blamer) {
+        let asker = self.setting.plain(asker);
+        let is_needed = self.objects.iter().any(|object| object.path == asker && object.needed.contains(&name));
+        let of_asker = blamer.owner_of_object(&self.setting.program, &asker);
+        let load = self.python_load(python, blamer).unwrap_or_else(|| load_for(Some((&asker, &of_asker))));
+        let owner = if is_needed { of_asker.0 } else { load.owner().clone() };
+        let not_found = NotFound { name: text::file_name(&name).into(), asker, owner, folders: Vec::new(), is_needed };
+        self.search = Some(Search { not_found, load, last_tried: String::new() });
+        if name.contains('/') {
+            self.add_try(name);
+        }
+    }
+
+    fn add_try(&mut self, path: String) {
+        let Some(search) = &mut self.search else { return };
+        let (folder, folders) =
+            (self.setting.plain(path.rsplit_once('/').map_or("", |(folder, _)| folder)), &mut search.not_found.folders);
+        // Before each folder the loader tries its subfolders for this processor.
+        folders.retain(|earlier| !Path::new(&**earlier).starts_with(&*folder) || self.setting.locate(earlier).is_dir());
+        if folders.len() < MOST_FOLDERS && !folders.contains(&folder) {
+            folders.push(folder);
+        }
+        search.last_tried = path;
+    }
+
+    /// The loader stops at the first file that is there.
+    pub fn end_search(&mut self) -> News {
+        match self.search.take() {
+            Some(search) if !self.setting.locate(&search.last_tried).is_file() => {
+                vec![(Some(search.load), LibraryNews::NotFound(search.not_found))]
+            }
+            _ => News::new(),
+        }
+    }
+
+    fn open(&mut self, path: &str, python: PythonFrames, files: &mut Files, blamer: &mut Blamer, news: &mut News) {
+        let path = self.setting.plain(path);
+        if self.objects.len() >= MOST_OBJECTS || self.objects.iter().any(|object| object.path == path) {
+            return;
+        }
+        let dynamic = elf::dynamic(&self.setting.locate(&path)).unwrap_or_default();
+        let soname = dynamic.soname.unwrap_or(text::file_name(&path).to_owned());
+        let (owner, is_cuda) = (blamer.owner_of_object(&self.setting.program, &path), is_cuda(&path));
+        let load = self.python_load(python, blamer).unwrap_or_else(|| {
+            match self.objects.iter().find(|it| it.needed.contains(&soname)) {
+                Some(needer) if is_cuda => needer.load.clone(),
+                _ => load_for(Some((&*path, &owner)).filter(|_| !is_cuda)),
+            }
+        });
+        let object = Object { path, soname, needed: dynamic.needed, run_path: dynamic.run_path, owner, load, is_cuda };
+        self.tell_package(&object, files, news);
+        if object.is_cuda {
+            news.push((Some(object.load.clone()), LibraryNews::Loaded(files.library(&self.setting, &object.path))));
+        }
+        // Of two with one name, the loader gives others the first.
+        let is_first = !self.objects.iter().any(|other| other.soname == object.soname);
+        for other in &self.objects {
+            if object.is_cuda && is_first && other.needed.contains(&object.soname) {
+                self.link(other, &object, false, files, news);
+            }
+        }
+        for name in &object.needed {
+            if let Some(library) = self.objects.iter().find(|other| other.is_cuda && other.soname == *name) {
+                self.link(&object, library, true, files, news);
+            }
+        }
+        self.objects.push(object);
+    }
+
+    fn tell_package(&mut self, object: &Object, files: &mut Files, news: &mut News) {
+        let uses_cuda = object.needed.iter().any(|name| is_cuda(name)) || FRAMEWORKS.contains(&&*object.owner.0);
+        if !object.is_cuda
+            && uses_cuda
+            && let Some(wheel) = files.wheels.of(&self.setting.locate(&object.path))
+            && self.packages.insert(wheel.name.clone())
+        {
+            news.push((
+                None,
+                LibraryNews::Package { name: wheel.name.as_str().into(), version: wheel.version.as_str().into() },
+            ));
+        }
+    }
+
+    fn link(&self, asker: &Object, library: &Object, is_earlier: bool, files: &mut Files, news: &mut News) {
+        let (setting, owner) = (&self.setting, asker.owner.0.clone());
+        news.push((None, LibraryNews::Needed { path: library.path.clone(), by: owner.clone() }));
+        let Some(own) = files.own_copy(setting, &asker.path, &asker.run_path, &library.soname) else { return };
+        if setting.are_one_file(&own, &library.path) {
+            return;
+        }
+        let [needs, has, lacks] = [&asker.path, &own, &library.path].map(|path| setting.locate(path));
+        let shadow = Shadow {
+            asker: asker.path.clone(),
+            owner,
+            got: files.library(setting, &library.path),
+            own: files.library(setting, &own),
+            is_earlier,
+            variable: setting.variable_for(&library.path),
+            symbol: elf::lacking_symbol(&needs, &has, &lacks).map(Name::from),
+        };
+        news.push((Some(asker.load.clone()), LibraryNews::Shadowed(shadow)));
+    }
+}

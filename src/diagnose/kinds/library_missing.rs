@@ -1,0 +1,40 @@
+use super::Kind;
+use crate::diagnose::{Detector, Finding, Fix, Level};
+use crate::event::Ending;
+use crate::text;
+use crate::world::Process;
+
+pub static KIND: Kind = Kind {
+    name: "library-missing",
+    meaning: "An object is linked against a CUDA library that the loader finds nowhere, so it cannot be loaded. Only `ctxtop run --libraries` sees that.",
+    harm: "not found",
+    symptom: "\"cannot open shared object file\"",
+    fix: Fix {
+        advice: "Install that library in the major version that its name ends with, as its nvidia-* wheel or with a CUDA toolkit. If it is there already, put its folder on LD_LIBRARY_PATH.",
+        changes: &[],
+    },
+    errors: &[],
+    example: "$ python -c 'import onnxruntime'  # built for cuDNN 8, beside cuDNN 9\nImportError: libcudnn.so.8: cannot open shared object file: No such file or directory",
+    detector: || Box::new(LibraryMissing),
+};
+
+struct LibraryMissing;
+
+impl Detector for LibraryMissing {
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        let level = match process.ending {
+            _ if process.has_failed() => Level::Broken,
+            Some(Ending::Unknown) if !process.started_cuda => Level::Hazard,
+            // It may have been an optional part.
+            _ => Level::Note,
+        };
+        let mut findings = Vec::new();
+        for (wanted, load) in process.libraries.not_found.iter().filter(|(wanted, _)| wanted.is_needed) {
+            let (file, folders) = (text::file_name(&wanted.asker), text::list(&wanted.folders));
+            let whose = if file.starts_with(&*wanted.owner) { String::new() } else { format!("{}'s ", wanted.owner) };
+            let summary = format!("{whose}{file} needs {}, which is in none of these: {folders}.", wanted.name);
+            findings.push(Finding::new(&KIND, level, Some(load), summary).hurting([wanted.owner.clone()]));
+        }
+        findings
+    }
+}

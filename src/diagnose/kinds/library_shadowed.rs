@@ -1,0 +1,120 @@
+use super::Kind;
+use crate::diagnose::{Detector, Finding, Fix, Level};
+use crate::event::Ending;
+use crate::event::library::{LibraryFile, Shadow};
+use crate::world::Process;
+use crate::world::libraries::{Shadowed, library_name};
+use std::cmp::Ordering;
+
+pub static KIND: Kind = Kind {
+    name: "library-shadowed",
+    meaning: "A package gets another copy of a CUDA library than the one that it came with. A process holds one library of each name, so the first to be loaded wins, and LD_LIBRARY_PATH is searched before a wheel's own folders.",
+    harm: "shadows the library of",
+    symptom: "\"undefined symbol\" at import, or a version of cuDNN, cuBLAS or NCCL that you did not install",
+    fix: Fix {
+        advice: "Import the package that needs the newer copy first, or install versions of both that use the same one. `ctxtop run --libraries` shows the line of each load.",
+        changes: &[],
+    },
+    errors: &[],
+    example: "$ export LD_LIBRARY_PATH=/usr/local/cuda-12.1/lib64\n$ python -c 'import torch'  # built for CUDA 12.4\nImportError: libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4",
+    detector: || Box::new(LibraryShadowed),
+};
+
+static THE_VARIABLE: Fix = Fix {
+    advice: "Take that copy out of the variable for this program, or put the package's own folder before it. Wheels bring their CUDA libraries, and need only the driver from the system.",
+    changes: &[],
+};
+static THE_PATH: Fix = Fix {
+    advice: "The package's run path does not lead to its own copy. Load that by its full path before the import, or put its folder first on LD_LIBRARY_PATH.",
+    changes: &[],
+};
+
+/// The loader's own status when a program cannot be started.
+const LOADER_FAILED: i32 = 127;
+
+struct LibraryShadowed;
+
+/// None if either is unknown, or they are numbered in different ways. A wheel's version may have more parts than a file's.
+fn compare(got: &LibraryFile, own: &LibraryFile) -> Option<Ordering> {
+    let numbers = |file: &LibraryFile| {
+        Some(file.version.as_ref()?.split('.').map_while(|part| part.parse::<u64>().ok()).collect::<Vec<_>>())
+    };
+    let (got, own) = (numbers(got)?, numbers(own)?);
+    let shared = got.len().min(own.len());
+    let is_year = |numbers: &[u64]| numbers[0] > 2000;
+    (shared > 0 && is_year(&got) == is_year(&own)).then(|| got[..shared].cmp(&own[..shared]))
+}
+
+fn spell(file: &LibraryFile) -> &str {
+    file.version.as_deref().unwrap_or("of unknown version")
+}
+
+fn why(process: &Process, shadow: &Shadow) -> String {
+    let library = process.libraries.at(&shadow.got.path).filter(|_| shadow.is_earlier);
+    let earlier = library.map(|library| {
+        let line = library.load.origin.site().map_or(String::new(), |site| format!(" at {}", site.place()));
+        format!("{} had loaded that{line}", library.loaded_by().map_or("something", |owner| owner))
+    });
+    match (earlier, &shadow.variable) {
+        (Some(earlier), Some(variable)) => format!("{earlier}, through {variable}"),
+        (Some(earlier), None) => earlier,
+        (None, Some(variable)) => format!("{variable} leads to that first"),
+        (None, None) => "the loader's search found that first".to_owned(),
+    }
+}
+
+fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -> Option<Finding> {
+    let has_failed = *is_unloaded || process.ending == Some(Ending::Exited(LOADER_FAILED));
+    let (level, end) = match (&shadow.symbol, compare(&shadow.got, &shadow.own)) {
+        (Some(symbol), _) if has_failed => (Level::Broken, format!(" The load failed: undefined symbol {symbol}.")),
+        (Some(symbol), _) => (Level::Hazard, format!(" That copy lacks {symbol}, which it needs.")),
+        (None, Some(Ordering::Equal)) => return None,
+        (None, Some(Ordering::Less)) => (Level::Hazard, String::new()),
+        (None, _) => (Level::Note, String::new()),
+    };
+    let summary = format!(
+        "{} got {} {} instead of its own copy {}, because {}.{end}",
+        shadow.owner,
+        library_name(&shadow.got.path),
+        spell(&shadow.got),
+        spell(&shadow.own),
+        why(process, shadow)
+    );
+    let cause = process
+        .libraries
+        .at(&shadow.got.path)
+        .map(|library| &library.load)
+        .filter(|load| !load.origin.frames.is_empty());
+    Some(Finding {
+        fix: match (&shadow.variable, shadow.is_earlier) {
+            (Some(_), _) => &THE_VARIABLE,
+            (None, true) => &KIND.fix,
+            (None, false) => &THE_PATH,
+        },
+        failed: (level == Level::Broken || cause.is_none()).then(|| load.clone()),
+        shadow: Some(Box::new(shadow.clone())),
+        inferred: Some("the order of the loads, and the files' run paths, symbols and metadata".to_owned()),
+        ..Finding::new(&KIND, level, cause, summary).hurting([shadow.owner.clone()])
+    })
+}
+
+/// The two folders. A library of many parts, such as cuDNN, is one finding.
+fn folders(finding: &Finding) -> Option<[&str; 2]> {
+    let shadow = finding.shadow.as_ref()?;
+    Some([shadow.got.path.rsplit_once('/')?.0, shadow.own.path.rsplit_once('/')?.0])
+}
+
+impl Detector for LibraryShadowed {
+    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        let mut all: Vec<Finding> = process.libraries.shadowed.iter().filter_map(|each| judge(process, each)).collect();
+        all.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        let mut findings: Vec<Finding> = Vec::new();
+        for finding in all {
+            match findings.iter().position(|worse| folders(worse) == folders(&finding)) {
+                Some(at) => findings[at] = findings[at].clone().hurting(finding.victims),
+                None => findings.push(finding),
+            }
+        }
+        findings
+    }
+}

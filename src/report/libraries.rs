@@ -1,0 +1,117 @@
+//! What a maintainer asks first: the machine, the driver, the packages, and which copy of each library.
+
+use crate::event::library::{LibraryFile, Shadow};
+use crate::event::{Name, Watch};
+use crate::text;
+use crate::world::libraries::Library;
+use crate::world::{Process, World};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+const NO_VERSION: &str = "neither its file's name nor a wheel gives its version";
+const NO_LOADER: &str = "it was opened by name, and only --libraries sees by whom";
+
+/// "libcudnn 9.1.0", or its file's name, which may have the major version.
+pub fn versioned(library: &Library) -> String {
+    match &library.file.version {
+        Some(version) => format!("{} {version}", library.name()),
+        None => text::file_name(&library.file.path).to_owned(),
+    }
+}
+
+fn folder(library: &Library) -> &str {
+    library.file.path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// "2 x NVIDIA H100 (80 GiB)".
+pub(super) fn gpus(process: &Process) -> Vec<String> {
+    let names = process.devices.values().map(|info| match info.bytes {
+        Some(bytes) => format!("{} ({})", info.name, text::bytes(bytes)),
+        None => info.name.to_string(),
+    });
+    let names: Vec<String> = names.collect();
+    names.chunk_by(|a, b| a == b).map(|like| format!("{} x {}", like.len(), like[0])).collect()
+}
+
+/// Its GPUs, its driver and its packages.
+pub fn setup(process: &Process) -> Vec<String> {
+    let driver = process.libraries.driver_version().map(|version| format!("driver {version}"));
+    let packages = process.libraries.packages.iter().map(|(name, version)| format!("{name} {version}"));
+    gpus(process).into_iter().chain(driver).chain(packages).collect()
+}
+
+/// One copy in full.
+pub fn about(library: &Library) -> Vec<String> {
+    let mut lines = vec![library.file.path.to_string()];
+    lines.extend(library.load.origin.site().map(|_| format!("Loaded {}", super::waits::site(&library.load))));
+    if !library.needed_by.is_empty() {
+        lines.push(format!("Needed by {}.", text::list(&library.needed_by)));
+    }
+    lines.extend(unknown(library).map(|reason| format!("Not all is known: {reason}.")));
+    lines
+}
+
+fn unknown(library: &Library) -> Option<String> {
+    let unknown = [(library.file.version.is_none(), NO_VERSION), (library.loaded_by().is_none(), NO_LOADER)];
+    let reasons: Vec<&str> =
+        unknown.into_iter().filter(|(is_unknown, _)| *is_unknown).map(|(_, reason)| reason).collect();
+    (!reasons.is_empty()).then(|| reasons.join("; "))
+}
+
+/// Equal for processes that are set up alike.
+pub(super) fn lines(process: &Process) -> Vec<String> {
+    let (libraries, setup, mut lines) = (&process.libraries, setup(process), Vec::new());
+    if !setup.is_empty() && !libraries.loaded.is_empty() {
+        lines.push(format!("with {}", setup.join(", ")));
+    }
+    let mut loaded: Vec<&Library> = libraries.loaded.iter().collect();
+    loaded.sort_by_key(|library| (folder(library), library.loaded_by()));
+    for group in loaded.chunk_by(|a, b| folder(a) == folder(b)) {
+        let name = |library: &&Library| versioned(library) + if library.is_unloaded { " (unloaded)" } else { "" };
+        let by_owner = group.chunk_by(|a, b| a.loaded_by() == b.loaded_by()).map(|like| {
+            let owner = like[0].loaded_by().map_or(String::new(), |owner| format!(" for {owner}"));
+            like.iter().map(name).collect::<Vec<_>>().join(", ") + &owner
+        });
+        lines.push(format!("from {}: {}", folder(group[0]), by_owner.collect::<Vec<_>>().join("; ")));
+    }
+    // Programs try several names and go on with whichever is there, so these matter only if one then fails.
+    for (wanted, _) in libraries.not_found.iter().filter(|(wanted, _)| !wanted.is_needed && process.has_failed()) {
+        lines.push(format!("{} looked in vain for {} in {}", wanted.owner, wanted.name, text::list(&wanted.folders)));
+    }
+    lines
+}
+
+/// Whether a program has failed so early that only its loads could say why.
+pub(super) fn are_worth_following(world: &World) -> bool {
+    let processes = || world.processes.values();
+    processes().any(|process| process.has_failed())
+        && processes().all(|it| it.watch == Watch::NoCuda && !it.libraries.is_followed)
+}
+
+pub(super) fn shadow_rows(shadow: &Shadow) -> [(&'static str, String); 2] {
+    let row = |file: &LibraryFile| format!("{}  {}", file.version.as_deref().unwrap_or("unknown version"), file.path);
+    [("got", row(&shadow.got)), ("own", row(&shadow.own))]
+}
+
+pub(super) fn shadow_json(shadow: &Shadow) -> Value {
+    let file = |file: &LibraryFile| json!({"path": file.path, "version": file.version});
+    json!({"asker": shadow.asker, "got": file(&shadow.got), "own": file(&shadow.own), "earlier": shadow.is_earlier, "variable": shadow.variable, "symbol": shadow.symbol})
+}
+
+pub(super) fn json(library: &Library) -> Value {
+    let site = library.load.origin.site();
+    let mut object = json!({
+        "name": library.name(),
+        "path": library.file.path,
+        "version": library.file.version,
+        "loaded_by": library.loaded_by(),
+        "needed_by": library.needed_by.iter().collect::<BTreeSet<&Name>>(),
+        "file": site.and_then(|site| site.file.as_ref()),
+        "line": site.and_then(|site| site.line),
+        "unloaded": library.is_unloaded,
+    });
+    if let Some(reason) = unknown(library) {
+        object["reason"] = reason.into();
+    }
+    object
+}

@@ -1,0 +1,191 @@
+//! Chrome's trace events, which Perfetto opens: a track for each thread, memory by owner, and an arrow for each finding.
+
+use super::{Report, json, tasks};
+use crate::event::{Event, Name, Pid, Tid, WaitNews, What};
+use crate::world::{Mark, Process, Wait, World};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// Past this many, only the findings' own calls are written.
+const MOST_EVENTS: usize = 1_000_000;
+
+#[derive(Default)]
+struct Export {
+    events: Vec<String>,
+    /// Pids are those of the processes themselves, unless another trace has taken one.
+    numbers: HashMap<Pid, u32>,
+    taken: BTreeSet<u32>,
+    /// Where each thread's latest slice ends. Slices that overlap would be dropped.
+    ends: BTreeMap<(Pid, Tid), u64>,
+    names: HashMap<(Pid, Tid), String>,
+    /// The findings' calls, with where their slices begin.
+    wanted: HashMap<(Pid, u64), Option<u64>>,
+    memory: HashMap<Pid, (u64, BTreeMap<Name, u64>)>,
+}
+
+impl Export {
+    fn number(&mut self, pid: Pid) -> u32 {
+        const PAST_ANY_PID: u32 = 1 << 22;
+        *self.numbers.entry(pid).or_insert_with(|| {
+            let number = if self.taken.contains(&pid.0) { PAST_ANY_PID + self.taken.len() as u32 } else { pid.0 };
+            self.taken.insert(number);
+            number
+        })
+    }
+
+    fn add(&mut self, pid: Pid, tid: Tid, mut event: Value) {
+        let number = self.number(pid);
+        (event["pid"], event["tid"]) = (number.into(), if tid.0 == pid.0 { number } else { tid.0 }.into());
+        self.events.push(event.to_string());
+    }
+
+    fn slice(&mut self, mark: &Mark, (began, ended): (u64, u64), name: String, mut args: Value) {
+        let end = self.ends.entry((mark.pid, mark.tid)).or_default();
+        let start = began.max(*end);
+        let length = ended.saturating_sub(start).max(1);
+        *end = start.saturating_add(length);
+        match self.wanted.get_mut(&(mark.pid, mark.index)) {
+            Some(place) => *place = Some(start),
+            None if self.events.len() >= MOST_EVENTS => return,
+            None => {}
+        }
+        let origin = &mark.origin;
+        (args["owner"], args["at"]) = (json!(mark.owner()), origin.trail().into());
+        (args["source"], args["test"]) = (json!(origin.site().and_then(|site| site.source.as_ref())), json!(mark.test));
+        if let Some(args) = args.as_object_mut() {
+            args.retain(|_, value| !value.is_null());
+        }
+        self.add(
+            mark.pid,
+            mark.tid,
+            json!({"ph": "X", "ts": start, "dur": length, "name": name, "cat": mark.owner(), "args": args}),
+        );
+    }
+
+    fn wait(&mut self, wait: &Wait, now: u64) {
+        // A call that was only slow has a slice of its own.
+        if wait.took.is_some() && !wait.is_for_work() && wait.lock.is_none() {
+            return;
+        }
+        let first = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|blocker| &blocker.call));
+        let (name, end) = (format!("waits in {}", wait.call.origin.call), wait.since.saturating_add(wait.length(now)));
+        self.slice(&wait.call, (wait.since, end), name, json!({"behind (inferred)": first.map(Mark::cite)}));
+    }
+
+    /// Takes an event before `world` does.
+    fn take(&mut self, world: &World, event: &Event) {
+        let Some(process) = world.process(event.pid) else { return };
+        if let Some(name) = process.known_name(event.tid) {
+            self.names.insert((event.pid, event.tid), name.to_string());
+        }
+        match (&event.what, world.mark(event)) {
+            (What::Wait(news), _) if !matches!(**news, WaitNews::Unfinished(_) | WaitNews::Busy { .. }) => {
+                if let WaitNews::Ended(took) = **news
+                    && let Some(wait) = process.waits.ended_by(event.tid, took)
+                {
+                    self.wait(&wait.ended(took, event.time), event.time);
+                }
+            }
+            (what, Some(mark))
+                if matches!(what, What::Call { .. }) || self.wanted.contains_key(&(mark.pid, mark.index)) =>
+            {
+                let span = (event.span.began.unwrap_or(mark.time), event.span.ended.unwrap_or(mark.time));
+                let name = if mark.result.is_ok() {
+                    mark.origin.call.to_string()
+                } else {
+                    format!("{}: {}", mark.origin.call, mark.result)
+                };
+                self.slice(&mark, span, name, json!({"driver says": mark.origin.driver_says}));
+            }
+            _ => {}
+        }
+    }
+
+    fn count_memory(&mut self, process: &Process, time: u64) {
+        let (total, owners) = self.memory.entry(process.pid).or_default();
+        if std::mem::replace(total, process.ledger.owned) == process.ledger.owned || self.events.len() >= MOST_EVENTS {
+            return;
+        }
+        for bytes in owners.values_mut() {
+            *bytes = 0;
+        }
+        owners.extend(process.ledger.owners(None));
+        let event = json!({"ph": "C", "ts": time, "name": "GPU bytes", "args": owners});
+        self.add(process.pid, Tid(process.pid.0), event);
+    }
+
+    fn name_tracks(&mut self, world: &World) {
+        for (pid, tid) in std::mem::take(&mut self.ends).into_keys() {
+            let name = self.names.remove(&(pid, tid)).unwrap_or(format!("thread {}", tid.0));
+            self.add(pid, tid, json!({"ph": "M", "name": "thread_name", "args": {"name": name}}));
+        }
+        for process in world.processes.values() {
+            if self.numbers.contains_key(&process.pid) {
+                let name = format!("{}, {}", process.name, tasks::name(process));
+                self.add(
+                    process.pid,
+                    Tid(process.pid.0),
+                    json!({"ph": "M", "name": "process_name", "args": {"name": name}}),
+                );
+            }
+        }
+    }
+
+    fn start_of(&self, mark: Option<&Mark>) -> Option<(Pid, Tid, u64)> {
+        let mark = mark?;
+        Some((mark.pid, mark.tid, (*self.wanted.get(&(mark.pid, mark.index))?)?))
+    }
+}
+
+pub(super) fn render(report: &Report<'_>) -> String {
+    let mut export = Export::default();
+    let calls = report.findings.iter().flat_map(|finding| finding.cause.iter().chain(&finding.failed));
+    export.wanted.extend(calls.map(|mark| ((mark.pid, mark.index), None)));
+    for past in report.pasts {
+        let mut world = past.start();
+        for (_, event) in past.events() {
+            export.take(&world, &event);
+            world.apply(&event);
+            if let Some(process) = world.process(event.pid) {
+                export.count_memory(process, world.time);
+            }
+        }
+        for process in world.processes.values() {
+            for wait in process.waits.current.values() {
+                export.wait(wait, world.time_of(process));
+            }
+        }
+    }
+    for (id, finding) in (1..).zip(&report.findings) {
+        let (kind, ends) =
+            (finding.kind.name, [&finding.cause, &finding.failed].map(|mark| export.start_of(mark.as_ref())));
+        if let Some((pid, tid, time)) = ends[0].or(ends[1]) {
+            let args = json!({"summary": finding.summary, "fix": finding.fix.advice});
+            export.add(pid, tid, json!({"ph": "i", "s": "p", "ts": time, "name": format!("{} {kind}", finding.level.word()), "args": args}));
+        }
+        if let [Some(cause), Some(failed)] = ends
+            && cause.2 < failed.2
+        {
+            for ((pid, tid, time), phase) in [(cause, "s"), (failed, "f")] {
+                export.add(
+                    pid,
+                    tid,
+                    json!({"ph": phase, "bp": "e", "id": id, "ts": time, "name": kind, "cat": "finding"}),
+                );
+            }
+        }
+    }
+    let is_cut = export.events.len() >= MOST_EVENTS || report.pasts.iter().any(|past| past.start().events > 0);
+    export.name_tracks(report.world);
+    let warnings: Vec<&str> = report
+        .warnings
+        .iter()
+        .map(String::as_str)
+        .chain(is_cut.then_some("There were too many events to write them all."))
+        .collect();
+    json::harmless(&format!(
+        "{{\"otherData\": {},\n\"traceEvents\": [\n{}\n]}}\n",
+        json!({"warnings": warnings}),
+        export.events.join(",\n")
+    ))
+}

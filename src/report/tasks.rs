@@ -1,0 +1,112 @@
+//! A job's traces, grouped by how they went, so that the one that differs stands out.
+
+use super::{Report, blind_spot, libraries};
+use crate::event::{Pid, Watch};
+use crate::text;
+use crate::world::{Process, World};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+const LISTED: usize = 8;
+
+/// Traces that went alike, each by its most telling process.
+pub(super) struct Group<'a> {
+    pub members: Vec<&'a Process>,
+    /// How they differ from the largest group.
+    pub has: Vec<String>,
+    pub lacks: Vec<String>,
+}
+
+fn traits(process: &Process) -> Vec<String> {
+    let mut traits = libraries::gpus(process);
+    traits.extend(process.libraries.loaded.iter().map(libraries::versioned));
+    traits.extend(process.libraries.packages.iter().map(|(name, version)| format!("{name} {version}")));
+    traits.extend(blind_spot(process).map(|_| "was not seen in full".to_owned()));
+    match process.ending {
+        Some(ending) if process.parent.is_none_or(|_| ending != crate::event::Ending::Unknown) => {
+            traits.push(ending.to_string())
+        }
+        None => traits.push("had not ended".to_owned()),
+        _ => {}
+    }
+    traits
+}
+
+/// The smallest comes first. It is empty for a single trace.
+pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
+    let mut tasks = BTreeMap::<u32, (&Process, BTreeSet<String>)>::new();
+    for process in report.world.processes.values() {
+        let (lead, all) = tasks.entry(process.pid.task()).or_insert((process, BTreeSet::new()));
+        if lead.watch == Watch::NoCuda && process.watch != Watch::NoCuda {
+            *lead = process;
+        }
+        if process.watch != Watch::NoCuda || process.has_failed() {
+            all.extend(traits(process));
+        }
+    }
+    if tasks.len() < 2 {
+        return Vec::new();
+    }
+    for finding in report.findings.iter().filter(|finding| finding.is_notable()) {
+        let place = finding.lead().map_or(String::new(), |lead| format!(" at {}", lead.origin.place()));
+        for pid in &finding.pids {
+            tasks.entry(pid.task()).and_modify(|(_, all)| _ = all.insert(format!("{}{place}", finding.kind.name)));
+        }
+    }
+    let mut alike = BTreeMap::<BTreeSet<String>, Vec<&Process>>::new();
+    for (lead, mut all) in tasks.into_values() {
+        if lead.watch == Watch::NoCuda {
+            all.insert("never started CUDA".to_owned());
+        }
+        alike.entry(all).or_default().push(lead);
+    }
+    let mut alike = Vec::from_iter(alike);
+    // Of two of one size, that with more to say is the odd one.
+    alike.sort_by_key(|(all, members)| (members.len(), std::cmp::Reverse(all.len())));
+    let usual = alike.last().map(|(all, _)| all.clone()).unwrap_or_default();
+    let group = |(all, mut members): (BTreeSet<String>, Vec<&'a Process>)| {
+        members.sort_by_key(|process| process.rank);
+        Group {
+            members,
+            has: all.difference(&usual).cloned().collect(),
+            lacks: usual.difference(&all).cloned().collect(),
+        }
+    };
+    alike.into_iter().map(group).collect()
+}
+
+/// "rank 3 on node7", or "pid 7 on node7".
+pub(super) fn name(process: &Process) -> String {
+    let who = process.rank.map_or(format!("pid {}", process.pid), |rank| format!("rank {rank}"));
+    process.host.as_ref().map_or(who.clone(), |host| format!("{who} on {host}"))
+}
+
+fn some(items: &[String]) -> String {
+    let more = (items.len() > LISTED).then(|| format!("{} more", items.len() - LISTED));
+    text::list(items.iter().take(LISTED).cloned().chain(more))
+}
+
+pub(super) fn names(world: &World, pids: &[Pid]) -> String {
+    some(&pids.iter().filter_map(|pid| world.process(*pid)).map(name).collect::<Vec<_>>())
+}
+
+pub(super) fn line(group: &Group<'_>) -> String {
+    let who = match group.members.len() {
+        ..=3 => text::list(group.members.iter().map(|process| name(process))),
+        count => format!("{count} tasks, from {} to {}", name(group.members[0]), name(group.members[count - 1])),
+    };
+    match (group.has.is_empty(), group.lacks.is_empty()) {
+        (true, true) => format!("{who}: the usual"),
+        (false, true) => format!("{who}: {}", some(&group.has)),
+        (true, false) => format!("{who}: without {}", some(&group.lacks)),
+        (false, false) => format!("{who}: {}, instead of {}", some(&group.has), some(&group.lacks)),
+    }
+}
+
+pub(super) fn process_json(process: &Process) -> Value {
+    json!({"pid": process.pid, "host": process.host, "rank": process.rank})
+}
+
+pub(super) fn json(group: &Group<'_>) -> Value {
+    json!({"members": group.members.iter().map(|process| process_json(process)).collect::<Vec<_>>(), "has": group.has, "lacks": group.lacks})
+}

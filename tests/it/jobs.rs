@@ -1,0 +1,183 @@
+//! Several traces as one job, the formats of other tools, and the names that tests and notebooks have.
+
+use crate::screen::Terminal;
+use crate::support::*;
+use serde_json::{Value, json};
+
+/// Four tasks, of which rank 2 alone is faulty.
+fn record_job(folder: &str) {
+    for rank in ["0", "1", "2", "3"] {
+        let health = if rank == "2" { "faulty" } else { "healthy" };
+        let mut run = command(CTXTOP, &["run", "--trace-dir", folder, "--", &built("kinds"), "reset", health]);
+        assert_eq!(finish(run.env("SLURM_PROCID", rank)).code, 0);
+    }
+}
+
+fn fixture(name: &str) -> String {
+    source(&format!("tests/formats/v2/{name}.trace")).to_str().unwrap().to_owned()
+}
+
+#[test]
+fn the_rank_that_differs_stands_out_and_a_damaged_trace_costs_only_itself() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("new/job");
+    record_job(&folder);
+    scratch.write("new/job/broken.trace", "not a trace");
+    let done = ctxtop(&["report", &folder]);
+    let odd = done.out.lines().nth(2).unwrap().trim();
+    assert!(odd.starts_with("rank 2 on ") && odd.contains("reset-under-owner at kinds.c"), "{}", done.out);
+    assert!(
+        done.code == 0 && done.out.contains("Left out") && done.out.ends_with("1 broken, 0 hazards.\n"),
+        "{}",
+        done.out
+    );
+    let report = json(&ctxtop(&["report", "--format", "json", &folder]).out);
+    let ranks = |group: &Value| Value::from_iter(group.as_array().unwrap().iter().map(|member| member["rank"].clone()));
+    let groups = [&report["tasks"][0]["members"], &report["tasks"][1]["members"], &report["findings"][0]["processes"]];
+    assert_eq!(groups.map(ranks), [json!([2]), json!([0, 1, 3]), json!([2])]);
+    Terminal::open(&["replay", &folder], 120, 40).press("", "rank 3").press("", "reset-under-owner");
+}
+
+#[test]
+fn equal_findings_merge_and_equal_pids_do_not() {
+    let scratch = Scratch::new();
+    let bytes = std::fs::read(fixture("reset_by_neighbour")).unwrap();
+    let (a, b) = (scratch.write("a.trace", &bytes), scratch.write("b.trace", &bytes));
+    let (one, two) = (ctxtop(&["report", "--format", "json", &a, &a]), ctxtop(&["report", "--format", "json", &a, &b]));
+    let (one, two) = (json(&one.out), json(&two.out));
+    let count = |report: &Value, list: &str| report[list].as_array().unwrap().len();
+    assert_eq!(
+        (count(&two, "processes"), count(&two, "findings")),
+        (2 * count(&one, "processes"), count(&one, "findings"))
+    );
+    assert_eq!(two["findings"][0]["pids"].as_array().unwrap().len(), 2);
+    assert!(ctxtop(&["report", &scratch.path(""), "--report", &b]).err.contains("would be overwritten"));
+    assert!(ctxtop(&["report", &Scratch::new().path("")]).code == 125);
+}
+
+/// Holds an export to the Trace Event Format: each phase's fields, slices that nest, and flows that end on slices.
+fn trace_events(trace: &str) -> Vec<Value> {
+    let events =
+        json(&ctxtop(&["report", "--format", "perfetto", trace]).out)["traceEvents"].as_array().unwrap().clone();
+    let mut ends = std::collections::HashMap::new();
+    for event in &events {
+        let (track, time) = ((event["pid"].as_u64().unwrap(), event["tid"].as_u64().unwrap()), event["ts"].as_u64());
+        let is_slice_at =
+            |other: &Value| other["ph"] == "X" && ["pid", "tid", "ts"].iter().all(|key| other[key] == event[key]);
+        let is_valid = match event["ph"].as_str().unwrap() {
+            "X" => ends.insert(track, time.unwrap() + event["dur"].as_u64().unwrap()) <= time,
+            "C" => time.is_some() && event["args"].as_object().unwrap().values().all(Value::is_number),
+            "s" | "f" => event["id"].is_number() && events.iter().any(is_slice_at),
+            "M" => event["args"]["name"].is_string(),
+            phase => phase == "i" && time.is_some(),
+        };
+        assert!(is_valid && event["name"].is_string(), "{event}");
+    }
+    events
+}
+
+#[test]
+fn perfetto_has_threads_memory_waits_and_an_arrow_from_cause_to_failure() {
+    let events = trace_events(&fixture("reset_by_neighbour"));
+    let slice_under = |phase: &str| {
+        let end = events.iter().find(|event| event["ph"] == phase).unwrap();
+        events.iter().find(|event| event["ph"] == "X" && event["ts"] == end["ts"]).unwrap()["name"].clone()
+    };
+    assert_eq!(
+        [slice_under("s"), slice_under("f")],
+        ["cuDevicePrimaryCtxReset_v2", "cuMemcpyDtoHAsync_v2: INVALID_VALUE"]
+    );
+    assert!(events.iter().any(|event| event["ph"] == "C" && event["args"]["torch"] == 2 << 20));
+    let events = trace_events(&fixture("hangs_killed"));
+    let waits = events.iter().filter(|event| {
+        event["name"].as_str().unwrap().starts_with("waits in") && event["dur"].as_u64() > Some(500_000)
+    });
+    assert!(waits.count() == 3 && events.iter().any(|event| event["args"]["name"] == "checkpointer"));
+}
+
+#[test]
+fn folded_stacks_add_up_to_the_peak() {
+    let trace = fixture("oom_jax_took_the_card");
+    let folded = ctxtop(&["report", "--format", "folded", &trace]).out;
+    let sum: u64 = folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
+    assert_eq!(
+        json(&ctxtop(&["report", "--format", "json", &trace]).out)["processes"][0]["memory"]["peak"]["bytes"],
+        sum
+    );
+}
+
+#[test]
+fn outside_text_stays_text_in_each_format() {
+    let scratch = Scratch::new();
+    let code = "import driver\ndriver.create_context()\ndriver.allocate(9)\ndriver.cu.cuCtxPopCurrent_v2(None)\ndriver.allocate(9)  # 5%\n";
+    let (script, trace) = (scratch.write("a;b,c\n::error::\x1b\u{9b}.py", code), scratch.path("t"));
+    finish(
+        command(CTXTOP, &["run", "--trace", &trace, "python3", &script])
+            .env("PYTHONPATH", source("tests/gpu/workloads")),
+    );
+    let render = |format| {
+        finish(command(CTXTOP, &["report", "--format", format, &trace]).env("GITHUB_WORKSPACE", scratch.path(""))).out
+    };
+    let [perfetto, folded, github] = ["perfetto", "folded", "github"].map(render);
+    assert!(
+        [&perfetto, &folded, &github].iter().all(|text| !text.contains(['\x1b', '\u{9b}']))
+            && json(&perfetto).is_object()
+    );
+    assert!(folded.lines().count() == 1 && folded.starts_with("a,b,c\\n"), "{folded}");
+    let [finding, _conclusion] = github.lines().collect::<Vec<_>>()[..] else { panic!("{github}") };
+    assert!(
+        finding.starts_with("::error file=a;b%2Cc\\n%3A%3Aerror")
+            && finding.contains(",line=")
+            && finding.contains("5%25"),
+        "{github}"
+    );
+}
+
+fn with_tools(scratch: &Scratch, options: &[&str], arguments: &[&str]) -> std::process::Command {
+    let mut run = command(CTXTOP, &["run", "--report", &scratch.path("r")]);
+    run.args(options)
+        .arg("--")
+        .args(provided("CTXTOP_TEST_TOOLS"))
+        .args(arguments)
+        .current_dir(source("tests/programs"));
+    run.env("PYTHONPATH", source("tests/gpu/workloads"))
+        .env("PYTHONDONTWRITEBYTECODE", "1")
+        .env("HOME", scratch.path(""));
+    run
+}
+
+fn under_pytest(format: &str, workers: &str) -> String {
+    let (scratch, pytest) =
+        (Scratch::new(), ["-m", "pytest", "-p", "no:cacheprovider", "--rootdir=.", workers, "suite.py"]);
+    finish(&mut with_tools(&scratch, &["--format", format], &pytest));
+    std::fs::read_to_string(scratch.path("r")).unwrap()
+}
+
+#[test]
+#[ignore = "needs a Python with pytest, pytest-xdist and ipykernel in CTXTOP_TEST_TOOLS"]
+fn provided_pytest_names_the_test_whose_fixture_did_it() {
+    for workers in ["-n0", "-n2"] {
+        let report = json(&under_pytest("json", workers));
+        let found = faults(&report)[0];
+        assert_eq!(found["cause"]["test"], "suite.py::TestModel::test_export[a::b]", "{found:#}");
+        assert!(found["failed"]["test"].as_str().unwrap().contains("test_predict"));
+    }
+    let junit = under_pytest("junit", "-n0");
+    assert!(junit.contains(r#"<testcase classname="suite.TestModel" name="test_export[a::b]"><failure"#), "{junit}");
+}
+
+#[test]
+#[ignore = "needs a Python with pytest, pytest-xdist and ipykernel in CTXTOP_TEST_TOOLS"]
+fn provided_ipykernel_shows_the_guilty_cell() {
+    let scratch = Scratch::new();
+    let mut kernel = Running::start(&mut with_tools(&scratch, &["--trace", &scratch.path("t")], &["notebook.py"]));
+    eventually("the last cell is recorded", || ctxtop(&["report", &scratch.path("t")]).out.contains("cuMemsetD8_v2"));
+    kernel.go_on();
+    kernel.finish();
+    let text = std::fs::read_to_string(scratch.path("r")).unwrap();
+    assert!(
+        text.contains("Cell In[2]:2  driver.cu.cuDevicePrimaryCtxReset_v2(0)")
+            && text.contains("from Cell In[3]:1  tidy()"),
+        "{text}"
+    );
+}
