@@ -74,8 +74,8 @@ pub(super) fn lines(process: &Process) -> Vec<String> {
         });
         lines.push(format!("from {}: {}", folder(group[0]), by_owner.collect::<Vec<_>>().join("; ")));
     }
-    // Programs try several names and go on with whichever is there, so these matter only if one then fails.
-    for (wanted, _) in libraries.not_found.iter().filter(|(wanted, _)| !wanted.is_needed && process.has_failed()) {
+    // Programs try several names and go on with whichever is there, so a probe matters only if one then fails.
+    for (wanted, _) in libraries.not_found.iter().filter(|(wanted, _)| wanted.is_needed || process.has_failed()) {
         lines.push(format!("{} looked in vain for {} in {}", wanted.owner, wanted.name, text::list(&wanted.folders)));
     }
     lines

@@ -87,6 +87,9 @@ impl Process {
 
     fn call(&mut self, op: &Op, mark: Mark) {
         self.started_cuda = true;
+        if self.phase == Phase::Running {
+            self.last_active = mark.index;
+        }
         if mark.took_effect(op) {
             self.succeed(op, &mark);
             self.capture_call(op, &mark);

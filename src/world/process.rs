@@ -41,6 +41,8 @@ pub struct Process {
     /// The devices on which an allocation, a copy or a launch was seen.
     pub worked_on: BTreeSet<Ordinal>,
     pub started_cuda: bool,
+    /// The index of its latest recorded call before exit began.
+    pub last_active: u64,
     pub init: Option<Mark>,
     /// The fork that made this process, if its parent had started CUDA.
     pub forked: Option<Mark>,
@@ -90,6 +92,7 @@ impl Process {
             time: 0,
             unbound: Holdings::default(),
             worked_on: BTreeSet::new(),
+            last_active: 0,
             init: None,
             forked: None,
             inherited_init: None,
@@ -132,6 +135,11 @@ impl Process {
     /// Whether it has ended with a failure of its own.
     pub fn has_failed(&self) -> bool {
         matches!(self.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT | libc::SIGSEGV)))
+    }
+
+    /// Whether it used the driver or loaded a CUDA library after this.
+    pub fn went_on_after(&self, mark: &Mark) -> bool {
+        self.last_active > mark.index || self.libraries.loaded.iter().any(|it| it.load.index > mark.index)
     }
 
     /// A copy without its resources, but for the streams that a wait may name.

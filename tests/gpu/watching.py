@@ -50,13 +50,14 @@ def marked_verdict(source, notes=()):
     """
     done, report = watch(source)
     found = [each for each in report["findings"] if each["level"] != "note" or each["kind"] in notes]
-    marks = set(re.findall(r"# (culprit|made): (\S+)", source.read_text()))
+    marks = set(re.findall(r"(?:#|//) (culprit|made): (\S+)", source.read_text()))
     told = f"exit {done.returncode}; " + " ".join(f"{each['kind']}: {each['summary']}" for each in found)
+    trouble = "" if found else done.stderr[-300:]
     if not marks:
-        return not found and done.returncode == 0, told + done.stderr[-300:]
+        return not found and done.returncode == 0, told + trouble
     (role, kind), *_ = marks
     lines = [own_lines(each["cause" if role == "culprit" else role]) for each in found]
-    return [each["kind"] for each in found] == [kind] and f"# {role}: " in " ".join(lines[0]), told
+    return [each["kind"] for each in found] == [kind] and f" {role}: " in " ".join(lines[0]), told + trouble
 
 
 def check(job):

@@ -157,3 +157,30 @@ fn real_traces_keep_their_waits() {
     let ranks = &report_of(&trace_2("ranks_killed"))["ranks"];
     assert_eq!([&ranks[0]["ranks"], &ranks[1]["ranks"]], [&json!([1]), &json!([0])]);
 }
+
+#[test]
+fn real_traces_of_public_reports_keep_their_verdicts() {
+    for path in files("tests/gpu/workloads/reports") {
+        let (name, text) = (path.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let kind = text
+            .split("culprit: ")
+            .nth(1)
+            .or(text.split("made: ").nth(1))
+            .and_then(|rest| rest.split_whitespace().next());
+        let report = report_of(&trace_2(name));
+        let found: Vec<_> = faults(&report).iter().map(|found| found["kind"].as_str().unwrap()).collect();
+        assert_eq!(found, kind.as_slice(), "{name}");
+    }
+    assert_extracts(&trace_2("capture_hit_by_prefetch_thread"), "capture-broken");
+    assert_extracts(&trace_2("op_missed_by_capture"), "missed-by-capture");
+}
+
+#[test]
+fn real_traces_keep_their_libraries_and_tests() {
+    let report = report_of(&trace_2("four_frameworks_libraries"));
+    let libraries = report["processes"][0]["libraries"].as_array().unwrap();
+    let cudnn = libraries.iter().find(|library| library["name"] == "libcudnn").unwrap();
+    assert_eq!(json!([cudnn["version"], cudnn["loaded_by"], report["findings"]]), json!(["9.19.0.56", "torch", []]));
+    let test = &report_of(&trace_2("suite_on_two_workers"))["findings"][0]["cause"]["test"];
+    assert!(test.as_str().unwrap().ends_with("test_export[onnx]"), "{test}");
+}

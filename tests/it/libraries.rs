@@ -145,6 +145,13 @@ fn a_missing_library_is_named_with_where_it_was_looked_for_and_a_probe_is_not() 
     );
     assert!(verdicts(&wheels.run(&["--libraries"], "", &["libnvrtc.so.11"])).is_empty());
     assert!(wheels.text().contains("looked in vain for libnvrtc.so.11"));
+    let optional = format!(
+        "import ctypes as C\ntry: C.CDLL('{core}')\nexcept OSError: C.CDLL('libcuda.so.1').cuInit(0); C.CDLL('libcuda.so.1').cuCtxSynchronize()\n"
+    );
+    for ending in ["", "raise KeyError"] {
+        let said = ctxtop(&["run", "--libraries", "--", "python3", "-c", &format!("{optional}{ending}")]).err;
+        assert!(said.contains("seer looked in vain for libcudnn.so.9") && !said.contains("library-missing"), "{said}");
+    }
 }
 
 #[test]

@@ -4,7 +4,10 @@ use crate::support::*;
 use std::path::PathBuf;
 
 pub fn recordings() -> Vec<PathBuf> {
-    ["directed", "driver", "runtime"].into_iter().flat_map(|folder| files(&format!("tests/oracle/{folder}"))).collect()
+    ["capture", "directed", "driver", "runtime"]
+        .into_iter()
+        .flat_map(|folder| files(&format!("tests/oracle/{folder}")))
+        .collect()
 }
 
 pub fn lessons() -> Vec<String> {

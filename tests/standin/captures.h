@@ -84,6 +84,7 @@ EXPORT(cuStreamEndCapture, Object *stream, void **graph) {
   if (!capture) return ILLEGAL_STATE;
   if (capture->origin != stream) return strike(capture, UNMATCHED);
   capture->open = 0, *graph = capture;
+  if (capture->broken) return INVALIDATED;
   if (capture->mode != RELAXED && !pthread_equal(capture->thread, pthread_self())) return WRONG_THREAD;
-  return capture->broken ? INVALIDATED : capture->work & ~stream->after ? UNJOINED : OK;
+  return capture->work & ~stream->after ? UNJOINED : OK;
 }

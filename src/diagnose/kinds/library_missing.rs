@@ -25,15 +25,19 @@ impl Detector for LibraryMissing {
         let level = match process.ending {
             _ if process.has_failed() => Level::Broken,
             Some(Ending::Unknown) if !process.started_cuda => Level::Hazard,
-            // It may have been an optional part.
-            _ => Level::Note,
+            _ => return Vec::new(),
         };
         let mut findings = Vec::new();
-        for (wanted, load) in process.libraries.not_found.iter().filter(|(wanted, _)| wanted.is_needed) {
+        for (wanted, load) in process.libraries.not_found.iter() {
+            // Packages try to import their optional parts, and go on without them.
+            if !wanted.is_needed || process.went_on_after(load) {
+                continue;
+            }
             let (file, folders) = (text::file_name(&wanted.asker), text::list(&wanted.folders));
             let whose = if file.starts_with(&*wanted.owner) { String::new() } else { format!("{}'s ", wanted.owner) };
             let summary = format!("{whose}{file} needs {}, which is in none of these: {folders}.", wanted.name);
-            findings.push(Finding::new(&KIND, level, Some(load), summary).hurting([wanted.owner.clone()]));
+            let finding = Finding::new(&KIND, level, Some(load), summary).hurting([wanted.owner.clone()]);
+            findings.push(Finding { inferred: Some("the program getting no further with CUDA".to_owned()), ..finding });
         }
         findings
     }

@@ -113,8 +113,8 @@ impl<'a> Call<'a> {
         };
         let code = match own {
             _ if own.members[0].stream != self.stream => Code::CAPTURE_UNMATCHED,
-            _ if own.mode != CaptureMode::Relaxed && own.began().tid != self.tid => Code::CAPTURE_WRONG_THREAD,
             _ if own.broken_by.is_some() => Code::CAPTURE_INVALIDATED,
+            _ if own.mode != CaptureMode::Relaxed && own.began().tid != self.tid => Code::CAPTURE_WRONG_THREAD,
             _ => own.unjoined().and(Some(Code::CAPTURE_UNJOINED))?,
         };
         refusal(code, own)
