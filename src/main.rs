@@ -6,9 +6,11 @@
 mod blame;
 #[cfg_attr(not(has_agent), allow(dead_code, reason = "what only an attach needs is unused without an agent"))]
 mod capture;
+mod challenge;
 mod cli;
 mod diagnose;
 mod event;
+mod export;
 #[cfg(all(has_agent, any(test, fuzzing)))]
 mod fuzz;
 mod lab;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const EXAMPLES: &str = "Examples:
-  ctxtop                                 the inspector: GPUs, lessons and a sandbox
+  ctxtop                                 the inspector: GPUs, the course and a sandbox
   ctxtop play primary-basics             step through a lesson, with a GPU or without
   ctxtop run -- python train.py          run a program, and be told who broke whose context
   ctxtop watch -- python train.py        the same, live
@@ -31,7 +31,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Open the inspector on a script or a lesson
+    /// Open the inspector on a script, a lesson or a challenge
     Play {
         #[arg(value_name = "SCRIPT_OR_LESSON")]
         script: PathBuf,
@@ -49,8 +49,34 @@ pub enum Command {
         #[command(flatten)]
         lab: LabOptions,
     },
-    /// List the lessons, in the order of the course
-    Lessons,
+    /// List the lessons in the order of the course, or print one
+    Lessons { name: Option<String> },
+    /// List the challenges that are answered with a script, or print one
+    Challenges {
+        name: Option<String>,
+        /// Print a solution instead of the start
+        #[arg(long, requires = "name")]
+        solution: bool,
+    },
+    /// Mark answers to a challenge
+    #[command(after_help = "Exit status: 0 if every answer solves it, 1 if one does not, 2 if it could not run.")]
+    Grade {
+        /// A challenge's name, or the teacher's file
+        challenge: PathBuf,
+        /// Scripts, or folders of them
+        #[arg(value_name = "ANSWER", required = true)]
+        answers: Vec<PathBuf>,
+        #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+        format: super::grade::Format,
+    },
+    /// Print a script as a program that needs no ctxtop, or as notes or a picture
+    #[command(after_help = "Example:\n  ctxtop extract bug.trace > bug.ctx && ctxtop export bug.ctx --to c > bug.c")]
+    Export {
+        #[arg(value_name = "SCRIPT_OR_LESSON")]
+        script: PathBuf,
+        #[arg(long, value_enum, ignore_case = true)]
+        to: crate::export::Target,
+    },
     /// Run a program; the report follows on standard error
     #[command(
         after_help = "Exit status: the program's (128 + N for signal N); 3 if that was 0 and --fail-on is met;\n125 if ctxtop failed; 126 or 127 if the program could not be run or found.\n\nExample:\n  ctxtop run --fail-on hazard --format junit --report ctxtop.xml -- pytest"

@@ -2,9 +2,10 @@
 
 use super::{COULD_NOT_RUN, complain, print};
 use crate::lab::{BenchState, Done, Lab, Runner, StepResult};
+use crate::script::python::Library;
 use crate::script::{self, Item, Line, Step};
 use crate::text::{self, clean};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 pub fn check(scripts: &[PathBuf], lab: &Lab, verbose: bool) -> Result<u8> {
@@ -34,15 +35,16 @@ fn say(indent: &str, text: &str) -> Result<()> {
 fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
     let script = script::load(path)?;
     let name = clean(&script.name);
+    ensure!(script.exercise.trace.is_none(), "{name} is answered by pointing at a call: `ctxtop play` opens it");
     let mut runner = lab.open(&script).with_context(|| name.to_string())?;
     if verbose {
         say("== ", script.title.as_deref().unwrap_or(&script.name))?;
     }
-    let (mut checked, mut failed) = (0, 0);
+    let (mut checked, mut failed, library) = (0, 0, Library::of(&script));
     for line in &script.lines {
         let done = runner.run(line).with_context(|| format!("{name}:{}", line.number))?;
         if verbose {
-            transcribe(line, &done, &runner)?;
+            transcribe(line, &done, &runner, library)?;
         }
         let report = |what: &str| print(format!("{name}:{}: {}\n", line.number, clean(what)).as_bytes());
         if let Some(step) = &done.step {
@@ -64,6 +66,9 @@ fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
             }
         }
     }
+    if let (Some(words), true) = (&script.remember, verbose) {
+        say("Remember: ", words)?;
+    }
     let outcome = match failed {
         0 => format!("ok    {name}: {} held", text::count(checked, "expectation")),
         _ => format!("FAIL  {name}: {failed} of {} did not hold", text::count(checked, "expectation")),
@@ -72,11 +77,13 @@ fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
     Ok(failed == 0)
 }
 
-fn transcribe(line: &Line, done: &Done, runner: &Runner) -> Result<()> {
+fn transcribe(line: &Line, done: &Done, runner: &Runner, library: Library) -> Result<()> {
     match (&line.item, &done.step, &done.check) {
         (Item::Say(text), ..) => print(b"\n").and_then(|()| say("", text)),
+        (Item::Word(word), ..) => say("  ", &format!("{}: {}", word.name, word.meaning)),
+        (Item::Goal(text), ..) => say("  goal: ", text),
         (Item::Restart, ..) => print(b"\n-- a new process\n"),
-        (Item::Step(step), Some(result), _) => transcribe_step(step, result, runner),
+        (Item::Step(step), Some(result), _) => transcribe_step(step, result, runner, library),
         (Item::Expect(expectation), _, Some(check)) => {
             let is_deep = matches!(expectation, script::Expectation::Stack { contexts, .. } if contexts.len() > 1);
             let order = if is_deep { " (a script lists it bottom first)" } else { "" };
@@ -92,7 +99,7 @@ fn transcribe(line: &Line, done: &Done, runner: &Runner) -> Result<()> {
     }
 }
 
-fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner) -> Result<()> {
+fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner, library: Library) -> Result<()> {
     say("  ", &format!("{} => {}", step.text(), result.result))?;
     let mut waiting = Vec::new();
     for bench in runner.benches() {
@@ -113,7 +120,7 @@ fn transcribe_step(step: &Step, result: &StepResult, runner: &Runner) -> Result<
     };
     let rows = [
         ("driver", result.calls.iter().map(|call| call.describe()).collect::<Vec<_>>().join(", ")),
-        ("python", step.action.python().to_owned()),
+        ("python", library.line(&step.action).unwrap_or_default()),
         ("why", result.why.clone()),
         ("stack", format!("{}, top first: {}", step.thread, runner.stack_of(&step.thread))),
         ("hurt", text::list(&result.hurt)),

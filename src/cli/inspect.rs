@@ -12,7 +12,7 @@ const WITHOUT_TERMINAL: &str = "Use `ctxtop check SCRIPT_OR_LESSON` to run a scr
 
 pub fn inspect(options: LabOptions, path: Option<&Path>) -> Result<u8> {
     let opening = match path {
-        Some(path) => Opening::Script(script::load(path)?, path.is_file().then(|| path.to_owned())),
+        Some(path) => Opening::script(script::load(path)?, path.is_file().then(|| path.to_owned()))?,
         None => Opening::Home,
     };
     match Screen::new(WITHOUT_TERMINAL)?.inspect(options.lab(true), opening, attach::open)? {

@@ -3,10 +3,13 @@
 mod args;
 mod attach;
 mod check;
+mod course;
 mod destination;
 mod doctor;
 mod env;
+mod export;
 mod extract;
+mod grade;
 mod inspect;
 mod recording;
 mod replay;
@@ -14,7 +17,7 @@ mod run;
 mod traces;
 mod watch;
 
-use crate::script::lessons;
+use crate::script::course::Sort;
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
@@ -63,13 +66,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Check { scripts, verbose, lab }) => {
             check::check(&scripts, &lab.or(cli.lab).lab(verbose), verbose)
         }
-        Some(Command::Lessons) => done(
-            lessons::ALL
-                .iter()
-                .map(|lesson| format!("{:22}  {}\n", lesson.name, lesson.title()))
-                .collect::<String>()
-                .as_bytes(),
-        ),
+        Some(Command::Lessons { name }) => course::show(Sort::Lesson, name.as_deref(), false),
+        Some(Command::Challenges { name, solution }) => course::show(Sort::Challenge, name.as_deref(), solution),
+        Some(Command::Grade { challenge, answers, format }) => grade::grade(&challenge, &answers, format),
+        Some(Command::Export { script, to }) => export::export(&script, to),
         Some(Command::Run(program)) => run::run(&program),
         Some(Command::Watch(program)) => watch::watch(&program),
         Some(Command::Attach { pid, duration, options }) => attach::attach(pid, duration, &options),

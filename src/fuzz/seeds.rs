@@ -15,7 +15,7 @@ const RECORDED: [&[u8]; 4] = [
 /// The lessons, without their prose.
 pub fn scripts() -> Vec<Vec<u8>> {
     let actions = |text: &str| text.lines().filter(|line| !line.starts_with("say")).collect::<Vec<_>>().join("\n");
-    script::lessons::ALL.iter().map(|lesson| actions(lesson.text).into_bytes()).collect()
+    script::course::units().map(|unit| actions(&unit.start()).into_bytes()).collect()
 }
 
 /// A trace's version, and its first block unpacked.
@@ -36,8 +36,8 @@ fn written(events: &[Event]) -> Vec<u8> {
 
 pub fn traces() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
-    for lesson in script::lessons::ALL {
-        seeds.push(first_block(&written(&Lab::rehearse(&script::parse("a", lesson.text).unwrap()).0)));
+    for lesson in script::course::all(script::course::Sort::Lesson) {
+        seeds.push(first_block(&written(&Lab::rehearse(&script::parse("a", &lesson.start()).unwrap()).0)));
     }
     for file in RECORDED {
         let mut events = Vec::new();

@@ -24,6 +24,9 @@ use crate::world::Process;
 use anyhow::{Result, bail};
 use std::sync::{Arc, OnceLock};
 
+/// The most that `touch` writes.
+pub const TOUCHED_BYTES: u64 = 256;
+
 /// What a script's calls go to.
 trait Driver: Send {
     /// Starts a fresh process, and ends any earlier one.
@@ -277,7 +280,7 @@ fn with_made(op: &Op, made: Handle) -> Op {
 }
 
 /// The function that a script's call stands for.
-fn function_of(op: &Op) -> &'static str {
+pub fn function_of(op: &Op) -> &'static str {
     let roles: Vec<_> = op.handles().into_iter().map(|(role, _)| role).collect();
     match op.class() {
         Some(class) => calls::scripted_name(class, &roles).expect("scripts make only calls that have a scripted row"),

@@ -152,7 +152,7 @@ impl Runner {
     pub fn run(&mut self, line: &Line) -> Result<Done> {
         self.events.clear();
         Ok(match &line.item {
-            Item::Say(_) | Item::Ask(_) => Done::default(),
+            Item::Say(_) | Item::Word(_) | Item::Goal(_) | Item::Ask(_) => Done::default(),
             Item::Expect(expectation) => Done { step: None, check: Some(self.check(expectation)?) },
             Item::Step(step) => self.run_step(step, line.number)?,
             Item::Restart => {

@@ -41,7 +41,7 @@ fn word(name: &str) -> Name {
 }
 
 pub fn draft(owner: &str, thread: &Name, action: Action, comment: &str) -> Draft {
-    let step = Step { owner: word(owner), thread: thread.clone(), action, expected: None };
+    let step = Step { owner: word(owner), thread: thread.clone(), action, expected: None, is_locked: false };
     Draft { step, comment: comment.to_owned(), role: None }
 }
 

@@ -3,7 +3,7 @@
 use super::pasted::{self, Pasted};
 use crate::diagnose::{KINDS, Kind};
 use crate::event::Code;
-use crate::script::lessons;
+use crate::script::course;
 use crate::text;
 use anyhow::{Result, bail};
 
@@ -35,7 +35,7 @@ fn wrap(label: &str, text: &str) -> String {
 
 fn kind(kind: &Kind) -> String {
     let errors: Vec<_> = kind.errors.iter().map(|code| format!("{code} ({})", code.0)).collect();
-    let lesson = if lessons::find(kind.name).is_some() { format!("ctxtop play {}", kind.name) } else { String::new() };
+    let lesson = if course::find(kind.name).is_some() { format!("ctxtop play {}", kind.name) } else { String::new() };
     let rows = [
         ("cause", kind.meaning),
         ("you see", kind.symptom),

@@ -2,7 +2,7 @@
 
 use crate::diagnose::{CallRole, Delay, Finding, Shortage};
 use crate::event::Pid;
-use crate::script::lessons;
+use crate::script::course;
 use crate::text;
 use crate::world::Mark;
 
@@ -99,7 +99,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     }
     rows.extend(finding.shadow.iter().flat_map(|shadow| super::libraries::shadow_rows(shadow)));
     let mut fix = finding.fix.advice.to_owned();
-    if let Some(lesson) = lessons::find(finding.kind.name) {
+    if let Some(lesson) = course::find(finding.kind.name) {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);
     }
     let basis = match &finding.inferred {

@@ -1,4 +1,4 @@
-//! The actions of a script, how they are written, and what they stand for in Python.
+//! The actions of a script, and how they are written.
 
 use crate::event::{CaptureMode, Name, Ordinal};
 use std::fmt;
@@ -144,54 +144,16 @@ impl Action {
         }
     }
 
-    /// Where a Python user meets this action.
-    pub fn python(&self) -> &'static str {
+    /// The name that it gives to what it makes.
+    pub fn made(&self) -> Option<&Name> {
         match self {
-            Action::Init => "torch.cuda.init(), pycuda.driver.init()",
-            Action::Acquire { .. } => "pycuda Device(0).retain_primary_context()",
-            Action::Release { .. } => "cuda.bindings.driver.cuDevicePrimaryCtxRelease(0)",
-            Action::Reset { .. } => "numba.cuda.close()",
-            Action::Flags { .. } => "cuda.bindings.driver.cuDevicePrimaryCtxSetFlags(0, flags)",
-            Action::Create { .. } => "pycuda Device(0).make_context()",
-            Action::Destroy(_) => "pycuda context.detach()",
-            Action::Push(_) => "pycuda context.push()",
-            Action::Pop => "pycuda Context.pop()",
-            Action::Set(_) => "cupy.cuda.driver.ctxSetCurrent(context)",
-            Action::Alloc { .. } => "pycuda.driver.mem_alloc(size)",
-            Action::Free(_) => "pycuda buffer.free()",
-            Action::Touch(_) => "array.fill(1)",
-            Action::Stream { non_blocking: false, .. } => "cupy.cuda.Stream()",
-            Action::Stream { .. } => "torch.cuda.Stream()",
-            Action::Event(_) => "torch.cuda.Event()",
-            Action::DestroyEvent(_) => "del event",
-            Action::Record { .. } => "event.record(stream)",
-            Action::Wait { .. } => "stream.wait_event(event)",
-            Action::Capture { mode: CaptureMode::Global, .. } => "with torch.cuda.graph(graph):",
-            Action::Capture { mode: CaptureMode::Local, .. } => {
-                "with torch.cuda.graph(graph, capture_error_mode=\"thread_local\"):"
-            }
-            Action::Capture { .. } => "with torch.cuda.graph(graph, capture_error_mode=\"relaxed\"):",
-            Action::EndCapture(_) => "the end of the with block",
-            Action::SyncStream(_) => "stream.synchronize()",
-            Action::SyncEvent(_) => "event.synchronize()",
-            Action::DestroyStream(_) => "del stream",
-            Action::Load(_) => "cupy.RawModule(code=source).get_function(name)",
-            Action::Unload(_) => "del module",
-            Action::Launch { .. } | Action::Queue { .. } => "kernel(grid, block, args)",
-            Action::Sync => "torch.cuda.synchronize()",
-            Action::Bench(BenchMode::Stop) => "stopping that thread",
-            Action::Bench(BenchMode::Spin | BenchMode::SpinLong) => "torch.cuda._sleep(cycles), in a loop",
-            Action::Bench(_) => "cupyx.profiler.benchmark(function)",
-            Action::Fault => "a kernel that indexes out of bounds",
-            Action::SetDevice(_) => "torch.cuda.set_device(n)",
-            Action::Malloc { .. } => "torch.empty(n, device=\"cuda\"), cupy.empty(n)",
-            Action::RuntimeFree(_) => "del x; torch.cuda.empty_cache()",
-            Action::DeviceReset => "cuda.bindings.runtime.cudaDeviceReset()",
-            Action::Enter { .. } => "with cupy.cuda.Device(n):",
-            Action::Leave => "the end of the with block",
-            Action::AtExit => "import of a library with a C++ global",
-            Action::Exit => "sys.exit()",
-            Action::Fork(_) => "os.fork(), multiprocessing's fork method",
+            Action::Create { name, .. }
+            | Action::Alloc { name, .. }
+            | Action::Malloc { name, .. }
+            | Action::Stream { name, .. }
+            | Action::Event(name)
+            | Action::Load(name) => Some(name),
+            _ => None,
         }
     }
 }

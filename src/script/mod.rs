@@ -1,21 +1,26 @@
 //! The `.ctx` script language: its syntax tree, its parser and the lessons written in it.
 
 mod action;
+pub mod course;
 mod error;
-pub mod lessons;
+mod expectation;
+pub mod glossary;
 mod names;
 mod parse;
+mod prose;
+pub mod python;
 mod source;
 mod words;
 
 pub use action::{Action, BenchMode, ContextName, Policy, exact_size};
 pub use error::Errors;
+pub use expectation::Expectation;
 pub use parse::{DIRECTIVES, VERBS, parse};
 #[cfg(all(has_agent, any(test, fuzzing)))]
 pub use source::decode;
-pub use source::{load, read};
+pub use source::{load, read, unit};
 
-use crate::event::{CaptureState, Code, Name, Ordinal};
+use crate::event::{Code, Name, Ordinal};
 
 pub const MAIN_THREAD: &str = "main";
 pub const MAX_STEPS: usize = 250_000;
@@ -33,6 +38,23 @@ pub struct Script {
     pub devices: Ordinal,
     /// The memory that each of its GPUs has, if it states that.
     pub card: Option<u64>,
+    /// The sentence that ends a lesson.
+    pub remember: Option<String>,
+    pub exercise: Exercise,
+}
+
+/// What a challenge says besides its goals and its locked lines.
+#[derive(Clone, Debug, Default)]
+pub struct Exercise {
+    pub hints: Vec<String>,
+    /// The changes, or the guesses, that a good answer needs.
+    pub par: Option<u32>,
+    /// The owners whose lines may be changed. Those of the others are locked.
+    pub yours: Vec<String>,
+    /// Only the order of the steps may be changed.
+    pub reorder: bool,
+    /// The trace in which the guilty call is to be found.
+    pub trace: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +67,10 @@ pub struct Line {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
     Say(String),
+    /// Explains a word from the glossary.
+    Word(&'static glossary::Word),
+    /// What the next expectation or expected result stands for, in a challenge.
+    Goal(String),
     Step(Step),
     Expect(Expectation),
     /// A question about the next step, put before it runs.
@@ -59,46 +85,15 @@ pub struct Step {
     pub thread: Name,
     pub action: Action,
     pub expected: Option<Code>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Expectation {
-    Current {
-        thread: Name,
-        context: ContextName,
-    },
-    Stack {
-        thread: Name,
-        contexts: Vec<ContextName>,
-    },
-    Active {
-        device: Ordinal,
-        active: bool,
-    },
-    Refcount {
-        device: Ordinal,
-        count: u32,
-    },
-    Capture {
-        stream: Name,
-        state: CaptureState,
-    },
-    /// What one owner holds, or all do.
-    Memory {
-        owner: Option<Name>,
-        bytes: u64,
-    },
-    /// The worst finding if the process ended here, with its level if one is given.
-    Finding {
-        kind: Option<String>,
-        level: Option<String>,
-    },
+    pub is_locked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
     Result,
     Stack(Name),
+    /// A teacher's own, with its choices and which of them is right.
+    Own(String, Vec<String>, usize),
 }
 
 impl Script {
@@ -107,6 +102,10 @@ impl Script {
             Item::Step(step) => Some(step),
             _ => None,
         })
+    }
+
+    pub fn is_challenge(&self) -> bool {
+        self.exercise.trace.is_some() || self.lines.iter().any(|line| matches!(line.item, Item::Goal(_)))
     }
 
     /// Whether it makes a kernel fault, which is never done on a real GPU.

@@ -2,6 +2,7 @@
 
 use super::error::{LISTED, Mistake};
 use super::names::Names;
+use super::prose;
 use super::words::{Flaw, Parsed, Word, Words};
 use super::{
     Action, BenchMode, ContextName, Errors, Expectation, Item, Line, MAIN_THREAD, MAX_STEPS, MAX_THREADS, Policy,
@@ -11,7 +12,11 @@ use crate::event::{CaptureMode, CaptureState, Code, Name, Ordinal};
 use crate::text;
 use std::collections::{BTreeSet, HashMap};
 
-pub const DIRECTIVES: [&str; 6] = ["title", "say", "expect", "ask", "restart", "card"];
+#[rustfmt::skip]
+pub const DIRECTIVES: [&str; 16] = [
+    "title", "say", "expect", "ask", "restart", "card", "word", "remember", "question", "goal", "hint", "par", "yours",
+    "lock", "reorder", "trace",
+];
 #[rustfmt::skip]
 pub const VERBS: [&str; 35] = [
     "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
@@ -50,20 +55,13 @@ pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
     if !errors.mistakes.is_empty() {
         return Err(errors);
     }
-    Ok(Script {
-        name: name.to_owned(),
-        text: text.to_owned(),
-        title: parser.title,
-        lines,
-        devices: parser.last_device + 1,
-        card: parser.card,
-    })
+    Ok(Script { name: name.to_owned(), text: text.to_owned(), lines, devices: parser.last_device + 1, ..parser.script })
 }
 
 #[derive(Default)]
 struct Parser {
-    title: Option<String>,
-    card: Option<u64>,
+    /// What its lines have said about the whole of it.
+    script: Script,
     last_device: Ordinal,
     owners: Names,
     scope: Scope,
@@ -105,15 +103,16 @@ impl Parser {
             return Ok(None);
         }
         let first = words.need("an owner's name")?;
-        let is_prose =
-            (first.is("say") || first.is("title")) && !words.rest().starts_with(':') && !words.rest().starts_with('@');
+        let is_owner = words.rest().starts_with([':', '@']);
+        if !is_owner && prose::KEYWORDS.iter().any(|keyword| first.is(keyword)) {
+            return prose::line(first, words, &mut self.script);
+        }
         let item = match words.peek() {
-            _ if is_prose && first.is("say") => return Ok(Some(Item::Say(words.rest().trim_end().to_owned()))),
-            _ if is_prose => {
-                self.title = Some(words.rest().trim_end().to_owned());
-                return Ok(None);
+            _ if !is_owner && first.is("lock") => {
+                let owner = words.need("a step, as in `lock torch: sync`")?;
+                Item::Step(Step { is_locked: true, ..self.step(owner, words)? })
             }
-            Some(next) if next.is(":") || next.is("@") => Item::Step(self.step(first, words)?),
+            _ if is_owner => Item::Step(self.step(first, words)?),
             _ if first.is("expect") => Item::Expect(self.expectation(words)?),
             _ if first.is("ask") => Item::Ask(match words.choose("question", &["result", "stack"])? {
                 "result" => Question::Result,
@@ -121,7 +120,7 @@ impl Parser {
             }),
             _ if first.is("card") => {
                 let bytes = words.size()?;
-                if self.card.replace(bytes).is_some_and(|earlier| earlier != bytes) {
+                if self.script.card.replace(bytes).is_some_and(|earlier| earlier != bytes) {
                     return first.flaw("a script has one size of card: keep one `card` line".to_owned());
                 }
                 return words.end().and(Ok(None));
@@ -165,7 +164,7 @@ impl Parser {
         if expected != Some(Code::INVALID_DEVICE) {
             self.last_device = self.last_device.max(action.device().unwrap_or(0));
         }
-        Ok(Step { owner: name, thread, action, expected })
+        Ok(Step { owner: name, thread, action, expected, is_locked: false })
     }
 
     fn action(&mut self, words: &mut Words<'_>, who: (&Name, &Name)) -> Parsed<Action> {

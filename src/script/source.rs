@@ -1,6 +1,7 @@
 //! From a file or a lesson's name to text, whichever way an editor saved it.
 
-use super::{Script, lessons, parse};
+use super::course::{self, Unit};
+use super::{Script, parse};
 use crate::text;
 use anyhow::{Context, Result, bail};
 use std::io::Read;
@@ -8,22 +9,27 @@ use std::path::Path;
 
 const MAX_BYTES: u64 = 32 << 20;
 
-/// Opens a script file or, if there is no such file, the lesson of that name.
+/// The unit of this name. `listing` is "lesson" or "challenge", and an error goes on from "there is no".
+pub fn unit(name: &str, among: impl Iterator<Item = &'static Unit> + Clone, listing: &str) -> Result<&'static Unit> {
+    if let Some(unit) = among.clone().find(|unit| unit.name.eq_ignore_ascii_case(name)) {
+        return Ok(unit);
+    }
+    let hint = match (course::find(name), text::nearest(name, among.map(|unit| unit.name))) {
+        (Some(other), _) => format!("It is another part of the course: `ctxtop play {}` opens it.", other.name),
+        (None, Some(near)) => format!("Did you mean `{near}`?"),
+        (None, None) => format!("`ctxtop {listing}s` lists the {listing}s."),
+    };
+    bail!("{listing} called `{}`. {hint}", text::clean(name))
+}
+
+/// Opens a script file or, if there is no such file, the lesson or the challenge of that name.
 pub fn load(path: &Path) -> Result<Script> {
     let name = path.to_string_lossy();
-    if !path.is_file() {
-        if let Some(lesson) = lessons::find(&name) {
-            return Ok(parse(lesson.name, lesson.text)?);
-        }
-        if !path.exists() {
-            let hint = match text::nearest(&name, lessons::ALL.iter().map(|lesson| lesson.name)) {
-                Some(lesson) => format!("Did you mean `{lesson}`?"),
-                None => "`ctxtop lessons` lists the lessons.".to_owned(),
-            };
-            bail!("there is no file or lesson called `{}`. {hint}", text::clean(&name));
-        }
+    match unit(&name, course::units(), "lesson") {
+        Ok(unit) if !path.is_file() => Ok(parse(unit.name, &unit.start())?),
+        Err(unknown) if !path.exists() => bail!("there is no file or {unknown}"),
+        _ => Ok(parse(&name, &read(path)?)?),
     }
-    Ok(parse(&name, &read(path)?)?)
 }
 
 /// Reads a text file that a user typed.

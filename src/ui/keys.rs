@@ -54,6 +54,10 @@ pub enum Action {
     Skip,
     Undo,
     Change,
+    /// Moves a challenge's line up or down.
+    Shift(isize),
+    Hint,
+    Accuse,
     Bench,
     Save,
     Type(KeyEvent),
@@ -65,7 +69,14 @@ pub enum Action {
 enum Scope {
     Home,
     Lesson,
+    /// A challenge, whose keys come before those of its page.
+    Repair,
+    Reorder,
+    Challenge,
+    Case,
+    Recap,
     Program,
+
     /// An overlay that is only read.
     Reading,
     Finding,
@@ -100,6 +111,9 @@ static BINDINGS: &[Binding] = {
         Quitting "esc" "stay" "go on watching" [Esc => Back];
         Reading "↑↓" "scroll" "scroll" [Down => Move(1)];
         Reading "esc" "close" "close this" [Esc => Back];
+        Recap "n" "next" "go on in the course" [Char('n') => NextLesson, Char(' ') => NextLesson];
+        Recap "↑↓" "scroll" "scroll" [Down => Move(1)];
+        Recap "esc" "close, and try a what if" "close this" [Esc => Back];
         Finding "↑↓" "choose a call" "choose one of the finding's calls" [Down => Move(1)];
         Finding "enter" "see the world then" "show the state just after that call" [KeyCode::Enter => Enter];
         Finding "x" "make a script" "turn the finding into a script, with its fix" [Char('x') => Extract];
@@ -116,18 +130,32 @@ static BINDINGS: &[Binding] = {
         Home "y" "copy" "copy the chosen row" [Char('y') => Copy];
         Home "home end" "" "go to the first or last row" [End => Last, Home => First];
 
+        Challenge "↑↓" "move ▶" "run the script up to another line" [Down => Move(1), Up => Move(-1)];
+        Repair "i" "insert" "insert a line before ▶" [Char('i') => Insert];
+        Repair "c" "change" "change the line at ▶" [Char('c') => Change];
+        Repair "d" "delete" "delete the line at ▶" [Char('d') => Skip, Char('s') => Skip];
+        Reorder "-" "earlier" "move the line at ▶ up" [Char('-') => Shift(-1), Char('K') => Shift(-1)];
+        Reorder "+" "later" "move the line at ▶ down" [Char('+') => Shift(1), Char('=') => Shift(1), Char('J') => Shift(1)];
+        Challenge "u" "undo" "undo your last change" [Char('u') => Undo];
+        Challenge "h" "hint" "show the task, and one more hint" [Char('h') => Hint];
+        Case "↑↓" "choose" "choose a call" [Down => Move(1), Up => Move(-1)];
+        Case "a" "accuse" "say that the chosen call is the guilty one" [Char('a') => Accuse];
+        Case "h" "hint" "show one more hint" [Char('h') => Hint];
+        Case "l" "course" "list the course" [Char('l') => Lessons];
+        Case "n" "" "go on in the course" [Char('n') => NextLesson];
+
         Lesson "space" "step" "run the next step" [Char(' ') => Step, Right => Step];
         Lesson "←" "back" "look at the state one step earlier" [Left => StepBack, Backspace => StepBack];
         Lesson "r" "restart" "start again in a new process" [Char('r') => Restart];
         Lesson ":" "type" "type actions, one after another" [Char(':') => Command];
         Lesson "b" "bench" "start or stop the latest owner's benchmark" [Char('b') => Bench];
-        Lesson "l" "lessons" "list the lessons, or go back to the program" [Char('l') => Lessons];
+        Lesson "l" "course" "list the course, or go back to the program" [Char('l') => Lessons];
         Lesson "i" "what if" "what if: insert an action before ▶" [Char('i') => Insert];
         Lesson "s" "" "what if: skip the action at ▶" [Char('s') => Skip];
         Lesson "c" "" "what if: change the action at ▶" [Char('c') => Change];
         Lesson "u" "" "undo your changes to the script" [Char('u') => Undo];
         Lesson "enter" "why" "read the whole explanation, and the findings" [KeyCode::Enter => Enter];
-        Lesson "n" "next lesson" "go to the next lesson" [Char('n') => NextLesson];
+        Lesson "n" "next" "go on in the course" [Char('n') => NextLesson];
         Lesson "p" "play" "step by itself, or stop doing so" [Char('p') => AutoPlay];
         Lesson "home end" "" "go to the first or last step" [End => Last, Home => First];
         Lesson "1-9" "" "answer the question, and step" [Char('1') => Answer(0), Char('2') => Answer(1), Char('3') => Answer(2), Char('4') => Answer(3), Char('5') => Answer(4), Char('6') => Answer(5), Char('7') => Answer(6), Char('8') => Answer(7), Char('9') => Answer(8)];
@@ -161,17 +189,21 @@ static BINDINGS: &[Binding] = {
     }
 };
 
-fn page_scope(app: &App) -> Scope {
-    match app.page {
-        Page::Home => Scope::Home,
-        Page::Lesson => Scope::Lesson,
-        _ => Scope::Program,
+fn page_scopes(app: &App) -> Vec<Scope> {
+    match (app.page, app.player.as_ref().and_then(|player| player.attempt.as_ref())) {
+        (Page::Home, _) => vec![Scope::Home],
+        (Page::Lesson, Some(attempt)) if attempt.is_reorder() => vec![Scope::Challenge, Scope::Reorder, Scope::Lesson],
+        (Page::Lesson, Some(_)) => vec![Scope::Challenge, Scope::Repair, Scope::Lesson],
+        (Page::Lesson, None) => vec![Scope::Lesson],
+        _ if app.case().is_some() => vec![Scope::Case, Scope::Program],
+        _ => vec![Scope::Program],
     }
 }
 
 fn overlay_scope(app: &App) -> Option<Scope> {
     Some(match app.overlay.as_ref()? {
-        Overlay::Help(_) | Overlay::Gpus(_) | Overlay::Explanation(_) => Scope::Reading,
+        Overlay::Help(_) | Overlay::Gpus(_) | Overlay::Explanation(_) | Overlay::Hints(_) => Scope::Reading,
+        Overlay::Recap(_) => Scope::Recap,
         Overlay::Finding(..) => Scope::Finding,
         Overlay::Drill(_) => Scope::Drill,
         Overlay::ConfirmQuit => Scope::Quitting,
@@ -182,15 +214,33 @@ fn within(scopes: Vec<Scope>) -> impl Iterator<Item = &'static Binding> {
     BINDINGS.iter().filter(move |binding| scopes.contains(&binding.scope))
 }
 
-pub fn for_help(app: &App) -> impl Iterator<Item = &'static Binding> {
-    within(vec![page_scope(app), Scope::Everywhere])
+/// The keys of these scopes and of everywhere, less those that an earlier row has taken.
+fn listed(mut scopes: Vec<Scope>) -> Vec<&'static Binding> {
+    let is_challenge = scopes.contains(&Scope::Challenge);
+    let mut listed: Vec<&Binding> = Vec::new();
+    scopes.push(Scope::Everywhere);
+    for binding in within(scopes) {
+        let (key, action) = &binding.keys[0];
+        let is_taken = listed.iter().any(|earlier| earlier.keys.iter().any(|(taken, _)| taken == key));
+        let is_what_if = binding.scope == Scope::Lesson
+            && matches!(action, Action::Insert | Action::Change | Action::Skip | Action::Command | Action::Bench);
+        if !(is_taken || is_challenge && is_what_if) {
+            listed.push(binding);
+        }
+    }
+    listed
+}
+
+pub fn for_help(app: &App) -> Vec<&'static Binding> {
+    listed(page_scopes(app))
 }
 
 /// Those that have something to act on now.
 pub fn for_footer(app: &App) -> Vec<&'static Binding> {
-    let scopes = match overlay_scope(app) {
-        Some(Scope::Quitting) => vec![Scope::Quitting],
-        overlay => vec![overlay.unwrap_or(page_scope(app)), Scope::Everywhere],
+    let mut bindings = match overlay_scope(app) {
+        Some(Scope::Quitting) => within(vec![Scope::Quitting]).collect(),
+        Some(overlay) => listed(vec![overlay]),
+        None => listed(page_scopes(app)),
     };
     let is_useful = |binding: &Binding| match (&binding.keys[0].1, &app.program) {
         (Action::NextFinding(_) | Action::Extract, Some(program)) => !program.findings.is_empty(),
@@ -198,7 +248,8 @@ pub fn for_footer(app: &App) -> Vec<&'static Binding> {
         (Action::Sort, _) => app.focus.is_table(),
         _ => !binding.word.is_empty(),
     };
-    within(scopes).filter(|binding| is_useful(binding)).collect()
+    bindings.retain(|binding| is_useful(binding));
+    bindings
 }
 
 fn key_action(app: &App, key: KeyEvent) -> Option<Action> {
@@ -211,7 +262,7 @@ fn key_action(app: &App, key: KeyEvent) -> Option<Action> {
         _ if control => return None,
         _ => {}
     }
-    let scopes = overlay_scope(app).into_iter().chain([page_scope(app), Scope::Everywhere]).collect();
+    let scopes = overlay_scope(app).into_iter().chain(page_scopes(app)).chain([Scope::Everywhere]).collect();
     let (_, action) = within(scopes).flat_map(|binding| binding.keys).find(|(code, _)| *code == key.code)?;
     Some(action.clone())
 }

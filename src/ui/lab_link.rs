@@ -2,7 +2,7 @@
 
 use super::Message;
 use crate::diagnose::Finding;
-use crate::event::{Event, Name, Reading};
+use crate::event::{Code, Event, Name, Reading};
 use crate::lab::{BenchView, Check, Lab, Measurement, Runner, RunsOn, StepResult};
 use crate::script::{Item, Line, Question, Script};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -53,6 +53,25 @@ impl Link {
     }
 }
 
+/// A result as the answer to "what will it do?".
+pub fn in_plain_words(result: Code) -> String {
+    match result {
+        Code::SUCCESS => "work",
+        Code::INVALID_CONTEXT => "fail: no context",
+        Code::CONTEXT_IS_DESTROYED => "fail: dead context",
+        Code::INVALID_VALUE => "fail: bad address",
+        Code::INVALID_HANDLE => "fail: bad handle",
+        Code::OUT_OF_MEMORY => "fail: no memory left",
+        Code::NOT_INITIALIZED => "fail: CUDA cannot be used",
+        Code::DEINITIALIZED => "fail: CUDA has shut down",
+        Code::ILLEGAL_ADDRESS => "fail: a kernel has crashed",
+        Code::CAPTURE_UNSUPPORTED => "fail: forbidden in a capture",
+        Code::CAPTURE_INVALIDATED => "fail: the capture is spoilt",
+        other => return format!("fail: {other}"),
+    }
+    .to_owned()
+}
+
 fn serve(mut runner: Runner, inbox: &Receiver<Vec<Line>>, reply: impl Fn(Reply) -> Option<()>) -> Option<()> {
     loop {
         match inbox.recv_timeout(if runner.is_measuring() { COLLECT_INTERVAL } else { Duration::MAX }) {
@@ -83,7 +102,8 @@ fn run(runner: &mut Runner, lines: &[Line]) -> Ran {
         }
     }
     ran.answer = lines.iter().find_map(|line| match &line.item {
-        Item::Ask(Question::Result) => Some(ran.step.as_ref()?.result.to_string()),
+        Item::Ask(Question::Result) => Some(in_plain_words(ran.step.as_ref()?.result)),
+        Item::Ask(Question::Own(_, choices, right)) => Some(choices[*right].clone()),
         Item::Ask(Question::Stack(thread)) => Some(runner.stack_of(thread)),
         _ => None,
     });

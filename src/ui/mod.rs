@@ -17,7 +17,9 @@ mod panels;
 mod picture;
 mod player;
 mod program;
+mod progress;
 mod prompt;
+mod stills;
 mod tables;
 mod terminal;
 #[cfg(test)]
@@ -26,6 +28,7 @@ mod theme;
 mod view;
 
 pub use program::{Controls, Record};
+pub use stills::{rows, stills};
 
 use crate::capture::Capture;
 use crate::capture::attach::Attachment;
@@ -49,12 +52,27 @@ pub enum Opening {
     Home,
     /// With its file, which is reloaded when it is saved.
     Script(Script, Option<PathBuf>),
+    /// A challenge on a trace.
+    Case(Box<program::Program>),
     Live(Controls),
     Replay {
         name: String,
         record: Box<Record>,
         warning: Option<String>,
     },
+}
+
+impl Opening {
+    /// A lesson, a script of the user's, or a challenge of either sort. It fails for a challenge that cannot be set.
+    pub fn script(script: Script, file: Option<PathBuf>) -> Result<Opening> {
+        if let Some(trace) = script.exercise.trace.clone() {
+            return Ok(Opening::Case(Box::new(program::Program::of_case(script, &trace, file.as_deref())?)));
+        }
+        if script.is_challenge() {
+            crate::challenge::Challenge::new(script.clone())?;
+        }
+        Ok(Opening::Script(script, file))
+    }
 }
 
 enum Message {
@@ -108,12 +126,16 @@ impl Screen {
     ) -> Result<Option<(Pid, Attachment)>> {
         let is_replay = matches!(opening, Opening::Replay { .. });
         let mut app = App::new(lab, opening, self.sender.clone());
+        if let (Some(file), false) = (progress::usual_file(), is_replay) {
+            app.keep_progress(file);
+        }
         let start_monitors = || {
             if !is_replay {
                 machine::watch_gpus(self.sender.clone());
             }
         };
         let picked = self.run(&mut app, start_monitors, Some(attach));
+        app.save_progress();
         let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());
         picked
     }

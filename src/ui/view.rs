@@ -3,7 +3,7 @@
 use super::app::{App, Page};
 use super::draw::{Canvas, Drawn, take_top};
 use super::pages::{home, lesson, overview, program};
-use super::panels::{footer, header, overlay};
+use super::panels::{footer, goals, header, overlay};
 use super::theme::Theme;
 use ratatui::buffer::Buffer;
 
@@ -12,6 +12,11 @@ pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
     let mut canvas = Canvas { buffer, palette, theme, focus: app.focus, drawn: Drawn::default() };
     header::draw(&mut canvas, take_top(&mut body, 1), app);
     footer::draw(&mut canvas, &mut body, app);
+    match (app.page, app.player.as_ref().map(|player| &player.attempt), app.case()) {
+        (Page::Lesson, Some(Some(attempt)), _) => goals::draw_attempt(&mut canvas, &mut body, attempt),
+        (_, None, Some(case)) => goals::draw_case(&mut canvas, &mut body, case),
+        _ => {}
+    }
     match (app.page, &app.player, &app.program) {
         (Page::Lesson, Some(player), _) => lesson::draw(&mut canvas, body, player),
         (Page::Overview, _, Some(watched)) => overview::draw(&mut canvas, body, app, watched),

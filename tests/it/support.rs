@@ -86,6 +86,8 @@ pub fn command(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         .args(arguments)
         .env("LD_LIBRARY_PATH", &*BUILT)
         .env("XDG_CACHE_HOME", BUILT.join("cache"))
+        // It cannot be written, so no test finds the progress of another.
+        .env("XDG_STATE_HOME", "/dev/null")
         .env_remove("CUDA_INJECTION64_PATH");
     command
 }

@@ -16,7 +16,6 @@ use std::time::Duration;
 
 /// A measuring benchmark rests this long between rounds, so that it is no busy neighbour itself.
 const REST: Duration = Duration::from_millis(100);
-const TOUCHED_BYTES: u64 = 256;
 
 /// The server meets the main thread here twice: to have it call `exit`, and once CUDA has shut down.
 static EXIT: Barrier = Barrier::new(2);
@@ -161,7 +160,7 @@ fn call(op: &Op) -> Result<Handle, Code> {
         Op::Use { work: Work::Copy, args } => args.first().and_then(|(_, buffer)| shared().sizes.get(buffer).copied()),
         _ => None,
     };
-    let made = cuda::perform(op, size.unwrap_or(1).min(TOUCHED_BYTES))?;
+    let made = cuda::perform(op, size.unwrap_or(1).min(crate::lab::TOUCHED_BYTES))?;
     match *op {
         Op::Make { kind: ResourceKind::Buffer, bytes, .. } => drop(shared().sizes.insert(made, bytes)),
         Op::Retain { device, .. } => {

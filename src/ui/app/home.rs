@@ -1,7 +1,7 @@
 //! What actions do on the home page.
 
 use super::{App, Outcome, Page};
-use crate::script::lessons::{self, Lesson};
+use crate::script::course::SANDBOX;
 use crate::ui::keys::Action;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::tables::Subject;
@@ -9,11 +9,6 @@ use crate::ui::theme::STRONG;
 use anyhow::{Result, bail};
 
 impl App {
-    pub(super) fn open_lesson(&mut self, lesson: &Lesson) -> Result<()> {
-        self.play(crate::script::parse(lesson.name, lesson.text)?, None);
-        Ok(())
-    }
-
     pub(super) fn at_home(&mut self, action: Action) -> Result<Outcome> {
         match action {
             Action::First => self.choose(|_| 0),
@@ -26,14 +21,14 @@ impl App {
             Action::Command => {
                 // A sandbox that was only left for this page goes on.
                 match &self.player {
-                    Some(player) if player.script.name == lessons::SANDBOX.name => self.show(Page::Lesson),
-                    _ => self.open_lesson(&lessons::SANDBOX)?,
+                    Some(player) if player.script.name == SANDBOX.name => self.show(Page::Lesson),
+                    _ => self.open_unit(&SANDBOX)?,
                 }
                 self.prompt = Some(Prompt::new(Purpose::Command, ""));
             }
             Action::Pick(panel, row) if self.is_chosen(panel, row) => return self.at_home(Action::Enter),
             Action::Enter => match self.subject() {
-                Subject::Lesson(lesson) => self.open_lesson(lesson)?,
+                Subject::Lesson(lesson) => self.open_unit(lesson)?,
                 Subject::Process(pid) => {
                     self.toast = Some((format!("Attaching to {pid}…"), STRONG));
                     return Ok(Outcome::Attach(pid));

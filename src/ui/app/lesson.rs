@@ -1,16 +1,18 @@
 //! What actions do to a script.
 
 use super::{App, Overlay, Page};
-use crate::script::lessons;
+
 use crate::ui::drill::Drill;
 use crate::ui::keys::Action;
 use crate::ui::prompt::{Prompt, Purpose};
+use crate::ui::theme::STRONG;
 use anyhow::{Context, Result};
 
 impl App {
     pub(super) fn in_lesson(&mut self, action: Action) -> Result<()> {
         let Some(player) = &mut self.player else { return Ok(()) };
         match action {
+            Action::Step if player.runs_to_compare().is_some() => self.overlay = Some(Overlay::Recap(0)),
             Action::Step => player.go_by(1),
             Action::StepBack => player.go_by(-1),
             Action::Move(steps) => player.go_by(steps),
@@ -21,12 +23,17 @@ impl App {
             Action::AutoPlay => player.toggle_auto_play(),
             Action::Restart => player.restart(),
             Action::Command => self.prompt = Some(Prompt::new(Purpose::Command, "")),
-            Action::Insert => self.prompt = Some(Prompt::new(Purpose::Insert, "")),
+            Action::Insert => {
+                let owner = player.attempt.as_ref().and_then(|attempt| attempt.challenge.script.exercise.yours.first());
+                self.toast = owner.map(|owner| (format!("You write for {owner}."), STRONG));
+                self.prompt = Some(Prompt::new(Purpose::Insert, ""));
+            }
             Action::Change => {
                 let target = player.target().and_then(|beat| player.step(beat));
                 let (_, step) = target.context("there is no action here to change")?;
                 self.prompt = Some(Prompt::new(Purpose::Change, &step.text()));
             }
+            Action::Shift(by) => player.move_line(by)?,
             Action::Undo => player.undo(),
             Action::Skip => player.change(None)?,
             Action::Bench => player.toggle_bench()?,
@@ -45,10 +52,6 @@ impl App {
                 self.show(Page::Overview);
             }
             Action::Back | Action::Lessons => self.show(Page::Home),
-            Action::NextLesson => {
-                let next = lessons::after(&player.script.name).context("there is no next lesson: l lists them all")?;
-                self.open_lesson(next)?;
-            }
             _ => {}
         }
         Ok(())

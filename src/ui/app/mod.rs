@@ -1,5 +1,6 @@
 //! The screen's whole state, and what data and time do to it. `update` has what actions do.
 
+mod course;
 mod export;
 mod home;
 mod lesson;
@@ -14,7 +15,8 @@ use super::machine::Machine;
 use super::palette::Palette;
 use super::panels::lanes::LanesBy;
 use super::player::Player;
-use super::program::Program;
+use super::program::{Case, Program};
+use super::progress::Progress;
 use super::prompt::Prompt;
 use super::tables::Cursor;
 use super::theme::{BAD, GOOD, STRONG, level_style};
@@ -92,6 +94,8 @@ pub enum Overlay {
     Help(usize),
     Gpus(usize),
     Explanation(usize),
+    Hints(usize),
+    Recap(usize),
     Finding(Box<Finding>, usize),
     Drill(Drill),
     ConfirmQuit,
@@ -124,6 +128,9 @@ pub struct App {
     /// A message for the footer, until the next key.
     pub toast: Option<(String, Style)>,
     pub drawn: Drawn,
+    pub progress: Progress,
+    /// Where that is kept, and what it was when last read or written.
+    progress_file: Option<(PathBuf, Progress)>,
     typed: Vec<String>,
     /// Scripts that were closed without being saved.
     unsaved: Vec<String>,
@@ -147,25 +154,45 @@ impl App {
             prompt: None,
             toast: None,
             drawn: Drawn::default(),
+            progress: Progress::default(),
+            progress_file: None,
             typed: Vec::new(),
             unsaved: Vec::new(),
             no_owners: Palette::default(),
             lab,
             sender,
         };
+        app.open_screen(opening);
+        app
+    }
+
+    fn open_screen(&mut self, opening: Opening) {
+        (self.program, self.overlay) = (None, None);
         match opening {
             Opening::Home => {}
-            Opening::Script(script, file) => app.play(script, file),
-            Opening::Live(controls) => app.program = Some(Program::watching(controls)),
+            Opening::Script(script, file) => self.play(script, file),
+            Opening::Case(program) => {
+                self.close_script();
+                self.cursors.remove(&Panel::Timeline);
+                self.program = Some(*program);
+                self.cursor_mut(Panel::Lessons).key = self.script().map(|script| script.name.clone());
+                self.show(Page::Timeline);
+            }
+            Opening::Live(controls) => {
+                self.program = Some(Program::watching(controls));
+                self.show(Page::Overview);
+            }
             Opening::Replay { name, record, warning } => {
-                app.program = Some(Program::replaying(*record, name, warning.is_none()));
-                app.toast = warning.map(|warning| (warning, BAD));
+                self.program = Some(Program::replaying(*record, name, warning.is_none()));
+                self.toast = warning.map(|warning| (warning, BAD));
+                self.show(Page::Overview);
             }
         }
-        if app.program.is_some() {
-            app.show(Page::Overview);
-        }
-        app
+    }
+
+    /// The challenge on a trace that is open.
+    pub fn case(&self) -> Option<&Case> {
+        self.program.as_ref()?.case.as_ref()
     }
 
     fn show(&mut self, page: Page) {
@@ -228,6 +255,7 @@ impl App {
                 if let Some(player) = &mut self.player {
                     player.receive(run, reply);
                 }
+                self.note_progress();
             }
             Message::Events(events) => {
                 if let Some(program) = &mut self.program {

@@ -41,8 +41,16 @@ impl App {
                     program.seek(call.index);
                 }
             }
-            (Overlay::Help(scroll) | Overlay::Gpus(scroll) | Overlay::Explanation(scroll), Action::Move(rows)) => {
-                *scroll = scroll.saturating_add_signed(rows).min(self.drawn.last_scroll)
+            (
+                Overlay::Help(scroll)
+                | Overlay::Gpus(scroll)
+                | Overlay::Explanation(scroll)
+                | Overlay::Hints(scroll)
+                | Overlay::Recap(scroll),
+                Action::Move(rows),
+            ) => {
+                let last = self.drawn.last_scroll;
+                *scroll = last.min(*scroll).saturating_add_signed(rows).min(last);
             }
             _ => return Ok(()),
         }

@@ -40,6 +40,12 @@ impl App {
                 program.seek(program.peak().context("this process has held no memory")?.index);
                 self.show(Page::Memory);
             }
+            (Action::Accuse, _) => {
+                program.accuse()?;
+                self.clear_filter(Panel::Timeline);
+                self.show(Page::Overview);
+            }
+            (Action::Lessons, _) => self.go_home(),
             (Action::Back, _) => self.go_back(),
             (Action::NextFinding(by), _) => self.next_finding(by)?,
             (Action::Lanes, _) if self.lanes_by == LanesBy::Owner => self.lanes_by = LanesBy::Thread,

@@ -16,10 +16,23 @@ impl App {
             self.toast = None;
         }
         self.refresh();
-        self.act(action).unwrap_or_else(|error| {
+        let outcome = self.act(action).unwrap_or_else(|error| {
             self.toast = Some((format!("{error:#}"), BAD));
             Outcome::Stay
-        })
+        });
+        self.note_progress();
+        outcome
+    }
+
+    /// Shows the task with one more hint.
+    fn hint(&mut self) {
+        let attempt = self.player.as_mut().and_then(|player| player.attempt.as_mut());
+        match (attempt, self.program.as_mut().and_then(|program| program.case.as_mut())) {
+            (Some(attempt), _) => attempt.hints += 1,
+            (None, Some(case)) => case.hints += 1,
+            (None, None) => return,
+        }
+        self.overlay = Some(Overlay::Hints(usize::MAX));
     }
 
     fn act(&mut self, action: Action) -> Result<Outcome> {
@@ -31,6 +44,8 @@ impl App {
             Action::Help => self.overlay = Some(Overlay::Help(0)),
             Action::Gpus if matches!(self.overlay, Some(Overlay::Gpus(_))) => self.overlay = None,
             Action::Gpus => self.overlay = Some(Overlay::Gpus(0)),
+            Action::Hint => self.hint(),
+            Action::NextLesson => self.next_unit()?,
             Action::Copy => return self.copy(),
             Action::Edit => return self.edit(),
             _ if self.overlay.is_some() => self.in_overlay(action)?,

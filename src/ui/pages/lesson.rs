@@ -34,7 +34,7 @@ fn draw_aside(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
 }
 
 /// The rows that the picture is likely to need. It goes by the whole script, so that panels do not move as it runs.
-fn picture_height(player: &Player) -> u16 {
+pub fn picture_height(player: &Player) -> u16 {
     let (mut names, mut rows) = (BTreeSet::new(), 10);
     for step in player.script.steps() {
         match &step.action {
@@ -51,7 +51,7 @@ fn picture_height(player: &Player) -> u16 {
     cells(rows + 5 * (player.script.devices as usize).saturating_sub(1))
 }
 
-fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, has_legend: bool) {
+pub fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, has_legend: bool) {
     let since = player.last().map_or(u64::MAX, |last| last.events.start);
     let scene = Scene { processes: player.running(), since, is_scripted: true };
     // By the whole script, so that the panels do not move as it runs.
@@ -73,14 +73,16 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
     let (width, height) = (area.width, area.height);
     let aside_width = if width >= 160 && height >= 36 { width / 2 } else { 0 };
     let story = Story::new(player, inner_width(width - aside_width), false);
-    let usual = if aside_width > 0 { 12 } else { (height * 3 / 10).clamp(8, 11) };
+    let least = if player.attempt.is_some() { 6 } else { 8 };
+    let usual = if aside_width > 0 { 12 } else { (height * 3 / 10).clamp(least, 11) };
     let mut bottom = take_bottom(&mut area, usual.max(cells(story.least_height())).min(height * 3 / 5));
     if aside_width > 0 {
         draw_aside(canvas, take_right(&mut bottom, aside_width), player);
     }
     if aside_width > 0 { story.without_fault() } else { story }.draw(canvas, bottom);
 
-    let mut left = take_left(&mut area, if width >= 180 { 80 } else { (width * 34 / 100).min(44) });
+    let share = if player.attempt.is_some() { 42 } else { 34 };
+    let mut left = take_left(&mut area, if width >= 180 { 80 } else { (width * share / 100).min(44) });
     if left.height >= script::height(player) + 5 {
         script::draw(canvas, take_top(&mut left, script::height(player)), player);
         let legend = overlay::legend(inner_width(left.width));

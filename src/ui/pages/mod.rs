@@ -13,8 +13,9 @@ use ratatui::layout::Rect;
 
 /// Draws a panel's table, and returns what its chosen row stands for.
 fn draw_table(canvas: &mut Canvas<'_>, area: Rect, app: &App, panel: Panel) -> Subject {
+    let course = format!("Course: {}", app.progress.summary());
     let (title, if_empty) = match panel {
-        Panel::Lessons => ("Course: new to contexts? Start at the top", ""),
+        Panel::Lessons => (course.as_str(), ""),
         Panel::GpuProcesses => ("GPU processes: enter attaches", "No process here has the CUDA driver loaded."),
         Panel::Processes => ("Processes", "None has been seen yet."),
         Panel::Owners => ("Owners", "Nobody holds anything."),

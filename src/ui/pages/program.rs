@@ -96,7 +96,8 @@ pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pro
 pub fn timeline(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     let filter = app.cursor(Panel::Timeline).filter;
     let lanes = Lanes::new(program, &filter, app.lanes_by);
-    let rows = lanes.height().min(area.height * 2 / 5);
+    // Beneath a challenge, a short screen has no room for them.
+    let rows = if program.case.is_some() && area.height < 26 { 0 } else { lanes.height().min(area.height * 2 / 5) };
     lanes.draw(canvas, take_top(&mut area, rows));
     let preview = take_preview(&mut area);
     panels::timeline::draw(canvas, area, program, &filter);

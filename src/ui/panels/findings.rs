@@ -58,7 +58,9 @@ pub fn detail(finding: &Finding, chosen: Option<usize>, palette: &Palette, width
 /// What to say where no fault was found.
 fn verdict(program: &Program) -> Line<'static> {
     let processes = &program.latest().processes;
-    let words = if !processes.values().any(|process| process.is_watched()) {
+    let words = if program.open_case().is_some() {
+        faint("They are hidden until you find the guilty call. 4 shows the calls.")
+    } else if !processes.values().any(|process| process.is_watched()) {
         faint("Nothing has been watched yet.")
     } else if processes.values().any(|process| blind_spot(process).is_some()) {
         styled("Nothing was found in what was seen, but not everything was seen.", WARN)

@@ -3,7 +3,7 @@
 use super::memory::Gauge;
 use crate::diagnose::Level;
 use crate::lab::RunsOn;
-use crate::script::lessons;
+use crate::script::course;
 use crate::text;
 use crate::ui::app::{App, Page};
 use crate::ui::draw::{Canvas, cells, take_left, take_right};
@@ -24,8 +24,8 @@ fn put_right(canvas: &mut Canvas<'_>, area: &mut Rect, mut forms: Vec<Line<'stat
 
 fn lesson(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
     let mut title = vec![styled(player.script.title.as_deref().unwrap_or(&player.script.name), STRONG)];
-    if let Some(at) = lessons::ALL.iter().position(|lesson| lesson.name == player.script.name) {
-        title.insert(0, faint(format!("{}/{} ", at + 1, lessons::ALL.len())));
+    if let (Some(place), true) = (course::place(&player.script.name), player.is_built_in) {
+        title.insert(0, faint(format!("{place}  ")));
     }
     let forms = match &player.runs_on {
         Some(real @ RunsOn::Gpu { .. }) => vec![styled(real.describe(), GOOD), styled("real driver", GOOD)],

@@ -2,8 +2,9 @@
 
 use super::story::Story;
 use super::table::window;
-use super::{findings, gpus, preview};
+use super::{findings, goals, gpus, preview, recap};
 use crate::diagnose::Finding;
+use crate::script::glossary;
 use crate::ui::app::{App, Overlay, Page};
 use crate::ui::draw::text::{paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom};
@@ -51,7 +52,21 @@ fn help(app: &App, width: u16) -> Lines {
         lines.push(Line::default());
         lines.extend(legend(width));
     }
+    lines.extend([Line::default(), styled("Glossary", STRONG).into()]);
+    let mut words: Vec<_> = glossary::WORDS.iter().collect();
+    words.sort_by_key(|word| word.name);
+    for word in words {
+        lines.extend(wrap(styled(format!("{:10}", word.name), ACCENT), word.meaning, Style::new(), width));
+    }
     lines
+}
+
+fn hints(app: &App, width: u16) -> Lines {
+    match (app.player.as_ref().and_then(|player| player.attempt.as_ref()), app.case()) {
+        (Some(attempt), _) => goals::hints(&attempt.challenge.script, Some(attempt), attempt.hints, width),
+        (None, Some(case)) => goals::hints(&case.script, None, case.hints, width),
+        (None, None) => Vec::new(),
+    }
 }
 
 fn all_gpus(canvas: &Canvas<'_>, app: &App, width: u16) -> Lines {
@@ -106,12 +121,16 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, app: &App) {
     let width = inner_width(area.width);
     canvas.drawn.hits.push((area, Action::Back));
     let (title, lines, scroll) = match (overlay, &app.player) {
-        (Overlay::Help(scroll), _) => ("Help", help(app, width), *scroll),
+        (Overlay::Help(scroll), _) => ("Help: keys, then a glossary", help(app, width), *scroll),
         (Overlay::Gpus(scroll), _) => ("GPUs", all_gpus(canvas, app, width), *scroll),
         (Overlay::Explanation(scroll), Some(player)) => {
             ("Why", Story::new(player, width, true).whole(player, canvas.palette), *scroll)
         }
-        (Overlay::Explanation(_), None) => return,
+        (Overlay::Hints(scroll), _) => ("Task and hints", hints(app, width), *scroll),
+        (Overlay::Recap(scroll), Some(player)) => {
+            ("The two runs: ▶ marks what differs", recap::lines(player, width), *scroll)
+        }
+        (Overlay::Explanation(_) | Overlay::Recap(_), None) => return,
         (Overlay::Finding(found, chosen), _) => ("Finding", finding(canvas, found, *chosen, area), 0),
         (Overlay::ConfirmQuit, _) => ("Quit?", paragraph(STILL_RUNNING, Style::new(), width), 0),
         (Overlay::Drill(drill), _) => return draw_drill(canvas, area, app, drill),

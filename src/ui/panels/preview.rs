@@ -2,7 +2,7 @@
 
 use crate::event::{Origin, Pid, Tid};
 use crate::script::Item;
-use crate::script::lessons::Lesson;
+use crate::script::course::Unit;
 use crate::text;
 use crate::ui::draw::Lines;
 use crate::ui::draw::text::{paragraph, wrap};
@@ -61,9 +61,9 @@ pub fn thread(process: &Process, tid: Tid, palette: &Palette, width: u16, room: 
 }
 
 /// What a lesson says, and its steps, without their results.
-pub fn lesson(lesson: &Lesson, width: u16) -> Lines {
+pub fn lesson(lesson: &Unit, width: u16) -> Lines {
     let (mut lines, mut palette) = (paragraph(lesson.title(), STRONG, width), Palette::default());
-    let Ok(script) = crate::script::parse(lesson.name, lesson.text) else { return lines };
+    let Ok(script) = crate::script::parse(lesson.name, &lesson.start()) else { return lines };
     for line in &script.lines {
         match &line.item {
             Item::Say(text) => {

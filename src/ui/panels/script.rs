@@ -6,13 +6,14 @@ use crate::ui::app::Panel;
 use crate::ui::draw::text::{padded, spaces};
 use crate::ui::draw::{Canvas, Lines, cells};
 use crate::ui::keys::Action;
-use crate::ui::palette::Palette;
+
 use crate::ui::player::Player;
 use crate::ui::theme::{ACCENT, BAD, GOOD, MARKED, STRONG, WARN, faint, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// The steps that are known, at the cursor, to have harmed another owner or to have caused a fault.
 fn harmful(player: &Player) -> BTreeSet<usize> {
@@ -21,16 +22,12 @@ fn harmful(player: &Player) -> BTreeSet<usize> {
         if played.ran.step.as_ref().is_some_and(|step| !step.hurt.is_empty()) {
             beats.insert(beat);
         }
-        let ends_process = beat + 1 == player.cursor || starts_process(player, beat + 1);
+        let ends_process = beat + 1 == player.cursor || player.starts_process(beat + 1);
         for finding in played.ran.findings.iter().filter(|finding| ends_process && finding.level > Level::Note) {
             beats.extend(finding.cause.as_ref().map(|cause| player.beat_of(cause.index)));
         }
     }
     beats
-}
-
-fn starts_process(player: &Player, beat: usize) -> bool {
-    player.lines(beat).iter().any(|line| line.item == Item::Restart)
 }
 
 fn sign(player: &Player, beat: usize, is_harmful: bool) -> Span<'static> {
@@ -54,17 +51,20 @@ fn sign(player: &Player, beat: usize, is_harmful: bool) -> Span<'static> {
 }
 
 /// A step, with its result if that is worth saying. What has no room goes on beneath.
-fn step_lines(player: &Player, palette: &Palette, beat: usize, is_harmful: bool, width: u16) -> Lines {
+fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, width: u16) -> Lines {
     let sign = sign(player, beat, is_harmful);
     let Some((line, step)) = player.step(beat) else { return vec![vec![sign, faint("expectations")].into()] };
-    let style = match (beat + 1 == player.cursor, is_harmful) {
+    let style = match (is_marked, is_harmful) {
         (true, _) => MARKED,
         (false, true) => STRONG,
         (false, false) => Style::new(),
     };
     let text = step.text();
     let (actor, action) = text.split_at(text.len() - step.action.to_string().len());
-    let actor = vec![sign, palette.owner(&step.owner), plain(&actor[step.owner.len()..])];
+    let mut actor = vec![sign, player.palette.owner(&step.owner), plain(&actor[step.owner.len()..])];
+    if let Some(attempt) = player.attempt.as_ref().filter(|attempt| !attempt.is_reorder()) {
+        actor.insert(1, faint(if attempt.locked.contains(&line.number) { "■ " } else { "  " }));
+    }
     let mut lines: Lines = vec![[actor.clone(), vec![styled(action, style)]].concat().into()];
     if lines[0].width() > width.into() {
         lines = vec![actor.into(), vec![spaces(4), styled(action, style)].into()];
@@ -79,9 +79,9 @@ fn step_lines(player: &Player, palette: &Palette, beat: usize, is_harmful: bool,
         outcome.spans.extend(was.map(|was| styled(format!(" (was {was})"), WARN)));
     }
     let last = lines.len() - 1;
-    if outcome.width() == 0 && width >= 60 {
+    if let (Some(python), 0, 60..) = (player.python.line(&step.action), outcome.width(), width) {
         let gap = spaces(32usize.saturating_sub(lines[last].width()));
-        lines[last].spans.extend([gap, faint(format!(" {}", step.action.python()))]);
+        lines[last].spans.extend([gap, faint(format!(" {python}"))]);
     } else if lines[last].width() + outcome.width() <= width.into() {
         lines[last].spans.append(&mut outcome.spans);
     } else if outcome.width() > 0 {
@@ -90,16 +90,26 @@ fn step_lines(player: &Player, palette: &Palette, beat: usize, is_harmful: bool,
     lines
 }
 
+/// Each of these steps, outside the panel.
+pub fn lines_of(player: &Player, beats: Range<usize>, width: u16) -> Vec<Lines> {
+    let harmful = harmful(player);
+    beats.map(|beat| step_lines(player, beat, harmful.contains(&beat), false, width)).collect()
+}
+
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     let title = format!("Script {}/{}", player.cursor, player.beats.len());
-    let inside = canvas.panel(area, Panel::Script, plain(title), "");
+    let has_locks = player.attempt.as_ref().is_some_and(|attempt| !attempt.is_reorder());
+    let inside = canvas.panel(area, Panel::Script, plain(title), if has_locks { "■ locked" } else { "" });
     let (height, harmful) = (usize::from(inside.height), harmful(player));
     let mut rows = Vec::new();
     for beat in player.cursor.saturating_sub(height)..player.beats.len().min(player.cursor + height) {
-        if starts_process(player, beat) {
+        if player.starts_process(beat) {
             rows.push((beat, Line::from(faint("  ── a new process ──"))));
         }
-        for line in step_lines(player, canvas.palette, beat, harmful.contains(&beat), inside.width) {
+        // In a challenge the line that matters is the one that the keys would change.
+        let is_marked =
+            if player.attempt.is_some() { player.target() == Some(beat) } else { beat + 1 == player.cursor };
+        for line in step_lines(player, beat, harmful.contains(&beat), is_marked, inside.width) {
             rows.push((beat, line));
         }
     }

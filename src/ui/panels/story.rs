@@ -3,7 +3,7 @@
 use super::findings;
 use crate::diagnose::{Finding, Level};
 use crate::lab::{BenchState, StepResult};
-use crate::script::lessons;
+use crate::script::Item;
 use crate::text;
 use crate::ui::draw::text::{flow, wrap};
 use crate::ui::draw::{Canvas, Lines};
@@ -64,15 +64,24 @@ fn blames(player: &Player, last: &Played) -> Vec<Blame> {
     blames
 }
 
+/// Who has harmed whom, as of the last step.
+pub fn blame_lines(player: &Player, width: u16) -> Lines {
+    let blames = player.last().map_or(Vec::new(), |last| blames(player, last));
+    blames.iter().take(MOST_BLAMES).flat_map(|blame| blame.lines(&player.palette, width)).collect()
+}
+
 impl Story {
     /// `whole` leaves nothing out.
     pub fn new(player: &Player, width: u16, whole: bool) -> Story {
-        let mut story =
-            Story { blame: Vec::new(), why: Vec::new(), calls: Vec::new(), fault: Vec::new(), next: Vec::new(), width };
+        let mut story = Story {
+            blame: blame_lines(player, width),
+            why: Vec::new(),
+            calls: Vec::new(),
+            fault: Vec::new(),
+            next: Vec::new(),
+            width,
+        };
         if let Some(last) = player.last() {
-            for blame in blames(player, last).iter().take(MOST_BLAMES) {
-                story.blame.extend(blame.lines(&player.palette, width));
-            }
             story.last(player, last, whole);
             if let Some(worst) = last.ran.findings.first().filter(|worst| worst.level > Level::Note) {
                 story.fault = labelled(
@@ -97,7 +106,9 @@ impl Story {
             (Some(guess), Some(answer)) if guess == answer => {
                 self.explain("Answer", &format!("Right: {answer}."), GOOD)
             }
-            (Some(guess), Some(answer)) => self.explain("Answer", &format!("You said {guess}. It is {answer}."), WARN),
+            (Some(guess), Some(answer)) => {
+                self.explain("Answer", &format!("You said \"{guess}\". It is \"{answer}\"."), WARN)
+            }
             _ => {}
         }
         if let Some(step) = &last.ran.step {
@@ -130,8 +141,8 @@ impl Story {
         let mut calls: Vec<String> = calls.map(|call| call.describe()).collect();
         calls.dedup();
         let calls = if calls.is_empty() { "no call".to_owned() } else { calls.join(", ") };
-        if let Some((_, step)) = player.step(player.cursor - 1) {
-            self.calls.extend(labelled("Python", &format!("like {}", step.action.python()), Style::new(), self.width));
+        if let Some(python) = player.step(player.cursor - 1).and_then(|(_, step)| player.python.line(&step.action)) {
+            self.calls.extend(labelled("Python", &format!("like {python}"), Style::new(), self.width));
         }
         self.calls.extend(labelled("Driver", &calls, if step.result.is_ok() { Style::new() } else { BAD }, self.width));
     }
@@ -145,9 +156,22 @@ impl Story {
                 format!("{}. Press r to restart, or ← and s to skip the step.", reason.trim_end_matches([' ', '.']));
             self.next.extend(labelled("Stop", &words, BAD, self.width));
         } else {
-            for text in player.narration() {
-                let label = styled(if player.is_finished() { "" } else { "Next   " }, ACCENT);
-                self.next.extend(wrap(label, text, STRONG, self.width));
+            let label = match (player.is_finished(), &player.attempt) {
+                (true, _) => "",
+                (false, Some(_)) => "Task   ",
+                (false, None) => "Next   ",
+            };
+            for item in player.narration() {
+                self.next.extend(match item {
+                    Item::Word(word) => wrap(
+                        styled(format!("{:6} ", word.name), ACCENT.patch(STRONG)),
+                        word.meaning,
+                        Style::new(),
+                        self.width,
+                    ),
+                    Item::Say(text) => wrap(styled(label, ACCENT), text, STRONG, self.width),
+                    _ => Vec::new(),
+                });
             }
         }
         if let Some((question, choices)) = player.question() {
@@ -163,10 +187,11 @@ impl Story {
             }
             self.next.extend(flow(pieces, 2, 2, self.width));
         }
-        if player.is_finished() && lessons::find(&player.script.name).is_some() {
-            let onwards = if lessons::after(&player.script.name).is_some() { "n: next lesson. " } else { "" };
-            let words = format!("The end. {onwards}What if? ← to a step, then s skip, c change, i insert.");
-            self.next.extend(wrap(plain(""), &words, GOOD, self.width));
+        if player.runs_to_compare().is_some() {
+            let words = "The end. Space sums it up. What if? ← to a step: s skip, c change, i insert.";
+            self.next.extend(wrap(plain(""), words, GOOD, self.width));
+        } else if let (Some(sentence), true) = (&player.script.remember, player.is_finished()) {
+            self.next.extend(wrap(styled("Remember  ", ACCENT), sentence, STRONG, self.width));
         }
     }
 

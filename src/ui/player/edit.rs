@@ -1,6 +1,7 @@
 //! Changing a script while it is open: typed actions, "what if", saving and reloading.
 
 use super::{Player, beats, palette_of};
+use crate::script::python::Library;
 use crate::script::{self, Action, BenchMode, DIRECTIVES, Errors, Item, MAIN_THREAD, Script};
 use anyhow::{Context, Result, anyhow};
 use std::io::Write;
@@ -18,6 +19,19 @@ fn first_mistake(errors: Errors) -> anyhow::Error {
         .map_or_else(|| anyhow!("{errors}"), |mistake| anyhow!("{} (line {})", mistake.message, mistake.line))
 }
 
+/// The script with `text` in place of the `removed` lines after its first `kept`.
+pub(super) fn reparse(script: &Script, kept: usize, removed: usize, text: &str) -> Result<Script> {
+    let lines = script.text.lines().take(kept).chain(text.lines()).chain(script.text.lines().skip(kept + removed));
+    let whole: String = lines.map(|line| format!("{line}\n")).collect();
+    script::parse(&script.name, &whole).map_err(|errors| match errors.mistakes.first() {
+        Some(mistake) if mistake.line as usize > kept + text.lines().count() => {
+            anyhow!("a later line, `{}`, needs it: {}", mistake.source, mistake.message)
+        }
+        Some(mistake) => anyhow!("{}", mistake.message),
+        None => anyhow!("{errors}"),
+    })
+}
+
 impl Player {
     /// The step that "what if" applies to: the next one, or at the end the last.
     pub fn target(&self) -> Option<usize> {
@@ -30,8 +44,21 @@ impl Player {
         latest.and_then(|(_, step)| Some(step.text().split_once(':')?.0.to_owned())).unwrap_or_else(|| "app".to_owned())
     }
 
+    /// The line with an owner before it, if it is an action that has none.
+    pub(super) fn with_owner(&self, text: &str) -> String {
+        let first = text.split_whitespace().next().unwrap_or("#");
+        let is_directive = DIRECTIVES.iter().any(|directive| directive.eq_ignore_ascii_case(first));
+        if first.starts_with('#') || is_directive || text.contains(':') {
+            return text.to_owned();
+        }
+        match self.script.exercise.yours.first() {
+            Some(owner) => format!("{owner}: {text}"),
+            None => format!("{}: {text}", self.latest_actor()),
+        }
+    }
+
     /// Takes a new version of the script. The run goes on if nothing that has run is different.
-    fn adopt(&mut self, script: Script) {
+    pub(super) fn adopt(&mut self, script: Script) {
         let (old, new_beats) = (self.script.lines.iter().map(|line| &line.item), beats(&script));
         let begun = self.played.len() + usize::from(self.running);
         let ran = begun.checked_sub(1).map_or(0, |last| self.beats[last].end);
@@ -41,7 +68,10 @@ impl Player {
             && self.stopped.is_none()
             && (script.devices, script.card, script.faults())
                 == (self.script.devices, self.script.card, self.script.faults());
-        self.palette = palette_of(&script);
+        (self.palette, self.python) = (palette_of(&script), Library::of(&script));
+        if let Some(attempt) = &mut self.attempt {
+            attempt.mark(&script);
+        }
         (self.script, self.beats) = (script, new_beats);
         if !same {
             self.restart();
@@ -50,24 +80,8 @@ impl Player {
 
     /// Replaces `removed` lines after the first `kept` with `text`, and remembers the results so far.
     fn splice(&mut self, kept: usize, removed: usize, text: &str) -> Result<()> {
-        let has_no_owner = text.split_whitespace().next().is_some_and(|word| {
-            !word.starts_with('#') && !DIRECTIVES.iter().any(|directive| directive.eq_ignore_ascii_case(word))
-        }) && !text.contains(':');
-        let text = if has_no_owner { format!("{}: {text}", self.latest_actor()) } else { text.to_owned() };
-        let lines = || self.script.text.lines();
-        let whole: String = lines()
-            .take(kept)
-            .chain([text.as_str()])
-            .chain(lines().skip(kept + removed))
-            .map(|line| format!("{line}\n"))
-            .collect();
-        let script = script::parse(&self.script.name, &whole).map_err(|errors| match errors.mistakes.first() {
-            Some(mistake) if mistake.line as usize != kept + 1 => {
-                anyhow!("a later line, `{}`, needs it: {}", mistake.source, mistake.message)
-            }
-            Some(mistake) => anyhow!("{}", mistake.message),
-            None => anyhow!("{errors}"),
-        })?;
+        let text = self.with_owner(text);
+        let script = reparse(&self.script, kept, removed, &text)?;
         self.unsaved = true;
         let result = |beat: usize| {
             let (line, step) = self.step(beat)?;
@@ -89,6 +103,7 @@ impl Player {
     }
 
     pub fn undo(&mut self) {
+        self.undo_edit();
         if let Some((script, cursor)) = self.original.take() {
             self.before.clear();
             self.adopt(script);
@@ -98,12 +113,14 @@ impl Player {
 
     /// Runs on to the end of the present process, to show what a change has led to.
     fn run_rest(&mut self, from: usize) {
-        let restarts = |beat: &usize| self.lines(*beat).iter().any(|line| line.item == Item::Restart);
-        self.go_to((from + 1..self.beats.len()).find(restarts).unwrap_or(self.beats.len()));
+        self.go_to((from + 1..self.beats.len()).find(|beat| self.starts_process(*beat)).unwrap_or(self.beats.len()));
     }
 
     /// Puts a line in at the cursor and runs it, and with `and_rest` what follows it too.
     pub fn insert(&mut self, text: &str, and_rest: bool) -> Result<()> {
+        if self.attempt.is_some() {
+            return self.add_line(text);
+        }
         // An action that is typed while the last one still runs comes after it.
         let (cursor, steps) = (self.goal, self.beats.len());
         let kept = match self.lines(cursor.wrapping_sub(1)).last() {
@@ -127,6 +144,9 @@ impl Player {
 
     /// Replaces the target step, or with no text skips it, and runs the rest.
     pub fn change(&mut self, text: Option<&str>) -> Result<()> {
+        if self.attempt.is_some() {
+            return self.replace_line(text);
+        }
         let (beat, (line, step)) = self
             .target()
             .and_then(|beat| Some((beat, self.step(beat)?)))
@@ -183,7 +203,7 @@ impl Player {
 
     /// What the user has typed and would lose by leaving. A changed lesson is only an experiment.
     pub fn unsaved_work(&self) -> Option<String> {
-        let is_work = self.unsaved && self.beats.len() < 1000 && script::lessons::find(&self.script.name).is_none();
+        let is_work = self.unsaved && self.beats.len() < 1000 && !self.is_built_in;
         is_work.then(|| self.text())
     }
 

@@ -1,16 +1,21 @@
 //! Stepping through a script. Stepping back only looks at the past: nothing is undone on a GPU.
 
+mod attempt;
 pub mod benches;
 mod edit;
 mod question;
+
+pub use attempt::Attempt;
 
 use super::Message;
 use super::lab_link::{Link, Ran, Reply};
 use super::memory::{self, Parts};
 use super::palette::Palette;
+use crate::challenge::Challenge;
 use crate::event::{Code, Name};
 use crate::lab::{Lab, MemoryUse, RunsOn};
-use crate::script::{Item, Line, Script, Step};
+use crate::script::python::Library;
+use crate::script::{Item, Line, Script, Step, course};
 use crate::world::{History, Process, World};
 use benches::Round;
 use std::collections::{BTreeMap, HashMap};
@@ -46,6 +51,11 @@ impl Played {
 
 pub struct Player {
     pub script: Script,
+    /// Whether it is a unit of the course.
+    pub is_built_in: bool,
+    /// The library in which its actions are shown.
+    pub python: Library,
+    pub attempt: Option<Attempt>,
     /// The script's file, and when it was saved.
     file: Option<(PathBuf, Option<SystemTime>)>,
     /// The lines of each step: what leads up to it, itself, and the expectations after it.
@@ -85,10 +95,11 @@ pub struct Player {
 
 fn beats(script: &Script) -> Vec<Range<usize>> {
     let (mut beats, mut start) = (Vec::<Range<usize>>::new(), 0);
+    let is_goal = |line: &Line| matches!(line.item, Item::Goal(_));
     let last_step = script.lines.iter().rposition(|line| matches!(line.item, Item::Step(_)));
     for (at, line) in script.lines.iter().enumerate() {
         match (&line.item, beats.last_mut()) {
-            (Item::Expect(_), Some(last)) if last.end == at => last.end += 1,
+            (Item::Expect(_), Some(last)) if script.lines[last.end..at].iter().all(is_goal) => last.end = at + 1,
             (Item::Step(_), _) => beats.push(start..at + 1),
             // An expectation that follows no step is checked with the next one, if there is one.
             (Item::Expect(_), _) if last_step < Some(at) => beats.push(start..at + 1),
@@ -119,7 +130,13 @@ fn link(lab: &Lab, script: &Script, replies: &SyncSender<Message>) -> (u64, Link
 
 impl Player {
     pub fn new(lab: Lab, script: Script, file: Option<PathBuf>, replies: SyncSender<Message>) -> Player {
+        let challenge = if script.is_challenge() { Challenge::new(script.clone()).ok() } else { None };
+        // An answer is anyone's guess, and is marked on the model. So it is played there too.
+        let lab = if challenge.is_some() { Lab::model() } else { lab };
         Player {
+            is_built_in: file.is_none() && course::find(&script.name).is_some(),
+            python: Library::of(&script),
+            attempt: challenge.map(Attempt::new),
             file: file.map(|path| (path.clone(), edit::saved_at(&path))),
             beats: beats(&script),
             played: Vec::new(),
@@ -176,17 +193,46 @@ impl Player {
     }
 
     /// What the script says before the next step, or at its end. After a "what if" that may no longer hold.
-    pub fn narration(&self) -> Vec<&str> {
+    pub fn narration(&self) -> Vec<&Item> {
         let after_all = &self.script.lines[self.beats.last().map_or(0, |last| last.end)..];
         let mut said = Vec::new();
         for line in if self.is_finished() { after_all } else { self.lines(self.cursor) } {
-            if let Item::Say(text) = &line.item
+            if matches!(line.item, Item::Say(_) | Item::Word(_))
                 && (self.before.is_empty() || line.number < self.first_changed)
             {
-                said.push(text.as_str());
+                said.push(&line.item);
             }
         }
         said
+    }
+
+    pub fn starts_process(&self, beat: usize) -> bool {
+        self.lines(beat).iter().any(|line| line.item == Item::Restart)
+    }
+
+    /// The steps of each of the script's processes.
+    pub fn processes(&self) -> Vec<Range<usize>> {
+        let mut processes: Vec<Range<usize>> = Vec::new();
+        for beat in 0..self.beats.len() {
+            match processes.last_mut() {
+                Some(last) if !self.starts_process(beat) => last.end += 1,
+                _ => processes.push(beat..beat + 1),
+            }
+        }
+        processes
+    }
+
+    /// At the end of a lesson: its broken run, and its fixed one.
+    pub fn runs_to_compare(&self) -> Option<[Range<usize>; 2]> {
+        if !self.is_finished() || self.script.remember.is_none() {
+            return None;
+        }
+        self.processes().first_chunk().cloned()
+    }
+
+    /// Whether the lesson has been played to its end, or the challenge solved.
+    pub fn is_done(&self) -> bool {
+        self.attempt.as_ref().map_or(self.is_finished(), |attempt| attempt.marks.is_solved())
     }
 
     /// The script's present process and its children, at the cursor.

@@ -1,20 +1,31 @@
 //! "Predict, then see": the choices for a question. The answer is the backend's, never the script's.
 
 use super::Player;
-use crate::event::Code;
+use crate::event::{Code, Name};
 use crate::lab::top_first;
-use crate::script::{Action, ContextName, Item, Question};
+use crate::script::{Action, ContextName, Item, Question, Step};
+use crate::ui::lab_link::in_plain_words;
 
-const RESULTS: [Code; 8] = [
-    Code::SUCCESS,
-    Code::INVALID_CONTEXT,
-    Code::CONTEXT_IS_DESTROYED,
-    Code::INVALID_VALUE,
-    Code::INVALID_HANDLE,
-    Code::NOT_INITIALIZED,
-    Code::DEINITIALIZED,
-    Code::ILLEGAL_ADDRESS,
-];
+/// Four results that a learner might expect, among them the one that the script does.
+fn plausible(step: &Step, is_capturing: bool) -> Vec<Code> {
+    let mut codes = match step.action {
+        _ if is_capturing => vec![Code::CAPTURE_UNSUPPORTED, Code::CAPTURE_INVALIDATED, Code::INVALID_HANDLE],
+        Action::Alloc { .. } | Action::Malloc { .. } => {
+            vec![Code::INVALID_CONTEXT, Code::OUT_OF_MEMORY, Code::NOT_INITIALIZED]
+        }
+        Action::Launch { .. } | Action::Queue { .. } => {
+            vec![Code::INVALID_CONTEXT, Code::INVALID_HANDLE, Code::CONTEXT_IS_DESTROYED]
+        }
+        Action::Touch(_) => vec![Code::INVALID_CONTEXT, Code::INVALID_VALUE, Code::CONTEXT_IS_DESTROYED],
+        _ => vec![Code::INVALID_CONTEXT, Code::DEINITIALIZED, Code::ILLEGAL_ADDRESS],
+    };
+    codes.insert(0, Code::SUCCESS);
+    match step.expected {
+        Some(expected) if !codes.contains(&expected) => codes[3] = expected,
+        _ => {}
+    }
+    codes
+}
 
 impl Player {
     /// The question before the next step, with its choices.
@@ -24,12 +35,21 @@ impl Player {
             .lines(self.cursor)
             .iter()
             .find_map(|line| if let Item::Ask(question) = &line.item { Some(question) } else { None })?;
-        let Question::Stack(thread) = question else {
-            return Some((
-                format!("What will `{}` return?", step.text()),
-                RESULTS.iter().map(Code::to_string).collect(),
-            ));
-        };
+        match question {
+            Question::Own(text, choices, _) => Some((text.clone(), choices.clone())),
+            Question::Stack(thread) => {
+                Some((format!("What will {thread}'s stack be after `{}`?", step.text()), self.stacks(thread, step)))
+            }
+            Question::Result => {
+                let is_capturing = self.script.steps().any(|step| matches!(step.action, Action::Capture { .. }));
+                let choices = plausible(step, is_capturing).into_iter().map(in_plain_words).collect();
+                Some((format!("What will `{}` do?", step.text()), choices))
+            }
+        }
+    }
+
+    /// What the thread's stack could be after the step.
+    fn stacks(&self, thread: &Name, step: &Step) -> Vec<String> {
         let running = self.world.processes.values().filter(|process| process.ending.is_none());
         let found = running
             .flat_map(|process| process.threads.values().map(move |each| (process, each)))
@@ -51,7 +71,7 @@ impl Player {
         let mut choices: Vec<String> = stacks.map(|stack| top_first(&stack)).collect();
         choices.sort();
         choices.dedup();
-        Some((format!("What will {thread}'s stack be after `{}`?", step.text()), choices))
+        choices
     }
 
     pub fn answer(&mut self, choice: usize) {

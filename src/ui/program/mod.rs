@@ -1,11 +1,13 @@
 //! Looking at real processes, as they run or from a trace.
 
+mod case;
 mod moment;
 mod output;
 mod record;
 pub mod timeline;
 mod trend;
 
+pub use case::Case;
 pub use moment::Moment;
 pub use record::Record;
 
@@ -47,6 +49,7 @@ pub struct Program {
     judged: Option<(u64, Instant)>,
     chosen: Option<Pid>,
     pub output: Output,
+    pub case: Option<Case>,
 }
 
 impl Program {
@@ -75,6 +78,7 @@ impl Program {
             judged: None,
             chosen: None,
             output: Output::default(),
+            case: None,
         }
     }
 

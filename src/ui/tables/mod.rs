@@ -15,7 +15,7 @@ use super::app::{App, Panel};
 use super::filter::Filter;
 use super::theme::{faint, plain};
 use crate::event::{Name, Pid, Tid};
-use crate::script::lessons::Lesson;
+use crate::script::course::Unit;
 use crate::world::Mark;
 use ratatui::text::Line;
 use std::collections::BTreeSet;
@@ -24,7 +24,7 @@ use std::collections::BTreeSet;
 #[derive(Clone)]
 pub enum Subject {
     Nothing,
-    Lesson(&'static Lesson),
+    Lesson(&'static Unit),
     Process(Pid),
     Thread(Tid),
     Owner(Name),
@@ -183,7 +183,7 @@ impl Listing {
 pub fn listing(app: &App, panel: Panel) -> Option<Listing> {
     let mut cursor = app.cursor(panel);
     let table = match (panel, &app.program) {
-        (Panel::Lessons, _) => lessons::table(),
+        (Panel::Lessons, _) => lessons::table(&app.progress),
         (Panel::GpuProcesses, _) => gpu_processes::table(&app.machine),
         (Panel::Processes, Some(program)) => {
             cursor.key = program.pid().map(|pid| format!("{pid:?}"));

@@ -1,18 +1,19 @@
 //! Playing and changing scripts.
 
 use super::*;
+use crate::script::course;
 
 #[test]
 fn every_lesson_shows_all_that_it_says_at_80_by_24() {
     let words = |text: &str| text.replace('│', "").split_whitespace().collect::<String>();
-    for lesson in script::lessons::ALL {
+    for lesson in course::all(course::Sort::Lesson) {
         let mut driver = Driver::lesson(lesson.name);
         let mut seen = String::new();
         for _ in 0..=driver.app.player.as_ref().unwrap().beats.len() {
             seen += &words(&driver.text(80, 24));
             driver = driver.keys(" ");
         }
-        for said in lesson.text.lines().filter_map(|line| line.strip_prefix("say ")) {
+        for said in lesson.start().lines().filter_map(|line| line.strip_prefix("say ")) {
             assert!(seen.contains(&words(said)), "{}: {said}", lesson.name);
         }
     }

@@ -1,0 +1,101 @@
+//! `ctxtop grade`.
+
+use super::{COULD_NOT_RUN, complain, print};
+use crate::challenge::{Challenge, Marks};
+use crate::script::course::{self, Sort};
+use crate::script::{self, Errors};
+use crate::text::{self, clean};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use std::path::{Path, PathBuf};
+use walkdir::WalkDir;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+fn open(path: &Path) -> Result<Challenge> {
+    match script::unit(&path.to_string_lossy(), course::all(Sort::Challenge), "challenge") {
+        Ok(unit) if !path.is_file() => Challenge::new(script::parse(unit.name, &unit.start())?),
+        Err(unknown) if !path.exists() => bail!("there is no file or {unknown}"),
+        _ => Challenge::new(script::load(path)?),
+    }
+}
+
+/// A file, or all in a folder but hidden ones and the teacher's own.
+fn answers(path: &Path, teachers: &Path) -> Result<Vec<PathBuf>> {
+    if !path.metadata().with_context(|| format!("cannot open {}", path.display()))?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let is_shown =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    let (mut files, teachers) = (Vec::new(), teachers.canonicalize().ok());
+    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        let file = entry?.into_path();
+        if file.is_file() && file.canonicalize().ok() != teachers {
+            files.push(file);
+        }
+    }
+    ensure!(!files.is_empty(), "{} has no answer in it. Put one script there for each student", path.display());
+    Ok(files)
+}
+
+fn mark(challenge: &Challenge, file: &Path) -> Marks {
+    match script::read(file).map(|text| script::parse(&file.to_string_lossy(), &text)) {
+        Ok(Ok(answer)) => challenge.mark(&answer),
+        Ok(Err(Errors { mistakes, .. })) => {
+            challenge.refuse(format!("it does not parse: line {}: {}", mistakes[0].line, mistakes[0].message))
+        }
+        Err(error) => challenge.refuse(format!("{error:#}")),
+    }
+}
+
+fn lines(file: &Path, marks: &Marks, par: Option<u32>) -> Vec<String> {
+    let met = marks.goals.iter().filter(|goal| goal.met).count();
+    let verdict = if marks.is_solved() { "ok  " } else { "FAIL" };
+    let mut lines =
+        vec![format!("{verdict}  {}: {met} of {} met", file.display(), text::count(marks.goals.len() as u64, "goal"))];
+    if let (Some(changes), true) = (marks.changes, marks.is_solved()) {
+        lines[0] += &format!(", with {}", text::count(changes as u64, "change"));
+        lines[0].extend(par.map(|par| format!(" (par {par})")));
+    }
+    lines.extend(marks.problems.iter().map(|problem| format!("      {problem}")));
+    for goal in &marks.goals {
+        lines.extend(goal.reason.iter().map(|reason| format!("      missed: {} ({reason})", goal.goal)));
+    }
+    lines
+}
+
+pub fn grade(teachers: &Path, named: &[PathBuf], format: Format) -> Result<u8> {
+    let (challenge, mut status, mut marked) = (open(teachers)?, 0, Vec::new());
+    for path in named {
+        let files = answers(path, teachers).unwrap_or_else(|error| {
+            complain(&error);
+            status = COULD_NOT_RUN;
+            Vec::new()
+        });
+        marked.extend(files.into_iter().map(|file| (mark(&challenge, &file), file)));
+    }
+    let (par, solved) = (challenge.script.exercise.par, marked.iter().filter(|(marks, _)| marks.is_solved()).count());
+    let text = if format == Format::Json {
+        let answers = marked.iter().map(|(marks, file)| {
+            json!({"file": file.to_string_lossy(), "solved": marks.is_solved(), "changes": marks.changes, "problems": marks.problems, "goals": marks.goals})
+        });
+        format!(
+            "{:#}\n",
+            json!({"schema": 1, "challenge": challenge.script.name, "par": par, "answers": answers.collect::<Vec<_>>()})
+        )
+    } else {
+        let mut all: Vec<String> = marked.iter().flat_map(|(marks, file)| lines(file, marks, par)).collect();
+        all.push(format!(
+            "{solved} of {} solved {}.",
+            text::count(marked.len() as u64, "answer"),
+            challenge.script.name
+        ));
+        all.iter().map(|line| format!("{}\n", clean(line))).collect()
+    };
+    print(text.as_bytes())?;
+    Ok(status.max(u8::from(solved < marked.len())))
+}

@@ -1,0 +1,70 @@
+//! Notes: what the script says, each step with its result and its reason, and the picture at each process's end.
+
+use crate::lab::Lab;
+use crate::script::{Item, Script};
+use crate::text::clean;
+use crate::ui;
+use anyhow::Result;
+use ratatui::buffer::Buffer;
+
+/// Outside text with a backslash before whatever Markdown or HTML could take for its own.
+fn escaped(text: &str) -> String {
+    let mut out = String::new();
+    for (at, letter) in clean(text.trim()).chars().enumerate() {
+        let starts_block = at == 0 && "-+=".contains(letter) || letter == '.' && out.parse::<u32>().is_ok();
+        match letter {
+            '<' => out += "&lt;",
+            '&' => out += "&amp;",
+            _ if starts_block || "\\`*_[]>#|~$!".contains(letter) => out.extend(['\\', letter]),
+            _ => out.push(letter),
+        }
+    }
+    out
+}
+
+fn fenced(picture: &Buffer) -> String {
+    let rows: Vec<String> =
+        ui::rows(picture).iter().map(|row| row.iter().map(|(_, cell)| cell.symbol()).collect()).collect();
+    // Every row starts with a frame, so none can close the fence.
+    format!("\n```text\n{}\n```\n", rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn write(script: &Script) -> Result<String> {
+    let mut pictures = ui::stills(script)?.into_iter().map(|still| fenced(&still.picture));
+    let mut runner = Lab::model().open(script)?;
+    let mut text = format!(
+        "# {}\n\nResults are those of the driver model.\n",
+        escaped(script.title.as_ref().unwrap_or(&script.name))
+    );
+    let mut number = 0;
+    for lines in script.lines.chunk_by(|_, next| next.item != Item::Restart) {
+        let first = number;
+        for line in lines {
+            match (&line.item, runner.run(line)?.step) {
+                (Item::Restart, _) => text += "\n## A new process\n",
+                (Item::Say(words), _) => text += &format!("\n{}\n", escaped(words)),
+                (Item::Word(word), _) => text += &format!("\n**{}**: {}\n", word.name, escaped(word.meaning)),
+                (Item::Step(step), Some(ran)) => {
+                    number += 1;
+                    text += &format!(
+                        "\n{number}. **{}** gives `{}`. {}",
+                        escaped(&step.text()),
+                        ran.result,
+                        escaped(&ran.why)
+                    );
+                    text = text.trim_end().to_owned() + "\n";
+                }
+                _ => {}
+            }
+        }
+        if number > first {
+            text.extend(pictures.next());
+            for finding in runner.findings(true).iter().filter(|finding| finding.is_notable()) {
+                let (summary, fix) = (escaped(&finding.summary), escaped(finding.fix.advice));
+                text += &format!("\n**{} {}**: {summary}\n\nFix: {fix}\n", finding.level.word(), finding.kind.name);
+            }
+        }
+    }
+    text.extend(script.remember.iter().map(|words| format!("\n**Remember:** {}\n", escaped(words))));
+    Ok(text)
+}

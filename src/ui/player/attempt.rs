@@ -1,0 +1,105 @@
+//! Answering a challenge: the edits that its rules allow, each marked at once.
+
+use super::Player;
+use super::edit::reparse;
+use crate::challenge::{Challenge, Marks};
+use crate::script::{self, Item, Script};
+use anyhow::{Context, Result, bail};
+use std::ops::Range;
+
+pub struct Attempt {
+    pub challenge: Challenge,
+    pub marks: Marks,
+    /// The numbers of the lines that cannot be changed.
+    pub locked: Vec<u32>,
+    /// How many hints have been asked for.
+    pub hints: usize,
+    /// The script and the cursor before each edit.
+    earlier: Vec<(Script, usize)>,
+}
+
+impl Attempt {
+    pub fn new(challenge: Challenge) -> Attempt {
+        let (marks, locked) = (challenge.mark(&challenge.script), challenge.locked_in(&challenge.script));
+        Attempt { challenge, marks, locked, hints: 0, earlier: Vec::new() }
+    }
+
+    pub(super) fn mark(&mut self, answer: &Script) {
+        (self.marks, self.locked) = (self.challenge.mark(answer), self.challenge.locked_in(answer));
+    }
+
+    pub fn is_reorder(&self) -> bool {
+        self.challenge.script.exercise.reorder
+    }
+}
+
+impl Player {
+    /// The answer so far, if this is a challenge.
+    pub fn draft(&self) -> Option<&str> {
+        self.attempt.as_ref().map(|_| self.script.text.as_str())
+    }
+
+    /// Takes up an earlier answer, unless it no longer fits the challenge. Undoing that gives the start.
+    pub fn resume(&mut self, draft: &str) {
+        if let (Ok(answer), true) = (script::parse(&self.script.name, draft), draft != self.script.text) {
+            let _ = self.take_answer(answer, 0);
+        }
+    }
+
+    fn take_answer(&mut self, answer: Script, cursor: usize) -> Result<()> {
+        let attempt = self.attempt.as_mut().context("this is no challenge")?;
+        if let Some(objection) = attempt.challenge.objection(&answer) {
+            bail!("{objection}");
+        }
+        attempt.earlier.push((self.script.clone(), self.cursor));
+        self.unsaved = true;
+        self.adopt(answer);
+        self.go_to(cursor);
+        Ok(())
+    }
+
+    /// The lines of text, from 0, that move with a step: itself, and the goal and the question before it.
+    fn block(&self, beat: usize) -> Option<Range<usize>> {
+        let (step, _) = self.step(beat)?;
+        let first =
+            self.lines(beat).iter().find(|line| matches!(line.item, Item::Goal(_) | Item::Ask(_) | Item::Step(_)))?;
+        Some(first.number as usize - 1..step.number as usize)
+    }
+
+    /// Puts a line before the cursor. It goes straight after the step above, so that expectations there see it.
+    pub(super) fn add_line(&mut self, text: &str) -> Result<()> {
+        let above = (0..self.goal).rev().find_map(|beat| self.block(beat)).map(|block| block.end);
+        let is_checked = |item: &Item| matches!(item, Item::Goal(_) | Item::Ask(_) | Item::Step(_) | Item::Expect(_));
+        let top =
+            self.script.lines.iter().find(|line| is_checked(&line.item)).map_or(0, |line| line.number as usize - 1);
+        let answer = reparse(&self.script, above.unwrap_or(top), 0, &self.with_owner(text))?;
+        let added = answer.steps().count() - self.script.steps().count();
+        self.take_answer(answer, self.goal + added)
+    }
+
+    /// Replaces the step at the cursor, or with no text deletes it.
+    pub(super) fn replace_line(&mut self, text: Option<&str>) -> Result<()> {
+        let block = self.target().and_then(|beat| self.block(beat)).context("there is no action here to change")?;
+        let text = text.map_or(String::new(), |text| self.with_owner(text));
+        self.take_answer(reparse(&self.script, block.end - 1, 1, &text)?, self.cursor)
+    }
+
+    /// Swaps the step at the cursor with the one above or below, and follows it.
+    pub fn move_line(&mut self, by: isize) -> Result<()> {
+        let from = self.target().context("there is no action here to move")?;
+        let to = from.wrapping_add_signed(by);
+        let (Some(upper), Some(lower)) = (self.block(from.min(to)), self.block(from.max(to))) else {
+            bail!("it can go no further");
+        };
+        let lines: Vec<&str> = self.script.text.lines().collect();
+        let swapped = [&lines[lower.clone()], &lines[upper.end..lower.start], &lines[upper.clone()]].concat();
+        self.take_answer(reparse(&self.script, upper.start, swapped.len(), &swapped.join("\n"))?, to)
+    }
+
+    pub(super) fn undo_edit(&mut self) {
+        if let Some((script, cursor)) = self.attempt.as_mut().and_then(|attempt| attempt.earlier.pop()) {
+            self.adopt(script);
+            self.go_to(cursor);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A challenge on a trace: its findings stay hidden until the user points at a guilty call.
+
+use super::{Program, Record};
+use crate::diagnose::Finding;
+use crate::script::Script;
+use crate::script::course::{self, Sort};
+use crate::world::Mark;
+use anyhow::{Context, Result, bail};
+use std::path::Path;
+
+const HISTORY_BYTES: usize = 512 << 20;
+
+pub struct Case {
+    pub script: Script,
+    /// The fault whose cause is wanted.
+    pub fault: Finding,
+    pub guesses: u32,
+    /// How many hints have been asked for.
+    pub hints: usize,
+    is_solved: bool,
+}
+
+impl Case {
+    pub fn is_solved(&self) -> bool {
+        self.is_solved
+    }
+}
+
+/// A teacher's trace is named from the folder of their script.
+fn read(script: &Script, trace: &str, file: Option<&Path>) -> Result<Record> {
+    let mut record = Record::new(HISTORY_BYTES);
+    match (file, course::find(&script.name).map(|unit| unit.sort)) {
+        (None, Some(Sort::Mystery(bytes))) => crate::trace::read(bytes, |event| record.push(&event))?,
+        _ => {
+            let path = file.and_then(Path::parent).unwrap_or(Path::new("")).join(trace);
+            crate::trace::read(std::io::BufReader::new(std::fs::File::open(path)?), |event| record.push(&event))?
+        }
+    };
+    Ok(record)
+}
+
+impl Program {
+    /// It opens at the call that failed.
+    pub fn of_case(script: Script, trace: &str, file: Option<&Path>) -> Result<Program> {
+        let record =
+            read(&script, trace, file).with_context(|| format!("cannot read {trace}, which {} names", script.name))?;
+        let mut program = Program::replaying(record, script.name.clone(), true);
+        let fault = std::mem::take(&mut program.findings).into_iter().find(|it| it.is_notable() && it.cause.is_some());
+        let fault =
+            fault.with_context(|| format!("{trace} has no fault with a guilty call. Record a program that breaks"))?;
+        program.seek(fault.failed.as_ref().map_or(program.latest().events, |failed| failed.index));
+        program.case = Some(Case { script, fault, guesses: 0, hints: 0, is_solved: false });
+        Ok(program)
+    }
+
+    /// The case, for as long as it keeps the findings hidden.
+    pub fn open_case(&self) -> Option<&Case> {
+        self.case.as_ref().filter(|case| !case.is_solved)
+    }
+
+    /// The call that the case starts from.
+    pub fn symptom(&self) -> Option<&Mark> {
+        self.open_case()?.fault.failed.as_ref()
+    }
+
+    /// Accuses the chosen call. Any call from the guilty site will do, since the timeline folds those.
+    pub fn accuse(&mut self) -> Result<()> {
+        let call = self.paused_call().context("choose a call on the timeline first, with the arrows")?;
+        let case = self.case.as_mut().filter(|case| !case.is_solved).context("it is solved already")?;
+        let is_call = |mark: &Option<Mark>| mark.as_ref().is_some_and(|mark| mark.origin.same_place(&call.origin));
+        case.guesses += 1;
+        if !is_call(&case.fault.cause) {
+            let what = if is_call(&case.fault.failed) { "only suffered" } else { "is not the cause" };
+            bail!("No: {}'s {} {what}. h gives a hint", call.owner(), call.origin.call);
+        }
+        case.is_solved = true;
+        let (kind, since) = (case.fault.kind, case.fault.since());
+        self.judge();
+        self.show_finding(self.findings.iter().position(|it| it.kind == kind && it.since() == since).unwrap_or(0));
+        Ok(())
+    }
+}
