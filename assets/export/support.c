@@ -83,6 +83,10 @@ static int time_launches(Handle kernel, Handle stream) {
   printf("a launch and its sync: %.1f us\n", (end.tv_sec - start.tv_sec) * 1e4 + (end.tv_nsec - start.tv_nsec) / 1e5);
   return result;
 }
+// -- no_call
+// The step makes no driver call here, so it cannot fail.
+static int no_call(void) { return 0; }
+
 // -- as_runtime
 // The runtime reports CONTEXT_IS_DESTROYED as INVALID_CONTEXT.
 static int as_runtime(int result) { return result == 709 ? 201 : result; }

@@ -74,6 +74,12 @@ def time_launches(thread: Thread, kernel: Handle, stream: Handle) -> int:
     return result
 
 
+# -- no_call
+def no_call(thread: Thread) -> int:
+    """The step makes no driver call here, so it cannot fail."""
+    return 0
+
+
 # -- as_runtime
 def as_runtime(result: int) -> int:
     """The runtime reports CONTEXT_IS_DESTROYED as INVALID_CONTEXT."""

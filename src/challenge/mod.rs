@@ -6,7 +6,7 @@ use crate::lab::Lab;
 use crate::script::{Item, Line, Script, Step};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use similar::{Algorithm, DiffOp};
+use similar::{Algorithm, DiffTag};
 
 const MOST_STEPS: usize = 2000;
 
@@ -54,15 +54,19 @@ fn expectation(item: &Item) -> Option<String> {
     }
 }
 
+/// Adding, deleting, rewriting or moving a step is one change.
 fn changes(from: &Script, to: &Script) -> usize {
     let [old, new] = [from, to].map(|script| script.steps().map(|step| step.text().to_lowercase()).collect::<Vec<_>>());
-    let mut kept = 0;
+    let (mut edits, mut gone, mut come) = (0, Vec::new(), Vec::new());
     for piece in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
-        if let DiffOp::Equal { len, .. } = piece {
-            kept += len;
+        if piece.tag() != DiffTag::Equal {
+            edits += piece.old_range().len().max(piece.new_range().len());
+            gone.extend(&old[piece.old_range()]);
+            come.extend(&new[piece.new_range()]);
         }
     }
-    old.len().max(new.len()) - kept
+    let moved = gone.iter().filter(|step| come.contains(step)).count();
+    edits.saturating_sub(moved).max(gone.len()).max(come.len())
 }
 
 impl Challenge {

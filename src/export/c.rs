@@ -123,7 +123,8 @@ pub fn write(program: &Program) -> String {
     }
     let variables: BTreeSet<&str> = program.processes.iter().flat_map(|it| &it.variables).map(String::as_str).collect();
     if !variables.is_empty() {
-        text += &filled(&format!("\nstatic Handle {};", Vec::from_iter(variables).join(", ")));
+        text += "\n";
+        text += &filled(&format!("static Handle {};", Vec::from_iter(variables).join(", ")));
     }
     let (bodies, runs): (String, String) =
         (1..).zip(&program.processes).map(|(number, it)| process(number, it)).unzip();

@@ -138,7 +138,13 @@ impl Planner {
             }
         }
         if let (None, Some(expected)) = (last, step.expected.filter(|expected| !expected.is_ok())) {
-            bail!("`{}` makes no driver call here that could give {expected}. Expect SUCCESS, or nothing", step.text());
+            let check = Check {
+                function: Function::Support("no_call"),
+                args: Vec::new(),
+                expected: Expected::Result(expected),
+            };
+            let thread = self.thread(pid, tid);
+            self.put(pid, Statement::Check(thread, check))?;
         }
         Ok(())
     }

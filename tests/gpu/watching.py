@@ -13,6 +13,11 @@ CTXTOP, FOLDER, NAMES = sys.argv[1], Path(sys.argv[2]).resolve(), sys.argv[3:]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": f"{WORKLOADS}:{WORKLOADS / 'site-packages'}"}
 
 
+def one_gpu_lessons():
+    names = [line.split()[0] for line in subprocess.check_output([CTXTOP, "lessons"], text=True).splitlines()]
+    return [name for name in names if name not in ("wrong-device", "stray-context", "sticky-error")]
+
+
 def command_for(source):
     """A `.cu` file gives nvcc's flags after `Build:`."""
     if source.suffix == ".py":

@@ -3,6 +3,8 @@
 
 mod attach;
 mod blind;
+mod course;
+mod export;
 mod findings;
 mod formats;
 mod gpu;

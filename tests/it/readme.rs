@@ -106,7 +106,7 @@ fn the_animation_is_the_real_screen() {
     terminal.press("", "driver model");
     for step in 1..=FRAMES {
         // Opening and closing the help shows that the step's own frame has arrived whole.
-        terminal.press(" ", &format!("Script {step}/17")).press("?", "esc close").press("?", "why  ? help  q quit");
+        terminal.press(" ", &format!("Script {step}/17")).press("?", "esc close").press("?", "next  ? help  q quit");
         let _ = writeln!(
             svg,
             "<g style=\"animation-delay:{}s\">{}</g>",

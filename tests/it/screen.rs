@@ -29,6 +29,7 @@ impl Terminal {
         for name in ["TERM", "NO_COLOR", "CUDA_INJECTION64_PATH"] {
             command.env_remove(name);
         }
+        command.env("XDG_STATE_HOME", "/dev/null");
         for (name, value) in variables {
             command.env(name, value);
         }
@@ -58,6 +59,11 @@ impl Terminal {
         }));
         assert!(shown.is_ok(), "{}", self.screen().contents());
         self
+    }
+
+    pub fn quit(&mut self) {
+        self.keys.write_all(b"q").unwrap();
+        assert!(self.child.wait().unwrap().success());
     }
 
     fn pid(&self) -> u32 {

@@ -23,7 +23,7 @@ fn the_model_and_the_stand_in_match_every_recording() {
 }
 
 /// Each line with another result or expectation, if there is one to alter.
-fn altered(line: &str) -> Option<String> {
+pub fn altered(line: &str) -> Option<String> {
     let (head, value) = line
         .rsplit_once(" => ")
         .map(|(head, value)| (format!("{head} =>"), value))
@@ -165,7 +165,7 @@ fn bad_scripts_get_their_place_and_a_remedy() {
 #[test]
 fn the_transcript_shows_the_driver_call_its_python_and_why() {
     let out = ctxtop(&["check", "--verbose", "--backend", "model", "primary-basics"]).out;
-    assert!(out.contains("  numba: reset => SUCCESS\n    driver  cuDevicePrimaryCtxReset_v2\n    python  numba.cuda.close()\n    why     "), "{out}");
+    assert!(out.contains("  numba: reset => SUCCESS\n    driver  cuDevicePrimaryCtxReset_v2\n    python  cu.cuDevicePrimaryCtxReset(0)\n    why     "), "{out}");
 }
 
 #[test]

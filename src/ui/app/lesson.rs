@@ -29,8 +29,7 @@ impl App {
                 self.prompt = Some(Prompt::new(Purpose::Insert, ""));
             }
             Action::Change => {
-                let target = player.target().and_then(|beat| player.step(beat));
-                let (_, step) = target.context("there is no action here to change")?;
+                let (_, step) = player.step_to_change()?;
                 self.prompt = Some(Prompt::new(Purpose::Change, &step.text()));
             }
             Action::Shift(by) => player.move_line(by)?,

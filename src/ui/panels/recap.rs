@@ -15,7 +15,7 @@ fn heading(player: &Player, beats: &Range<usize>, healthy: &str) -> Line<'static
     let played = &player.played[beats.clone()];
     let finding =
         played.last().and_then(|last| last.ran.findings.first()).filter(|it| it.level > Level::Note || it.is_notable());
-    let failed = played.iter().filter_map(|played| played.ran.step.as_ref()).any(|step| !step.result.is_ok());
+    let failed = played.last().and_then(|last| last.ran.step.as_ref()).is_some_and(|step| !step.result.is_ok());
     match finding {
         Some(finding) => styled(format!("Broken: {}", finding.kind.name), BAD),
         None if failed => styled("Broken", BAD),

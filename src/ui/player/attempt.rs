@@ -3,7 +3,7 @@
 use super::Player;
 use super::edit::reparse;
 use crate::challenge::{Challenge, Marks};
-use crate::script::{self, Item, Script};
+use crate::script::{self, Item, Line, Script, Step};
 use anyhow::{Context, Result, bail};
 use std::ops::Range;
 
@@ -77,11 +77,24 @@ impl Player {
         self.take_answer(answer, self.goal + added)
     }
 
+    /// The step at the cursor, unless it is locked.
+    pub fn step_to_change(&self) -> Result<(&Line, &Step)> {
+        let (line, step) =
+            self.target().and_then(|beat| self.step(beat)).context("there is no action here to change")?;
+        match &self.attempt {
+            Some(attempt) if attempt.is_reorder() => bail!("only the order may change: - and + move the line at ▶"),
+            Some(attempt) if attempt.locked.contains(&line.number) => {
+                bail!("`{}` is locked. ↑↓ move ▶ to another line", step.text())
+            }
+            _ => Ok((line, step)),
+        }
+    }
+
     /// Replaces the step at the cursor, or with no text deletes it.
     pub(super) fn replace_line(&mut self, text: Option<&str>) -> Result<()> {
-        let block = self.target().and_then(|beat| self.block(beat)).context("there is no action here to change")?;
+        let (line, _) = self.step_to_change()?;
         let text = text.map_or(String::new(), |text| self.with_owner(text));
-        self.take_answer(reparse(&self.script, block.end - 1, 1, &text)?, self.cursor)
+        self.take_answer(reparse(&self.script, line.number as usize - 1, 1, &text)?, self.cursor)
     }
 
     /// Swaps the step at the cursor with the one above or below, and follows it.

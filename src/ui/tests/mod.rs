@@ -1,5 +1,6 @@
 //! The screen, driven by keys and compared with snapshots.
 
+mod course;
 mod lessons;
 mod looks;
 mod programs;
@@ -54,7 +55,7 @@ impl Driver {
     }
 
     fn lesson(name: &str) -> Driver {
-        Driver::open(Opening::Script(script::load(Path::new(name)).unwrap(), None))
+        Driver::open(Opening::script(script::load(Path::new(name)).unwrap(), None).unwrap())
     }
 
     fn replay(name: &str) -> Driver {
@@ -98,17 +99,18 @@ impl Driver {
     fn keys(mut self, keys: &str) -> Driver {
         self.input(&Input::Resize(120, 40));
         for key in keys.chars() {
-            let code = match key {
-                '\n' => KeyCode::Enter,
-                '\t' => KeyCode::Tab,
-                '←' => KeyCode::Left,
-                '↑' => KeyCode::Up,
-                '↓' => KeyCode::Down,
-                '⇥' => KeyCode::End,
-                '\x1b' => KeyCode::Esc,
-                key => KeyCode::Char(key),
+            let key = match key {
+                '\n' => KeyCode::Enter.into(),
+                '\t' => KeyCode::Tab.into(),
+                '←' => KeyCode::Left.into(),
+                '↑' => KeyCode::Up.into(),
+                '↓' => KeyCode::Down.into(),
+                '⇥' => KeyCode::End.into(),
+                '\x1b' => KeyCode::Esc.into(),
+                '\x15' => crossterm::event::KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL),
+                key => KeyCode::Char(key).into(),
             };
-            self.input(&Input::Key(code.into()));
+            self.input(&Input::Key(key));
         }
         self
     }

@@ -1,0 +1,97 @@
+//! `challenges` and `grade`, and progress from one run to the next.
+
+use crate::screen::Terminal;
+use crate::support::*;
+
+#[test]
+fn each_start_fails_each_solution_passes_at_par_and_an_empty_answer_fails() {
+    let (scratch, listed) = (Scratch::new(), ctxtop(&["challenges"]).out);
+    assert!(listed.lines().count() >= 12);
+    for name in listed.lines().map(|line| line.split(' ').next().unwrap()) {
+        let start = scratch.write("start.ctx", ctxtop(&["challenges", name]).out);
+        let solution = scratch.write("solution.ctx", ctxtop(&["challenges", name, "--solution"]).out);
+        let done = ctxtop(&["grade", name, &start, &solution, &scratch.write("empty.ctx", ""), "--format", "json"]);
+        let marks = json(&done.out);
+        let solved: Vec<_> =
+            marks["answers"].as_array().unwrap().iter().map(|answer| answer["solved"] == true).collect();
+        assert_eq!((done.code, solved), (1, vec![false, true, false]), "{}", done.out);
+        assert_eq!(marks["answers"][1]["changes"], marks["par"], "{name}");
+        assert_eq!(ctxtop(&["grade", &start, &solution]).code, 0, "{name}");
+    }
+}
+
+const TEACHERS: &str = "yours plugin\napp: create home\napp: alloc x 1MiB\nplugin: destroy home\n\
+                        goal The app keeps x\napp: touch x => SUCCESS\ngoal Home is current\nexpect current main = home\n";
+
+#[test]
+fn a_folder_is_marked_answer_by_answer() {
+    let (scratch, right) = (Scratch::new(), TEACHERS.replace("plugin: destroy home\n", ""));
+    let teachers = scratch.write("task.ctx", TEACHERS);
+    let answers = [
+        ("windows", format!("\u{feff}{}", right.to_uppercase().replace('\n', "\r\n\r\n")), "ok  ", "2 of 2"),
+        ("unchanged", TEACHERS.to_owned(), "FAIL", "missed: The app keeps x"),
+        ("garbled", "app: crate".to_owned(), "FAIL", "does not parse"),
+        ("binary", "\0\0\0".to_owned(), "FAIL", "not text"),
+        ("no-lock", right.replace("app: create home", "plugin: create home"), "FAIL", "is locked"),
+        ("no-goal", right.replace("goal Home is current\nexpect current main = home\n", ""), "FAIL", "missed: Home"),
+        ("weakened", TEACHERS.replace(" => SUCCESS", ""), "FAIL", "is locked"),
+        ("foreign", right.clone() + "app: pop", "FAIL", "you write only for plugin"),
+        (
+            "renamed",
+            TEACHERS.replace("goal The", "plugin: create home\nplugin: alloc x 1MiB\ngoal The"),
+            "FAIL",
+            "takes a name",
+        ),
+    ];
+    for (name, text, verdict, words) in &answers {
+        let out = ctxtop(&["grade", &teachers, &scratch.write(name, text)]).out;
+        assert!(out.starts_with(verdict) && out.contains(words), "{name}: {out}");
+    }
+    let done = ctxtop(&["grade", &teachers, &scratch.path("")]);
+    assert!(done.code == 1 && done.out.contains(&format!("1 of {} answers solved", answers.len())), "{}", done.out);
+}
+
+#[test]
+fn what_cannot_be_marked_exits_with_2() {
+    let scratch = Scratch::new();
+    let (answer, aimless) = (scratch.write("answer.ctx", TEACHERS), scratch.write("aimless.ctx", "app: acquire"));
+    for (challenge, answer, words) in [
+        (&*aimless, &*answer, "has no goal"),
+        ("frist-context", &answer, "Did you mean `first-context`"),
+        ("first-context", "no-such-file", "cannot open"),
+    ] {
+        let done = ctxtop(&["grade", challenge, answer]);
+        assert!(done.code == 2 && done.err.contains(words), "{}", done.err);
+    }
+}
+
+#[test]
+fn the_course_goes_on_where_it_was_left() {
+    let state = Scratch::new();
+    let open = || Terminal::with(&[("XDG_STATE_HOME", &state.path(""))], &["--backend", "model"], 80, 24);
+    let mut first = open();
+    first.press("", "Start at the top").press("\r", "Script 0/").press("\x1b[F", "The end").press("n", "Goals");
+    first.press("icreate mine\r", "Solved").press("n", "Script 0/").press("  ", "Script 2/").quit();
+    open().press("", "2 of ").press("\r", "Script 2/").press("lk\r", "Solved with 1 change");
+}
+
+#[test]
+fn a_state_folder_that_cannot_be_written_costs_only_the_progress() {
+    let mut terminal = Terminal::open(&["play", "first-context"], 80, 24);
+    terminal.press("", "progress is not kept").press("icreate mine\r", "Solved");
+}
+
+#[test]
+fn a_teachers_trace_is_found_beside_their_file() {
+    let scratch = Scratch::new();
+    ctxtop(&["run", "--trace", &scratch.path("bug.trace"), "--", &built("kinds"), "reset", "faulty"]);
+    let mut terminal =
+        Terminal::open(&["play", &scratch.write("case.ctx", "say Who was it?\ntrace bug.trace")], 100, 30);
+    terminal
+        .press("", "Who was it?")
+        .press("a", "only suffered")
+        .press("/reset\r", "/reset")
+        .press("ka", "Solved with 2 guesses");
+    let done = ctxtop(&["play", &scratch.write("lost.ctx", "trace gone.trace")]);
+    assert!(done.code == 2 && done.err.contains("cannot read gone.trace"), "{}", done.err);
+}
