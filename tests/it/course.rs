@@ -95,3 +95,13 @@ fn a_teachers_trace_is_found_beside_their_file() {
     let done = ctxtop(&["play", &scratch.write("lost.ctx", "trace gone.trace")]);
     assert!(done.code == 2 && done.err.contains("cannot read gone.trace"), "{}", done.err);
 }
+
+#[test]
+fn the_example_for_teachers_can_be_solved() {
+    let (page, scratch) = (std::fs::read_to_string(source("docs/teachers.md")).unwrap(), Scratch::new());
+    let example = page.split("```ctx\n").nth(1).unwrap().split("```").next().unwrap();
+    let teachers = scratch.write("goodbye.ctx", example);
+    let answer = scratch.write("answer.ctx", example.replace("numba: reset", "numba: release"));
+    assert_eq!(ctxtop(&["grade", &teachers, &teachers]).code, 1);
+    assert!(ctxtop(&["grade", &teachers, &answer]).out.contains("2 of 2 goals met, with 1 change (par 1)"));
+}

@@ -36,6 +36,15 @@ fn labelled(label: &str, text: &str, style: Style, width: u16) -> Lines {
     if text.is_empty() { Vec::new() } else { wrap(faint(format!("{label:7}")), text, style, width) }
 }
 
+fn word_lines(name: &str, meaning: &str, width: u16) -> Lines {
+    let mut lines = labelled("Word", &format!("{name}: {meaning}"), Style::new(), width);
+    if let Some(first) = lines[0].spans.pop() {
+        let (name, rest) = first.content.split_once(':').unwrap_or((&first.content, ""));
+        lines[0].spans.extend([styled(format!("{name}:"), ACCENT.patch(STRONG)), plain(rest)]);
+    }
+    lines
+}
+
 fn blames(player: &Player, last: &Played) -> Vec<Blame> {
     // Contexts that take turns get their line below, with the slowdown as it is now.
     let is_turns = |finding: &Finding| finding.delay.as_ref().is_some_and(|delay| delay.microseconds == 0);
@@ -142,7 +151,7 @@ impl Story {
         calls.dedup();
         let calls = if calls.is_empty() { "no call".to_owned() } else { calls.join(", ") };
         if let Some(python) = player.step(player.cursor - 1).and_then(|(_, step)| player.python.line(&step.action)) {
-            self.calls.extend(labelled("Python", &format!("like {python}"), Style::new(), self.width));
+            self.calls.extend(labelled("Python", &python, Style::new(), self.width));
         }
         self.calls.extend(labelled("Driver", &calls, if step.result.is_ok() { Style::new() } else { BAD }, self.width));
     }
@@ -163,12 +172,7 @@ impl Story {
             };
             for item in player.narration() {
                 self.next.extend(match item {
-                    Item::Word(word) => wrap(
-                        styled(format!("{:6} ", word.name), ACCENT.patch(STRONG)),
-                        word.meaning,
-                        Style::new(),
-                        self.width,
-                    ),
+                    Item::Word(word) => word_lines(word.name, word.meaning, self.width),
                     Item::Say(text) => wrap(styled(label, ACCENT), text, STRONG, self.width),
                     _ => Vec::new(),
                 });

@@ -195,8 +195,10 @@ impl Player {
     /// What the script says before the next step, or at its end. After a "what if" that may no longer hold.
     pub fn narration(&self) -> Vec<&Item> {
         let after_all = &self.script.lines[self.beats.last().map_or(0, |last| last.end)..];
+        // A challenge's task stays in sight.
+        let task = if self.attempt.is_some() && self.cursor > 0 { self.lines(0) } else { &[] };
         let mut said = Vec::new();
-        for line in if self.is_finished() { after_all } else { self.lines(self.cursor) } {
+        for line in task.iter().chain(if self.is_finished() { after_all } else { self.lines(self.cursor) }) {
             if matches!(line.item, Item::Say(_) | Item::Word(_))
                 && (self.before.is_empty() || line.number < self.first_changed)
             {
