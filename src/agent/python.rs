@@ -16,7 +16,6 @@ struct Interpreter {
     objects: Objects,
     is_initialised: extern "C" fn() -> c_int,
     thread_state: extern "C" fn() -> usize,
-
     list_type: usize,
     eval_loop: Range<usize>,
 }
@@ -102,7 +101,10 @@ fn running() -> Option<(Reader<'static, Alive>, usize)> {
 /// almost always the main thread.
 #[cold]
 fn finalising() -> Option<(Reader<'static, Careful>, usize)> {
-    let python = INTERPRETER.get().filter(|_| threads::tid() == std::process::id())?;
+    let python = INTERPRETER.get()?;
+    if threads::tid() != std::process::id() {
+        return None;
+    }
     Some((Reader { python: &python.objects, memory: Careful }, (python.thread_state)()))
 }
 

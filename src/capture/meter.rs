@@ -95,7 +95,10 @@ impl Meter {
         }
         let (devices, bytes_of): (Vec<(u32, Name)>, _) = (reader.devices_in_use(), self.nvml.bytes_of);
         let question = move || devices.iter().map(|(device, uuid)| (*device, bytes_of(pid, uuid))).collect::<Vec<_>>();
-        let Some(readings) = self.ask(PATIENCE, question).filter(|_| reader.is_settled()) else { return };
+        let Some(readings) = self.ask(PATIENCE, question) else { return };
+        if !reader.is_settled() {
+            return;
+        }
         let has_changed = readings != schedule.last;
         if has_changed || schedule.is_wanted && readings.iter().any(|(_, bytes)| bytes.is_ok()) {
             raw.extend(readings.iter().cloned().map(|(device, bytes)| Raw::Footprint(device, bytes)));

@@ -168,10 +168,11 @@ impl Poller {
 
     /// A program that has ended already has what it inherited from us.
     fn send_rank(&self, identity: Identity) {
-        let inherited = || {
-            procfs::rank(Pid::new(std::process::id())).filter(|_| identity.pid == self.root.pid && !self.is_attached)
-        };
-        if let Some(rank) = procfs::rank(identity.pid).or_else(inherited) {
+        let mut rank = procfs::rank(identity.pid);
+        if rank.is_none() && identity.pid == self.root.pid && !self.is_attached {
+            rank = procfs::rank(Pid::new(std::process::id()));
+        }
+        if let Some(rank) = rank {
             self.send(identity.pid, Item::Remark(What::Ranked(rank)));
         }
     }

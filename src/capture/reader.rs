@@ -105,7 +105,6 @@ pub struct Reader {
     lacks_totals: bool,
     /// How many records have been drained.
     drained: u64,
-
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
     missed: u64,
@@ -155,7 +154,6 @@ impl Reader {
             in_gap: false,
             lacks_totals: false,
             drained: 0,
-
             open: HashMap::new(),
             counts: (0, 0),
             missed: 0,

@@ -41,7 +41,7 @@ pub fn plan(script: &Script) -> Result<Program> {
         let mut planner = Planner { has_card: script.card.is_some(), ..Planner::default() };
         let last_step = lines.iter().rposition(|line| matches!(line.item, Item::Step(_)));
         for (at, line) in lines.iter().enumerate() {
-            let later = Some(&lines[at + 1..]).filter(|_| Some(at) > last_step);
+            let later = if Some(at) > last_step { Some(&lines[at + 1..]) } else { None };
             let added = runner.run(line).and_then(|_| planner.add(line, runner.events(), later));
             added.with_context(|| format!("line {}", line.number))?;
         }

@@ -85,7 +85,9 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
                 rows.push(("", row));
             }
         }
-        if let Some(test) = mark.test.as_ref().filter(|_| role != CallRole::Failed || !is_cause) {
+        if let Some(test) = &mark.test
+            && (role != CallRole::Failed || !is_cause)
+        {
             rows.push(("", format!("in {test}")));
         }
         if (role == CallRole::Failed || has_own_result)

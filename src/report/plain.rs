@@ -171,7 +171,10 @@ fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group
     for (depth, process) in &tree {
         let indent = "  ".repeat(depth.min(&8) + 1);
         let rank = process.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
-        let host = process.host.as_ref().filter(|_| *depth == 0).map_or(String::new(), |host| format!(" on {host}"));
+        let host = match &process.host {
+            Some(host) if *depth == 0 => format!(" on {host}"),
+            _ => String::new(),
+        };
         paragraph(
             out,
             &indent,

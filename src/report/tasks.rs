@@ -1,7 +1,7 @@
 //! A job's traces, grouped by how they went, so that the one that differs stands out.
 
 use super::{Report, blind_spot, libraries};
-use crate::event::{Pid, Watch};
+use crate::event::{Ending, Pid, Watch};
 use crate::text;
 use crate::world::{Process, World};
 use serde_json::{Value, json};
@@ -23,9 +23,7 @@ fn traits(process: &Process) -> Vec<String> {
     traits.extend(process.libraries.packages.iter().map(|(name, version)| format!("{name} {version}")));
     traits.extend(blind_spot(process).map(|_| "was not seen in full".to_owned()));
     match process.ending {
-        Some(ending) if process.parent.is_none_or(|_| ending != crate::event::Ending::Unknown) => {
-            traits.push(ending.to_string())
-        }
+        Some(ending) if process.parent.is_none() || ending != Ending::Unknown => traits.push(ending.to_string()),
         None => traits.push("had not ended".to_owned()),
         _ => {}
     }
@@ -50,7 +48,9 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
     for finding in report.findings.iter().filter(|finding| finding.is_notable()) {
         let place = finding.lead().map_or(String::new(), |lead| format!(" at {}", lead.origin.place()));
         for pid in &finding.pids {
-            tasks.entry(pid.task()).and_modify(|(_, all)| _ = all.insert(format!("{}{place}", finding.kind.name)));
+            if let Some((_, all)) = tasks.get_mut(&pid.task()) {
+                all.insert(format!("{}{place}", finding.kind.name));
+            }
         }
     }
     let mut alike = BTreeMap::<BTreeSet<String>, Vec<&Process>>::new();

@@ -196,7 +196,8 @@ impl<'a> Obstacles<'a> {
             self.fail(refusal.code, Reason::Capture(Box::new(refusal)));
         }
         let is_last = !matches!(*op, Op::Release { device, .. } if self.process.refcount(device) != Some(1));
-        if let Some(context) = self.process.endangered_by(op).filter(|_| is_last)
+        if is_last
+            && let Some(context) = self.process.endangered_by(op)
             && let Some(capture) = self.process.captures.open.iter().find(|it| it.context == Some(context.id))
         {
             self.list.push((Outcome::Undefined, Reason::Capturing(capture.began().clone())));

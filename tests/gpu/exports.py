@@ -16,7 +16,9 @@ def run(*command):
 
 def exported(script, language, suffix):
     source = FOLDER / f"{Path(script).stem}{suffix}"
-    source.write_text(subprocess.check_output([CTXTOP, "export", script, "--to", language], stderr=subprocess.DEVNULL, text=True))
+    source.write_text(
+        subprocess.check_output([CTXTOP, "export", script, "--to", language], stderr=subprocess.DEVNULL, text=True)
+    )
     return source
 
 

@@ -33,7 +33,9 @@ threads = collections.defaultdict(lambda: concurrent.futures.ThreadPoolExecutor(
 def on(thread, line):
     threads[thread].submit(exec, line, globals()).result()
 """
-STEP = re.compile(r"^  \S+?(?:@(\S+))?: .*\n(?:    driver .*\n(?: {12}.*\n)*)?    python  (.*(?:\n {12}.*)*)", re.MULTILINE)
+STEP = re.compile(
+    r"^  \S+?(?:@(\S+))?: .*\n(?:    driver .*\n(?: {12}.*\n)*)?    python  (.*(?:\n {12}.*)*)", re.MULTILINE
+)
 
 
 def lines_run(lesson):
@@ -43,7 +45,9 @@ def lines_run(lesson):
     start = CUPY if any("cupy." in line for _, line in steps) else BINDINGS
     source = FOLDER / f"lines-{lesson}.py"
     source.write_text(start + THREADS + "".join(f"on({thread!r}, {line!r})\n" for thread, line in steps))
-    done = subprocess.run([sys.executable, source], capture_output=True, text=True, env=ENVIRONMENT, timeout=120, check=False)
+    done = subprocess.run(
+        [sys.executable, source], capture_output=True, text=True, env=ENVIRONMENT, timeout=120, check=False
+    )
     return bool(steps) and done.returncode == 0, f"{len(steps)} lines {done.stderr[-300:]}"
 
 

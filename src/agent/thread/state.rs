@@ -50,7 +50,6 @@ impl Thread {
             tid,
             entered_at: 0,
             retry: Retry::default(),
-
             stack: Stack::new(session, slot),
             repeats: Repeats::default(),
             recorded: Recorded::default(),

@@ -111,11 +111,10 @@ impl Decoders {
     fn sight(&mut self, pid: Pid, sighting: Sighting, events: &mut Vec<Event>) {
         if !self.inventories.contains_key(&pid) {
             // A forked child's loader goes on from its parent's. An agent lists every object anew.
-            let forked = self
-                .parents
-                .get(&pid)
-                .and_then(|parent| self.inventories.get(parent))
-                .filter(|_| !self.processes.contains_key(&pid));
+            let forked = match self.parents.get(&pid) {
+                Some(parent) if !self.processes.contains_key(&pid) => self.inventories.get(parent),
+                _ => None,
+            };
             let mut setting = Setting::of(pid);
             if let Some(decoder) = self.processes.get(&pid) {
                 setting.program = decoder.origins.program.clone();

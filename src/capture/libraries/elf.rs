@@ -48,8 +48,11 @@ fn defined(path: &Path) -> Option<BTreeSet<String>> {
 /// A symbol that `asker` needs, which `own` has and `got` lacks. It is the first that the loader would look for.
 pub fn lacking_symbol(asker: &Path, own: &Path, got: &Path) -> Option<String> {
     let (only_own, file) = (&defined(own)? - &defined(got)?, open(asker)?);
+    if only_own.is_empty() {
+        return None;
+    }
     let object = object::File::parse(&file).ok()?;
-    let table = object.dynamic_symbol_table().filter(|_| !only_own.is_empty())?;
+    let table = object.dynamic_symbol_table()?;
     object.dynamic_relocations()?.find_map(|(_, relocation)| {
         let RelocationTarget::Symbol(index) = relocation.target() else { return None };
         let symbol = table.symbol_by_index(index).ok().filter(|symbol| symbol.is_undefined() && !symbol.is_weak())?;

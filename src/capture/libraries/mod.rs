@@ -159,7 +159,8 @@ impl Inventory {
         let load = self.python_load(python, blamer).unwrap_or_else(|| {
             match self.objects.iter().find(|it| it.needed.contains(&soname)) {
                 Some(needer) if is_cuda => needer.load.clone(),
-                _ => load_for(Some((&*path, &owner)).filter(|_| !is_cuda)),
+                _ if is_cuda => load_for(None),
+                _ => load_for(Some((&path, &owner))),
             }
         });
         let object = Object { path, soname, needed: dynamic.needed, run_path: dynamic.run_path, owner, load, is_cuda };

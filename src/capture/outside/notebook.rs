@@ -50,7 +50,7 @@ impl Notebook {
         }
         for (number, mut files) in files {
             // Code that is run silently shares its number with a real cell, and is in no history.
-            let text = objects.element(history, number as usize).filter(|_| files.len() == 1);
+            let text = if files.len() == 1 { objects.element(history, number as usize) } else { None };
             files.retain(|file| !blamer.knows_cell(file));
             for file in files {
                 blamer.add_cell(

@@ -101,7 +101,11 @@ impl Interpreter {
             None => address("PyModule_AddObjectRef").and(Some(10))?,
         };
         let is_free_threaded = found.contains_key("_Py_MergeZeroLocalRefcount");
-        let layout = layout::of(minor, is_free_threaded).filter(|_| !found.contains_key("_Py_NegativeRefcount"))?;
+        let is_debug_build = found.contains_key("_Py_NegativeRefcount");
+        if is_debug_build {
+            return None;
+        }
+        let layout = layout::of(minor, is_free_threaded)?;
         let runtime = address("_PyRuntime")?;
         let listed = |place: usize| Some(*memory.words((runtime + place) as u64, 1).first()? as usize);
         let (interpreters, threads, thread_id, locals, gil) = match minor {

@@ -165,7 +165,7 @@ impl Subject {
             }
             self.told.insert(thread.tid, thread);
         }
-        let rank = self.rank.filter(|_| self.rank != known_rank);
+        let rank = if self.rank == known_rank { None } else { self.rank };
         (rank.is_some() || !sighted.is_empty()).then_some(Look { time, rank, sighted })
     }
 }

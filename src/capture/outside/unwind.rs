@@ -86,7 +86,10 @@ fn read_rule(memory: &Remote, object: &Object, address: u64) -> Option<Rule> {
     // A table has tens of megabytes, of which only this entry and the common one that it points back to are read.
     let entry = read_entry(memory, place)?;
     let distance = u32::from_ne_bytes(*entry.get(4..)?.first_chunk()?).checked_sub(4)? as usize;
-    let start = place.checked_sub(distance as u64).filter(|_| (distance as u64) < LARGEST)?;
+    if distance as u64 >= LARGEST {
+        return None;
+    }
+    let start = place.checked_sub(distance as u64)?;
     let (common, mut bytes) = (read_entry(memory, start)?, vec![0; distance + entry.len()]);
     bytes.get_mut(..common.len())?.copy_from_slice(&common);
     bytes[distance..].copy_from_slice(&entry);
@@ -125,7 +128,9 @@ impl Unwinder {
     /// Innermost first, as far as they can be followed.
     pub fn frames<'a>(&mut self, memory: &Remote, mappings: &'a [Mapping], thread: &Stopped) -> Vec<Frame<'a>> {
         let (mut frames, mut next) = (Vec::new(), Some(thread.registers));
-        while let Some(registers) = next.filter(|_| frames.len() < MOST_FRAMES) {
+        while let Some(registers) = next
+            && frames.len() < MOST_FRAMES
+        {
             let address = registers[ADDRESS] - u64::from(!frames.is_empty());
             let Some(at) = mappings.iter().position(|it| it.executable && it.range.contains(&address)) else { break };
             let mapping = &mappings[at];

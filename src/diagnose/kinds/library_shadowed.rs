@@ -50,7 +50,7 @@ fn spell(file: &LibraryFile) -> &str {
 }
 
 fn why(process: &Process, shadow: &Shadow) -> String {
-    let library = process.libraries.at(&shadow.got.path).filter(|_| shadow.is_earlier);
+    let library = if shadow.is_earlier { process.libraries.at(&shadow.got.path) } else { None };
     let earlier = library.map(|library| {
         let line = library.load.origin.site().map_or(String::new(), |site| format!(" at {}", site.place()));
         format!("{} had loaded that{line}", library.loaded_by().map_or("something", |owner| owner))

@@ -66,7 +66,10 @@ fn rate(account: &Account, now: u64) -> Option<f64> {
 
 /// What is left of the account's GPU, by what this process takes of it.
 fn room(process: &Process, account: &Account) -> Option<u64> {
-    let device = account.device.filter(|_| account.purpose.is_in_nvml() && account.amount.bytes > 0)?;
+    if !account.purpose.is_in_nvml() || account.amount.bytes == 0 {
+        return None;
+    }
+    let device = account.device?;
     Some(process.devices.get(&device)?.bytes?.saturating_sub(process.ledger.on(device)?.total()))
 }
 

@@ -94,9 +94,10 @@ fn summary(shortage: &Shortage, failed: &Mark) -> String {
         None => format!("{}'s {} found no room", failed.owner(), failed.origin.call),
     };
     let card = shortage.capacity.map_or("the GPU".to_owned(), |bytes| format!("the GPU's {}", text::bytes(bytes)));
-    let Some(largest) = shortage.holders.first().filter(|_| !shortage.is_hopeless()) else {
-        return if shortage.is_hopeless() { format!("{wish}, which is more than {card}.") } else { format!("{wish}.") };
-    };
+    if shortage.is_hopeless() {
+        return format!("{wish}, which is more than {card}.");
+    }
+    let Some(largest) = shortage.holders.first() else { return format!("{wish}.") };
     let verb = if largest.lines.first().is_some_and(Share::is_pooled) { "had reserved" } else { "held" };
     let name = if largest.who == Who::Owner(failed.pid, failed.owner().clone()) {
         "it".to_owned()

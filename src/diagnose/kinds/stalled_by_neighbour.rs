@@ -142,7 +142,8 @@ fn finding(process: &Process, stall: &Stall) -> Finding {
     let (first, is_certain) = (&stall.waits[0].1, stall.suspects.len() == 1);
     let is_free = |wait: &Wait| wait.lock.is_some() || matches!(wait.row().class, Class::Free(Role::Memory));
     let others = stall.waits[1..].iter().map(|(length, wait)| (wait.call.clone(), *length)).collect();
-    let finding = Finding::new(&KIND, Level::Note, stall.suspects.first().filter(|_| is_certain), summary(stall));
+    let cause = if is_certain { stall.suspects.first() } else { None };
+    let finding = Finding::new(&KIND, Level::Note, cause, summary(stall));
     Finding {
         failed: Some(first.call.clone()),
         suspects: if is_certain { Vec::new() } else { stall.suspects.clone() },

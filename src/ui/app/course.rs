@@ -40,8 +40,10 @@ impl App {
     }
 
     fn unit(&self) -> Option<&'static Unit> {
-        let name = &self.script()?.name;
-        course::find(name).filter(|_| self.player.as_ref().is_none_or(|player| player.is_built_in))
+        if self.player.as_ref().is_some_and(|player| !player.is_built_in) {
+            return None;
+        }
+        course::find(&self.script()?.name)
     }
 
     pub(super) fn next_unit(&mut self) -> Result<()> {

@@ -31,7 +31,7 @@ fn harmful(player: &Player) -> BTreeSet<usize> {
 }
 
 fn sign(player: &Player, beat: usize, is_harmful: bool) -> Span<'static> {
-    let Some(played) = player.played.get(beat).filter(|_| beat < player.cursor) else {
+    let Some(played) = player.played_before_cursor(beat) else {
         return match (beat == player.cursor, player.is_busy()) {
             (true, true) => styled("… ", ACCENT),
             (true, false) => styled("▶ ", ACCENT),
@@ -69,7 +69,7 @@ fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, w
     if lines[0].width() > width.into() {
         lines = vec![actor.into(), vec![spaces(4), styled(action, style)].into()];
     }
-    let played = player.played.get(beat).filter(|_| beat < player.cursor);
+    let played = player.played_before_cursor(beat);
     let mut outcome = Line::default();
     if let Some(result) = played.and_then(|played| Some(played.ran.step.as_ref()?.result)) {
         let was = player.before.get(&line.number).filter(|was| **was != result);

@@ -27,7 +27,6 @@ pub struct Story {
     calls: Lines,
     /// The worst fault's name and its fix, which are said only if there is room.
     fault: Lines,
-
     next: Lines,
     width: u16,
 }

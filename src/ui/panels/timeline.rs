@@ -97,7 +97,7 @@ fn times(row: &Row) -> Line<'static> {
 
 /// With its text if there is room.
 fn site(row: &Row, is_wide: bool) -> Line<'static> {
-    let Some(origin) = row.sort.origin.as_ref().filter(|_| !row.sort.is_noise) else { return Line::default() };
+    let (Some(origin), false) = (&row.sort.origin, row.sort.is_noise) else { return Line::default() };
     if !is_wide {
         return plain(text::tail(&origin.place(), 16)).into();
     }

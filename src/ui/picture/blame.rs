@@ -55,7 +55,10 @@ fn verb(call: &Mark) -> &str {
 
 /// "weights 512 MiB, blur" for a script, and the totals for a program.
 fn losses(process: &Process, context: &Context, owner: &Name) -> Option<String> {
-    let holding = context.holdings.by_owner.get(owner).filter(|_| !context.is_alive())?;
+    if context.is_alive() {
+        return None;
+    }
+    let holding = context.holdings.by_owner.get(owner)?;
     if !holding.first.is_scripted() {
         return Some(holding.describe());
     }

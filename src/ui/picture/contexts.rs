@@ -41,7 +41,7 @@ impl Forms {
 fn cards_of<'a>(process: &'a Process, scene: &Scene<'_>) -> Vec<Card<'a>> {
     let mut piles = BTreeMap::<_, Vec<&Context>>::new();
     for context in process.contexts.values() {
-        let site = context.made.as_ref().filter(|_| !scene.is_scripted).map(|made| made.origin.place());
+        let site = if scene.is_scripted { None } else { context.made.as_ref().map(|made| made.origin.place()) };
         let is_present = process.primaries.values().any(|primary| primary.context == Some(context.id));
         let killer = context.killer().map(|killer| killer.owner());
         let key = (is_present, context.is_primary(), context.device, context.is_alive(), context.maker(), killer, site);

@@ -139,7 +139,7 @@ impl Pile<'_> {
 
     fn draw(&self, canvas: &mut Canvas<'_>, mut area: Rect, scene: &Scene<'_>) {
         let levels = self.levels(scene, canvas.palette, area.width.saturating_sub(2));
-        let departure = self.departure(scene).filter(|_| area.height > 3);
+        let departure = if area.height > 3 { self.departure(scene) } else { None };
         let room = usize::from(area.height).saturating_sub(2 + usize::from(departure.is_some()));
         let rows = fit(levels, self.thread.stack.len() + self.thread.open.len(), room);
         let inside = usize::from(area.width).saturating_sub(2);

@@ -187,6 +187,10 @@ impl Player {
             .find_map(|line| if let Item::Step(step) = &line.item { Some((line, step)) } else { None })
     }
 
+    pub fn played_before_cursor(&self, beat: usize) -> Option<&Played> {
+        if beat < self.cursor { self.played.get(beat) } else { None }
+    }
+
     /// The step that the screen shows as the last one done.
     pub fn last(&self) -> Option<&Played> {
         self.played.get(self.cursor.checked_sub(1)?)

@@ -102,10 +102,10 @@ impl Sort {
         let (op, result, origin) = match (&event.what, &event.origin) {
             (What::Call { op, result }, Some(origin)) => (op, result, origin),
             (what, _) => {
-                let waits_in = event
-                    .origin
-                    .as_ref()
-                    .filter(|_| matches!(what, What::Wait(news) if matches!(**news, WaitNews::Began(_))));
+                let waits_in = match what {
+                    What::Wait(news) if matches!(**news, WaitNews::Began(_)) => event.origin.as_ref(),
+                    _ => None,
+                };
                 let (words, whose) = match waits_in {
                     Some(origin) => {
                         (format!("waits in {}", origin.call), format!(" {} {}", origin.owner(), origin.trail()))

@@ -57,9 +57,9 @@ pub(super) fn table(program: &Program) -> Table {
         let mut name =
             vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
         name.extend(process.rank.map(|rank| faint(format!(" rank {rank}"))));
-        name.extend(
-            process.host.as_ref().filter(|_| is_job).map(|host| faint(format!(" on {}", text::shorten(host, 24)))),
-        );
+        if is_job && let Some(host) = &process.host {
+            name.push(faint(format!(" on {}", text::shorten(host, 24))));
+        }
         let (held, contexts) = match world.process(process.pid) {
             Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
             Some(_) => (Default::default(), vec![faint("ended by then")]),
