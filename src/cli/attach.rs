@@ -49,15 +49,14 @@ pub fn open(pid: Pid) -> Result<Attachment> {
 }
 
 pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result<u8> {
-    let screen = match duration {
-        Some(_) => None,
-        None => Some(Screen::new("Add `--for SECONDS` for a report with no screen")?),
-    };
-    let recording = Recording::prepare(options, &[])?;
-    match screen {
-        Some(screen) => on_screen(screen, Pid::new(pid), open(Pid::new(pid))?, recording),
-        None => headless(open(Pid::new(pid))?, duration.unwrap_or_default(), recording),
+    let pid = Pid::new(pid);
+    if let Some(duration) = duration {
+        let recording = Recording::prepare(options, &[])?;
+        return headless(open(pid)?, duration, recording);
     }
+    let screen = Screen::new("Add `--for SECONDS` for a report with no screen")?;
+    let recording = Recording::prepare(options, &[])?;
+    on_screen(screen, pid, open(pid)?, recording)
 }
 
 fn note_pause(attachment: &Attachment, recording: &mut Recording) {
@@ -85,8 +84,10 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     note_pause(&attachment, &mut recording);
-    let (files, (sink, analysis)) = (attachment.files.clone(), recording.headless());
-    let (capture, began) = (attachment.capture(crate::monitor::NVML, sink), Instant::now());
+    let files = attachment.files.clone();
+    let (sink, analysis) = recording.headless();
+    let capture = attachment.capture(crate::monitor::NVML, sink);
+    let began = Instant::now();
     recording.sample_gpus(&capture, false);
     while began.elapsed() < duration && !capture.has_ended() && !interrupted.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_millis(10));

@@ -1,6 +1,6 @@
 //! `ctxtop check`.
 
-use super::{COULD_NOT_RUN, complain, print};
+use super::{COULD_NOT_RUN, complain, print, say};
 use crate::lab::{BenchState, Done, Lab, Runner, StepResult};
 use crate::script::python::Library;
 use crate::script::{self, Item, Line, Step};
@@ -22,15 +22,6 @@ pub fn check(scripts: &[PathBuf], lab: &Lab, verbose: bool) -> Result<u8> {
     Ok(status)
 }
 
-fn say(indent: &str, text: &str) -> Result<()> {
-    let rest = " ".repeat(indent.len());
-    print(
-        (textwrap::fill(&clean(text), textwrap::Options::new(100).initial_indent(indent).subsequent_indent(&rest))
-            + "\n")
-            .as_bytes(),
-    )
-}
-
 /// Returns whether every expectation held.
 fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
     let script = script::load(path)?;
@@ -40,7 +31,9 @@ fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
     if verbose {
         say("== ", script.title.as_deref().unwrap_or(&script.name))?;
     }
-    let (mut checked, mut failed, library) = (0, 0, Library::of(&script));
+    let mut checked = 0;
+    let mut failed = 0;
+    let library = Library::of(&script);
     for line in &script.lines {
         let done = runner.run(line).with_context(|| format!("{name}:{}", line.number))?;
         if verbose {
@@ -66,7 +59,7 @@ fn check_one(path: &Path, lab: &Lab, verbose: bool) -> Result<bool> {
             }
         }
     }
-    if let (Some(words), true) = (&script.remember, verbose) {
+    if verbose && let Some(words) = &script.remember {
         say("Remember: ", words)?;
     }
     let outcome = match failed {

@@ -1,8 +1,8 @@
 //! `ctxtop doctor`.
 
 use super::args::Options;
-use super::print;
 use super::recording::{Recording, lock};
+use super::say;
 use crate::capture::attach::refusal;
 use crate::capture::install::{self, Temporary};
 use crate::capture::launch::Launch;
@@ -38,7 +38,8 @@ fn stubs() -> Result<String> {
     let mut launch = Launch::prepare(&std::env::current_exe()?.into(), &[gpu::WORKER_COMMAND.into()])?;
     launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let launched = launch.spawn()?;
-    let (pid, (sink, analysis)) = (launched.pid(), Recording::prepare(&Options::default(), &[])?.headless());
+    let pid = launched.pid();
+    let (sink, analysis) = Recording::prepare(&Options::default(), &[])?.headless();
     let (capture, _agent) = launched.capture(crate::monitor::NVML, sink);
     capture.wait()?;
     match lock(&analysis).world().process(pid).map(|process| &process.watch) {
@@ -84,19 +85,13 @@ pub fn doctor() -> Result<u8> {
         [("driver", driver), ("stubs", stubs), ("NVML", nvml), ("ptrace", ptrace), ("temporary", temporary)];
     let mut status = 0;
     for (name, check) in checks {
-        let (verdict, text) = match check() {
-            Ok(text) => ("ok", text),
-            Err(error) => ("no", format!("{error:#}")),
-        };
-        status |= u8::from(verdict == "no");
-        let first = format!("{verdict:4}{name:11}");
-        print(
-            (textwrap::fill(
-                &text::clean(&text),
-                textwrap::Options::new(100).initial_indent(&first).subsequent_indent(&" ".repeat(15)),
-            ) + "\n")
-                .as_bytes(),
-        )?;
+        match check() {
+            Ok(text) => say(&format!("ok  {name:11}"), &text)?,
+            Err(error) => {
+                say(&format!("no  {name:11}"), &format!("{error:#}"))?;
+                status = 1;
+            }
+        }
     }
     Ok(status)
 }

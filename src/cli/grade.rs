@@ -31,7 +31,8 @@ fn answers(path: &Path, teachers: &Path) -> Result<Vec<PathBuf>> {
     }
     let is_shown =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-    let (mut files, teachers) = (Vec::new(), teachers.canonicalize().ok());
+    let mut files = Vec::new();
+    let teachers = teachers.canonicalize().ok();
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
         let file = entry?.into_path();
         if file.is_file() && file.canonicalize().ok() != teachers {
@@ -57,28 +58,36 @@ fn lines(file: &Path, marks: &Marks, par: Option<u32>) -> Vec<String> {
     let verdict = if marks.is_solved() { "ok  " } else { "FAIL" };
     let mut lines =
         vec![format!("{verdict}  {}: {met} of {} met", file.display(), text::count(marks.goals.len() as u64, "goal"))];
-    if let (Some(changes), true) = (marks.changes, marks.is_solved()) {
+    if marks.is_solved()
+        && let Some(changes) = marks.changes
+    {
         lines[0] += &format!(", with {}", text::count(changes as u64, "change"));
         lines[0].extend(par.map(|par| format!(" (par {par})")));
     }
     lines.extend(marks.problems.iter().map(|problem| format!("      {problem}")));
     for goal in &marks.goals {
-        lines.extend(goal.reason.iter().map(|reason| format!("      missed: {} ({reason})", goal.goal)));
+        if let Some(reason) = &goal.reason {
+            lines.push(format!("      missed: {} ({reason})", goal.goal));
+        }
     }
     lines
 }
 
 pub fn grade(teachers: &Path, named: &[PathBuf], format: Format) -> Result<u8> {
-    let (challenge, mut status, mut marked) = (open(teachers)?, 0, Vec::new());
+    let challenge = open(teachers)?;
+    let mut status = 0;
+    let mut marked = Vec::new();
     for path in named {
-        let files = answers(path, teachers).unwrap_or_else(|error| {
-            complain(&error);
-            status = COULD_NOT_RUN;
-            Vec::new()
-        });
-        marked.extend(files.into_iter().map(|file| (mark(&challenge, &file), file)));
+        match answers(path, teachers) {
+            Ok(files) => marked.extend(files.into_iter().map(|file| (mark(&challenge, &file), file))),
+            Err(error) => {
+                complain(&error);
+                status = COULD_NOT_RUN;
+            }
+        }
     }
-    let (par, solved) = (challenge.script.exercise.par, marked.iter().filter(|(marks, _)| marks.is_solved()).count());
+    let par = challenge.script.exercise.par;
+    let solved = marked.iter().filter(|(marks, _)| marks.is_solved()).count();
     let text = if format == Format::Json {
         let answers = marked.iter().map(|(marks, file)| {
             json!({"file": file.to_string_lossy(), "solved": marks.is_solved(), "changes": marks.changes, "problems": marks.problems, "goals": marks.goals})

@@ -31,6 +31,9 @@ const FOUND: u8 = 3;
 /// ctxtop itself failed, in a command whose other codes are the program's.
 const OWN_FAILURE: u8 = 125;
 
+/// The columns of a paragraph.
+const WIDTH: usize = 100;
+
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -107,6 +110,14 @@ fn print(bytes: &[u8]) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Prints a paragraph, with `label` before its first line and an indent as wide before the others.
+fn say(label: &str, text: &str) -> Result<()> {
+    let indent = " ".repeat(label.len());
+    let options = textwrap::Options::new(WIDTH).initial_indent(label).subsequent_indent(&indent);
+    let paragraph = textwrap::fill(&crate::text::clean(text), options) + "\n";
+    print(paragraph.as_bytes())
 }
 
 fn tell(text: &str) {

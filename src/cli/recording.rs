@@ -97,10 +97,8 @@ impl Recording {
     /// `inputs` are files that must not be overwritten.
     pub fn prepare(options: &Options, inputs: &[PathBuf]) -> Result<Recording> {
         let suppressions = options.suppressions.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default();
-        let (trace, report) = (
-            options.trace.as_deref().map(Destination::open).transpose()?,
-            options.report.as_deref().map(Destination::open).transpose()?,
-        );
+        let trace = options.trace.as_deref().map(Destination::open).transpose()?;
+        let report = options.report.as_deref().map(Destination::open).transpose()?;
         let own: Vec<&PathBuf> =
             [&options.trace, &options.report, &options.suppressions].into_iter().flatten().collect();
         for (at, path) in own.iter().copied().chain(inputs).enumerate() {

@@ -37,7 +37,8 @@ fn interleave(files: &[PathBuf], record: &mut Record) -> Result<Vec<String>> {
 }
 
 pub fn replay(named: &[PathBuf]) -> Result<u8> {
-    let (files, mut record) = (traces::list(named)?, Record::new(HISTORY_BYTES));
+    let files = traces::list(named)?;
+    let mut record = Record::new(HISTORY_BYTES);
     let (name, warnings) = match &files[..] {
         [only] => (
             only.file_name().unwrap_or_default().to_string_lossy().into_owned(),

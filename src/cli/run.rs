@@ -60,7 +60,8 @@ pub fn run(program: &Program) -> Result<u8> {
         Err(code) => return Ok(code),
     };
     held.forward_to(launched.pid());
-    let (pid, (sink, analysis)) = (launched.pid(), recording.headless());
+    let pid = launched.pid();
+    let (sink, analysis) = recording.headless();
     let (capture, agent) = launched.capture(crate::monitor::NVML, sink);
     recording.sample_gpus(&capture, false);
     capture.wait()?;

@@ -30,7 +30,9 @@ pub fn watch(program: &Program) -> Result<u8> {
         Ok(launched) => launched,
         Err(code) => return Ok(code),
     };
-    let (pid, input, output_path) = (launched.pid(), launched.child.stdin.take(), output.path.clone());
+    let pid = launched.pid();
+    let input = launched.child.stdin.take();
+    let output_path = output.path.clone();
     let (capture, mut agent) = launched.capture(crate::monitor::NVML, recording.sink(screen.events()));
     recording.sample_gpus(&capture, true);
     output.follow(screen.output());

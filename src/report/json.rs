@@ -96,7 +96,9 @@ fn thread(process: &Process, tid: Tid, thread: &Thread) -> Value {
 
 /// Each with its stack before exit began, and what it was in when the process was stuck or killed.
 fn threads(world: &World, process: &Process) -> Vec<Value> {
-    let (settled, stuck, mut all) = (process.settled(), process.when_stuck(), BTreeMap::new());
+    let settled = process.settled();
+    let stuck = process.when_stuck();
+    let mut all = BTreeMap::new();
     for (tid, each) in stuck.threads.iter().filter(|(tid, _)| stuck.waits.current.contains_key(tid)) {
         all.insert(*tid, thread(stuck, *tid, each));
     }

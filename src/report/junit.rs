@@ -69,7 +69,8 @@ fn process_case(process: &Process) -> Case {
 }
 
 fn cases(report: &Report<'_>) -> Vec<Case> {
-    let (threshold, mut cases) = (report.fail_on.unwrap_or(Level::Hazard), Vec::new());
+    let threshold = report.fail_on.unwrap_or(Level::Hazard);
+    let mut cases = Vec::new();
     for finding in &report.findings {
         cases.push(finding_case(finding, if finding.level >= threshold { Outcome::Failure } else { Outcome::Remark }));
     }

@@ -43,7 +43,9 @@ pub fn setup(process: &Process) -> Vec<String> {
 /// One copy in full.
 pub fn about(library: &Library) -> Vec<String> {
     let mut lines = vec![library.file.path.to_string()];
-    lines.extend(library.load.origin.site().map(|_| format!("Loaded {}", super::waits::site(&library.load))));
+    if library.load.origin.site().is_some() {
+        lines.push(format!("Loaded {}", super::waits::site(&library.load)));
+    }
     if !library.needed_by.is_empty() {
         lines.push(format!("Needed by {}.", text::list(&library.needed_by)));
     }
@@ -52,15 +54,19 @@ pub fn about(library: &Library) -> Vec<String> {
 }
 
 fn unknown(library: &Library) -> Option<String> {
-    let unknown = [(library.file.version.is_none(), NO_VERSION), (library.loaded_by().is_none(), NO_LOADER)];
-    let reasons: Vec<&str> =
-        unknown.into_iter().filter(|(is_unknown, _)| *is_unknown).map(|(_, reason)| reason).collect();
-    (!reasons.is_empty()).then(|| reasons.join("; "))
+    match (&library.file.version, library.loaded_by()) {
+        (None, None) => Some(format!("{NO_VERSION}; {NO_LOADER}")),
+        (None, Some(_)) => Some(NO_VERSION.to_owned()),
+        (Some(_), None) => Some(NO_LOADER.to_owned()),
+        (Some(_), Some(_)) => None,
+    }
 }
 
 /// Equal for processes that are set up alike.
 pub(super) fn lines(process: &Process) -> Vec<String> {
-    let (libraries, setup, mut lines) = (&process.libraries, setup(process), Vec::new());
+    let libraries = &process.libraries;
+    let setup = setup(process);
+    let mut lines = Vec::new();
     if !setup.is_empty() && !libraries.loaded.is_empty() {
         lines.push(format!("with {}", setup.join(", ")));
     }

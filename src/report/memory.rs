@@ -59,14 +59,18 @@ fn doubt(process: &Process) -> Option<&'static str> {
 }
 
 fn device_line(device: Ordinal, sums: &Sums) -> Option<String> {
-    sums.footprint.reading.as_ref()?.as_ref().ok()?;
+    if !matches!(sums.footprint.reading, Some(Ok(_))) {
+        return None;
+    }
     let mut parts = vec![format!("owners {}", text::bytes(sums.owned()))];
     parts.extend(sums.overheads().iter().map(|(name, bytes)| format!("{name} {}", text::bytes(*bytes))));
     Some(format!("GPU {device} in all: {} by NVML = {}", text::bytes(sums.total()), parts.join(" + ")))
 }
 
 pub(super) fn lines(process: &Process) -> Vec<String> {
-    let (state, peak, mut lines) = (process.settled(), process.ledger.peak, Vec::new());
+    let state = process.settled();
+    let peak = process.ledger.peak;
+    let mut lines = Vec::new();
     let seen = if doubt(process).is_some() { " seen allocated" } else { "" };
     if state.ledger.owned > 0 {
         lines.push(format!("memory{seen} {}: {}", moment(process), owners(state.ledger.owners(None))));
@@ -77,9 +81,10 @@ pub(super) fn lines(process: &Process) -> Vec<String> {
         lines.push(format!("pinned host memory: {}", owners(ledger::by_owner(&pinned))));
     }
     if peak.bytes >= NOTABLE {
-        let (shares, least) = (process.ledger.shares_at_peak(), if process.gaps.lost() > 0 { "about " } else { "" });
+        let shares = process.ledger.shares_at_peak();
+        let about = if process.gaps.lost() > 0 { "about " } else { "" };
         let (size, time) = (text::bytes(peak.bytes), text::duration(peak.time));
-        lines.push(format!("peak{seen}: {least}{size} at {time}: {}", owners(ledger::by_owner(&shares))));
+        lines.push(format!("peak{seen}: {about}{size} at {time}: {}", owners(ledger::by_owner(&shares))));
         let largest = || shares.iter().take(LISTED_LINES).filter(|share| share.bytes >= peak.bytes / 20);
         lines.extend(largest().map(|share| format!("  {} {}", share.call.owner(), share_line(share))));
         if largest().any(Share::is_pooled) {

@@ -98,7 +98,8 @@ pub fn blind_spot(process: &Process) -> Option<String> {
     if let Watch::Unhooked(reason) = &process.watch {
         return Some(format!("not watched: {reason}"));
     }
-    let (gaps, mut reasons) = (&process.gaps, Vec::new());
+    let gaps = &process.gaps;
+    let mut reasons = Vec::new();
     if gaps.lifecycle > 0 {
         reasons.push(format!("{} lifecycle events were overwritten before they were read", gaps.lifecycle));
     }

@@ -35,7 +35,8 @@ impl Export {
 
     fn add(&mut self, pid: Pid, tid: Tid, mut event: Value) {
         let number = self.number(pid);
-        (event["pid"], event["tid"]) = (number.into(), if tid.0 == pid.0 { number } else { tid.0 }.into());
+        event["pid"] = json!(number);
+        event["tid"] = json!(if tid.0 == pid.0 { number } else { tid.0 });
         self.events.push(event.to_string());
     }
 
@@ -50,8 +51,10 @@ impl Export {
             None => {}
         }
         let origin = &mark.origin;
-        (args["owner"], args["at"]) = (json!(mark.owner()), origin.trail().into());
-        (args["source"], args["test"]) = (json!(origin.site().and_then(|site| site.source.as_ref())), json!(mark.test));
+        args["owner"] = json!(mark.owner());
+        args["at"] = json!(origin.trail());
+        args["source"] = json!(origin.site().and_then(|site| site.source.as_ref()));
+        args["test"] = json!(mark.test);
         if let Some(args) = args.as_object_mut() {
             args.retain(|_, value| !value.is_null());
         }
@@ -68,7 +71,8 @@ impl Export {
             return;
         }
         let first = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|blocker| &blocker.call));
-        let (name, end) = (format!("waits in {}", wait.call.origin.call), wait.since.saturating_add(wait.length(now)));
+        let name = format!("waits in {}", wait.call.origin.call);
+        let end = wait.since.saturating_add(wait.length(now));
         self.slice(&wait.call, (wait.since, end), name, json!({"behind (inferred)": first.map(Mark::cite)}));
     }
 
@@ -157,13 +161,14 @@ pub(super) fn render(report: &Report<'_>) -> String {
         }
     }
     for (id, finding) in (1..).zip(&report.findings) {
-        let (kind, ends) =
-            (finding.kind.name, [&finding.cause, &finding.failed].map(|mark| export.start_of(mark.as_ref())));
-        if let Some((pid, tid, time)) = ends[0].or(ends[1]) {
+        let kind = finding.kind.name;
+        let cause = export.start_of(finding.cause.as_ref());
+        let failed = export.start_of(finding.failed.as_ref());
+        if let Some((pid, tid, time)) = cause.or(failed) {
             let args = json!({"summary": finding.summary, "fix": finding.fix.advice});
             export.add(pid, tid, json!({"ph": "i", "s": "p", "ts": time, "name": format!("{} {kind}", finding.level.word()), "args": args}));
         }
-        if let [Some(cause), Some(failed)] = ends
+        if let (Some(cause), Some(failed)) = (cause, failed)
             && cause.2 < failed.2
         {
             for ((pid, tid, time), phase) in [(cause, "s"), (failed, "f")] {
@@ -177,12 +182,10 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     let is_cut = export.events.len() >= MOST_EVENTS || report.pasts.iter().any(|past| past.start().events > 0);
     export.name_tracks(report.world);
-    let warnings: Vec<&str> = report
-        .warnings
-        .iter()
-        .map(String::as_str)
-        .chain(is_cut.then_some("There were too many events to write them all."))
-        .collect();
+    let mut warnings = report.warnings.clone();
+    if is_cut {
+        warnings.push("There were too many events to write them all.".to_owned());
+    }
     json::harmless(&format!(
         "{{\"otherData\": {},\n\"traceEvents\": [\n{}\n]}}\n",
         json!({"warnings": warnings}),

@@ -85,7 +85,8 @@ fn other_numbers(world: &World, process: &Process) -> Vec<String> {
 
 /// The lines under a process.
 fn details(world: &World, process: &Process) -> Vec<String> {
-    let (state, mut lines) = (process.settled(), Vec::new());
+    let state = process.settled();
+    let mut lines = Vec::new();
     for (device, primary) in &state.primaries {
         if primary.generations > 0 {
             lines.push(format!("GPU {device} primary: {}", references(state, *device)));
@@ -159,7 +160,8 @@ fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group
     tree.retain(|(depth, process)| {
         *depth == 0 || process.watch != Watch::NoCuda || !process.libraries.loaded.is_empty()
     });
-    let (worth_listing, mut setups) = (tree.len(), Vec::<(Vec<String>, Pid)>::new());
+    let worth_listing = tree.len();
+    let mut setups = Vec::<(Vec<String>, Pid)>::new();
     // Of a job's traces that went alike, one stands for all.
     if !groups.is_empty() {
         let place =

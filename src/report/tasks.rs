@@ -21,7 +21,9 @@ fn traits(process: &Process) -> Vec<String> {
     let mut traits = libraries::gpus(process);
     traits.extend(process.libraries.loaded.iter().map(libraries::versioned));
     traits.extend(process.libraries.packages.iter().map(|(name, version)| format!("{name} {version}")));
-    traits.extend(blind_spot(process).map(|_| "was not seen in full".to_owned()));
+    if blind_spot(process).is_some() {
+        traits.push("was not seen in full".to_owned());
+    }
     match process.ending {
         Some(ending) if process.parent.is_none() || ending != Ending::Unknown => traits.push(ending.to_string()),
         None => traits.push("had not ended".to_owned()),

@@ -77,7 +77,8 @@ fn blocker_link(process: &Process, blocker: &Blocker, depth: usize, lead: &'stat
 /// The chain that a wait is behind.
 pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
     const BEHIND: &str = "behind (inferred) ";
-    let (mut links, depth) = (Vec::new(), usize::from(wait.lock.is_some()));
+    let mut links = Vec::new();
+    let depth = usize::from(wait.lock.is_some());
     if let Some(holder) = &wait.lock {
         let what = format!(
             "{}, which holds the context's lock in {}",
@@ -105,13 +106,17 @@ pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
 pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
     let (state, now) = (process.when_stuck(), world.time_of(process));
     // A daemon that is in the middle of a call as its program ends is no news.
-    let waits = process.lasting_waits(now, if matches!(process.ending, Some(Ending::Exited(_))) { NOTABLE } else { 0 });
+    let least = if matches!(process.ending, Some(Ending::Exited(_))) { NOTABLE } else { 0 };
+    let waits = process.lasting_waits(now, least);
+    if waits.is_empty() {
+        return Vec::new();
+    }
     let moment = match process.ending {
         Some(Ending::Signalled(_)) => "when it was killed",
         Some(_) => "at its end",
         None => "when watching ended",
     };
-    let mut lines = Vec::from_iter(waits.first().map(|_| format!("in the driver {moment}:")));
+    let mut lines = vec![format!("in the driver {moment}:")];
     for wait in waits.iter().take(LISTED_THREADS) {
         lines.push(format!("  {}, for {}: {}", thread(process, wait.call.tid), length(wait, now), what(state, wait)));
         lines.push(format!("    {}", site(&wait.call)));

@@ -35,17 +35,15 @@ impl Names {
 
     /// `remedy` says how such a name is made. `also` are reserved words that would do instead.
     pub fn resolve(&self, word: Word<'_>, what: &str, remedy: &str, also: &[&str]) -> Parsed<Name> {
-        self.find(word.text).map_or_else(
-            || {
-                let known = also.iter().copied().chain(self.exact.iter().map(|name| &**name));
-                let name = text::shorten(word.text, 40);
-                let hint = match text::nearest(word.text, known) {
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!("make it first with `{}`", remedy.replace("NAME", &name)),
-                };
-                word.flaw(format!("nothing has made a {what} called `{name}` yet: {hint}"))
-            },
-            Ok,
-        )
+        if let Some(name) = self.find(word.text) {
+            return Ok(name);
+        }
+        let known = also.iter().copied().chain(self.exact.iter().map(|name| &**name));
+        let name = text::shorten(word.text, 40);
+        let hint = match text::nearest(word.text, known) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("make it first with `{}`", remedy.replace("NAME", &name)),
+        };
+        word.flaw(format!("nothing has made a {what} called `{name}` yet: {hint}"))
     }
 }

@@ -43,6 +43,26 @@ fn is_punctuation(c: char) -> bool {
     matches!(c, ':' | '@' | '=' | '#')
 }
 
+fn bytes_in(digits: &str, unit: &str) -> Option<u64> {
+    let scale: u64 = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" | "byte" | "bytes" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        "t" | "tb" | "tib" => 1 << 40,
+        _ => return None,
+    };
+    let digits = digits.replace('_', "");
+    if let Ok(whole) = digits.parse::<u64>() {
+        return whole.checked_mul(scale);
+    }
+    if scale == 1 || digits.starts_with('-') {
+        return None;
+    }
+    let bytes = (digits.parse::<f64>().ok()? * scale as f64).round();
+    if bytes < u64::MAX as f64 { Some(bytes as u64) } else { None }
+}
+
 impl<'a> Words<'a> {
     pub fn new(line: &'a str) -> Words<'a> {
         Words { line, at: 0 }
@@ -97,14 +117,16 @@ impl<'a> Words<'a> {
     }
 
     pub fn end(&self) -> Parsed<()> {
-        self.peek().map_or(Ok(()), |_| self.missing("the end of the line"))
+        if self.peek().is_some() { self.missing("the end of the line") } else { Ok(()) }
     }
 
     /// One of `choices`, in any case, as it is spelt there.
     pub fn choose(&mut self, what: &str, choices: &[&'static str]) -> Parsed<&'static str> {
         let word = self.need(&format!("{what} ({})", text::shorten(&choices.join(", "), 60)))?;
-        let found = choices.iter().copied().find(|choice| word.is(choice));
-        found.map_or_else(|| word.unknown(what, choices.iter().copied()), Ok)
+        match choices.iter().find(|choice| word.is(choice)) {
+            Some(choice) => Ok(choice),
+            None => word.unknown(what, choices.iter().copied()),
+        }
     }
 
     pub fn number(&mut self, what: &str) -> Parsed<u32> {
@@ -135,27 +157,11 @@ impl<'a> Words<'a> {
             unit = next.text;
             self.take();
         }
-        let shift = match unit.to_ascii_lowercase().as_str() {
-            "" | "b" | "byte" | "bytes" => Some(0),
-            "k" | "kb" | "kib" => Some(10),
-            "m" | "mb" | "mib" => Some(20),
-            "g" | "gb" | "gib" => Some(30),
-            "t" | "tb" | "tib" => Some(40),
-            _ => None,
-        };
-        let digits = digits.replace('_', "");
-        let bytes = shift.and_then(|shift| match digits.parse::<u64>() {
-            Ok(whole) => whole.checked_mul(1 << shift),
-            Err(_) if shift == 0 || digits.starts_with('-') => None,
-            Err(_) => digits
-                .parse::<f64>()
-                .ok()
-                .map(|n| (n * (1u64 << shift) as f64).round())
-                .filter(|n| *n < u64::MAX as f64)
-                .map(|n| n as u64),
-        });
+        if let Some(bytes) = bytes_in(digits, unit) {
+            return Ok(bytes);
+        }
         let hint = "write whole bytes, or a number with KiB, MiB or GiB, such as 4096, 512MiB or 1.5GiB";
         let shown = text::shorten(&self.line[word.at..self.at], 40);
-        bytes.map_or_else(|| word.flaw(format!("`{shown}` is not a size: {hint}")), Ok)
+        word.flaw(format!("`{shown}` is not a size: {hint}"))
     }
 }

@@ -41,7 +41,7 @@ impl Link {
         std::thread::spawn(move || {
             let reply = |reply| replies.send(Message::Lab(id, reply)).ok();
             match lab.open(&script) {
-                Ok(runner) => reply(Reply::Opened(runner.runs_on.clone())).and_then(|()| serve(runner, &inbox, reply)),
+                Ok(runner) => serve(runner, &inbox, reply),
                 Err(error) => reply(Reply::Failed(format!("{error:#}"))),
             }
         });
@@ -72,7 +72,9 @@ pub fn in_plain_words(result: Code) -> String {
     .to_owned()
 }
 
+/// Runs until the link is dropped, or `reply` gives None since the screen has gone.
 fn serve(mut runner: Runner, inbox: &Receiver<Vec<Line>>, reply: impl Fn(Reply) -> Option<()>) -> Option<()> {
+    reply(Reply::Opened(runner.runs_on.clone()))?;
     loop {
         match inbox.recv_timeout(if runner.is_measuring() { COLLECT_INTERVAL } else { Duration::MAX }) {
             Ok(lines) => reply(Reply::Ran(Box::new(run(&mut runner, &lines))))?,

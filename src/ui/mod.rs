@@ -126,7 +126,7 @@ impl Screen {
     ) -> Result<Option<(Pid, Attachment)>> {
         let is_replay = matches!(opening, Opening::Replay { .. });
         let mut app = App::new(lab, opening, self.sender.clone());
-        if let (Some(file), false) = (progress::usual_file(), is_replay) {
+        if !is_replay && let Some(file) = progress::usual_file() {
             app.keep_progress(file);
         }
         let start_monitors = || {
@@ -197,7 +197,7 @@ impl Screen {
         let mut terminal = terminal::Terminal::open(self.sender.clone())?;
         let theme = theme::Theme::from_environment();
         let mut after_first_frame = Some(after_first_frame);
-        let mut listing = false;
+        let mut watches_driver_users = false;
         let (mut stale, mut urgent, mut drawn) = (true, true, Instant::now());
         loop {
             stale |= app.tick();
@@ -211,7 +211,8 @@ impl Screen {
                 if let Some(start) = after_first_frame.take() {
                     start();
                 }
-                if app.page == Page::Home && !std::mem::replace(&mut listing, true) {
+                if app.page == Page::Home && !watches_driver_users {
+                    watches_driver_users = true;
                     machine::watch_driver_users(self.sender.clone());
                 }
             }

@@ -111,10 +111,13 @@ impl Prompt {
     fn complete(&mut self, script: Option<&Script>) {
         let candidates = self.candidates(script);
         let Some(first) = candidates.first() else { return };
-        let shared = first
-            .char_indices()
-            .take_while(|(at, c)| candidates.iter().all(|other| other.starts_with(&first[..at + c.len_utf8()])));
-        let completion: String = shared.map(|(_, c)| c).chain((candidates.len() == 1).then_some(' ')).collect();
+        let mut completion = first.clone();
+        while !candidates.iter().all(|other| other.starts_with(&completion)) {
+            completion.pop();
+        }
+        if candidates.len() == 1 {
+            completion.push(' ');
+        }
         let typed = self.input.value();
         let start = typed.rfind([' ', ':']).map_or(0, |at| at + 1);
         if completion.len() > typed.len() - start {

@@ -16,7 +16,8 @@ use std::sync::mpsc::{Sender, SyncSender};
 use std::sync::{Mutex, Once};
 
 /// Clicks and the wheel only. Reporting every movement would wake us for nothing.
-const MOUSE: (&str, &str) = ("\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l");
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
 /// Where input goes. One reader serves the whole process, since a blocked read cannot be cancelled.
 static LISTENER: Mutex<Option<SyncSender<Message>>> = Mutex::new(None);
@@ -42,16 +43,22 @@ pub fn require(instead: &str) -> Result<()> {
 
 fn take_over() -> Result<()> {
     enable_raw_mode().context("cannot use the terminal")?;
-    Ok(crossterm::execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE.0))?)
+    Ok(crossterm::execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON))?)
 }
 
 fn restore() {
-    let _ = crossterm::execute!(io::stdout(), Print(MOUSE.1), DisableBracketedPaste, LeaveAlternateScreen, Show);
+    let _ = crossterm::execute!(io::stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, Show);
     let _ = disable_raw_mode();
 }
 
 fn listener() -> Option<SyncSender<Message>> {
     LISTENER.lock().ok()?.clone()
+}
+
+fn set_listener(sender: Option<SyncSender<Message>>) {
+    if let Ok(mut listener) = LISTENER.lock() {
+        *listener = sender;
+    }
 }
 
 fn start_once() {
@@ -86,8 +93,14 @@ impl Terminal {
         let inner = ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))
             .context("cannot use the terminal")?;
         let terminal = Terminal { inner: ManuallyDrop::new(inner), signals: signals.handle() };
-        drop(LISTENER.lock().map(|mut listener| *listener = Some(sender.clone())));
-        std::thread::spawn(move || signals.forever().all(|signal| sender.send(Message::Signal(signal)).is_ok()));
+        set_listener(Some(sender.clone()));
+        std::thread::spawn(move || {
+            for signal in signals.forever() {
+                if sender.send(Message::Signal(signal)).is_err() {
+                    break;
+                }
+            }
+        });
         take_over()?;
         start_once();
         Ok(terminal)
@@ -116,7 +129,7 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        drop(LISTENER.lock().map(|mut listener| *listener = None));
+        set_listener(None);
         self.signals.close();
         restore();
     }

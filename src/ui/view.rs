@@ -8,7 +8,8 @@ use super::theme::Theme;
 use ratatui::buffer::Buffer;
 
 pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
-    let (mut body, palette) = (buffer.area, app.palette());
+    let mut body = buffer.area;
+    let palette = app.palette();
     let mut canvas = Canvas { buffer, palette, theme, focus: app.focus, drawn: Drawn::default() };
     header::draw(&mut canvas, take_top(&mut body, 1), app);
     footer::draw(&mut canvas, &mut body, app);

@@ -156,7 +156,10 @@ impl Parser {
         }
         let expected = if words.accept("=>") {
             let word = words.need("a result, such as SUCCESS")?;
-            Some(Code::parse(word.text).map_or_else(|| word.unknown("result", Code::names().collect::<Vec<_>>()), Ok)?)
+            let Some(code) = Code::parse(word.text) else {
+                return word.unknown("result", Code::names().collect::<Vec<_>>());
+            };
+            Some(code)
         } else {
             None
         };
@@ -279,7 +282,8 @@ impl Parser {
             }
             let mut contexts = Vec::new();
             if !first.is("empty") && !first.is("none") {
-                for word in std::iter::once(first).chain(std::iter::from_fn(|| words.take())) {
+                contexts.push(self.scope.context(first)?);
+                while let Some(word) = words.take() {
                     contexts.push(self.scope.context(word)?);
                 }
             }
@@ -287,10 +291,13 @@ impl Parser {
         }
         if subject == "finding" {
             words.need_sign("=")?;
-            let kind =
-                Some(words.need("a kind of finding, or none")?.text.to_lowercase()).filter(|kind| kind != "none");
-            let level = words.argument().map(|_| words.choose("level", &["broken", "hazard", "note"])).transpose()?;
-            return Ok(Expectation::Finding { kind, level: level.map(str::to_owned) });
+            let kind = words.need("a kind of finding, or none")?.text.to_lowercase();
+            let kind = if kind == "none" { None } else { Some(kind) };
+            let level = match words.argument() {
+                Some(_) => Some(words.choose("level", &["broken", "hazard", "note"])?.to_owned()),
+                None => None,
+            };
+            return Ok(Expectation::Finding { kind, level });
         }
         let device = words.on_gpu()?;
         self.last_device = self.last_device.max(device);
@@ -386,7 +393,7 @@ impl Scope {
     }
 
     fn on_stream(&self, words: &mut Words<'_>) -> Parsed<Option<Name>> {
-        words.accept("on").then(|| self.stream(words)).transpose()
+        if words.accept("on") { Ok(Some(self.stream(words)?)) } else { Ok(None) }
     }
 
     fn event(&self, words: &mut Words<'_>) -> Parsed<Name> {

@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::script::source::decode;
 use proptest::prelude::*;

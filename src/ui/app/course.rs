@@ -78,14 +78,16 @@ impl App {
 
     /// A failure is told once, and nothing more is tried.
     pub fn save_progress(&mut self) {
-        let Some((file, saved)) = self.progress_file.as_mut().filter(|(_, saved)| *saved != self.progress) else {
+        let Some((file, saved)) = &mut self.progress_file else { return };
+        if *saved == self.progress {
             return;
-        };
+        }
         match self.progress.save(saved, file) {
             Ok(()) => *saved = self.progress.clone(),
             Err(error) => {
                 let words = format!("Your progress is not kept: {error}. Set XDG_STATE_HOME to a folder of yours.");
-                (self.toast, self.progress_file) = (Some((words, WARN)), None);
+                self.toast = Some((words, WARN));
+                self.progress_file = None;
             }
         }
     }

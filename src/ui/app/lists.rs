@@ -67,7 +67,14 @@ impl App {
         let Some(row) = listing.rows.get(listing.chosen) else { return false };
         let cursor = self.cursor_mut(self.focus);
         cursor.key = Some(row.key.clone());
-        cursor.opened.remove(&row.key) || !row.members.is_empty() && cursor.opened.insert(row.key.clone())
+        if cursor.opened.remove(&row.key) {
+            return true;
+        }
+        if row.members.is_empty() {
+            return false;
+        }
+        cursor.opened.insert(row.key.clone());
+        true
     }
 
     /// Says whether there was a filter.

@@ -202,12 +202,17 @@ impl App {
     fn play(&mut self, script: crate::script::Script, file: Option<PathBuf>) {
         self.close_script();
         self.cursor_mut(Panel::Lessons).key = Some(script.name.clone());
-        (self.player, self.overlay) = (Some(Player::new(self.lab.clone(), script, file, self.sender.clone())), None);
+        self.player = Some(Player::new(self.lab.clone(), script, file, self.sender.clone()));
+        self.overlay = None;
         self.show(Page::Lesson);
     }
 
     fn close_script(&mut self) {
-        self.unsaved.extend(self.player.take().and_then(|player| player.unsaved_work()));
+        if let Some(player) = self.player.take()
+            && let Some(text) = player.unsaved_work()
+        {
+            self.unsaved.push(text);
+        }
     }
 
     /// Every script that was changed and not saved, to print on the way out.
@@ -291,10 +296,10 @@ impl App {
         if let Some(player) = &mut self.player {
             changed |= player.auto_play();
             if let Some(reloaded) = player.reload() {
-                self.toast = Some(reloaded.map_or_else(
-                    |error| (format!("not reloaded: {error:#}"), BAD),
-                    |()| ("The file was saved, and has been reloaded.".to_owned(), GOOD),
-                ));
+                self.toast = Some(match reloaded {
+                    Ok(()) => ("The file was saved, and has been reloaded.".to_owned(), GOOD),
+                    Err(error) => (format!("not reloaded: {error:#}"), BAD),
+                });
                 changed = true;
             }
         }

@@ -124,7 +124,9 @@ impl App {
 
     pub(super) fn extract(&mut self, finding: Finding) {
         self.toast = Some(("Looking for the smallest script that shows it…".to_owned(), STRONG));
-        if let (Some(program), false) = (&self.program, self.extracting) {
+        if !self.extracting
+            && let Some(program) = &self.program
+        {
             let (past, sender) = (program.record.analysis.history.past(), self.sender.clone());
             std::thread::spawn(move || sender.send(Message::Extracted(script_for(&past, &finding))).is_ok());
             self.extracting = true;

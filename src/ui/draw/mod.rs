@@ -14,6 +14,9 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Widget};
 
+/// A box that is at least this wide has a blank column inside each border.
+const WIDTH_FOR_MARGIN: u16 = 44;
+
 pub type Lines = Vec<Line<'static>>;
 
 /// What a frame leaves behind for the next key or click.
@@ -122,7 +125,7 @@ impl Canvas<'_> {
 
         self.line(top, spaced(title, room));
         self.right_aligned(bottom, spaced(faint(note).into(), room));
-        area.inner(Margin::new(if area.width >= 44 { 2 } else { 1 }, 1))
+        area.inner(Margin::new(if area.width >= WIDTH_FOR_MARGIN { 2 } else { 1 }, 1))
     }
 
     /// A panel that is only looked at.
@@ -155,5 +158,5 @@ impl Canvas<'_> {
 
 /// The width of what is inside a box.
 pub fn inner_width(width: u16) -> u16 {
-    width.saturating_sub(if width >= 44 { 4 } else { 2 })
+    width.saturating_sub(if width >= WIDTH_FOR_MARGIN { 4 } else { 2 })
 }

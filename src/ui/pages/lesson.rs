@@ -55,15 +55,18 @@ pub fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, ha
     let since = player.last().map_or(u64::MAX, |last| last.events.start);
     let scene = Scene { processes: player.running(), since, is_scripted: true };
     // By the whole script, so that the panels do not move as it runs.
-    let threads = player.script.steps().map(|step| &step.thread).collect::<BTreeSet<_>>().len();
-    let wanted = (cells(threads.max(scene.processes.iter().map(|process| process.threads.len()).sum())).min(3) * 22
-        + 3)
-    .max(area.width / 4);
+    let scripted = player.script.steps().map(|step| &step.thread).collect::<BTreeSet<_>>().len();
+    let running: usize = scene.processes.iter().map(|process| process.threads.len()).sum();
+    let side_by_side = cells(scripted.max(running)).min(3);
+    let wanted = (side_by_side * 22 + 3).max(area.width / 4);
     let width = wanted.min(area.width * 2 / 5).min(area.width.saturating_sub(35)).max(17);
     stacks::draw(canvas, take_left(&mut area, width), &scene);
     let gauges = Gauge::of_script(player);
     let mut lines = memory::gauge_lines(canvas, &gauges, inner_width(area.width));
-    if let ([gauge], true) = (&gauges[..], has_legend && area.height >= 14) {
+    if has_legend
+        && area.height >= 14
+        && let [gauge] = &gauges[..]
+    {
         lines.extend(gauge.legend(canvas, inner_width(area.width)));
     }
     contexts::draw(canvas, area, &scene, lines);
@@ -72,14 +75,15 @@ pub fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, ha
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
     let (width, height) = (area.width, area.height);
     let aside_width = if width >= 160 && height >= 36 { width / 2 } else { 0 };
-    let story = Story::new(player, inner_width(width - aside_width), false);
+    let mut story = Story::new(player, inner_width(width - aside_width), false);
     let least = if player.attempt.is_some() { 6 } else { 8 };
     let usual = if aside_width > 0 { 12 } else { (height * 3 / 10).clamp(least, 11) };
     let mut bottom = take_bottom(&mut area, usual.max(cells(story.least_height())).min(height * 3 / 5));
     if aside_width > 0 {
         draw_aside(canvas, take_right(&mut bottom, aside_width), player);
+        story = story.without_fault();
     }
-    if aside_width > 0 { story.without_fault() } else { story }.draw(canvas, bottom);
+    story.draw(canvas, bottom);
 
     let share = if player.attempt.is_some() { 42 } else { 34 };
     let mut left = take_left(&mut area, if width >= 180 { 80 } else { (width * share / 100).min(44) });

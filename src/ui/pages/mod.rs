@@ -23,7 +23,10 @@ fn draw_table(canvas: &mut Canvas<'_>, area: Rect, app: &App, panel: Panel) -> S
         Panel::Waited => ("Time waited, sampled", "Nobody has waited yet."),
         _ => ("Resources", "None are held."),
     };
-    let (Some(listing), false) = (tables::listing(app, panel), area.is_empty()) else { return Subject::Nothing };
+    if area.is_empty() {
+        return Subject::Nothing;
+    }
+    let Some(listing) = tables::listing(app, panel) else { return Subject::Nothing };
     table::draw(canvas, area, panel, title, &listing, if_empty);
     listing.subject().clone()
 }

@@ -17,7 +17,7 @@ pub const OWNERS_WIDTH: u16 = 50;
 
 /// The rows that the picture is likely to need. It goes by the latest state, so that panels do not move in time.
 fn picture_height(program: &Program) -> u16 {
-    let Some(process) = program.pid().and_then(|pid| program.latest().process(pid)) else { return PICTURE_AT_LEAST };
+    let Some(process) = program.latest_process() else { return PICTURE_AT_LEAST };
     let mut rows = 4;
     for context in process.settled().contexts.values().take(3) {
         rows += 4 + 2 * context.holdings.by_owner.len();

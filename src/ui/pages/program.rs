@@ -81,7 +81,7 @@ pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pro
         let rows = cells(lines.len() + 2).min(height * 3 / 5);
         canvas.text_frame(take_top(&mut area, rows), &waits::title(&waiting), lines);
     }
-    let has_waited = program.pid().and_then(|pid| program.latest().process(pid)).is_some_and(|it| it.waits.has_any());
+    let has_waited = program.latest_process().is_some_and(|it| it.waits.has_any());
     if waiting.is_empty() || area.height >= 30 {
         let rows = if has_waited { area.height * 3 / 10 } else { area.height * 2 / 5 };
         stacks::draw(canvas, take_top(&mut area, rows), &Scene::of_program(program.process()));
@@ -116,10 +116,8 @@ pub fn output(canvas: &mut Canvas<'_>, area: Rect, app: &App, program: &Program)
 }
 
 pub fn libraries(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
-    let (Some(process), width) = (program.pid().and_then(|pid| program.latest().process(pid)), inner_width(area.width))
-    else {
-        return;
-    };
+    let Some(process) = program.latest_process() else { return };
+    let width = inner_width(area.width);
     let setup = process.host.iter().map(|host| format!("host {host}")).chain(words::setup(process));
     let mut lines = flow(setup.map(|part| plain(part).into()).collect(), 3, 0, width);
     if process.libraries.loaded.is_empty() {

@@ -22,16 +22,14 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
     let rounds = player.rounds_of(owner);
     let mut pieces: Lines = vec![canvas.palette.owner(owner).patch_style(STRONG).into()];
     let background = player.last().and_then(|last| last.ran.benches.iter().find(|bench| bench.owner == *owner));
+    let failed = |words: &str| wrap(styled(format!("{owner} "), canvas.palette.style(owner)), words, BAD, width);
     if let Some(BenchState::Stopped(reason)) = background.map(|bench| &bench.state) {
-        return wrap(
-            styled(format!("{owner} "), canvas.palette.style(owner)),
-            &format!("✗ stopped: {reason}"),
-            BAD,
-            width,
-        );
-    } else if let Some(reason) = player.bench_failures.get(owner) {
-        return wrap(styled(format!("{owner} "), canvas.palette.style(owner)), &format!("✗ {reason}"), BAD, width);
-    } else if let (Some(last), Some(latency)) = (rounds.last(), present_latency(rounds)) {
+        return failed(&format!("✗ stopped: {reason}"));
+    }
+    if let Some(reason) = player.bench_failures.get(owner) {
+        return failed(&format!("✗ {reason}"));
+    }
+    if let (Some(last), Some(latency)) = (rounds.last(), present_latency(rounds)) {
         pieces.push(plain(format!("launch {}", microseconds(latency))).into());
         let comparison = match (slowdown(rounds), latency_alone(rounds)) {
             (Some(slowdown), Some(alone)) => format!("{slowdown} than alone ({})", microseconds(alone)),

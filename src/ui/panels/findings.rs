@@ -29,7 +29,9 @@ pub fn detail(finding: &Finding, chosen: Option<usize>, palette: &Palette, width
     let mut lines = paragraph(&finding.summary, Style::new(), width);
     let mut has_room_beside = false;
     for (label, text) in finding_rows(finding) {
-        if let (Some(call), "", true) = (lines.last_mut(), label, has_room_beside)
+        if has_room_beside
+            && label.is_empty()
+            && let Some(call) = lines.last_mut()
             && call.width() + plain(&text).width() + 2 <= width.into()
         {
             call.spans.push(styled(format!("  {text}"), STRONG));
@@ -84,7 +86,10 @@ fn has_faults(program: &Program) -> bool {
 
 /// A healthy program's notes are only listed. Enter opens one.
 fn body(program: &Program, width: u16) -> Lines {
-    let (Some(finding), true) = (program.shown_finding(), has_faults(program)) else { return vec![verdict(program)] };
+    let finding = match program.shown_finding() {
+        Some(finding) if has_faults(program) => finding,
+        _ => return vec![verdict(program)],
+    };
     let palette = &program.record.palette;
     let blame = Blame::of(finding, program.latest()).map_or(Vec::new(), |blame| blame.lines(palette, width));
     [blame, detail(finding, None, palette, width)].concat()
@@ -109,8 +114,9 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     if program.findings.len() > 1 {
         notes.push(format!("finding {} of {}, n for the next", program.finding + 1, program.findings.len()));
     }
-    if let (Some(process), true) = (program.pid().and_then(|pid| program.latest().process(pid)), has_faults(program))
+    if has_faults(program)
         && (notes.is_empty() || area.width >= 110)
+        && let Some(process) = program.latest_process()
     {
         notes.push(format!("pid {}: {}", process.pid, status(program, process).content));
     }

@@ -19,7 +19,8 @@ fn path(share: &Share) -> Vec<String> {
 }
 
 fn draw_level(canvas: &mut Canvas<'_>, mut area: Rect, shares: &[(&Share, Vec<String>)], depth: usize) {
-    let (row, whole) = (take_top(&mut area, 1), shares.iter().map(|(share, _)| share.bytes as f64).sum::<f64>());
+    let row = take_top(&mut area, 1);
+    let whole: f64 = shares.iter().map(|(share, _)| share.bytes as f64).sum();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for (share, path) in shares {
         if let Some(name) = path.get(depth) {

@@ -37,7 +37,8 @@ fn hint(binding: &Binding) -> Line<'static> {
 
 /// Takes its rows off the bottom of the area.
 pub fn draw(canvas: &mut Canvas<'_>, area: &mut Rect, app: &App) {
-    let (mut row, messages) = (take_bottom(area, 1), messages(app, area.width));
+    let mut row = take_bottom(area, 1);
+    let messages = messages(app, area.width);
     canvas.lines(take_bottom(area, cells(messages.len())), messages);
     if let Some(prompt) = &app.prompt {
         return canvas.line(row, typed(prompt, row.width));

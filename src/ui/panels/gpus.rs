@@ -93,7 +93,7 @@ fn draw_one(canvas: &mut Canvas<'_>, mut area: Rect, samples: &VecDeque<GpuSampl
     let summary = summary(canvas, sample, &recent, area.height == 1, area.width);
     canvas.line(take_top(&mut area, 1), summary);
     canvas.lines(take_top(&mut area, cells(details.len())), details);
-    if let (Ok(memory), true) = (&sample.memory, has_graphs) {
+    if has_graphs && let Ok(memory) = &sample.memory {
         let halves = grid(area, 1 + usize::from(sample.utilisation.is_ok()), 1, 1);
         let used = graph(samples, ACCENT, |sample| Some(sample.memory.as_ref().ok()?.used as f64));
         Graph { top: memory.total as f64, value_label: |size| bytes(size as u64), ..used }.draw(canvas, halves[0]);

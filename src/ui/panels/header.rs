@@ -24,7 +24,9 @@ fn put_right(canvas: &mut Canvas<'_>, area: &mut Rect, mut forms: Vec<Line<'stat
 
 fn lesson(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
     let mut title = vec![styled(player.script.title.as_deref().unwrap_or(&player.script.name), STRONG)];
-    if let (Some(place), true) = (course::place(&player.script.name), player.is_built_in) {
+    if player.is_built_in
+        && let Some(place) = course::place(&player.script.name)
+    {
         title.insert(0, faint(format!("{place}  ")));
     }
     let forms = match &player.runs_on {

@@ -56,7 +56,7 @@ impl<'a> Lanes<'a> {
             lanes.entry(lane).or_default().push(at);
         }
         let mut contexts = IndexMap::<_, Vec<&Context>>::new();
-        if let Some(process) = program.pid().and_then(|pid| program.latest().process(pid)) {
+        if let Some(process) = program.latest_process() {
             for context in process.contexts.values() {
                 let site = context.made.as_ref().map(|made| made.origin.place());
                 let own = if process.contexts.len() > MOST_CONTEXTS { None } else { Some(context.id) };

@@ -18,7 +18,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use std::collections::BTreeSet;
 
-/// In a graph, smaller owners than these many are one band.
+/// In a graph, this many of the largest parts have a band each, and the rest share one.
 const MOST_BANDS: usize = 8;
 
 pub struct Gauge {
@@ -86,7 +86,8 @@ impl Gauge {
                 memory::add_held(&mut parts, process, Some(*device));
             }
             let mut basis = if player.is_modelled() { "modelled" } else { "allocated" };
-            if let (1, Some(last)) = (running[0].devices.len(), player.last())
+            if running[0].devices.len() == 1
+                && let Some(last) = player.last()
                 && player.script.card.is_none()
                 && let Some(used) = last.device_use()
             {
@@ -140,7 +141,8 @@ impl Gauge {
 
 /// The driver's own share in detail, pinned host memory, and the peak.
 pub fn ledger_lines(program: &Program, width: u16) -> Lines {
-    let (Some(process), mut lines) = (program.process(), Vec::new()) else { return Vec::new() };
+    let Some(process) = program.process() else { return Vec::new() };
+    let mut lines = Vec::new();
     let mut add = |label: &str, text: String| {
         if !text.is_empty() {
             lines.extend(wrap(faint(format!("{label:7}")), &text, Style::new(), width));

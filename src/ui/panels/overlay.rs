@@ -84,8 +84,9 @@ fn finding(canvas: &Canvas<'_>, finding: &Finding, chosen: usize, area: Rect) ->
     let width = inner_width(area.width);
     let mut lines = vec![findings::heading(finding)];
     lines.extend(findings::detail(finding, Some(chosen), canvas.palette, width));
-    if let (Some((_, call)), room @ 3..) =
-        (finding.calls().nth(chosen), usize::from(area.height / 2).saturating_sub(lines.len()))
+    let room = usize::from(area.height / 2).saturating_sub(lines.len());
+    if room >= 3
+        && let Some((_, call)) = finding.calls().nth(chosen)
     {
         lines.push(Line::default());
         lines.extend(preview::call(&call.origin, canvas.palette, width, room));

@@ -40,7 +40,8 @@ pub fn lines(player: &Player, width: u16) -> Lines {
     let mut lines =
         wrap(styled("Remember  ", ACCENT), player.script.remember.as_deref().unwrap_or_default(), STRONG, width);
     lines.push(Line::default());
-    let (column, same, different) = (width.saturating_sub(3).min(112) / 2, faint(" │ "), styled(" ▶ ", ACCENT));
+    let column = width.saturating_sub(3).min(112) / 2;
+    let (same, different) = (faint(" │ "), styled(" ▶ ", ACCENT));
     lines.extend(side_by_side(
         &[heading(player, &first, "Before")],
         &same,

@@ -23,7 +23,10 @@ fn harmful(player: &Player) -> BTreeSet<usize> {
             beats.insert(beat);
         }
         let ends_process = beat + 1 == player.cursor || player.starts_process(beat + 1);
-        for finding in played.ran.findings.iter().filter(|finding| ends_process && finding.level > Level::Note) {
+        if !ends_process {
+            continue;
+        }
+        for finding in played.ran.findings.iter().filter(|finding| finding.level > Level::Note) {
             beats.extend(finding.cause.as_ref().map(|cause| player.beat_of(cause.index)));
         }
     }
@@ -79,7 +82,10 @@ fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, w
         outcome.spans.extend(was.map(|was| styled(format!(" (was {was})"), WARN)));
     }
     let last = lines.len() - 1;
-    if let (Some(python), 0, 60..) = (player.python.line(&step.action), outcome.width(), width) {
+    if outcome.width() == 0
+        && width >= 60
+        && let Some(python) = player.python.line(&step.action)
+    {
         let gap = spaces(32usize.saturating_sub(lines[last].width()));
         lines[last].spans.extend([gap, faint(format!(" {python}"))]);
     } else if lines[last].width() + outcome.width() <= width.into() {

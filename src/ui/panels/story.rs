@@ -65,9 +65,18 @@ fn blames(player: &Player, last: &Played) -> Vec<Blame> {
     }
     // With no fault yet, it may be put right by the next step, and is shown for this one only.
     let displaced = last.ran.step.as_ref().and_then(|step| step.displaced.clone());
-    if let (Some(victim), Some((_, step)), true) = (displaced, player.step(player.cursor - 1), blames.is_empty()) {
-        let (culprit, deed, harm) = (step.owner.clone(), step.action.to_string(), "takes the top from".to_owned());
-        blames.push(Blame { culprit, deed, object: None, harm, victims: vec![(victim, String::new())], style: ACCENT });
+    if blames.is_empty()
+        && let Some(victim) = displaced
+        && let Some((_, step)) = player.step(player.cursor - 1)
+    {
+        blames.push(Blame {
+            culprit: step.owner.clone(),
+            deed: step.action.to_string(),
+            object: None,
+            harm: "takes the top from".to_owned(),
+            victims: vec![(victim, String::new())],
+            style: ACCENT,
+        });
     }
     blames
 }
@@ -141,7 +150,7 @@ impl Story {
             Some(Err(reason)) if whole => self.explain("Memory", &format!("unknown: {reason}"), FAINT),
             _ => {}
         }
-        if let (Some(measurement), true) = (step.measurement, whole) {
+        if whole && let Some(measurement) = step.measurement {
             self.explain("Bench", &measurement.describe(), STRONG);
         }
         // Starting CUDA comes with whichever step is first, and would only confuse there.
@@ -159,7 +168,9 @@ impl Story {
         if !player.before.is_empty() && !player.is_busy() {
             self.next.extend(labelled("Now", &comparison(player), WARN, self.width));
         }
-        if let (Some(reason), true) = (&player.stopped, player.cursor == player.played.len()) {
+        if player.cursor == player.played.len()
+            && let Some(reason) = &player.stopped
+        {
             let words =
                 format!("{}. Press r to restart, or ← and s to skip the step.", reason.trim_end_matches([' ', '.']));
             self.next.extend(labelled("Stop", &words, BAD, self.width));
@@ -193,7 +204,9 @@ impl Story {
         if player.runs_to_compare().is_some() {
             let words = "The end. Space sums it up. What if? ← to a step: s skip, c change, i insert.";
             self.next.extend(wrap(plain(""), words, GOOD, self.width));
-        } else if let (Some(sentence), true) = (&player.script.remember, player.is_finished()) {
+        } else if player.is_finished()
+            && let Some(sentence) = &player.script.remember
+        {
             self.next.extend(wrap(styled("Remember  ", ACCENT), sentence, STRONG, self.width));
         }
     }

@@ -16,11 +16,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-/// A shorter call is no reason for anyone to wait.
+/// In microseconds. A shorter call is no reason for anyone to wait.
 const SLOW: u64 = 10_000;
 
 pub fn has_call(row: &Row, call: &Mark) -> bool {
-    let (sort, Some(origin)) = (&row.sort, &row.sort.origin) else { return false };
+    let sort = &row.sort;
+    let Some(origin) = &sort.origin else { return false };
     (row.first..=row.last).contains(&call.index)
         && (sort.tid, origin.owner()) == (call.tid, call.owner())
         && (sort.is_wait || sort.result == call.result)
@@ -97,7 +98,10 @@ fn times(row: &Row) -> Line<'static> {
 
 /// With its text if there is room.
 fn site(row: &Row, is_wide: bool) -> Line<'static> {
-    let (Some(origin), false) = (&row.sort.origin, row.sort.is_noise) else { return Line::default() };
+    let origin = match &row.sort.origin {
+        Some(origin) if !row.sort.is_noise => origin,
+        _ => return Line::default(),
+    };
     if !is_wide {
         return plain(text::tail(&origin.place(), 16)).into();
     }

@@ -57,7 +57,8 @@ pub fn brief(program: &Program, waits: &[&Wait]) -> Lines {
 
 /// Each thread, with the chain that it is behind.
 pub fn chains(program: &Program, waits: &[&Wait], width: u16) -> Lines {
-    let (Some(process), mut lines) = (program.process(), Lines::new()) else { return Vec::new() };
+    let Some(process) = program.process() else { return Vec::new() };
+    let mut lines = Lines::new();
     for wait in waits.iter().take(MOST_THREADS) {
         let mut pieces = heading(program, process, wait);
         pieces.push(faint(words::site(&wait.call)).into());
@@ -78,7 +79,8 @@ pub fn title(waits: &[&Wait]) -> String {
 
 /// One line for each group of ranks, with the smallest first.
 pub fn ranks(program: &Program) -> Lines {
-    let (world, mut lines) = (program.world(), Lines::new());
+    let world = program.world();
+    let mut lines = Lines::new();
     for group in world.ranks() {
         let style = if matches!(group.standing, Standing::Waiting(_)) { WARN } else { STRONG };
         lines.push(

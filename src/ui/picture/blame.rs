@@ -122,19 +122,18 @@ impl Blame {
             _ => {}
         }
         if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed)
-            && let (Some(largest), false) = (shortage.holders.first(), shortage.is_hopeless())
+            && let Some(largest) = shortage.holders.first()
+            && !shortage.is_hopeless()
         {
             let wish =
                 shortage.requested.map_or(failed.result.to_string(), |bytes| format!("wanted {}", text::bytes(bytes)));
-            let (culprit, object) = (largest.name(failed.pid).into(), Some(text::bytes(largest.bytes)));
-            let (victims, style) = (vec![(failed.owner().clone(), wish)], level_style(finding.level));
             return Some(Blame {
-                culprit,
+                culprit: largest.name(failed.pid).into(),
                 deed: "holds".to_owned(),
-                object,
+                object: Some(text::bytes(largest.bytes)),
                 harm: finding.kind.harm.to_owned(),
-                victims,
-                style,
+                victims: vec![(failed.owner().clone(), wish)],
+                style: level_style(finding.level),
             });
         }
         Some(Blame {

@@ -17,6 +17,9 @@ use std::collections::BTreeMap;
 /// A process with more resources is shown by its owners' totals, which cost nothing to find.
 const LOOKED_AT: usize = 20_000;
 const TOKENS: u32 = 8;
+const LISTED_HOLDERS: usize = 12;
+/// The bits of a context's flags that hold its `Policy`: `CU_CTX_SCHED_MASK`.
+const POLICY_MASK: u32 = 7;
 
 /// A context, or several that one site made and that ended alike.
 pub struct Card<'a> {
@@ -69,7 +72,9 @@ impl Card<'_> {
             (None, _, Some(maker)) if !context.is_primary() => spans.extend([faint(" made by "), palette.owner(maker)]),
             _ => {}
         }
-        if let (Some(device), 2..) = (context.device, self.process.devices.len()) {
+        if self.process.devices.len() > 1
+            && let Some(device) = context.device
+        {
             spans.push(faint(format!(", GPU {device}")));
         }
         if scene.is_scripted && self.process.parent.is_some() {
@@ -91,14 +96,14 @@ impl Card<'_> {
         let mut pieces: Lines = vec![faint("refs").into()];
         let mut holders: Vec<_> = primary.by_owner().into_iter().collect();
         holders.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        for (owner, count) in holders.iter().take(12) {
+        for (owner, count) in holders.iter().take(LISTED_HOLDERS) {
             let took = |claim: &Mark| claim.owner() == owner && claim.index >= scene.since;
             let is_new = primary.claims.iter().any(|claim| took(&claim.first));
             let name = palette.owner(owner).patch_style(if is_new { MARKED } else { Style::new() });
             pieces.push(vec![tokens(*count, palette.style(owner)), plain(" "), name].into());
         }
-        if holders.len() > 12 {
-            pieces.push(faint(text::count(holders.len() as u64 - 12, "more owner")).into());
+        if holders.len() > LISTED_HOLDERS {
+            pieces.push(faint(text::count((holders.len() - LISTED_HOLDERS) as u64, "more owner")).into());
         }
         if primary.unclaimed() > 0 {
             let label = faint(format!(" {}", self.process.unclaimed_label()));
@@ -116,7 +121,7 @@ impl Card<'_> {
         });
         let mut lines = flow(pieces, 1, 5, width);
         for policy in &Policy::ALL[1..] {
-            if primary.flags.is_some_and(|flags| flags & 7 == *policy as u32) {
+            if primary.flags.is_some_and(|flags| flags & POLICY_MASK == *policy as u32) {
                 lines.push(vec![faint("flags "), plain(policy.word())].into());
             }
         }
@@ -150,7 +155,8 @@ impl Card<'_> {
 
     /// The calls that made it and killed it.
     pub fn story(&self, palette: &Palette) -> Lines {
-        let (context, mut lines) = (self.first(), Vec::new());
+        let context = self.first();
+        let mut lines = Vec::new();
         for (label, call) in [("made by ", context.made.as_ref()), ("died by ", context.killer())] {
             let Some(call) = call else { continue };
             let place = if call.is_scripted() { String::new() } else { format!(" at {}", call.origin.trail()) };

@@ -41,7 +41,9 @@ impl Player {
 
     /// Takes up an earlier answer, unless it no longer fits the challenge. Undoing that gives the start.
     pub fn resume(&mut self, draft: &str) {
-        if let (Ok(answer), true) = (script::parse(&self.script.name, draft), draft != self.script.text) {
+        if draft != self.script.text
+            && let Ok(answer) = script::parse(&self.script.name, draft)
+        {
             let _ = self.take_answer(answer, 0);
         }
     }

@@ -13,10 +13,10 @@ pub(super) fn saved_at(path: &Path) -> Option<SystemTime> {
 }
 
 fn first_mistake(errors: Errors) -> anyhow::Error {
-    errors
-        .mistakes
-        .first()
-        .map_or_else(|| anyhow!("{errors}"), |mistake| anyhow!("{} (line {})", mistake.message, mistake.line))
+    match errors.mistakes.first() {
+        Some(mistake) => anyhow!("{} (line {})", mistake.message, mistake.line),
+        None => anyhow!("{errors}"),
+    }
 }
 
 /// The script with `text` in place of the `removed` lines after its first `kept`.
@@ -35,7 +35,8 @@ pub(super) fn reparse(script: &Script, kept: usize, removed: usize, text: &str) 
 impl Player {
     /// The step that "what if" applies to: the next one, or at the end the last.
     pub fn target(&self) -> Option<usize> {
-        Some(self.cursor.min(self.beats.len().checked_sub(1)?)).filter(|beat| self.step(*beat).is_some())
+        let beat = self.cursor.min(self.beats.len().checked_sub(1)?);
+        if self.step(beat).is_some() { Some(beat) } else { None }
     }
 
     /// `owner` or `owner@thread` of the latest step, for an action that is typed without one.
@@ -59,7 +60,8 @@ impl Player {
 
     /// Takes a new version of the script. The run goes on if nothing that has run is different.
     pub(super) fn adopt(&mut self, script: Script) {
-        let (old, new_beats) = (self.script.lines.iter().map(|line| &line.item), beats(&script));
+        let old = self.script.lines.iter().map(|line| &line.item);
+        let new_beats = beats(&script);
         let begun = self.played.len() + usize::from(self.running);
         let ran = begun.checked_sub(1).map_or(0, |last| self.beats[last].end);
         let same = new_beats.get(..begun) == self.beats.get(..begun)
@@ -147,10 +149,8 @@ impl Player {
         if self.attempt.is_some() {
             return self.replace_line(text);
         }
-        let (beat, (line, step)) = self
-            .target()
-            .and_then(|beat| Some((beat, self.step(beat)?)))
-            .context("there is no action here to change")?;
+        let beat = self.target().context("there is no action here to change")?;
+        let (line, step) = self.step_to_change()?;
         let (kept, skipped) = (line.number as usize - 1, format!("# skipped: {}", step.text()));
         self.splice(kept, 1, text.unwrap_or(&skipped))?;
         self.run_rest(if text.is_some() { beat } else { beat.saturating_sub(1) });
@@ -162,18 +162,11 @@ impl Player {
         let actor = self.latest_actor();
         let (owner, thread) = actor.split_once('@').unwrap_or((&actor, MAIN_THREAD));
         let running = self.last().is_some_and(|last| last.ran.benches.iter().any(|bench| *bench.owner == *owner));
-        let threads = self
-            .world
-            .processes
-            .values()
-            .filter(|process| process.ending.is_none())
-            .flat_map(|process| process.threads.values());
-        let bound = threads.into_iter().any(|each| each.name.as_deref() == Some(thread) && each.top().is_some());
+        let mut threads = self.running().into_iter().flat_map(|process| process.threads.values());
+        let bound = threads.any(|each| each.name.as_deref() == Some(thread) && each.top().is_some());
         let bind = if bound || running { String::new() } else { format!("{actor}: {}\n", Action::SetDevice(0)) };
-        self.insert(
-            &format!("{bind}{actor}: {}", Action::Bench(if running { BenchMode::Stop } else { BenchMode::Start })),
-            false,
-        )
+        let mode = if running { BenchMode::Stop } else { BenchMode::Start };
+        self.insert(&format!("{bind}{actor}: {}", Action::Bench(mode)), false)
     }
 
     /// The script to save. After a "what if", results are those seen, and what no longer holds is a comment.
@@ -219,9 +212,9 @@ impl Player {
                 .permissions(permissions)
                 .tempfile_in(path.parent().context("it is a folder")?)?;
             file.write_all(self.text().as_bytes())?;
-            if own { file.persist(path) } else { file.persist_noclobber(path) }
-                .map(drop)
-                .map_err(|failed| failed.error.into())
+            let persisted = if own { file.persist(path) } else { file.persist_noclobber(path) };
+            persisted.map_err(|failed| failed.error)?;
+            Ok(())
         };
         write().map_err(|error| anyhow!("cannot save {}: {error}. Choose another name", path.display()))?;
         (self.file, self.unsaved) = (Some((path.to_owned(), saved_at(path))), false);
@@ -235,13 +228,20 @@ impl Player {
     /// Reloads the file if it has been saved since, and says how that went.
     pub fn reload(&mut self) -> Option<Result<()>> {
         let (path, known) = self.file.as_mut()?;
-        *known = Some(saved_at(path).filter(|saved| Some(*saved) != *known)?);
-        let script = script::read(path).and_then(|text| script::parse(&self.script.name, &text).map_err(first_mistake));
-        Some(script.map(|script| {
-            let goal = if self.is_finished() && self.cursor > 0 { usize::MAX } else { self.cursor };
-            (self.before, self.original) = (Default::default(), None);
-            self.adopt(script);
-            self.go_to(goal);
-        }))
+        let saved = saved_at(path)?;
+        if *known == Some(saved) {
+            return None;
+        }
+        *known = Some(saved);
+        let parsed = script::read(path).and_then(|text| script::parse(&self.script.name, &text).map_err(first_mistake));
+        let script = match parsed {
+            Ok(script) => script,
+            Err(error) => return Some(Err(error)),
+        };
+        let goal = if self.is_finished() && self.cursor > 0 { usize::MAX } else { self.cursor };
+        (self.before, self.original) = (Default::default(), None);
+        self.adopt(script);
+        self.go_to(goal);
+        Some(Ok(()))
     }
 }

@@ -267,13 +267,15 @@ impl Player {
     pub fn go_to(&mut self, goal: usize) {
         self.goal = goal.min(if self.stopped.is_some() { self.played.len() } else { self.beats.len() });
         self.cursor = self.goal.min(self.played.len());
-        if self.goal > self.played.len() && !std::mem::replace(&mut self.running, true) {
+        if self.goal > self.played.len() && !self.running {
+            self.running = true;
             self.link.1.run(self.lines(self.played.len()).to_vec());
         }
     }
 
     pub fn go_by(&mut self, steps: isize) {
-        self.go_to(if steps > 0 { self.goal } else { self.cursor }.saturating_add_signed(steps));
+        let from = if steps > 0 { self.goal } else { self.cursor };
+        self.go_to(from.saturating_add_signed(steps));
     }
 
     pub fn refresh(&mut self) {
@@ -316,7 +318,7 @@ impl Player {
             memory::add_held(&mut played.memory, process, None);
             lacks_remainder |= process.live_contexts().next().is_some() && !memory::is_reconciled(process);
         }
-        if let (Some(nvml), true) = (played.nvml(), lacks_remainder) {
+        if lacks_remainder && let Some(nvml) = played.nvml() {
             let (part, bytes) = memory::remainder(memory::total(&played.memory), nvml.process, nvml.device);
             memory::add(&mut played.memory, part, bytes);
         }

@@ -50,14 +50,13 @@ impl Player {
 
     /// What the thread's stack could be after the step.
     fn stacks(&self, thread: &Name, step: &Step) -> Vec<String> {
-        let running = self.world.processes.values().filter(|process| process.ending.is_none());
-        let found = running
-            .flat_map(|process| process.threads.values().map(move |each| (process, each)))
-            .find(|(_, each)| each.name.as_ref() == Some(thread));
-        let now: Vec<String> = found
-            .into_iter()
-            .flat_map(|(process, each)| each.stack.iter().map(|entry| crate::lab::script_name(process, entry.handle)))
-            .collect();
+        let mut now: Vec<String> = Vec::new();
+        for process in self.running() {
+            if let Some(found) = process.threads.values().find(|each| each.name.as_ref() == Some(thread)) {
+                now.extend(found.stack.iter().map(|entry| crate::lab::script_name(process, entry.handle)));
+                break;
+            }
+        }
         let incoming = match &step.action {
             Action::Push(context) | Action::Set(context) => context.to_string(),
             Action::Create { name, .. } => name.to_string(),

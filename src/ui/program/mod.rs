@@ -109,6 +109,11 @@ impl Program {
         self.world().process(self.pid()?)
     }
 
+    /// The chosen process after every event so far.
+    pub fn latest_process(&self) -> Option<&Process> {
+        self.latest().process(self.pid()?)
+    }
+
     /// The selected time, up to which that process's waits have lasted.
     pub fn now(&self) -> u64 {
         self.process().map_or(0, |process| self.world().time_of(process))
@@ -116,13 +121,14 @@ impl Program {
 
     /// That process's memory, over all of its life.
     pub fn samples(&self) -> Vec<Sample> {
-        let Some(process) = self.pid().and_then(|pid| self.latest().process(pid)) else { return Vec::new() };
+        let Some(process) = self.latest_process() else { return Vec::new() };
         self.record.lives.get(&process.pid).map_or(Vec::new(), |life| life.memory.samples(process))
     }
 
     /// Its peak over all of its life, if it has held anything.
     pub fn peak(&self) -> Option<Peak> {
-        Some(self.latest().process(self.pid()?)?.ledger.peak).filter(|peak| peak.bytes > 0)
+        let peak = self.latest_process()?.ledger.peak;
+        if peak.bytes > 0 { Some(peak) } else { None }
     }
 
     /// Its memory at the selected time.
@@ -130,7 +136,9 @@ impl Program {
         let Some(process) = self.process().filter(|process| process.ending.is_none()) else { return Parts::new() };
         let mut parts = Parts::new();
         memory::add_held(&mut parts, process, None);
-        if let (Some(life), Some(_)) = (self.record.lives.get(&process.pid), process.live_contexts().next()) {
+        if process.live_contexts().next().is_some()
+            && let Some(life) = self.record.lives.get(&process.pid)
+        {
             parts.extend(life.memory.remainder_at(self.world().time));
         }
         parts

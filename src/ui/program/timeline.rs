@@ -112,16 +112,15 @@ impl Sort {
                     }
                     None => (remark(what)?, String::new()),
                 };
-                let (text, origin) = (format!("{words} {pid} {}{whose}", tid.0).to_lowercase(), waits_in.cloned());
-                let (result, is_wait) = (Code::SUCCESS, origin.is_some());
+                let text = format!("{words} {pid} {}{whose}", tid.0).to_lowercase();
                 return Some(Sort {
                     pid,
                     tid,
-                    origin,
-                    result,
+                    origin: waits_in.cloned(),
+                    result: Code::SUCCESS,
                     words,
                     is_noise: false,
-                    is_wait,
+                    is_wait: waits_in.is_some(),
                     is_at_exit: exiting,
                     text,
                 });
@@ -212,8 +211,10 @@ impl Timeline {
         let index = world.events - 1;
         let took = event.span.microseconds().unwrap_or(0);
         if let Some(row) = self.row_that_repeats(&sort) {
-            (row.last, row.count) = (index, row.count + 1);
-            (row.bytes, row.took) = (row.bytes.saturating_add(bytes), row.took.saturating_add(took));
+            row.last = index;
+            row.count += 1;
+            row.bytes = row.bytes.saturating_add(bytes);
+            row.took = row.took.saturating_add(took);
             row.has_other_contexts |= row.context.as_ref().map(|(id, _)| *id) != context.map(|context| context.id);
             return;
         }

@@ -21,7 +21,7 @@ pub struct Trend {
     remainder: Option<(Part, u64)>,
     /// Whether NVML has ever listed the process. If so, a reading without it only means that it had no context.
     was_listed: bool,
-    /// Whether its ledger has ever been, and so needs no such readings.
+    /// Whether its ledger has ever been held against NVML, and so needs no such readings.
     is_reconciled: bool,
 }
 
@@ -105,7 +105,8 @@ impl Trend {
         let mut parts = Parts::new();
         if process.ending.is_none() {
             memory::add_held(&mut parts, process, None);
-            if let (Some((part, bytes)), Some(_)) = (&self.remainder, process.live_contexts().next())
+            if let Some((part, bytes)) = &self.remainder
+                && process.live_contexts().next().is_some()
                 && !memory::is_reconciled(process)
             {
                 memory::add(&mut parts, part.clone(), *bytes);

@@ -17,7 +17,7 @@ const FOLDER_WIDTH: usize = 60;
 
 pub(super) fn table(program: &Program) -> Table {
     let mut table = Table { noun: "library", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(0) };
-    let Some(process) = program.pid().and_then(|pid| program.latest().process(pid)) else { return table };
+    let Some(process) = program.latest_process() else { return table };
     let loaded = &process.libraries.loaded;
     for library in loaded {
         let (file, copies) = (&library.file, loaded.iter().filter(|other| other.name() == library.name()).count());

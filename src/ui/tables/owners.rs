@@ -46,7 +46,8 @@ fn history(samples: &[Sample], owner: &Name) -> Vec<Point> {
 pub(super) fn table(program: &Program) -> Table {
     let mut table = Table { noun: "owner", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(2) };
     let Some(process) = program.process() else { return table };
-    let (now, mut samples) = (program.world().time, program.samples());
+    let now = program.world().time;
+    let mut samples = program.samples();
     samples.retain(|sample| sample.time <= now);
     let span = samples.first().map_or(0, |first| first.time)..now.saturating_add(1);
     let (held, owners) = (process.bytes_by_owner(), owners(process));

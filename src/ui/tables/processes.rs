@@ -51,7 +51,8 @@ fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
 }
 
 pub(super) fn table(program: &Program) -> Table {
-    let (world, mut rows) = (program.world(), Vec::new());
+    let world = program.world();
+    let mut rows = Vec::new();
     let is_job = program.latest().processes.keys().any(|pid| pid.task() > 0);
     for (depth, process) in program.listed_processes() {
         let mut name =

@@ -18,6 +18,7 @@ const COLUMNS: &[Column] = &[
     Column::Text("put there by"),
     Column::Text("last recorded call"),
 ];
+/// This many threads that are alike become one row.
 const GROUP: usize = 3;
 
 /// A call is shown once it has lasted long enough to be recorded, so a thread with none may be making quick ones.
@@ -34,7 +35,8 @@ fn present(program: &Program, process: &Process, tid: Tid) -> [Cell; 2] {
 }
 
 fn cells(program: &Program, process: &Process, tid: Tid, thread: &Thread) -> Vec<Cell> {
-    let (palette, [call, length]) = (&program.record.palette, present(program, process, tid));
+    let palette = &program.record.palette;
+    let [call, length] = present(program, process, tid);
     let top = thread.entries().next_back();
     let current = match top {
         Some(top) => process.context_of(top).map_or(vec![plain(why::context_name(process, top.handle))], badge),
@@ -67,13 +69,15 @@ pub(super) fn table(program: &Program) -> Table {
         groups.entry(likeness).or_default().push(row);
     }
     for (likeness, members) in groups {
-        let (GROUP.., &Subject::Thread(tid)) = (members.len(), &members[0].subject) else {
+        if members.len() >= GROUP
+            && let Subject::Thread(tid) = members[0].subject
+        {
+            let mut cells = cells(program, process, tid, &process.threads[&tid]);
+            cells[0] = Cell::text(plain(format!("{} threads", members.len())));
+            table.rows.push(Row { key: likeness, subject: Subject::Thread(tid), cells, members });
+        } else {
             table.rows.extend(members);
-            continue;
-        };
-        let mut cells = cells(program, process, tid, &process.threads[&tid]);
-        cells[0] = Cell::text(plain(format!("{} threads", members.len())));
-        table.rows.push(Row { key: likeness, subject: Subject::Thread(tid), cells, members });
+        }
     }
     table
 }

@@ -36,7 +36,8 @@ fn longest(wait: &Wait, palette: &Palette) -> Row {
 
 pub(super) fn table(program: &Program) -> Table {
     let mut table = Table { noun: "line", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(1) };
-    let (Some(process), palette) = (program.process(), &program.record.palette) else { return table };
+    let Some(process) = program.process() else { return table };
+    let palette = &program.record.palette;
     let all = process.waits.spent();
     let most = all.first().map_or(1, |spent| spent.microseconds.max(1));
     for spent in all {
