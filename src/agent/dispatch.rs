@@ -154,10 +154,11 @@ fn enclose(call: Call, short: bool, body: impl FnOnce(&mut Thread, Call) -> u32)
     let (slot, session) = (entered.thread().slot, entered.thread().session);
     let calls = slot.calls.load(Relaxed).wrapping_add(1);
     slot.calls.store(calls, Relaxed);
-    if calls.is_multiple_of(current::CHORES) {
+    if calls.is_multiple_of(current::LEASE_CHECK_CALLS) {
         session.check_lease();
         entered.take_shortcut();
     }
+    // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.
     if session.epoch.load(Relaxed) != 0 {
         rarely();
         let count = if short { SHORT } else { hooks::row(call.hook()).args.len() };

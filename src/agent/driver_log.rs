@@ -17,14 +17,14 @@ pub fn listen() {
     // SAFETY: that is the function's declaration, and the agent is never unloaded.
     unsafe {
         if let Some(register) = std::mem::transmute::<usize, Option<Register>>(hooks::real("cuLogsRegisterCallback")) {
-            register(hear, std::ptr::null_mut(), &mut std::ptr::null_mut());
+            register(on_message, std::ptr::null_mut(), &mut std::ptr::null_mut());
         }
     }
 }
 
 /// # Safety
 /// `message` points to `length` bytes.
-unsafe extern "C" fn hear(_data: *mut c_void, _level: c_int, message: *const u8, length: usize) {
+unsafe extern "C" fn on_message(_data: *mut c_void, _level: c_int, message: *const u8, length: usize) {
     let Some(slot) = current::slot() else { return };
     if message.is_null() || slot.inside.load(Relaxed) == 0 {
         return;

@@ -9,6 +9,9 @@ use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+/// How many nanoseconds `without_forks` waits for the lock.
+const FORK_PATIENCE: u64 = 100_000_000;
+
 /// Held across `fork`, so that a child inherits none of the loader's and the unwinder's locks from us.
 pub static FORK_LOCK: TimedMutex = TimedMutex::new();
 static LOAD_COUNT: AtomicPtr<AtomicU64> = AtomicPtr::new(std::ptr::null_mut());
@@ -17,7 +20,7 @@ static LOAD_COUNT: AtomicPtr<AtomicU64> = AtomicPtr::new(std::ptr::null_mut());
 /// handlers wait for their own locks, which this thread may hold, so after a while `work` runs without.
 pub fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     let _guard = Uninterrupted::begin();
-    let held = FORK_LOCK.lock_within(100_000_000);
+    let held = FORK_LOCK.lock_within(FORK_PATIENCE);
     let result = work();
     if held {
         // SAFETY: it was taken above.

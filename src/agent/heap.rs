@@ -14,6 +14,8 @@ const LARGEST: usize = 2 * PAGE;
 /// Smaller blocks are cut from mappings of this size.
 const SLAB: usize = 4 * PAGE;
 const RESERVE_BYTES: usize = 1 << 20;
+/// A list's lock is given up on after this many attempts.
+const SPINS: u32 = 1000;
 
 #[repr(C, align(4096))]
 struct Reserve([u8; RESERVE_BYTES]);
@@ -34,7 +36,7 @@ static FREE: [FreeList; LARGEST.ilog2() as usize + 1] =
 
 impl FreeList {
     fn try_lock(&self) -> bool {
-        for _ in 0..1000 {
+        for _ in 0..SPINS {
             if !self.busy.swap(true, Acquire) {
                 return true;
             }

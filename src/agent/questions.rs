@@ -26,7 +26,7 @@ extern "C" fn ask<const WHICH: usize>(first: u64, second: u64) -> u32 {
         && !EXIT_HAS_BEGUN.load(Relaxed)
         && let Some(slot) = current::idle_slot()
         && let calls = slot.calls.load(Relaxed).wrapping_add(1)
-        && !calls.is_multiple_of(current::CHORES)
+        && !calls.is_multiple_of(current::LEASE_CHECK_CALLS)
     {
         slot.calls.store(calls, Relaxed);
         result = front.real()(first, second, 0);

@@ -45,9 +45,10 @@ pub struct Session {
     pub captures: Captures,
     pub destroyed: Destroyed,
     pub test: CurrentTest,
+    /// A device fault has been seen, and the launches before it recorded.
     pub poisoned: AtomicBool,
-    /// Retains, releases and resets: those in progress in the low half, and all that have begun in the
-    /// high half. A refcount that is read during one fits no record.
+    /// Calls that make, kill or reference a context: those in progress in the low half, and all that have begun
+    /// in the high half. A refcount that is read during one fits no record.
     pub primary_calls: AtomicU64,
     pub interner: Mutex<Interner>,
     pub refcounts: Mutex<Refcounts>,

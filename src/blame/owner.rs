@@ -109,6 +109,8 @@ impl Part {
 
 const SYSTEM_LIBRARIES: [&str; 10] =
     ["libc.so", "libc-", "ld-", "libpthread", "libdl", "libstdc++", "libc++", "libgcc_s", "libgomp", "linux-vdso"];
+/// How many entries of a folder are searched for packages' records.
+const MOST_ENTRIES: usize = 2000;
 const BINDINGS: [&str; 5] = ["libffi", "_ctypes", "ctypes", "_cffi_backend", "cffi"];
 /// Words that packagers add to a project's name for its other parts.
 const PACKAGING_WORDS: [&str; 7] = ["backends", "plugins", "plugin", "pjrt", "libs", "cuda", "cu"];
@@ -147,7 +149,7 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
 /// The top-level entries that the packages in a folder have put there.
 fn installed_in(folder: &Path) -> HashSet<String> {
     let mut installed = HashSet::new();
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten().take(2000) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_ENTRIES) {
         let record = entry.path().join("RECORD");
         if entry.file_name().as_encoded_bytes().ends_with(b".dist-info") && record.is_file() {
             for line in std::fs::read_to_string(record).unwrap_or_default().lines() {

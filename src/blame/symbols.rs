@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const LARGEST_SOURCE: u64 = 4 << 20;
+const LONGEST_LINE: usize = 160;
+const LONGEST_FUNCTION: usize = 200;
 /// Past this many frames or source files, the caches start over.
 const REMEMBERED_FRAMES: usize = 200_000;
 const REMEMBERED_SOURCES: usize = 64;
@@ -40,7 +42,7 @@ fn file_size(path: &Path) -> Option<u64> {
 }
 
 fn shown(line: &str) -> String {
-    text::shorten(line.trim(), 160).into_owned()
+    text::shorten(line.trim(), LONGEST_LINE).into_owned()
 }
 
 fn source_lines(path: &Path) -> Option<Vec<String>> {
@@ -75,7 +77,7 @@ impl Sources {
 }
 
 fn function_name(name: &str) -> Name {
-    text::shorten(&addr2line::demangle_auto(name.into(), None), 200).into()
+    text::shorten(&addr2line::demangle_auto(name.into(), None), LONGEST_FUNCTION).into()
 }
 
 /// One frame, or several where functions were inlined. Debug information is read only if `detailed`.
@@ -142,7 +144,8 @@ impl Symbols {
                 && part.is_users()
                 && !BORROWED_SOURCES.iter().any(|mark| file.contains(mark))
             {
-                (frame.user, frame.source) = (true, self.sources.line(program, file, line));
+                frame.user = true;
+                frame.source = self.sources.line(program, file, line);
             }
             frames.push(Arc::new(frame));
         }

@@ -22,6 +22,9 @@ const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
 const AUDITOR: &[u8] = &[];
 
 const SHARED_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+const OTHERS_WRITE: u32 = 0o002;
+const GROUP_WRITE: u32 = 0o020;
+const STICKY: u32 = 0o1000;
 
 pub fn require_agent() -> Result<()> {
     ensure!(
@@ -58,7 +61,7 @@ fn is_guarded(folder: &Path) -> bool {
     let Ok(folder) = folder.canonicalize() else { return false };
     for above in folder.ancestors() {
         let Ok(found) = fs::metadata(above) else { return false };
-        let is_open = found.mode() & 0o002 != 0 && found.mode() & 0o1000 == 0;
+        let is_open = found.mode() & OTHERS_WRITE != 0 && found.mode() & STICKY == 0;
         if is_open || ![0, geteuid().as_raw()].contains(&found.uid()) {
             return false;
         }
@@ -70,7 +73,8 @@ fn is_guarded(folder: &Path) -> bool {
 fn is_usable(folder: &Path) -> bool {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok();
     let Ok(found) = fs::symlink_metadata(folder) else { return false };
-    let private = found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0;
+    let private =
+        found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & (GROUP_WRITE | OTHERS_WRITE) == 0;
     made && private && is_guarded(folder) && allows_code(folder) && tempfile::tempfile_in(folder).is_ok()
 }
 
@@ -190,7 +194,8 @@ impl Temporary {
 
     /// Puts the auditor beside the agent. Any user may read it, since a child that could not would print an error.
     pub fn add_auditor(&self, socket: [u8; 32]) -> Result<PathBuf> {
-        let (mut auditor, path) = (AUDITOR.to_vec(), self.folder().join("auditor.so"));
+        let mut auditor = AUDITOR.to_vec();
+        let path = self.folder().join("auditor.so");
         let at =
             auditor.windows(socket.len()).position(|window| window == PLACEHOLDER).context("the auditor is damaged")?;
         auditor[at..at + socket.len()].copy_from_slice(&socket);

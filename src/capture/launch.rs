@@ -12,7 +12,6 @@ use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 

@@ -4,7 +4,7 @@
 
 use super::procfs;
 use super::reader::{Raw, Reader};
-use crate::event::{GpuSample, Name, Pid, Reading, What};
+use crate::event::{GpuSample, Pid, Reading, What};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -72,8 +72,13 @@ impl Meter {
         {
             return None;
         }
-        let ((sender, answer), (running, finished)) = (mpsc::channel(), mpsc::channel());
-        self.jobs.send(Box::new(move || drop((sender.send(question()), running)))).ok()?;
+        let (sender, answer) = mpsc::channel();
+        let (running, finished) = mpsc::channel();
+        let job = move || {
+            let _ = sender.send(question());
+            drop(running);
+        };
+        self.jobs.send(Box::new(job)).ok()?;
         let answer = answer.recv_timeout(patience).ok();
         self.late = if answer.is_none() { Some(finished) } else { None };
         answer
@@ -88,12 +93,12 @@ impl Meter {
     /// Adds readings to the records that were just drained, if some are due and none can be of a call half made.
     pub fn read(&mut self, pid: Pid, reader: &Reader, schedule: &mut Schedule, raw: &mut Vec<Raw>) {
         schedule.is_wanted |= reader.may_cost(raw);
-        if schedule.asked.elapsed() < if schedule.is_wanted { schedule.pause } else { IDLE_PAUSE }
-            || !reader.is_settled()
-        {
+        let interval = if schedule.is_wanted { schedule.pause } else { IDLE_PAUSE };
+        if schedule.asked.elapsed() < interval || !reader.is_settled() {
             return;
         }
-        let (devices, bytes_of): (Vec<(u32, Name)>, _) = (reader.devices_in_use(), self.nvml.bytes_of);
+        let devices = reader.devices_in_use();
+        let bytes_of = self.nvml.bytes_of;
         let question = move || devices.iter().map(|(device, uuid)| (*device, bytes_of(pid, uuid))).collect::<Vec<_>>();
         let Some(readings) = self.ask(PATIENCE, question) else { return };
         if !reader.is_settled() {

@@ -57,7 +57,8 @@ impl Inlet {
 impl Capture {
     /// Events are timed from `start`, on the agents' clock.
     fn start(source: poller::Source, start: u64, nvml: Nvml, sink: Sink) -> Capture {
-        let ((requests, inbox), (raw, backlog)) = (mpsc::channel(), mpsc::sync_channel(BACKLOG));
+        let (requests, inbox) = mpsc::channel();
+        let (raw, backlog) = mpsc::sync_channel(BACKLOG);
         let poller = std::thread::spawn(move || poller::run(source, nvml, &inbox, raw));
         let decoder = std::thread::spawn(move || decode::run(&backlog, start, sink));
         Capture { requests, poller, decoder }

@@ -98,7 +98,8 @@ fn ending_of(child: &mut Child) -> Option<Ending> {
 
 pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
     let mut poller = Poller::new(&source, nvml, out);
-    let (mut looked, mut counted, mut pause) = (Instant::now(), Instant::now(), BUSY_PAUSE);
+    let (mut looked, mut counted) = (Instant::now(), Instant::now());
+    let mut pause = BUSY_PAUSE;
     loop {
         let mut pending = Vec::from_iter(requests.recv_timeout(pause));
         let look = is_due(&mut looked, LOOK_INTERVAL);
@@ -149,7 +150,8 @@ impl Poller {
             Source::Launched { child, .. } => Identity::of_or_gone(Pid::new(child.id())),
             Source::Attached(identity) => *identity,
         };
-        let (meter, is_attached) = (Meter::new(nvml), matches!(source, Source::Attached(_)));
+        let meter = Meter::new(nvml);
+        let is_attached = matches!(source, Source::Attached(_));
         let mut poller =
             Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
         if let Source::Launched { name, .. } = source {
@@ -243,15 +245,16 @@ impl Poller {
             Request::Loader(identity, sighting) => {
                 if !self.processes.contains_key(&identity.pid) {
                     self.follow(identity, None);
-                    let name = if let Sighting::Started(setting) = &sighting {
-                        Some(setting.program.name.clone())
-                    } else {
-                        None
+                    let name = match &sighting {
+                        Sighting::Started(setting) => Some(setting.program.name.clone()),
+                        _ => None,
                     };
                     // A subshell loads nothing, and so may never be heard of.
-                    let parent =
-                        identity.parent.filter(|parent| self.processes.contains_key(parent)).or(Some(self.root.pid));
-                    self.send(identity.pid, Item::Found { parent, name, watch: Watch::NoCuda });
+                    let parent = match identity.parent {
+                        Some(parent) if self.processes.contains_key(&parent) => parent,
+                        _ => self.root.pid,
+                    };
+                    self.send(identity.pid, Item::Found { parent: Some(parent), name, watch: Watch::NoCuda });
                 }
                 self.send(identity.pid, Item::Loader(sighting));
             }

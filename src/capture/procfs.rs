@@ -8,6 +8,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+const MOST_DESCENDANTS: usize = 100_000;
+const LONGEST_COMMAND: usize = 1000;
+
 /// A process, told apart from a later one with its pid by when it started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -26,12 +29,17 @@ pub fn read(pid: Pid, entry: &str) -> String {
 
 /// The identity, and whether the process has not ended.
 fn stat(pid: Pid) -> Option<(Identity, bool)> {
+    // Places among the fields that follow the process's name.
+    const STATE: usize = 0;
+    const PARENT: usize = 1;
+    const THREADS: usize = 17;
+    const STARTED: usize = 19;
     let stat = read(pid, "stat");
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let identity =
-        Identity { pid, parent: fields.get(1)?.parse().ok().map(Pid::new), started: fields.get(19)?.parse().ok()? };
+    let parent = fields.get(PARENT)?.parse().ok().map(Pid::new);
+    let identity = Identity { pid, parent, started: fields.get(STARTED)?.parse().ok()? };
     // The main thread can end before the others, and then looks like a zombie.
-    Some((identity, !matches!(fields[0], "Z" | "X") || fields[17] != "1"))
+    Some((identity, !matches!(fields[STATE], "Z" | "X") || fields[THREADS] != "1"))
 }
 
 impl Identity {
@@ -117,7 +125,7 @@ pub fn descendants(root: Pid) -> Vec<Identity> {
     let is_listed = Path::new("/proc/thread-self/children").exists();
     let everyone: Vec<Identity> = if is_listed { Vec::new() } else { all().filter_map(Identity::of).collect() };
     let (mut found, mut pending) = (Vec::new(), vec![root]);
-    while found.len() < 100_000
+    while found.len() < MOST_DESCENDANTS
         && let Some(parent) = pending.pop()
     {
         let below = match is_listed {
@@ -236,7 +244,8 @@ pub fn describe(pid: Pid) -> Option<Description> {
         Ok(Some(user)) => user.name,
         _ => uid.to_string(),
     };
-    let mut command = crate::text::shorten(read(pid, "cmdline").replace('\0', " ").trim(), 1000).into_owned();
+    let mut command =
+        crate::text::shorten(read(pid, "cmdline").replace('\0', " ").trim(), LONGEST_COMMAND).into_owned();
     if command.is_empty() {
         command = field(&status, "Name")?.to_owned();
     }

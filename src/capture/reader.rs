@@ -264,10 +264,12 @@ impl Reader {
 
     /// The devices on which the process has a context, each with its UUID.
     pub fn devices_in_use(&self) -> Vec<(u32, Name)> {
-        let (region, mut devices) = (self.view.region(), Vec::new());
+        let region = self.view.region();
+        let mut devices = Vec::new();
         for ((device, slot), info) in (0..).zip(region.used_devices()).zip(self.view.devices()) {
             let has_created = region.used_contexts().iter().filter_map(held).any(|context| context.device == device);
-            if let (Some(uuid), true) = (info.uuid, slot.active.load(Relaxed) != 0 || has_created) {
+            let is_in_use = slot.active.load(Relaxed) != 0 || has_created;
+            if is_in_use && let Some(uuid) = info.uuid {
                 devices.push((device, uuid));
             }
         }
@@ -318,7 +320,8 @@ impl Reader {
     pub fn list_objects(&mut self, out: &mut Vec<Raw>) {
         let objects = self.view.region().used_objects();
         fence(Acquire);
-        for place in objects.iter().skip(std::mem::replace(&mut self.objects, objects.len())) {
+        let listed = std::mem::replace(&mut self.objects, objects.len());
+        for place in objects.iter().skip(listed) {
             out.push(Raw::Object(self.view.text(place.load(Relaxed).into())));
         }
     }

@@ -138,10 +138,9 @@ impl Runner {
             }
             Action::Fork(thread) => {
                 self.call(actor, Op::Fork { child: Pid::new(0) })?;
-                let child =
-                    self.world.processes.values().filter(|p| p.parent == Some(actor.pid) && p.threads.is_empty());
-                if let Some(child) = child.map(|child| child.pid).next() {
-                    self.add_thread(thread, child);
+                let mut processes = self.world.processes.values();
+                if let Some(child) = processes.find(|it| it.parent == Some(actor.pid) && it.threads.is_empty()) {
+                    self.add_thread(thread, child.pid);
                 }
             }
             _ => self.act_through_runtime(actor, action)?,
@@ -207,9 +206,8 @@ impl Runner {
 
     /// With no name it is the default stream.
     pub(super) fn stream(&self, pid: Pid, name: Option<&Name>) -> Result<Handle> {
-        name.map_or(Ok(Handle::NULL), |name| {
-            self.unless_reused(pid, Role::Stream, name, self.run.names.streams.get(name))
-        })
+        let Some(name) = name else { return Ok(Handle::NULL) };
+        self.unless_reused(pid, Role::Stream, name, self.run.names.streams.get(name))
     }
 
     fn event(&self, pid: Pid, name: &Name) -> Result<Handle> {
@@ -235,11 +233,10 @@ impl Runner {
     pub(super) fn buffer(&mut self, pid: Pid, name: &Name) -> Result<Handle> {
         let Some(&(handle, made)) = self.run.names.buffers.get(name) else { return Ok(Handle::NULL) };
         let process = self.process(pid);
-        let successor = process
-            .resources
-            .find(Role::Memory, handle)
-            .filter(|found| found.made.index != made && process.is_live(found));
-        if let Some(successor) = successor {
+        if let Some(successor) = process.resources.find(Role::Memory, handle)
+            && successor.made.index != made
+            && process.is_live(successor)
+        {
             let reuse = format!(
                 "{name} is gone, and the driver has given its address to {}'s {}.",
                 successor.made.owner(),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Each of the triad's three arrays. Far larger than any cache, unless the device is small.
 const ARRAY_BYTES: u64 = 1 << 30;
+const MIB: u64 = 1 << 20;
 
 /// What a worker thread needs to run a benchmark.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ pub struct Job {
 
 impl Job {
     /// Room after the arrays for the count of wrong results.
-    pub const TAIL_BYTES: u64 = 1 << 20;
+    pub const TAIL_BYTES: u64 = MIB;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,7 +157,8 @@ impl Runner {
         let name = Name::from("bench");
         let process = self.process(actor.pid);
         let capacity = process.current(actor.tid).and_then(|context| process.devices.get(&context.device?)?.bytes);
-        let array = ARRAY_BYTES.min(capacity.unwrap_or(u64::MAX) / 24) >> 20 << 20;
+        // The three arrays together take at most an eighth of the device, and each is a whole number of MiB.
+        let array = ARRAY_BYTES.min(capacity.unwrap_or(u64::MAX) / (3 * 8)) / MIB * MIB;
         let buffer = if triad {
             Some((self.make(actor, ResourceKind::Buffer, &name, 3 * array + Job::TAIL_BYTES)?, array))
         } else {
@@ -245,7 +247,8 @@ impl Runner {
                 self.driver.repeat(actor.pid, actor.tid, Some(*job))?;
                 continue;
             };
-            let (actor, fate) = (actor.clone(), format!("{} {}", dead.name(), why::fate(dead)));
+            let actor = actor.clone();
+            let fate = format!("{} {}", dead.name(), why::fate(dead));
             let why = std::mem::take(&mut self.step.why);
             let reason = match self.call(&actor, sync()) {
                 Err(Halt::Stopped(error)) => return Err(error),

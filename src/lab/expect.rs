@@ -41,7 +41,8 @@ impl Runner {
                 plain("refcount", count.to_string(), primary.and_then(|p| p.refcount).unwrap_or(0).to_string())
             }
             Expectation::Capture { stream, state } => {
-                let (handle, (_, tid)) = (self.stream(root, Some(stream))?, self.thread(&MAIN_THREAD.into())?);
+                let handle = self.stream(root, Some(stream))?;
+                let (_, tid) = self.thread(&MAIN_THREAD.into())?;
                 let process = self.process(root);
                 let is_live = process.resources.find(Role::Stream, handle).is_some_and(|found| process.is_live(found));
                 let followed = process.captures.state(tid, handle);
@@ -51,9 +52,10 @@ impl Runner {
             }
             Expectation::Memory { owner, bytes } => {
                 let ledger = &self.process(root).ledger;
-                let actual =
-                    owner.as_ref().map_or(ledger.owned, |owner| ledger.owners(None).get(owner).copied().unwrap_or(0));
-                let subject = owner.as_ref().map_or("memory".to_owned(), |owner| format!("memory {owner}"));
+                let (subject, actual) = match owner {
+                    Some(owner) => (format!("memory {owner}"), ledger.owners(None).get(owner).copied().unwrap_or(0)),
+                    None => ("memory".to_owned(), ledger.owned),
+                };
                 plain(&subject, exact_size(*bytes), exact_size(actual))
             }
             Expectation::Finding { kind, level } => {

@@ -5,18 +5,25 @@ use crate::event::{Handle, Pid, Reading, Seen, Tid, What};
 use crate::world::{Phase, why};
 use anyhow::Result;
 
+/// Of a deeper stack only the top is read.
+const DEEPEST_READ: usize = 256;
+
 impl Runner {
     /// Summed over the script's devices.
     pub(super) fn read_memory(&self, pid: Pid) -> Option<Reading<MemoryUse>> {
         let gauge = self.gauge.as_ref()?;
-        let mut readings = self.devices.iter().map(|device| gauge(pid, device.uuid.as_deref().unwrap_or_default()));
-        Some(readings.try_fold(MemoryUse { process: None, device: 0 }, |sum, reading| {
-            let MemoryUse { process, device } = reading?;
-            Ok(MemoryUse {
-                process: [sum.process, process].into_iter().flatten().reduce(|a, b| a + b),
-                device: sum.device + device,
-            })
-        }))
+        let mut sum = MemoryUse { process: None, device: 0 };
+        for device in &self.devices {
+            let used = match gauge(pid, device.uuid.as_deref().unwrap_or_default()) {
+                Ok(used) => used,
+                Err(reason) => return Some(Err(reason)),
+            };
+            if let Some(bytes) = used.process {
+                sum.process = Some(sum.process.unwrap_or(0) + bytes);
+            }
+            sum.device += used.device;
+        }
+        Some(Ok(sum))
     }
 
     /// Whether the driver would answer questions about this process.
@@ -37,7 +44,7 @@ impl Runner {
             let entries = &process.threads[&tid].stack;
             let dangling =
                 entries.iter().filter_map(|entry| process.context_of(entry)).any(|c| !c.is_primary() && !c.is_alive());
-            let whole = !dangling && entries.len() <= 256;
+            let whole = !dangling && entries.len() <= DEEPEST_READ;
             self.read_stack(pid, tid, whole)?;
         }
         for device in 0..self.devices.len() as u32 {

@@ -226,7 +226,10 @@ impl Runner {
 
     pub(super) fn thread(&mut self, name: &Name) -> Result<(Pid, Tid)> {
         let root = self.root()?;
-        Ok(self.run.threads.get(name).copied().unwrap_or_else(|| (root, self.add_thread(name, root))))
+        if let Some(&known) = self.run.threads.get(name) {
+            return Ok(known);
+        }
+        Ok((root, self.add_thread(name, root)))
     }
 
     fn run_step(&mut self, step: &Step, number: u32) -> Result<Done> {
@@ -251,7 +254,9 @@ impl Runner {
         };
         self.read_back(pid)?;
         let after = self.read_memory(pid);
-        if let (Some(Ok(MemoryUse { process: Some(bytes), .. })), 1) = (&after, self.devices.len()) {
+        if self.devices.len() == 1
+            && let Some(Ok(MemoryUse { process: Some(bytes), .. })) = &after
+        {
             self.tell(pid, tid, What::Seen(Seen::Footprint { device: 0, bytes: Ok(*bytes) }));
         }
         let memory = before.zip(after).map(|(before, after)| Ok(MemoryChange::between(before?, after?)));
@@ -273,12 +278,11 @@ impl Runner {
         let (predicted, explanation) = match (prediction.outcome, &prediction.reason) {
             (Outcome::Undefined, Some(reason)) => return Err(undefined(name, &why::failure(process, reason)).into()),
             (Outcome::Returns(code), Some(reason)) => (Some(code), why::failure(process, reason)),
-            (outcome, _) => {
-                ((outcome != Outcome::Unknown).then_some(Code::SUCCESS), why::effect(process, actor.tid, &op))
-            }
+            (Outcome::Unknown, _) => (None, why::effect(process, actor.tid, &op)),
+            _ => (Some(Code::SUCCESS), why::effect(process, actor.tid, &op)),
         };
-        let (displaced, endangered) =
-            (displaced_by(process, actor, &op), process.endangered_by(&op).map(|context| context.id));
+        let displaced = displaced_by(process, actor, &op);
+        let endangered = process.endangered_by(&op).map(|context| context.id);
 
         if endangered.is_some() {
             self.hold_background()?;
@@ -289,7 +293,8 @@ impl Runner {
         let began = Instant::now();
         let (op, result) =
             if is_refused { (op, Code::OUT_OF_MEMORY) } else { self.driver.call(process, actor.tid, &op)? };
-        let (made, took) = (made_by(&op), began.elapsed());
+        let made = made_by(&op);
+        let took = began.elapsed();
         self.narrate(&op, predicted, result, explanation);
         if is_refused {
             let card = text::bytes(self.card.unwrap_or(0));

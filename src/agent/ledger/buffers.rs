@@ -82,7 +82,7 @@ impl Buffers {
     }
 
     /// Subtracts those that `is_dead` picks.
-    pub fn bury(&mut self, accounts: &mut Accounts, is_dead: impl Fn(&Accounts, &Buffer) -> bool) {
+    pub fn subtract_dead(&mut self, accounts: &mut Accounts, is_dead: impl Fn(&Accounts, &Buffer) -> bool) {
         let mut all = std::mem::take(&mut self.by_address);
         all.retain(|_, buffer| {
             let is_dead = is_dead(accounts, buffer);

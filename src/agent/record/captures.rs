@@ -36,7 +36,7 @@ pub fn end(thread: &mut Thread, call: Call) -> u32 {
 pub fn notice(thread: &mut Thread, call: Call, stream: u64) {
     let session = thread.session;
     if session.destroyed.has(stream) || session.destroyed.has(call.chosen(SUBJECT)) {
-        expose(thread, call, stream);
+        show_destroyed_use(thread, call, stream);
     } else if session.captures.are_open() {
         notice_in_capture(thread, call, stream);
     }
@@ -53,7 +53,7 @@ fn record_once(thread: &mut Thread, call: Call, detail: u64) {
 
 /// The driver may crash on a destroyed handle, so a reader must find the call in the thread's slot.
 #[cold]
-fn expose(thread: &mut Thread, call: Call, stream: u64) {
+fn show_destroyed_use(thread: &mut Thread, call: Call, stream: u64) {
     let site = thread.sites.of(call);
     super::call::show_arguments(thread, call);
     thread.show(site);

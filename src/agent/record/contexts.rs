@@ -12,11 +12,14 @@ use crate::writer::Lane;
 use crate::{driver, tables, variables};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+/// One more in each half of `Session::primary_calls`: a call has begun, and is in progress.
+const CALL_BEGINS: u64 = 1 | 1 << 32;
+
 #[inline(never)]
 pub fn change(thread: &mut Thread, call: Call) -> u32 {
     let (session, class) = (thread.session, row(call).class);
     let device = argument(call, Arg::Device).map(|device| device as u32);
-    session.primary_calls.fetch_add(1 | 1 << 32, SeqCst);
+    session.primary_calls.fetch_add(CALL_BEGINS, SeqCst);
     let result = if class.is_lethal() { kill(thread, call, class, device) } else { add(thread, call, class, device) };
     session.primary_calls.fetch_sub(1, SeqCst);
     if result != 0 {

@@ -4,11 +4,10 @@ use super::call::{Returned, announce, describe, row};
 use crate::calls::{Arg, Class, Role, Work};
 use crate::platform::hook_code::Call;
 use crate::platform::process;
-use crate::{driver, driver_log, hooks, last_error, python};
-
 use crate::thread::Thread;
 use crate::wire::{self, Record, Site, kind};
 use crate::writer::Lane;
+use crate::{driver, driver_log, hooks, last_error, python};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How often the same failure is recorded.

@@ -37,7 +37,7 @@ fn update(thread: &mut Thread, change: impl FnOnce(&mut Books) -> Option<()>) {
 }
 
 /// What the thread's allocations die with. A green context's are its primary's.
-fn home(thread: &Thread) -> u64 {
+fn owning_context(thread: &Thread) -> u64 {
     let top = thread.stack.top();
     let slot = thread.session.region.used_contexts().iter().find(|slot| slot.value.load(Relaxed) == top);
     match slot {
@@ -93,7 +93,7 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
     else {
         return;
     };
-    let context = if kind.dies_with_context() { home(thread) } else { Total::NO_CONTEXT };
+    let context = if kind.dies_with_context() { owning_context(thread) } else { Total::NO_CONTEXT };
     let (mut whose, has_memory) = (whose(call, record.site, purpose, context), thread.session.has_memory());
     update(thread, |books| {
         has_memory.then_some(())?;
@@ -189,7 +189,6 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
             Effect::Map => books.mappings.map(address, bytes, word(Arg::Takes(Role::Other))),
             Effect::Unmap => books.mappings.unmap(&mut books.accounts, address, bytes),
             Effect::RetainAllocation => _ = books.mappings.retain(made),
-
             Effect::MakePool => books.pools.add(made, located_device(call)),
             Effect::TrimPool | Effect::DestroyPool if books.pools.read_all(&mut books.accounts) => {
                 ledger.syncs_to_check.store(SYNCS_AFTER_FREE, Relaxed)
@@ -204,7 +203,7 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
 /// A context has died by `time`: a created one, or with `Total::PRIMARY` that of `device`.
 pub fn context_died(thread: &mut Thread, context: u64, device: Option<u32>, time: u64) {
     update(thread, |books| {
-        books.buffers.bury(&mut books.accounts, |accounts, buffer| {
+        books.buffers.subtract_dead(&mut books.accounts, |accounts, buffer| {
             let whose = accounts.whose(buffer.account);
             whose.context == context && device.is_none_or(|device| device == whose.device) && buffer.made <= time
         });

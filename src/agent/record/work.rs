@@ -4,11 +4,9 @@
 
 use super::call::{Returned, describe, show_structure};
 use super::failure::{failed, failed_timed};
-
 use crate::platform::hook_code::Call;
 use crate::platform::rarely;
 use crate::thread::Thread;
-
 use crate::writer::Lane;
 use crate::{driver, variables};
 

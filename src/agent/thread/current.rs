@@ -19,7 +19,7 @@ const OUTSIDE_HOOKS: u32 = u32::MAX;
 const LAST_ROUND: u8 = 3;
 
 /// Once in this many calls a thread looks at the lease.
-pub const CHORES: u64 = 256;
+pub const LEASE_CHECK_CALLS: u64 = 256;
 
 static KEY: OnceLock<Option<Key>> = OnceLock::new();
 

@@ -111,7 +111,9 @@ pub fn stopper(pid: Pid) -> Result<Stop> {
     let stub = stub::place_code(&target)?;
     Ok(Box::new(move |tid| {
         let status = procfs::read(pid, &format!("task/{tid}/status"));
-        procfs::field(&status, "State")?.starts_with(['R', 'S']).then_some(())?;
+        if !procfs::field(&status, "State")?.starts_with(['R', 'S']) {
+            return None;
+        }
         let stop = || with_thread(&target, tid, stub, |held| copy(&target, held));
         std::thread::scope(|scope| scope.spawn(stop).join()).ok()?.ok()?
     }))

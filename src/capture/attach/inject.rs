@@ -13,10 +13,12 @@ use crate::capture::procfs::{self, Mapping};
 use crate::event::Pid;
 use crate::event::wire::{AGENT_PREFIX, Hints};
 use anyhow::{Context, Result, bail, ensure};
-
 use nix::sys::ptrace;
 use std::path::Path;
 use std::time::{Duration, Instant};
+
+/// The length of the `syscall` instruction.
+const SYSCALL_BYTES: u64 = 2;
 
 /// Returns how long the borrowed thread was stopped. `entry` is that of an agent that is loaded already.
 pub fn inject(pid: Pid, agent: &Path, entry: Option<u64>, hints: Hints) -> Result<Duration> {
@@ -72,7 +74,7 @@ fn divert(target: &Target, mappings: &[Mapping], tid: u32, held: &Held, stub: St
     if safe_point::is_interrupted(&registers) {
         registers.rax =
             if registers.rax as i64 == RESTART_BLOCK { libc::SYS_restart_syscall as u64 } else { registers.orig_rax };
-        registers.rip -= 2;
+        registers.rip -= SYSCALL_BYTES;
     }
     let return_address = registers.rip;
     registers.rsp -= RED_ZONE;

@@ -20,7 +20,6 @@ use super::outside::earlier::{DRIVER, Earlier};
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::region::{LEASE, View};
-
 use super::{Capture, Sink, discovery};
 use crate::blame::under_root;
 use crate::event::wire::{AGENT_PREFIX, Hints, REGION_NAME, state};
@@ -35,6 +34,8 @@ use std::time::{Duration, Instant};
 
 /// How long the agent may take to load once its thread has been started.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+/// The nanoseconds of lease that keep the agents entered so far awake while the next process is entered.
+const ENTERING_LEASE: u64 = 15_000_000_000;
 
 /// Learns about the driver build at a path, outside the target.
 pub type Calibrate = fn(&Path) -> Hints;
@@ -101,8 +102,11 @@ fn inject(_: Pid, _: &Path, _: Option<u64>, _: Hints) -> Result<Duration> {
 /// The calls that began before the hooks were in place, if the process has had an agent only since an attach.
 #[cfg(has_agent)]
 fn earlier_calls(pid: Pid, view: &View) -> Option<Request> {
-    (view.watch() == Watch::Attached).then_some(())?;
-    Some(Request::Earlier(pid, Box::new(Earlier::find(pid, view, hold::stopper(pid).ok()?)?)))
+    if view.watch() != Watch::Attached {
+        return None;
+    }
+    let earlier = Earlier::find(pid, view, hold::stopper(pid).ok()?)?;
+    Some(Request::Earlier(pid, Box::new(earlier)))
 }
 
 #[cfg(not(has_agent))]
@@ -126,14 +130,15 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
     }
     if asleep.is_none() && procfs::find_mapping(pid, AGENT_PREFIX).is_some() {
         let view = await_region(pid, None, Duration::from_secs(1)).context(
-        "it has an agent that shares nothing: it is a forked child that has not called CUDA, or it closed the agent's file. Attach to its parent, or use `ctxtop run`",
-    )?;
+            "it has an agent that shares nothing: it is a forked child that has not called CUDA, or it closed the agent's file. Attach to its parent, or use `ctxtop run`",
+        )?;
         return Ok((view, None));
     }
     refusal::check_traceable(pid)?;
     let hints = hints_for(pid, calibrate);
     let agent = Temporary::for_process(procfs::foreign_root(pid).as_deref(), refusal::user_of(pid).unwrap_or(0))?;
-    let pause = inject(pid, &agent.path, asleep.as_ref().map(|view| view.region().header.entry.load(Relaxed)), hints)?;
+    let entry = asleep.as_ref().map(|view| view.region().header.entry.load(Relaxed));
+    let pause = inject(pid, &agent.path, entry, hints)?;
     let view = await_region(pid, asleep.map(|view| view.inode), LOAD_PATIENCE)?;
     if view.state() == state::WAITING {
         files.lock().push(agent);
@@ -183,7 +188,8 @@ impl Note {
         };
         let found = find_region(pid).ok()??;
         // We were stopped for longer than the lease, so the agent has to be woken.
-        match if found.state() == state::ASLEEP && is_final { enter_now() } else { Ok(found) } {
+        let entered = if found.state() == state::ASLEEP && is_final { enter_now() } else { Ok(found) };
+        match entered {
             Ok(view) if view.inode == inode => None,
             entered => Some(self.requests(identity, entered)),
         }
@@ -229,7 +235,7 @@ impl Attachment {
             attachment.entered.push((identity, entered));
             for (_, entered) in &attachment.entered {
                 if let Ok(view) = entered {
-                    view.region().header.lease.fetch_max(super::now() + 15_000_000_000, Relaxed);
+                    view.region().header.lease.fetch_max(super::now() + ENTERING_LEASE, Relaxed);
                 }
             }
         }

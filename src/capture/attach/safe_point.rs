@@ -16,6 +16,8 @@ const BEFORE_REPAIR: Duration = Duration::from_secs(1);
 const ROOM: u64 = 48 << 10;
 /// How much of it is searched for return addresses.
 const SEARCHED: u64 = 64 << 10;
+/// A callback of `dl_iterate_phdr` has its return address among this many words of the stack.
+const CALLBACK_WORDS: usize = 256;
 /// `mov $15, %rax; syscall`, to which every signal handler returns.
 const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 
@@ -106,7 +108,8 @@ pub fn is_safe(target: &Target, mappings: &[Mapping], tid: u32, registers: &user
     let top = registers.rsp & !7;
     let words = target.words(top, (stack.range.end - top).min(SEARCHED) / 8);
     let listing = target.function("dl_iterate_phdr").unwrap_or_default();
-    let in_callback = !waiting && words.iter().take(256).any(|word| *word > listing.start && listing.contains(word));
+    let in_callback =
+        !waiting && words.iter().take(CALLBACK_WORDS).any(|word| *word > listing.start && listing.contains(word));
     !in_callback && !is_in_handler(target, tid, &words, mappings)
 }
 

@@ -61,10 +61,10 @@ fn data_of(target: &Target, registers: &user_regs_struct) -> Option<Data> {
 fn is_byte_stream(target: &Target, socket: u64) -> bool {
     let Ok(file) = procfs::path(target.pid, &format!("fd/{}", socket as i32)).metadata() else { return false };
     let inode = file.ino().to_string();
-    for (table, column) in [("net/tcp", 9), ("net/tcp6", 9), ("net/unix", 6)] {
+    for (table, inode_column) in [("net/tcp", 9), ("net/tcp6", 9), ("net/unix", 6)] {
         for line in procfs::read(target.pid, table).lines() {
             let fields: Vec<&str> = line.split_whitespace().collect();
-            if fields.get(column) == Some(&inode.as_str()) {
+            if fields.get(inode_column) == Some(&inode.as_str()) {
                 return table != "net/unix" || fields[4].parse() == Ok(libc::SOCK_STREAM);
             }
         }

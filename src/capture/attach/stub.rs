@@ -63,6 +63,7 @@ std::arch::global_asm!(
     ".endr",
     "popfq",
     "ret {red_zone}",
+    // rt_sigprocmask(SIG_SETMASK, rsi, rdx, 8).
     ".Lctxtop_set_mask:",
     "mov eax, 14",
     "mov edi, 2",

@@ -48,8 +48,8 @@ impl Target {
             .open(procfs::path(pid, "mem"))
             .map_err(|_| anyhow::anyhow!(super::refusal::denied()))?;
         let mut target = Target { pid, memory, functions: HashMap::new(), padding: Vec::new(), own_allocator: None };
-        let (mappings, program) =
-            (procfs::mappings(pid), std::fs::read_link(procfs::path(pid, "exe")).unwrap_or_default());
+        let mappings = procfs::mappings(pid);
+        let program = std::fs::read_link(procfs::path(pid, "exe")).unwrap_or_default();
         for start in &mappings {
             let is_permanent = is_c_library(start) || start.is_named("libm.so") || start.path == program;
             if start.offset != 0 || !is_permanent {

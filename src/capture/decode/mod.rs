@@ -85,7 +85,9 @@ impl Decoders {
                 let parent = parent.or(Some(view.parent()));
                 let name = view.program_name().unwrap_or(self.inherited_name(pid, parent));
                 let watch = view.watch();
-                self.inventories.retain(|other, inventory| *other != pid || inventory.is_followed);
+                if self.inventories.get(&pid).is_some_and(|inventory| !inventory.is_followed) {
+                    self.inventories.remove(&pid);
+                }
                 self.processes.insert(pid, Decoder::new(pid, name.clone(), view, self.start));
                 What::Process { parent, name, watch }
             }
@@ -98,14 +100,19 @@ impl Decoders {
         let What::Process { name, parent, .. } = &what else {
             self.names.remove(&pid);
             self.parents.remove(&pid);
-            let last_news = self.inventories.remove(&pid).map_or(Vec::new(), |mut inventory| inventory.end_search());
-            events.extend(library_events(pid, last_news));
+            if let Some(mut inventory) = self.inventories.remove(&pid) {
+                events.extend(library_events(pid, inventory.end_search()));
+            }
             return events.push(Event::about(pid, time, what));
         };
         self.names.insert(pid, name.clone());
-        self.parents.extend(parent.map(|parent| (pid, parent)));
+        if let Some(parent) = *parent {
+            self.parents.insert(pid, parent);
+        }
         events.push(Event::about(pid, time, what));
-        events.extend(self.host.clone().map(|host| Event::about(pid, time, What::Host(host))));
+        if let Some(host) = &self.host {
+            events.push(Event::about(pid, time, What::Host(host.clone())));
+        }
     }
 
     fn sight(&mut self, pid: Pid, sighting: Sighting, events: &mut Vec<Event>) {

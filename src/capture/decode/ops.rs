@@ -59,7 +59,7 @@ pub fn op(row: &'static Row, values: &[u64; ARGS], succeeded: bool) -> Op {
         Class::Release { legacy } => Op::Release { device, legacy },
         Class::Reset { legacy } => Op::Reset { device, legacy },
         Class::SetFlags => {
-            Op::Flags { device: args.get(Arg::Device).and(Some(device)), flags: args.word(Arg::Flags) as u32 }
+            Op::Flags { device: args.get(Arg::Device).map(|device| device as u32), flags: args.word(Arg::Flags) as u32 }
         }
         Class::Create => Op::Create { device, context: made },
         Class::Destroy => Op::Destroy { context },

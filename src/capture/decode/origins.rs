@@ -1,14 +1,12 @@
 //! One process's hooks and sites, each resolved once.
 
 use crate::blame::{Blamer, Program, Stack};
-
 use crate::capture::outside::Notebook;
 use crate::capture::region::View;
 use crate::event::calls::{self, Row};
 use crate::event::wire::Site;
 use crate::event::{Origin, Pid};
 use rustc_hash::FxHashMap;
-
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const REMEMBERED: usize = 100_000;
 /// The outermost Python function on the main thread, for as long as the program proper is running.
 const MAIN_FUNCTIONS: [&str; 4] = ["<module>", "_run_module_as_main", "_find_and_load", "_bootstrap"];
-/// The agent reads no more Python frames than this, less those that it skips.
+/// A Python stack with fewer frames than this has not been cut short by the agent.
 const SURELY_WHOLE: usize = 60;
 
 #[derive(Clone)]
@@ -52,10 +50,10 @@ impl Origins {
     /// Python runs its `atexit` functions and frees its modules long before C's `exit`.
     fn is_after_script(&self, stack: &Stack) -> bool {
         let header = &self.view.region().header;
-        let telling =
+        let has_reliable_frames =
             self.program.is_python() && header.python.load(Relaxed) == 1 && header.greenlets.load(Relaxed) == 0;
         let whole = !stack.native.is_empty() && stack.python.len() < SURELY_WHOLE && !self.view.is_out_of_nodes();
-        telling
+        has_reliable_frames
             && whole
             && stack.python.last().is_none_or(|(_, function, _)| !MAIN_FUNCTIONS.contains(&function.as_str()))
     }

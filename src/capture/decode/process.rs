@@ -289,11 +289,8 @@ impl Decoder {
 
     fn error_read(&mut self, record: &Record, blamer: &mut Blamer) {
         let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
-        let (Holder::Runtime(runtime), Some(question)) =
-            (origin.caller.holder.clone(), ErrorQuestion::of(&origin.call))
-        else {
-            return;
-        };
+        let Holder::Runtime(runtime) = origin.caller.holder.clone() else { return };
+        let Some(question) = ErrorQuestion::of(&origin.call) else { return };
         let read = ErrorRead { code: Code(record.args[0] as u32), runtime, question, calls_since: record.args[1] };
         self.emit(record.tid, Some(origin), What::ErrorRead(Box::new(read)));
     }

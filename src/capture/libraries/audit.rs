@@ -44,9 +44,10 @@ fn exchange(socket: &UnixDatagram, hear: impl FnOnce(Message)) -> io::Result<()>
     let (mut bytes, mut space) = ([0; audit::LONGEST], nix::cmsg_space!(UnixCredentials));
     let mut data = [io::IoSliceMut::new(&mut bytes)];
     let received = recvmsg::<UnixAddr>(socket.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::empty())?;
-    let (length, address, control) =
-        (received.bytes, received.address, received.cmsgs().ok().and_then(|mut all| all.next()));
-    if let (Some(ControlMessageOwned::ScmCredentials(peer)), [sort, text @ ..]) = (control, &bytes[..length])
+    let (length, address) = (received.bytes, received.address);
+    let control = received.cmsgs().ok().and_then(|mut all| all.next());
+    if let Some(ControlMessageOwned::ScmCredentials(peer)) = control
+        && let [sort, text @ ..] = &bytes[..length]
         && let Some((path, asker)) = String::from_utf8_lossy(text).split_once('\0')
         && procfs::is_ours(Pid::new(peer.pid() as u32), peer.uid())
     {
@@ -81,9 +82,11 @@ fn absolute(pid: Pid, path: &str) -> String {
 }
 
 fn is_about_cuda(pid: Pid, path: &str) -> bool {
-    let needs =
-        || elf::dynamic(&under_root(procfs::foreign_root(pid).as_deref(), path.as_ref())).unwrap_or_default().needed;
-    nvidia::is_cuda_library(path.as_bytes()) || needs().iter().any(|name| nvidia::is_cuda_library(name.as_bytes()))
+    if nvidia::is_cuda_library(path.as_bytes()) {
+        return true;
+    }
+    let file = under_root(procfs::foreign_root(pid).as_deref(), path.as_ref());
+    elf::dynamic(&file).unwrap_or_default().needed.iter().any(|name| nvidia::is_cuda_library(name.as_bytes()))
 }
 
 fn sighting(Message { sender, sort, path, asker }: Message, python: &mut PythonStack) -> Option<Sighting> {
@@ -125,8 +128,9 @@ impl Audit {
                         pythons.clear();
                     }
                     let pid = message.sender;
-                    if let (Some(identity), Some(sighting)) =
-                        (Identity::of(pid), sighting(message, pythons.entry(pid).or_default()))
+                    let identity = Identity::of(pid);
+                    if let Some(sighting) = sighting(message, pythons.entry(pid).or_default())
+                        && let Some(identity) = identity
                     {
                         let _ = requests.send(Request::Loader(identity, sighting));
                     }

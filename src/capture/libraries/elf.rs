@@ -16,7 +16,10 @@ pub struct Dynamic {
 
 /// The watched process chose the path, and opening a pipe or a device could block for ever.
 fn open(path: &Path) -> Option<ReadCache<File>> {
-    path.is_file().then(|| File::open(path).ok())?.map(ReadCache::new)
+    if !path.is_file() {
+        return None;
+    }
+    File::open(path).ok().map(ReadCache::new)
 }
 
 pub fn dynamic(path: &Path) -> Option<Dynamic> {
@@ -25,7 +28,8 @@ pub fn dynamic(path: &Path) -> Option<Dynamic> {
     let endian = header.endian().ok()?;
     let sections = header.sections(endian, &file).ok()?;
     let (entries, link) = sections.dynamic(endian, &file).ok()??;
-    let (strings, mut found) = (sections.strings(endian, &file, link).ok()?, Dynamic::default());
+    let strings = sections.strings(endian, &file, link).ok()?;
+    let mut found = Dynamic::default();
     for entry in entries {
         let text = || entry.string(endian, strings).ok().map(|text| String::from_utf8_lossy(text).into_owned());
         match entry.d_tag(endian) {
@@ -47,7 +51,8 @@ fn defined(path: &Path) -> Option<BTreeSet<String>> {
 
 /// A symbol that `asker` needs, which `own` has and `got` lacks. It is the first that the loader would look for.
 pub fn lacking_symbol(asker: &Path, own: &Path, got: &Path) -> Option<String> {
-    let (only_own, file) = (&defined(own)? - &defined(got)?, open(asker)?);
+    let only_own = &defined(own)? - &defined(got)?;
+    let file = open(asker)?;
     if only_own.is_empty() {
         return None;
     }

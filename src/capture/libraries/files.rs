@@ -86,12 +86,12 @@ impl Files {
         name: &str,
     ) -> Option<Name> {
         let (origin, _) = object.rsplit_once('/')?;
-        let relative =
-            run_path.iter().filter_map(|entry| entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}")));
-        if let Some(found) =
-            relative.map(|rest| format!("{origin}{rest}/{name}")).find(|path| setting.locate(path).is_file())
-        {
-            return Some(setting.plain(&found));
+        for entry in run_path {
+            let Some(rest) = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}")) else { continue };
+            let path = format!("{origin}{rest}/{name}");
+            if setting.locate(&path).is_file() {
+                return Some(setting.plain(&path));
+            }
         }
         let found = self.wheels.required_by(&setting.locate(object), name)?;
         let root = setting.program.root.as_deref().unwrap_or(Path::new("/"));

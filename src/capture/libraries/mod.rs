@@ -108,9 +108,11 @@ impl Inventory {
     }
 
     fn python_load(&self, python: PythonFrames, blamer: &mut Blamer) -> Option<Arc<Origin>> {
+        if python.is_empty() {
+            return None;
+        }
         let stack = Stack { native: Vec::new(), python };
-        (!stack.python.is_empty())
-            .then(|| Arc::new(blamer.blame(&self.setting.program, "dlopen".into(), &stack).origin))
+        Some(Arc::new(blamer.blame(&self.setting.program, "dlopen".into(), &stack).origin))
     }
 
     fn begin_search(&mut self, name: String, asker: &str, python: PythonFrames, blamer: &mut Blamer) {
@@ -128,8 +130,8 @@ impl Inventory {
 
     fn add_try(&mut self, path: String) {
         let Some(search) = &mut self.search else { return };
-        let (folder, folders) =
-            (self.setting.plain(path.rsplit_once('/').map_or("", |(folder, _)| folder)), &mut search.not_found.folders);
+        let folder = self.setting.plain(path.rsplit_once('/').map_or("", |(folder, _)| folder));
+        let folders = &mut search.not_found.folders;
         // Before each folder the loader tries its subfolders for this processor.
         folders.retain(|earlier| !Path::new(&**earlier).starts_with(&*folder) || self.setting.locate(earlier).is_dir());
         if folders.len() < MOST_FOLDERS && !folders.contains(&folder) {
@@ -155,7 +157,8 @@ impl Inventory {
         }
         let dynamic = elf::dynamic(&self.setting.locate(&path)).unwrap_or_default();
         let soname = dynamic.soname.unwrap_or(text::file_name(&path).to_owned());
-        let (owner, is_cuda) = (blamer.owner_of_object(&self.setting.program, &path), is_cuda(&path));
+        let owner = blamer.owner_of_object(&self.setting.program, &path);
+        let is_cuda = is_cuda(&path);
         let load = self.python_load(python, blamer).unwrap_or_else(|| {
             match self.objects.iter().find(|it| it.needed.contains(&soname)) {
                 Some(needer) if is_cuda => needer.load.clone(),

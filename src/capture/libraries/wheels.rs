@@ -42,11 +42,15 @@ impl Wheel {
     /// The names of those that it requires. What only an extra asks for counts too, if it is installed.
     fn requires(&self) -> Vec<String> {
         let metadata = read(&self.metadata);
-        let lines =
-            metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("Requires-Dist:"));
-        lines
-            .filter_map(|line| line.trim().split([' ', '=', '<', '>', '~', '!', ';', '[', '(']).next().map(plain_name))
-            .collect()
+        let mut names = Vec::new();
+        for header in metadata.lines().take_while(|line| !line.is_empty()) {
+            if let Some(requirement) = header.strip_prefix("Requires-Dist:")
+                && let Some(name) = requirement.trim().split([' ', '=', '<', '>', '~', '!', ';', '[', '(']).next()
+            {
+                names.push(plain_name(name));
+            }
+        }
+        names
     }
 }
 

@@ -93,7 +93,10 @@ impl Earlier {
                 continue;
             }
             // The driver's own threads have no other caller than the C library.
-            let (Some(entry), false) = (entry, callers.iter().all(is_system)) else { return Some(None) };
+            if callers.iter().all(is_system) {
+                return Some(None);
+            }
+            let Some(entry) = entry else { return Some(None) };
             let name = frames[entry].function.and_then(|start| view.function_at(start));
             let object = |frame: &Frame<'_>| frame.mapping.path.as_os_str().as_bytes().to_vec();
             let callers = callers.iter().map(|frame| (frame.address, object(frame), frame.position)).collect();

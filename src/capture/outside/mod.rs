@@ -108,7 +108,8 @@ impl Looker {
                     self.round(out);
                     let pause = if self.episode().is_some() { HANG_PAUSE } else { NAME_PAUSE };
                     // One slow round says little: the first look at a process reads its interpreter's symbols.
-                    let usual = std::mem::replace(&mut took, began.elapsed()).min(took);
+                    let before = std::mem::replace(&mut took, began.elapsed());
+                    let usual = before.min(took);
                     due = Instant::now() + pause.max((usual * DUTY).min(8 * HANG_PAUSE));
                 }
             }
@@ -118,7 +119,8 @@ impl Looker {
 
 impl Outside {
     pub fn start() -> Outside {
-        let ((orders, inbox), (out, looks)) = (mpsc::channel(), mpsc::channel());
+        let (orders, inbox) = mpsc::channel();
+        let (out, looks) = mpsc::channel();
         std::thread::spawn(move || Looker::default().run(&inbox, &out));
         Outside { orders, looks, hang: None }
     }
@@ -139,9 +141,13 @@ impl Outside {
 
     /// Has it look once more and end, so that a report shows the present.
     pub fn last_looks(&mut self) -> Vec<(Pid, Look)> {
+        // Dropping the sender is what tells the thread.
         self.orders = mpsc::channel().0;
         let deadline = Instant::now() + LAST_PATIENCE;
-        std::iter::from_fn(|| self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
-            .collect()
+        let mut looks = Vec::new();
+        while let Ok(look) = self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            looks.push(look);
+        }
+        looks
     }
 }

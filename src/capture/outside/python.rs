@@ -67,7 +67,9 @@ pub struct Thread {
 
 fn symbols(pid: Pid, start: &Mapping) -> Option<HashMap<&'static str, Range<u64>>> {
     let path = under_root(Some(&procfs::path(pid, "root")), &start.path);
-    path.is_file().then_some(())?;
+    if !path.is_file() {
+        return None;
+    }
     let cache = ReadCache::new(std::fs::File::open(path).ok()?);
     let object = object::File::parse(&cache).ok()?;
     let bias = start.range.start.checked_sub(object.segments().next()?.address() & !0xfff)?;
@@ -96,9 +98,15 @@ impl Interpreter {
         let minor = match address("Py_Version") {
             Some(place) => {
                 let version = *memory.words(place as u64, 1).first()? as i32;
-                (version & 0xf0 == FINAL_RELEASE && version >> 24 == 3).then_some(version >> 16 & 0xff)? as u32
+                let (major, minor, level) = (version >> 24, version >> 16 & 0xff, version & 0xf0);
+                if major != 3 || level != FINAL_RELEASE {
+                    return None;
+                }
+                minor as u32
             }
-            None => address("PyModule_AddObjectRef").and(Some(10))?,
+            // `Py_Version` came with 3.11, and this function with 3.10.
+            None if found.contains_key("PyModule_AddObjectRef") => 10,
+            None => return None,
         };
         let is_free_threaded = found.contains_key("_Py_MergeZeroLocalRefcount");
         let is_debug_build = found.contains_key("_Py_NegativeRefcount");
@@ -146,7 +154,8 @@ impl Interpreter {
 
     /// The first argument of a function that some thread is running.
     pub(super) fn self_in(&self, memory: &Remote, file: &str, function: &str) -> Option<usize> {
-        let (reader, mut found) = (Reader { python: &self.objects, memory }, None);
+        let reader = Reader { python: &self.objects, memory };
+        let mut found = None;
         for state in self.states(reader) {
             reader.walk(state, |frame, code, offset| {
                 let described = reader.describe(code, offset);
@@ -171,7 +180,8 @@ impl Interpreter {
 
     /// `main` is the main thread's number, and `driver` the driver's code.
     pub fn threads(&self, memory: &Remote, main: u32, driver: &[Range<u64>], with_frames: bool) -> Vec<Thread> {
-        let (reader, mut threads) = (Reader { python: &self.objects, memory }, Vec::new());
+        let reader = Reader { python: &self.objects, memory };
+        let mut threads = Vec::new();
         for state in self.states(reader) {
             let block = reader.word(state.wrapping_add(self.thread_id));
             let tid @ 1.. = reader.int(block.wrapping_add(TID)) else { continue };

@@ -80,7 +80,8 @@ impl Subject {
         if self.view.is_some() || is_rank {
             let mappings = procfs::mappings(pid);
             self.python = Interpreter::find(pid, memory, &mappings);
-            (self.driver, self.main) = (earlier::driver_code(&mappings), procfs::own_tid(pid, pid.0));
+            self.driver = earlier::driver_code(&mappings);
+            self.main = procfs::own_tid(pid, pid.0);
         }
     }
 
@@ -118,7 +119,9 @@ impl Subject {
         calls.sort_by_key(|call| order(call) != Some(crate::event::calls::Order::DrainsWithLock));
         for call in calls {
             if let Some((place, told)) = self.calls.get_mut(&call.tid) {
-                let (place, news) = (place.clone(), WaitNews::Spent((time - std::mem::replace(told, time)) / 1000));
+                let news = WaitNews::Spent((time - *told) / 1000);
+                *told = time;
+                let place = place.clone();
                 sighted.push(self.sight(call.tid, Some(place), news));
                 continue;
             }
@@ -137,11 +140,14 @@ impl Subject {
 
     /// What is new. With an `episode`, something hangs, and where each thread stands is read too.
     pub fn look(&mut self, episode: Option<u64>) -> Option<Look> {
-        if !std::mem::take(&mut self.wants_names) && episode.is_none() || !self.identity.is_alive() {
+        let is_wanted = std::mem::take(&mut self.wants_names) || episode.is_some();
+        if !is_wanted || !self.identity.is_alive() {
             return None;
         }
-        let (known_rank, mut sighted) = (self.rank, Vec::new());
-        let (threads, time) = (self.threads(episode).unwrap_or_default(), crate::capture::now());
+        let known_rank = self.rank;
+        let threads = self.threads(episode).unwrap_or_default();
+        let time = crate::capture::now();
+        let mut sighted = Vec::new();
         self.tell_earlier(&threads, time, &mut sighted);
         let mut told = std::mem::take(&mut self.told);
         if episode.is_some() && std::mem::replace(&mut self.episode, episode) != episode {

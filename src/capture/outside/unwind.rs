@@ -11,6 +11,8 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use std::collections::HashMap;
 
 const MOST_FRAMES: usize = 128;
+const PAGE: u64 = 4096;
+const LONGEST_ENTRY: u32 = 1 << 20;
 /// No index or table of frames is larger.
 const LARGEST: u64 = 1 << 28;
 /// In DWARF's numbering.
@@ -61,10 +63,12 @@ pub struct Unwinder {
 }
 
 fn read_object(memory: &Remote, start: u64) -> Option<Object> {
-    let (page, endian) = (memory.bytes(start, 4096), object::LittleEndian);
+    let page = memory.bytes(start, PAGE as usize);
+    let endian = object::LittleEndian;
     let segments = FileHeader64::parse(&*page).ok()?.program_headers(endian, &*page).ok()?;
     let find = |kind| segments.iter().find(|segment| segment.p_type(endian) == kind);
-    let (bias, index) = (start.checked_sub(find(PT_LOAD)?.p_vaddr(endian) & !0xfff)?, find(PT_GNU_EH_FRAME)?);
+    let bias = start.checked_sub(find(PT_LOAD)?.p_vaddr(endian) & !(PAGE - 1))?;
+    let index = find(PT_GNU_EH_FRAME)?;
     let index_address = bias.wrapping_add(index.p_vaddr(endian));
     Some(Object {
         bias,
@@ -76,7 +80,7 @@ fn read_object(memory: &Remote, start: u64) -> Option<Object> {
 /// One entry of the table of frames, which starts with its length.
 fn read_entry(memory: &Remote, address: u64) -> Option<Vec<u8>> {
     let length = u32::from_ne_bytes(*memory.bytes(address, 4).first_chunk()?);
-    Some(memory.bytes(address, 4 + length.min(1 << 20) as usize))
+    Some(memory.bytes(address, 4 + length.min(LONGEST_ENTRY) as usize))
 }
 
 fn read_rule(memory: &Remote, object: &Object, address: u64) -> Option<Rule> {
@@ -90,10 +94,12 @@ fn read_rule(memory: &Remote, object: &Object, address: u64) -> Option<Rule> {
         return None;
     }
     let start = place.checked_sub(distance as u64)?;
-    let (common, mut bytes) = (read_entry(memory, start)?, vec![0; distance + entry.len()]);
+    let common = read_entry(memory, start)?;
+    let mut bytes = vec![0; distance + entry.len()];
     bytes.get_mut(..common.len())?.copy_from_slice(&common);
     bytes[distance..].copy_from_slice(&entry);
-    let (table, bases) = (EhFrame::new(&bytes, LittleEndian), bases.set_eh_frame(start));
+    let table = EhFrame::new(&bytes, LittleEndian);
+    let bases = bases.set_eh_frame(start);
     let function = table.fde_from_offset(&bases, EhFrameOffset(distance), EhFrame::cie_from_offset).ok()?;
     let mut context = UnwindContext::new();
     let row = function.unwind_info_for_address(&table, &bases, &mut context, address).ok()?;
@@ -110,7 +116,8 @@ fn read_rule(memory: &Remote, object: &Object, address: u64) -> Option<Rule> {
 impl Stopped {
     /// None for the outermost frame, or where the copy ends.
     fn caller(&self, registers: &Registers, rule: &Rule) -> Option<Registers> {
-        let (mut caller, base) = (*registers, registers.get(rule.base.0)?.wrapping_add_signed(rule.base.1));
+        let base = registers.get(rule.base.0)?.wrapping_add_signed(rule.base.1);
+        let mut caller = *registers;
         (caller[STACK_POINTER], caller[ADDRESS]) = (base, 0);
         for &(number, offset) in &rule.saved {
             // A function that is about to return has already taken back what lies below the stack pointer.

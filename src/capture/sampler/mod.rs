@@ -96,12 +96,15 @@ impl Sampler {
     }
 
     fn count(&mut self, tid: u32, call: &mut InCall, now: u64, step: u64) {
-        let is_waiting = call.row.reach() != Reach::Nothing && call.row.order != Some(Order::Drains)
-            || (call.row.needs_lock() || call.row.reach() != Reach::Nothing) && now - call.since >= SHORTEST;
+        let awaits_work = call.row.reach() != Reach::Nothing;
+        let is_waiting = (awaits_work && call.row.order != Some(Order::Drains))
+            || ((call.row.needs_lock() || awaits_work) && now - call.since >= SHORTEST);
         if is_waiting && self.spent.len() < MOST_SITES {
             let total = (now - call.since).max(call.counted + step.min(LONGEST_STEP));
-            let spent = self.spent.entry(call.source).or_default();
-            *spent = (tid, spent.1 + total - std::mem::replace(&mut call.counted, total));
+            let (last_tid, spent) = self.spent.entry(call.source).or_default();
+            *last_tid = tid;
+            *spent = *spent + total - call.counted;
+            call.counted = total;
         }
     }
 
@@ -116,7 +119,10 @@ impl Sampler {
                     call = InCall { since, is_older, is_recorded, counted, ..call };
                     before.remove(&tid);
                 }
-                _ => (call.since, call.is_older) = (now - step.min(LONGEST_STEP) / 2, self.came_late && step == 0),
+                _ => {
+                    call.since = now - step.min(LONGEST_STEP) / 2;
+                    call.is_older = self.came_late && step == 0;
+                }
             }
             self.count(tid, &mut call, now, step);
             self.calls.insert(tid, call);

@@ -64,7 +64,8 @@ impl Streams {
                         && (1..QUICK).contains(&step)
                         && self.quick.len() < MOST_SITES
                     {
-                        let times = self.quick.entry(who(work).1.1).or_default();
+                        let (_, (_, site)) = who(work);
+                        let times = self.quick.entry(site).or_default();
                         *times = times.saturating_add(1);
                     }
                 }

@@ -86,7 +86,8 @@ pub unsafe fn get(name: &str, args: &[u64]) -> Result<u64, Code> {
 
 /// Makes a script's call, and returns the handle that it made. A touch writes `touched` bytes.
 pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
-    let (name, mut graph) = (function_of(op), 0u64);
+    let name = function_of(op);
+    let mut graph = 0u64;
     // SAFETY: each arm passes its function's documented arguments. The only host pointers are
     // static strings and `graph`; handles are the driver's own, and the runner stops those that are undefined.
     unsafe {

@@ -27,6 +27,10 @@ use std::time::Duration;
 /// The hidden subcommand that turns the binary into a worker.
 pub const WORKER_COMMAND: &str = "__worker";
 const PATIENCE: Duration = Duration::from_secs(120);
+/// How many bytes of a dead worker's standard error are quoted.
+const QUOTED_BYTES: u64 = 400;
+/// An ordinal that no machine has.
+const NO_SUCH_DEVICE: Ordinal = 1 << 16;
 
 struct Worker {
     child: Child,
@@ -63,7 +67,7 @@ impl Worker {
         let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         let mut said = String::new();
         if let Some(stderr) = self.child.stderr.take() {
-            let _ = stderr.take(400).read_to_string(&mut said);
+            let _ = stderr.take(QUOTED_BYTES).read_to_string(&mut said);
         }
         anyhow!(
             "the GPU worker died ({status}). Restart the script, or use `--backend model`. {}",
@@ -139,7 +143,7 @@ impl Gpu {
 
     /// A device that the script does not have must not exist for the driver either.
     fn real(&self, device: Ordinal) -> Ordinal {
-        self.ordinals.get(device as usize).copied().unwrap_or(1 << 16)
+        self.ordinals.get(device as usize).copied().unwrap_or(NO_SUCH_DEVICE)
     }
 }
 

@@ -16,6 +16,8 @@ use std::time::Duration;
 
 /// A measuring benchmark rests this long between rounds, so that it is no busy neighbour itself.
 const REST: Duration = Duration::from_millis(100);
+/// Readings that nobody collects are dropped beyond this many, oldest first.
+const KEPT_READINGS: usize = 1000;
 
 /// The server meets the main thread here twice: to have it call `exit`, and once CUDA has shut down.
 static EXIT: Barrier = Barrier::new(2);
@@ -61,12 +63,16 @@ pub fn main() -> Result<()> {
     std::process::exit(0)
 }
 
-type Line = (Sender<Command>, Receiver<Reply>);
+type ThreadChannels = (Sender<Command>, Receiver<Reply>);
+
+fn refusal(error: anyhow::Error) -> Reply {
+    Reply::Refused(format!("{error:#}"))
+}
 
 fn serve(mut channel: Channel) -> ! {
-    let mut threads = HashMap::<Tid, Line>::new();
+    let mut threads = HashMap::<Tid, ThreadChannels>::new();
     while let Ok(request) = channel.receive::<Request>() {
-        let reply = route(request, &mut threads).unwrap_or_else(|error| Reply::Refused(format!("{error:#}")));
+        let reply = route(request, &mut threads).unwrap_or_else(refusal);
         if channel.send(&reply).is_err() {
             break;
         }
@@ -79,9 +85,8 @@ fn serve(mut channel: Channel) -> ! {
     quit()
 }
 
-fn route(request: Request, threads: &mut HashMap<Tid, Line>) -> Result<Reply> {
-    if let Some(child) = request.pid.and_then(|pid| shared().children.remove_entry(&pid)) {
-        let (pid, mut channel) = child;
+fn route(request: Request, threads: &mut HashMap<Tid, ThreadChannels>) -> Result<Reply> {
+    if let Some((pid, mut channel)) = request.pid.and_then(|pid| shared().children.remove_entry(&pid)) {
         let reply = channel.exchange(&request).context("the forked child died")?;
         shared().children.insert(pid, channel);
         return Ok(reply);
@@ -96,7 +101,8 @@ fn route(request: Request, threads: &mut HashMap<Tid, Line>) -> Result<Reply> {
         command => {
             let tid = request.tid;
             let (commands, replies) = threads.entry(tid).or_insert_with(|| {
-                let ((commands, inbox), (outbox, replies)) = (mpsc::channel(), mpsc::channel());
+                let (commands, inbox) = mpsc::channel();
+                let (outbox, replies) = mpsc::channel();
                 std::thread::spawn(move || script_thread(tid, &inbox, &outbox));
                 (commands, replies)
             });
@@ -111,8 +117,7 @@ fn script_thread(tid: Tid, inbox: &Receiver<Command>, outbox: &Sender<Reply>) {
     loop {
         match inbox.recv_timeout(rest) {
             Ok(command) => {
-                let reply =
-                    execute(command, &mut repeating).unwrap_or_else(|error| Reply::Refused(format!("{error:#}")));
+                let reply = execute(command, &mut repeating).unwrap_or_else(refusal);
                 let _ = outbox.send(reply);
                 rest = if repeating.is_some() { Duration::ZERO } else { Duration::MAX };
             }
@@ -123,7 +128,7 @@ fn script_thread(tid: Tid, inbox: &Receiver<Command>, outbox: &Sender<Reply>) {
                 };
                 rest = if reading.is_ok() { REST } else { Duration::MAX };
                 let readings = &mut shared().readings;
-                readings.drain(..readings.len().saturating_sub(1000));
+                readings.drain(..readings.len().saturating_sub(KEPT_READINGS));
                 readings.push((tid, reading.map_err(|error| error.to_string().into())));
             }
         }
@@ -182,10 +187,11 @@ fn read_primary(real: Ordinal, device: Ordinal) -> Result<Vec<Seen>, Code> {
         }
     };
     let context = known.map_or(Handle::NULL, |(handle, _)| handle);
-    Ok([Seen::Primary { device, context, active }]
-        .into_iter()
-        .chain(count.map(|count| Seen::Refcount { device, count }))
-        .collect())
+    let mut seen = vec![Seen::Primary { device, context, active }];
+    if let Some(count) = count {
+        seen.push(Seen::Refcount { device, count });
+    }
+    Ok(seen)
 }
 
 /// Forks a child whose one thread serves requests until the worker goes away.
@@ -205,9 +211,7 @@ fn fork() -> Result<Pid> {
             drop((held, ours));
             let mut channel = Channel::new(theirs);
             while let Ok(request) = channel.receive::<Request>() {
-                let _ = channel.send(
-                    &execute(request.command, &mut None).unwrap_or_else(|error| Reply::Refused(format!("{error:#}"))),
-                );
+                let _ = channel.send(&execute(request.command, &mut None).unwrap_or_else(refusal));
             }
             quit()
         }
