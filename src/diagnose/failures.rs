@@ -47,7 +47,7 @@ fn is_retry(failed: &Op, op: &Op) -> bool {
 }
 
 /// Whether a failed question shows real harm, rather than giving the answer "no".
-fn is_telling(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
+fn shows_harm(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
     match reason {
         _ if moment.mark.result.is_sticky() || moment.mark.result == Code::NEVER_RETURNED => true,
         Some(Reason::Forked(_) | Reason::ShutDown) => true,
@@ -70,7 +70,7 @@ impl Failures {
             return;
         }
         // Starting CUDA is also how a program asks whether there is a GPU.
-        if (op.is_ask() || *op == Op::Init) && !is_telling(moment, reason) {
+        if (op.is_ask() || *op == Op::Init) && !shows_harm(moment, reason) {
             if process.phase == Phase::Running {
                 self.last_question = (finding.level > Level::Note || reason.is_none()).then_some(finding);
             }

@@ -126,7 +126,10 @@ impl Finding {
             shadow: None,
             delay: None,
             inferred: None,
-            causes: cause.map(|cause| (cause.pid, cause.index)).into_iter().collect(),
+            causes: match cause {
+                Some(cause) => vec![(cause.pid, cause.index)],
+                None => Vec::new(),
+            },
             moved: None,
             root: Root::Cause,
             contexts: Vec::new(),
@@ -277,7 +280,7 @@ pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, mut new: Finding) {
         std::mem::swap(&mut old.pids, &mut new.pids);
     }
     for pid in std::mem::take(&mut new.pids) {
-        // A job's traces are added one after the other.
+        // A job's traces are added one after the other, so a long list is searched only back to this trace's start.
         let mut of_task = old.pids.iter().rev().take_while(|other| other.task() >= pid.task() || old.pids.len() < MOST);
         if old.pids.len() < MOST_PIDS && !of_task.any(|other| *other == pid) {
             old.pids.push(pid);

@@ -158,9 +158,11 @@ impl Detector for Losses {
             // Its owner was working in the context that the destroy took off this stack.
             Reason::EmptyStack(Some(last)) if last.how == Move::Destroy => {
                 let context = process.context_of(&last.entry)?;
-                let hit = last.by.owner() != moment.mark.owner()
-                    && context.holdings.by_owner.contains_key(moment.mark.owner());
-                (hit.then_some(context)?, None)
+                let owner = moment.mark.owner();
+                if last.by.owner() == owner || !context.holdings.by_owner.contains_key(owner) {
+                    return None;
+                }
+                (context, None)
             }
             _ => return None,
         };

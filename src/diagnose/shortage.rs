@@ -10,6 +10,8 @@ const LINES_EACH: usize = 3;
 const UNSTATED: u64 = 1 << 30;
 /// Processes are read in turn, so one whose end came this many microseconds earlier may have outlived the failure.
 const JUST_ENDED: u64 = 600_000;
+/// Memory that nobody was seen to hold is mentioned only above one part in this many of the GPU.
+const UNSEEN_PARTS: u64 = 20;
 
 #[derive(Clone, Debug)]
 pub struct Shortage {
@@ -95,28 +97,33 @@ fn add_unwatched(holders: &mut Vec<Holder>, world: &World, sample: &GpuSample, w
         counted = counted.saturating_add(bytes);
     }
     let is_whole = has_our_pids && listed.iter().all(|process| process.bytes.is_ok());
-    if let (Ok(memory), false) = (&sample.memory, is_whole) {
+    if !is_whole && let Ok(memory) = &sample.memory {
         holders.push(Holder { who: Who::Unlisted, bytes: memory.used.saturating_sub(counted), lines: Vec::new() });
     }
 }
 
 /// How much more than these holders had must have been taken, if that is a real part of the GPU.
 fn unseen(holders: &[Holder], requested: Option<u64>, capacity: Option<u64>) -> Option<u64> {
+    let capacity = capacity?;
     let seen = holders.iter().fold(requested.unwrap_or(UNSTATED), |sum, holder| sum.saturating_add(holder.bytes));
-    capacity?.checked_sub(seen).filter(|left| *left > capacity.unwrap_or(0) / 20)
+    let left = capacity.saturating_sub(seen);
+    (left > capacity / UNSEEN_PARTS).then_some(left)
 }
 
 impl Shortage {
     pub fn of(world: &World, process: &Process, device: Option<Ordinal>, requested: Option<u64>) -> Shortage {
         let mut shortage = Shortage { requested, capacity: None, holders: Vec::new() };
         let Some(device) = device else { return shortage };
-        let (info, holders) = (process.devices.get(&device), &mut shortage.holders);
+        let info = process.devices.get(&device);
         shortage.capacity = info.and_then(|info| info.bytes);
-        let (mut counted, mut watched) = (add_watched(holders, process, device), vec![process.pid]);
+        let holders = &mut shortage.holders;
+        let mut counted = add_watched(holders, process, device);
+        let mut watched = vec![process.pid];
         let mut just_ended = Vec::new();
-        for other in
-            world.processes.values().filter(|other| other.pid != process.pid && other.pid.task() == process.pid.task())
-        {
+        for other in world.processes.values() {
+            if other.pid == process.pid || other.pid.task() != process.pid.task() {
+                continue;
+            }
             let Some(ordinal) = info.and_then(|info| ordinal_of(other, info.uuid.as_ref()?)) else { continue };
             if other.ending.is_none() {
                 counted = counted.saturating_add(add_watched(holders, other, ordinal));

@@ -54,7 +54,7 @@ pub enum Op {
     Set {
         context: Handle,
     },
-    /// `within` is the module of a function, the stream of a pooled buffer, or the token of what is imported.
+    /// `within` is a kernel's module, a pooled buffer's stream, a stream's green context, or an import's token.
     Make {
         kind: ResourceKind,
         handle: Handle,

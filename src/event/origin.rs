@@ -49,7 +49,9 @@ fn python_path(file: &str) -> &str {
     if let Some(path) = within_packages(file) {
         return path;
     }
-    match file.rmatch_indices('/').nth(usize::from(text::file_name(file).starts_with("__"))) {
+    // A name such as `__init__.py` needs its folder.
+    let folders = if text::file_name(file).starts_with("__") { 1 } else { 0 };
+    match file.rmatch_indices('/').nth(folders) {
         Some((at, _)) => &file[at + 1..],
         None => file,
     }

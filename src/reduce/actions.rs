@@ -1,7 +1,7 @@
 //! The script's action for a real call, and the script's names for what calls make.
 
 use crate::diagnose::Finding;
-use crate::event::calls::{Class, NON_BLOCKING};
+use crate::event::calls::{Class, NON_BLOCKING, SCHEDULING};
 use crate::event::{Code, Handle, Name, Op, Ordinal, Pid, ResourceKind, Role, Tid, Work};
 use crate::script::{Action, ContextName, Policy};
 use crate::world::{ContextId, ContextKind, Mark, Process};
@@ -12,7 +12,6 @@ const ALIKE: u32 = 2;
 const LARGEST_BUFFER: u64 = 64 << 20;
 /// The module that stands for every kernel in a capture.
 pub const ANY_KERNEL: &str = "kernels";
-const SCHEDULING: u32 = 0b111;
 
 pub struct Actions {
     /// The process of the finding.
@@ -183,7 +182,8 @@ impl Actions {
 
     /// Work in or beside a capture. Which kernel or copy it is makes no difference there, and a query counts as a sync.
     fn ordered(&self, process: &Process, work: Work, op: &Op) -> Option<Action> {
-        let (stream, event) = (op.handle(Role::Stream), self.name_of(process, Role::Event, op.handle(Role::Event)));
+        let event = self.name_of(process, Role::Event, op.handle(Role::Event));
+        let stream = op.handle(Role::Stream);
         let stream = if stream.is_null() { None } else { Some(self.name_of(process, Role::Stream, stream)?) };
         Some(match (work, event, stream) {
             (Work::Launch | Work::Copy, _, stream) => Action::Queue { module: ANY_KERNEL.into(), stream },

@@ -25,7 +25,8 @@ impl Dependencies {
         let mut found = Dependencies { first: finding.until(), ..Dependencies::default() };
         found.contexts.extend(finding.contexts().iter().take(ENOUGH));
         let calls: HashMap<u64, &Mark> = finding.calls().map(|(_, mark)| (mark.index, mark)).collect();
-        let (mut world, last) = (past.start(), finding.until());
+        let last = finding.until();
+        let mut world = past.start();
         for (index, event) in past.events() {
             if let What::Call { op: Op::Retain { device, context }, .. }
             | What::Seen(Seen::Primary { device, context, .. }) = event.what
@@ -34,8 +35,9 @@ impl Dependencies {
             {
                 found.primaries.insert(context, device);
             }
-            if let (Some(mark), Some(process), What::Call { op, .. }) =
-                (calls.get(&index), world.process(event.pid), &event.what)
+            if let What::Call { op, .. } = &event.what
+                && let Some(mark) = calls.get(&index)
+                && let Some(process) = world.process(event.pid)
             {
                 found.add_call(process, op, mark);
             }

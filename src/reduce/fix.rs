@@ -20,7 +20,8 @@ fn first_device(drafts: &[Draft]) -> Ordinal {
 
 /// Every owner takes a reference of its own before its first step, as the runtime would for it.
 fn with_own_references(drafts: &[Draft]) -> Vec<Draft> {
-    let (mut owners, mut changed) = (Vec::<&Name>::new(), Vec::new());
+    let mut owners: Vec<&Name> = Vec::new();
+    let mut changed = Vec::new();
     for draft in drafts {
         if !owners.contains(&&draft.step.owner) {
             owners.push(&draft.step.owner);
@@ -35,7 +36,8 @@ fn with_own_references(drafts: &[Draft]) -> Vec<Draft> {
 
 /// `place` makes the primary current: by a set, or by a push where pops follow.
 fn with_primary(drafts: &[Draft], place: fn(ContextName) -> Action) -> Vec<Draft> {
-    let (device, mut changed) = (first_device(drafts), Vec::new());
+    let device = first_device(drafts);
+    let mut changed = Vec::new();
     for draft in drafts {
         let placed = added(draft, place(ContextName::Primary(device)));
         match &draft.step.action {
@@ -64,7 +66,8 @@ fn counterpart(draft: &Draft, cause: &Draft) -> Option<Draft> {
 
 /// Undoes each step like the cause: at once, or `late`, after its owner's steps that follow on that thread.
 fn with_counterparts(drafts: &[Draft], cause: &Draft, late: bool) -> Vec<Draft> {
-    let (mut changed, mut pending) = (Vec::new(), None::<Draft>);
+    let mut changed = Vec::new();
+    let mut pending: Option<Draft> = None;
     for draft in drafts {
         let undo = counterpart(draft, cause);
         if let Some(waiting) = &pending {
@@ -129,14 +132,10 @@ fn captured_locally(draft: &Draft) -> Draft {
 }
 
 fn with_launch_in_capture(drafts: &[Draft], at: usize) -> Option<Vec<Draft>> {
-    let (Action::Queue { module, .. }, (_, stream)) = (&drafts[at].step.action, capture_before(drafts, at)?) else {
-        return None;
-    };
-    Some(spliced(
-        drafts,
-        at,
-        &[added(&drafts[at], Action::Queue { module: module.clone(), stream: Some(stream.clone()) })],
-    ))
+    let Action::Queue { module, .. } = &drafts[at].step.action else { return None };
+    let (_, stream) = capture_before(drafts, at)?;
+    let launch = added(&drafts[at], Action::Queue { module: module.clone(), stream: Some(stream.clone()) });
+    Some(spliced(drafts, at, &[launch]))
 }
 
 fn step_of(mark: Option<&Mark>, drafts: &[Draft]) -> Option<usize> {
@@ -147,7 +146,8 @@ fn step_of(mark: Option<&Mark>, drafts: &[Draft]) -> Option<usize> {
 /// The ways to make a change. `finding` is the one that `drafts` give on the model, where each step is one line.
 pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Vec<Draft>> {
     let Some(at) = step_of(finding.cause.as_ref(), drafts) else { return Vec::new() };
-    let (cause, failed) = (&drafts[at], step_of(finding.failed.as_ref(), drafts));
+    let cause = &drafts[at];
+    let failed = step_of(finding.failed.as_ref(), drafts);
     match change {
         Change::DropCause => vec![spliced(drafts, at, &[])],
         Change::DropCulprit => {

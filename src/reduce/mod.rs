@@ -36,7 +36,8 @@ fn try_out(drafts: &[Draft]) -> Option<Trial> {
 fn try_on_card(drafts: &[Draft], card: Option<u64>) -> Option<Trial> {
     let text: String = drafts.iter().map(|draft| draft.step.text() + "\n").collect();
     let script = Script { card, ..script::parse("trial", &text).ok()? };
-    let (mut runner, mut results) = (Lab::model().open(&script).ok()?, Vec::new());
+    let mut runner = Lab::model().open(&script).ok()?;
+    let mut results = Vec::new();
     for line in &script.lines {
         results.push(runner.run(line).ok()?.step?.result);
     }
@@ -194,7 +195,9 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
         );
     };
     let shown = &trial.findings[0];
-    let (summary, steps, level) = (clean(&shown.summary), render(&drafts, &trial.results), shown.level.word());
+    let summary = clean(&shown.summary);
+    let steps = render(&drafts, &trial.results);
+    let level = shown.level.word();
     let script = format!("title {kind}\nsay {summary}\n{steps}expect finding = {kind} {level}\n");
     Ok(match cure(&drafts, shown) {
         Some((how, steps)) => Extract::with_fix(kind, script, how, &steps),

@@ -20,11 +20,8 @@ fn step(call: &Mark, action: Action, role: Option<CallRole>) -> Draft {
 fn holding(holder: &Holder, name: Name, role: Option<CallRole>) -> Option<Draft> {
     let contexts = holder.lines.iter().filter(|line| line.purpose == Purpose::Contexts).map(|line| line.bytes);
     let bytes = holder.bytes - contexts.sum::<u64>().min(CONTEXT_BYTES);
-    Some(step(
-        &holder.lines.first()?.call,
-        Action::Malloc { name, bytes: bytes.div_ceil(MIB).max(1).saturating_mul(MIB) },
-        role,
-    ))
+    let rounded = bytes.div_ceil(MIB).max(1).saturating_mul(MIB);
+    Some(step(&holder.lines.first()?.call, Action::Malloc { name, bytes: rounded }, role))
 }
 
 /// The steps that fail, and the card on which they do. It is smaller by what nobody in the script stands for.
@@ -62,8 +59,11 @@ pub fn extract(finding: &Finding, shortage: &Shortage) -> Result<Extract> {
     let trial = try_on_card(&drafts, Some(card)).context("the steps make no script")?;
     let shown =
         trial.findings.first().filter(|shown| shown.kind == finding.kind).context("no script can show this finding")?;
-    let (kind, mut head) = (finding.kind.name, format!("card {}", exact_size(card)));
-    if let Some(real) = shortage.capacity.filter(|real| real - card >= MIB) {
+    let kind = finding.kind.name;
+    let mut head = format!("card {}", exact_size(card));
+    if let Some(real) = shortage.capacity
+        && real - card >= MIB
+    {
         head += &format!("  # of {}, less what others and the driver had", text::bytes(real));
     }
     let steps = render(&drafts, &trial.results);
@@ -75,8 +75,8 @@ pub fn extract(finding: &Finding, shortage: &Shortage) -> Result<Extract> {
     {
         let free = draft(&held.owner, &held.thread, Action::RuntimeFree(name.clone()), "the fix");
         drafts.insert(drafts.len() - 1, free);
-        if let Some(trial) =
-            try_on_card(&drafts, Some(card)).filter(|trial| trial.results.iter().copied().all(Code::is_ok))
+        if let Some(trial) = try_on_card(&drafts, Some(card))
+            && trial.results.iter().copied().all(Code::is_ok)
         {
             let steps = format!("{head}\n{}", render(&drafts, &trial.results));
             extract = Extract::with_fix(kind, fault, "the largest holder gives its memory back first", &steps);

@@ -120,7 +120,8 @@ impl<'a> Transcriber<'a> {
     }
 
     fn other_event(&mut self, process: &Process, event: &Event) {
-        let (thread, state) = (&self.thread(process, event.tid), process.threads.get(&event.tid));
+        let thread = &self.thread(process, event.tid);
+        let state = process.threads.get(&event.tid);
         let is_late = self.finding.kind.errors.contains(&Code::DEINITIALIZED);
         match &event.what {
             What::ExitBegan if is_late && !process.started_cuda => {
@@ -177,9 +178,11 @@ impl<'a> Transcriber<'a> {
         let in_older = op.is_work() && process.workplace(mark.tid).is_some_and(|context| context.made.is_none());
         let is_victim = process.watch == Watch::Attached && self.role_of(mark) == Some(CallRole::Failed);
         if (in_older || is_victim) && !self.actions.older.contains_key(mark.owner()) {
-            let (name, device) = (self.actions.fresh_name("old"), self.finding.device.unwrap_or(0));
+            let name = self.actions.fresh_name("old");
             self.actions.older.insert(mark.owner().clone(), name.clone());
-            let (push, alloc) = (Action::Push(ContextName::Primary(device)), Action::Alloc { name, bytes: 1 << 20 });
+            let device = self.finding.device.unwrap_or(0);
+            let push = Action::Push(ContextName::Primary(device));
+            let alloc = Action::Alloc { name, bytes: 1 << 20 };
             for (at, action) in [Action::Acquire { device }, push, alloc, Action::Pop].into_iter().enumerate() {
                 self.drafts.insert(at, draft(owner, thread, action, "stands for what it had before the attach"));
             }
@@ -197,7 +200,8 @@ impl<'a> Transcriber<'a> {
         if self.selective && !matters && !self.needed.include(process, op, mark) {
             return;
         }
-        let (owner, thread) = (self.owner_of(op, mark), self.thread(process, mark.tid));
+        let owner = self.owner_of(op, mark);
+        let thread = self.thread(process, mark.tid);
         self.add_older(process, op, mark, owner, &thread);
         let action = match self.actions.action(process, op, mark, matters) {
             _ if !mark.result.is_ok() && !matters => return,
@@ -239,8 +243,14 @@ impl<'a> Transcriber<'a> {
         let is_acquire = draft.step.action == Action::Acquire { device };
         let most = if is_acquire { *held + 1 } else { *held };
         *held = if is_acquire { most } else { most.saturating_sub(1) };
-        if draft.role.is_some() || most > MOST_REFERENCES || is_acquire {
-            return draft.role.is_none() && most > MOST_REFERENCES;
+        if draft.role.is_some() {
+            return false;
+        }
+        if most > MOST_REFERENCES {
+            return true;
+        }
+        if is_acquire {
+            return false;
         }
         let acquires = |earlier: &Draft| earlier.step.action == Action::Acquire { device };
         // The first acquire stays, since a script must acquire a primary before it names it.

@@ -92,7 +92,8 @@ fn next_block(input: &mut impl Read) -> io::Result<Result<Vec<u8>, Completeness>
 /// Gives `each` every event that can be read. Only a file that is no trace of ours is an error.
 pub fn read(mut input: impl Read, mut each: impl FnMut(Event)) -> Result<Summary> {
     let version = read_version(&mut input)?;
-    let (mut tables, mut events, mut skipped) = (Tables::default(), 0, 0);
+    let mut tables = Tables::default();
+    let (mut events, mut skipped) = (0, 0);
     let mut counted = |event| {
         events += 1;
         each(event);

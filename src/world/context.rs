@@ -155,7 +155,8 @@ impl Holdings {
         holding.certain += 1;
     }
 
-    pub(super) fn doubt(&mut self) {
+    /// After lost events, any of the resources may have been freed.
+    pub(super) fn mark_uncertain(&mut self) {
         for holding in self.by_owner.values_mut() {
             holding.certain = 0;
         }

@@ -38,16 +38,18 @@ impl Process {
         if self.exports.0.len() >= MOST {
             self.exports.0.pop_first();
         }
-        self.exports
-            .0
-            .insert(made.as_ref().unwrap_or(call).index, Export { token, call: call.clone(), made, freed: None });
+        let index = made.as_ref().unwrap_or(call).index;
+        self.exports.0.insert(index, Export { token, call: call.clone(), made, freed: None });
     }
 }
 
 impl World {
     pub fn export_of(&self, token: Handle) -> Option<(&Process, &Export)> {
-        self.processes.values().find_map(|process| {
-            Some((&**process, process.exports.0.values().rev().find(|export| export.token == token)?))
-        })
+        for process in self.processes.values() {
+            if let Some(export) = process.exports.0.values().rfind(|export| export.token == token) {
+                return Some((process, export));
+            }
+        }
+        None
     }
 }

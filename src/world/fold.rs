@@ -20,7 +20,7 @@ impl Process {
             What::Call { op, .. } => {
                 if let Some(mark) = mark {
                     if mark.result.is_ok() {
-                        self.suspect_of_cost(op, &mark, event.span.microseconds().unwrap_or(0));
+                        self.note_possible_cost(op, &mark, event.span.microseconds().unwrap_or(0));
                     }
                     self.call(op, mark);
                 }
@@ -65,7 +65,8 @@ impl Process {
             if resources.count() <= SETTLED_RESOURCES {
                 settled.resources = resources.clone();
             }
-            (self.before_exit, self.resources) = (Some(Arc::new(settled)), resources);
+            self.before_exit = Some(Arc::new(settled));
+            self.resources = resources;
         }
         self.phase = self.phase.max(phase);
     }
@@ -300,12 +301,12 @@ impl Process {
     fn destroy_green(&mut self, green: Handle, mark: &Mark) {
         let Some(context @ Context { death: None, .. }) = self.context_at(green) else { return };
         // The reference is the green context's own, whoever destroys it.
-        let holder = context.made.as_ref().unwrap_or(mark).origin.clone();
+        let holder = context.made.as_ref().unwrap_or(mark).origin.caller.holder.clone();
         let (id, device) = (context.id, context.device);
         self.kill(id, Death { how: KilledBy::Destroy, by: Some(mark.clone()), over_release: None });
         if let Some(device) = device {
             let mut origin = (*mark.origin).clone();
-            origin.caller.holder = holder.caller.holder.clone();
+            origin.caller.holder = holder;
             self.release(device, &Mark { origin: Arc::new(origin), ..mark.clone() });
         }
     }

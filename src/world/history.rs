@@ -9,6 +9,10 @@ use std::sync::Arc;
 
 /// A chunk grows with the world, so that checkpoints stay a small share of the memory.
 const CHUNK_EVENTS: RangeInclusive<usize> = 8192..=131_072;
+/// Within that range, a chunk takes one event for this many bytes of its checkpoint.
+const CHECKPOINT_BYTES_PER_EVENT: usize = 20;
+/// Roughly what one origin takes in a chunk's table.
+const ORIGIN_BYTES: usize = 32;
 
 #[derive(Clone)]
 struct Chunk {
@@ -26,7 +30,7 @@ impl Chunk {
             checkpoint: world.clone(),
             events: Packer::default(),
             origins: Table::default(),
-            capacity: (checkpoint_bytes / 20).clamp(*events.start(), *events.end()) as u64,
+            capacity: (checkpoint_bytes / CHECKPOINT_BYTES_PER_EVENT).clamp(*events.start(), *events.end()) as u64,
             checkpoint_bytes,
         }
     }
@@ -36,7 +40,7 @@ impl Chunk {
     }
 
     fn bytes(&self) -> usize {
-        self.checkpoint_bytes + self.events.bytes.capacity() + 32 * self.origins.values.len()
+        self.checkpoint_bytes + self.events.bytes.capacity() + ORIGIN_BYTES * self.origins.values.len()
     }
 }
 
@@ -112,8 +116,10 @@ impl History {
             None => {}
         }
         let mut total: usize = self.chunks.iter().map(|chunk| chunk.bytes()).sum();
-        while total > self.budget {
-            total -= self.chunks.pop_front().map_or(total, |oldest| oldest.bytes());
+        while total > self.budget
+            && let Some(oldest) = self.chunks.pop_front()
+        {
+            total -= oldest.bytes();
         }
         self.chunks.push_back(Arc::new(Chunk::after(&self.now, &self.chunk_events)));
     }

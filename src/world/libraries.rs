@@ -50,10 +50,12 @@ impl Library {
 
     /// One that is opened by name shows no sign of who did that, unless loads are followed.
     pub fn loaded_by(&self) -> Option<&Name> {
-        let is_known = !self.load.origin.frames.is_empty();
-        let is_owner = is_known && self.load.origin.caller.author != Author::Vendor;
+        let origin = &self.load.origin;
+        if !origin.frames.is_empty() && origin.caller.author != Author::Vendor {
+            return Some(origin.owner());
+        }
         let first_owner = self.needed_by.iter().find(|owner| !crate::event::nvidia::is_cuda_library(owner.as_bytes()));
-        if is_owner { Some(self.load.owner()) } else { first_owner.or(self.needed_by.first()) }
+        first_owner.or(self.needed_by.first())
     }
 }
 

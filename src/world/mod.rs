@@ -35,6 +35,8 @@ use std::sync::Arc;
 
 /// Past this many ended processes, the oldest is forgotten. Its findings stay.
 const ENDED_PROCESSES: usize = 1024;
+/// Past this many, all neighbours are forgotten.
+const MOST_NEIGHBOURS: usize = 1024;
 
 /// A call that something in the world points back to. It is its own evidence, and outlives history.
 #[derive(Clone, Debug, PartialEq)]
@@ -114,7 +116,8 @@ impl World {
     }
 
     pub fn sample_of(&self, process: &Process, ordinal: Ordinal) -> Option<&Arc<GpuSample>> {
-        let (uuid, task) = (process.devices.get(&ordinal)?.uuid.as_ref()?, process.pid.task());
+        let uuid = process.devices.get(&ordinal)?.uuid.as_ref()?;
+        let task = process.pid.task();
         self.gpus
             .range((task, 0)..=(task, u32::MAX))
             .map(|(_, sample)| sample)
@@ -161,7 +164,7 @@ impl World {
                 self.gpus.insert((event.pid.task(), sample.index), Arc::new((**sample).clone()));
             }
             What::Neighbour { user, command } => {
-                if self.neighbours.len() >= ENDED_PROCESSES {
+                if self.neighbours.len() >= MOST_NEIGHBOURS {
                     self.neighbours.clear();
                 }
                 self.neighbours.insert(event.pid, (user.clone(), command.clone()));

@@ -43,7 +43,8 @@ impl Process {
                 self.thread(tid).stack.push(entry);
             }
             Seen::References { device, count } => {
-                let (Some(mark), primary) = (mark, self.primary(device)) else { return };
+                let primary = self.primary(device);
+                let Some(mark) = mark else { return };
                 let size = u32::try_from(count.unsigned_abs()).unwrap_or(u32::MAX);
                 if count > 0 {
                     primary.take(&mark, size);
@@ -110,10 +111,10 @@ impl Process {
         self.forget_suspects();
         // A join or an end may be among what was lost.
         self.captures = Default::default();
-        self.unbound.doubt();
+        self.unbound.mark_uncertain();
         for context in self.contexts.values_mut() {
             if context.is_alive() {
-                context.holdings.doubt();
+                context.holdings.mark_uncertain();
             }
         }
         if lifecycle == 0 {
@@ -138,7 +139,10 @@ impl Process {
         let zero = (self.watch != Watch::Attached).then_some(0);
         for primary in self.primaries.values_mut() {
             primary.claims = Default::default();
-            (primary.refcount, primary.measured, primary.over_release, primary.flags) = (zero, false, None, None);
+            primary.refcount = zero;
+            primary.measured = false;
+            primary.over_release = None;
+            primary.flags = None;
         }
         let created = self.live_contexts().filter(|context| context.kind == ContextKind::Created);
         self.unconfirmed = created.map(|context| context.id).collect();

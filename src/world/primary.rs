@@ -78,9 +78,10 @@ impl Claims {
             self.total -= u64::from(dropped);
             if claim.count == 0 {
                 let caller = &claim.first.origin.caller;
-                for numbers in
-                    [self.by_holder.get_mut(&caller.holder), self.direct.get_mut(&caller.owner)].into_iter().flatten()
-                {
+                if let Some(numbers) = self.by_holder.get_mut(&caller.holder) {
+                    numbers.retain(|other| *other != number);
+                }
+                if let Some(numbers) = self.direct.get_mut(&caller.owner) {
                     numbers.retain(|other| *other != number);
                 }
                 self.all.remove(&number);

@@ -46,7 +46,7 @@ pub struct Process {
     pub init: Option<Mark>,
     /// The fork that made this process, if its parent had started CUDA.
     pub forked: Option<Mark>,
-    /// That start.
+    /// The parent's call that had started CUDA.
     pub inherited_init: Option<Mark>,
     /// The first call that reported a device fault.
     pub poisoned: Option<Mark>,
@@ -146,10 +146,10 @@ impl Process {
     pub(super) fn summary(&self) -> Process {
         let before_exit = self.before_exit.as_ref().map(|settled| Arc::new(settled.summary()));
         let mut kept = Resources::default();
-        for stream in
-            self.resources.iter().filter(|it| it.kind == ResourceKind::Stream && !self.waits.current.is_empty())
-        {
-            kept.insert(stream.clone());
+        if !self.waits.current.is_empty() {
+            for stream in self.resources.iter().filter(|it| it.kind == ResourceKind::Stream) {
+                kept.insert(stream.clone());
+            }
         }
         Process { before_exit, resources: kept, ..self.clone() }
     }
@@ -286,15 +286,13 @@ impl Process {
         ContextId(self.next_id)
     }
 
+    /// Roughly the bytes that a copy takes.
     pub(super) fn weight(&self) -> usize {
-        let threads = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len());
+        const ITEM_BYTES: usize = 160;
+        let threads: usize = self.threads.values().map(|t| 2 + t.stack.len() + t.departures.len()).sum();
         // The maps that hold resources may be half empty.
-        160 * (8
-            + self.ledger.weight()
-            + self.waits.weight()
-            + self.captures.weight()
-            + self.exports.weight()
-            + 2 * (self.resources.count() + self.contexts.len())
-            + threads.sum::<usize>())
+        let resources = 2 * (self.resources.count() + self.contexts.len());
+        let parts = self.ledger.weight() + self.waits.weight() + self.captures.weight() + self.exports.weight();
+        ITEM_BYTES * (8 + threads + resources + parts)
     }
 }

@@ -18,7 +18,7 @@ pub struct Resource {
     pub bytes: u64,
     /// None for what belongs to the process, or was made in a context that we do not know.
     pub context: Option<ContextId>,
-    /// The module of a kernel, the stream of a pooled buffer, or the green context of a stream.
+    /// The module of a kernel, the stream of a pooled buffer, the green context of a stream, or an import's token.
     pub within: Handle,
     /// A stream that the default stream does not wait for.
     pub is_non_blocking: bool,

@@ -195,8 +195,11 @@ impl<'a> Obstacles<'a> {
         if let Some(refusal) = captures::rules::refuses(self.process, self.tid, op) {
             self.fail(refusal.code, Reason::Capture(Box::new(refusal)));
         }
-        let is_last = !matches!(*op, Op::Release { device, .. } if self.process.refcount(device) != Some(1));
-        if is_last
+        let would_kill = match *op {
+            Op::Release { device, .. } => self.process.refcount(device) == Some(1),
+            _ => true,
+        };
+        if would_kill
             && let Some(context) = self.process.endangered_by(op)
             && let Some(capture) = self.process.captures.open.iter().find(|it| it.context == Some(context.id))
         {
@@ -302,38 +305,44 @@ impl<'a> Obstacles<'a> {
     }
 
     fn need_resource(&mut self, role: Role, handle: Handle) {
+        if role == Role::Context {
+            return self.need_alive(self.process.context_at(handle));
+        }
         let invalid = if role == Role::Memory { Code::INVALID_VALUE } else { Code::INVALID_HANDLE };
+        let Some(resource) = self.process.resources.find(role, handle) else {
+            if handle.is_null() {
+                self.fail(invalid, Reason::Null(role));
+            } else {
+                self.blind = true;
+            }
+            return;
+        };
         let outcome =
             if matches!(role, Role::Stream | Role::Event) { Outcome::Undefined } else { Outcome::Returns(invalid) };
-        match self.process.resources.find(role, handle) {
-            _ if role == Role::Context => self.need_alive(self.process.context_at(handle)),
-            None if handle.is_null() => self.fail(invalid, Reason::Null(role)),
-            None => self.blind = true,
-            Some(resource) => {
-                let module = self.process.resources.find(Role::Module, resource.within);
-                let freed = [Some(resource), module].into_iter().flatten().find(|r| r.freed.is_some());
-                if let Some(freed) = freed {
-                    self.list.push((outcome, Reason::Freed(freed.clone())));
-                } else if self.process.lost_with(resource).is_some() {
-                    self.list.push((outcome, Reason::Lost(resource.clone())));
-                } else if let Some(green) = self.process.green_of(resource)
-                    && !green.is_alive()
-                {
-                    self.fail(Code::STREAM_DETACHED, Reason::DeadContext(green.id));
-                }
-            }
+        let module = self.process.resources.find(Role::Module, resource.within);
+        if resource.freed.is_some() {
+            self.list.push((outcome, Reason::Freed(resource.clone())));
+        } else if let Some(module) = module
+            && module.freed.is_some()
+        {
+            self.list.push((outcome, Reason::Freed(module.clone())));
+        } else if self.process.lost_with(resource).is_some() {
+            self.list.push((outcome, Reason::Lost(resource.clone())));
+        } else if let Some(green) = self.process.green_of(resource)
+            && !green.is_alive()
+        {
+            self.fail(Code::STREAM_DETACHED, Reason::DeadContext(green.id));
         }
     }
 
     fn check_use(&mut self, work: Work, args: &[(Role, Handle)]) {
+        let must_match = matches!(work, Work::Launch | Work::Record);
         let stream = args.iter().find(|(role, handle)| *role == Role::Stream && !handle.is_null());
         if let Some(&(role, handle)) = stream {
             self.need_resource(role, handle);
-        }
-        let stream = stream.map(|&(role, handle)| self.process.resources.find(role, handle));
-        let must_match = matches!(work, Work::Launch | Work::Record);
-        if must_match && let Some(Some(stream)) = stream {
-            self.need_same_context(args, stream.context);
+            if must_match && let Some(known) = self.process.resources.find(role, handle) {
+                self.need_same_context(args, known.context);
+            }
         }
         // A call takes its context from its stream or its event, and then needs none on the stack.
         let names_context = args.iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());

@@ -23,13 +23,20 @@ struct CallbackDeadlock;
 /// The driver's thread that needs the GIL, if this wait holds it and may be for that thread's callback.
 pub(super) fn starved_thread(process: &Process, wait: &Wait) -> Option<Tid> {
     let is_fresh = |seen: &Sighting| seen.time >= wait.since;
-    process.waits.python.get(&wait.call.tid).filter(|seen| seen.thread.holds_gil && is_fresh(seen))?;
+    let waiter = process.waits.python.get(&wait.call.tid)?;
+    if !waiter.thread.holds_gil || !is_fresh(waiter) {
+        return None;
+    }
     let is_unseen = wait.is_older && wait.is_for_work() && wait.behind.is_empty();
     if !is_unseen && !wait.behind.iter().any(|blocker| blocker.is_host_function()) {
         return None;
     }
-    let others = process.waits.python.iter().filter(|(tid, _)| **tid != wait.call.tid);
-    others.filter(|(_, seen)| seen.thread.is_drivers && is_fresh(seen)).map(|(tid, _)| *tid).next()
+    for (tid, seen) in &process.waits.python {
+        if *tid != wait.call.tid && seen.thread.is_drivers && is_fresh(seen) {
+            return Some(*tid);
+        }
+    }
+    None
 }
 
 impl Detector for CallbackDeadlock {

@@ -106,7 +106,8 @@ fn circumstances(moment: &Moment<'_>, capture: &Capture) -> (String, &'static Fi
 }
 
 fn about(process: &Process, capture: &Capture, finding: Finding) -> Finding {
-    let (began, context) = (capture.began(), capture.context.and_then(|id| process.contexts.get(&id)));
+    let began = capture.began();
+    let context = capture.context.and_then(|id| process.contexts.get(&id));
     Finding {
         device: context.and_then(|context| context.device),
         ..finding.made(Some(began)).hurting([began.owner().clone()])
@@ -114,8 +115,11 @@ fn about(process: &Process, capture: &Capture, finding: Finding) -> Finding {
 }
 
 fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
-    let (Moment { process, mark, .. }, capturer) = (*moment, capture.began().owner());
-    if let (Code::CAPTURE_UNJOINED, Some(member)) = (mark.result, capture.unjoined()) {
+    let Moment { process, mark, .. } = *moment;
+    let capturer = capture.began().owner();
+    if mark.result == Code::CAPTURE_UNJOINED
+        && let Some(member) = capture.unjoined()
+    {
         let (who, stream) = (member.since.owner(), process.name_of_stream(member.stream));
         let summary =
             format!("{who} drew {stream} into {capturer}'s graph capture, and its work was never joined back.");
@@ -136,7 +140,8 @@ fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
 
 /// For a capture that turns out to be broken, though no forbidden call was seen.
 fn broken_unseen(moment: &Moment<'_>, capture: &Capture) -> Finding {
-    let (Moment { process, mark, .. }, capturer) = (*moment, capture.began().owner());
+    let Moment { process, mark, .. } = *moment;
+    let capturer = capture.began().owner();
     let summary = match &capture.suspect {
         Some(call) => format!(
             "{capturer}'s graph capture broke after {}'s {} had failed on its stream.",
@@ -169,7 +174,8 @@ impl Broken {
     fn add_failure(&mut self, mark: &Mark) {
         let finding = &mut self.finding;
         if mark.result == Code::CAPTURE_INVALIDATED && finding.failed == finding.cause {
-            (finding.failed, self.is_doubtful) = (Some(mark.clone()), false);
+            finding.failed = Some(mark.clone());
+            self.is_doubtful = false;
         } else {
             *finding.more.entry(mark.owner().clone()).or_default() += 1;
         }
@@ -200,9 +206,11 @@ impl Detector for CaptureBroken {
                 _ => self.add(capture, broken_by(moment, capture), op.is_ask()),
             }
         }
+        if !struck.is_empty() {
+            return true;
+        }
         let own = process.captures.of(mark.tid, op.handle(Role::Stream));
         match (own, reason) {
-            _ if !struck.is_empty() => {}
             (Some(capture), _) if mark.result == Code::CAPTURE_INVALIDATED => match self.of(capture) {
                 Some(known) => known.add_failure(mark),
                 None => self.add(capture, broken_unseen(moment, capture), false),

@@ -24,6 +24,7 @@ static REFERENCE_LEAK: Fix = Fix {
     changes: KIND.fix.changes,
 };
 
+/// From one site on one device, counting the newest.
 const CONTEXTS: usize = 3;
 /// From one call path on one thread. Libraries take one for each thread and each copy of the runtime.
 const REFERENCES: u32 = 4;
@@ -49,10 +50,13 @@ fn contexts(process: &Process) -> Vec<Finding> {
     let mut findings = Vec::new();
     for pile in piles.into_values() {
         // A pool keeps using its contexts. A leak never returns to one once the next exists.
-        let abandoned = pile
-            .windows(2)
-            .filter(|pair| pair[0].0.last_used < pair[1].1.index && !current.contains(&pair[0].0.handle));
-        if abandoned.count() + 1 < CONTEXTS {
+        let mut abandoned = 0;
+        for ((context, _), (_, next_made)) in pile.iter().zip(&pile[1..]) {
+            if context.last_used < next_made.index && !current.contains(&context.handle) {
+                abandoned += 1;
+            }
+        }
+        if abandoned + 1 < CONTEXTS {
             continue;
         }
         let made = pile[0].1;

@@ -1,6 +1,7 @@
 use super::Kind;
 use crate::diagnose::finding::add_or_repeat;
 use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::event::calls::SCHEDULING;
 use crate::event::{Name, Op};
 use crate::text;
 use crate::world::Process;
@@ -19,8 +20,6 @@ pub static KIND: Kind = Kind {
     example: "",
     detector: || Box::new(FlagsChanged(Vec::new())),
 };
-
-const SCHEDULING: u32 = 0b111;
 
 struct FlagsChanged(Vec<Finding>);
 
@@ -43,6 +42,9 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
     }
     let users = primary.by_owner().into_keys().chain(context.holdings.by_owner.keys().cloned());
     let others: BTreeSet<Name> = users.filter(|owner| owner != mark.owner()).collect();
+    if others.is_empty() {
+        return None;
+    }
     let summary = format!(
         "{} changed the primary context's scheduling from {} to {} while {} used it.",
         mark.owner(),
@@ -51,13 +53,13 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
         text::list(&others)
     );
     let finding = Finding { device: Some(device), ..Finding::new(&KIND, Level::Hazard, Some(mark), summary) };
-    (!others.is_empty()).then_some(finding.made(context.made.as_ref()).hurting(others))
+    Some(finding.made(context.made.as_ref()).hurting(others))
 }
 
 impl Detector for FlagsChanged {
     fn observe(&mut self, moment: &Moment<'_>) {
         if let Some(finding) = judge(moment) {
-            // Changing them again, or back, is part of the same meddling.
+            // Changing them again, or back, is part of the same finding.
             let same = |old: &Finding| {
                 old.device == finding.device && old.lead().map(|by| by.owner()) == Some(moment.mark.owner())
             };

@@ -47,7 +47,8 @@ struct LeftoverError {
 impl Left {
     /// A late read may only be clearing the error, so it takes a sign that it was a check.
     fn finding(&self, inferred: Option<&str>) -> Option<Finding> {
-        let (call, (read, _)) = (&self.call, self.read.as_ref()?);
+        let call = &self.call;
+        let (read, _) = self.read.as_ref()?;
         let summary = format!(
             "{}'s {} gave {}, which stayed as the runtime's last error until {} took it for its own at {}.",
             call.owner(),
@@ -85,9 +86,12 @@ impl Detector for LeftoverError {
         if let Some(finding) = self.left.remove(&key).and_then(|old| old.unreported(false)) {
             add_or_absorb(&mut self.found, finding);
         }
+        if self.left.len() >= MOST {
+            return;
+        }
         // A failure that another kind explains is that kind's, wherever it is reported.
         let made = match reason {
-            _ if mark.result.is_sticky() || mark.result.is_about_capture() || self.left.len() >= MOST => return,
+            _ if mark.result.is_sticky() || mark.result.is_about_capture() => return,
             Some(Reason::Registered(earlier)) => Some(earlier.made.clone()),
             None | Some(Reason::TooLarge | Reason::ZeroSize | Reason::Null(_) | Reason::NoSuchDevice(_)) => None,
             Some(_) => return,

@@ -45,7 +45,7 @@ fn compare(got: &LibraryFile, own: &LibraryFile) -> Option<Ordering> {
     (shared > 0 && is_year(&got) == is_year(&own)).then(|| got[..shared].cmp(&own[..shared]))
 }
 
-fn spell(file: &LibraryFile) -> &str {
+fn version_of(file: &LibraryFile) -> &str {
     file.version.as_deref().unwrap_or("of unknown version")
 }
 
@@ -76,15 +76,14 @@ fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -
         "{} got {} {} instead of its own copy {}, because {}.{end}",
         shadow.owner,
         library_name(&shadow.got.path),
-        spell(&shadow.got),
-        spell(&shadow.own),
+        version_of(&shadow.got),
+        version_of(&shadow.own),
         why(process, shadow)
     );
-    let cause = process
-        .libraries
-        .at(&shadow.got.path)
-        .map(|library| &library.load)
-        .filter(|load| !load.origin.frames.is_empty());
+    let cause = match process.libraries.at(&shadow.got.path) {
+        Some(got) if !got.load.origin.frames.is_empty() => Some(&got.load),
+        _ => None,
+    };
     Some(Finding {
         fix: match (&shadow.variable, shadow.is_earlier) {
             (Some(_), _) => &THE_VARIABLE,

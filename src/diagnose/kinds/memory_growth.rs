@@ -39,29 +39,35 @@ pub struct Pace {
     pub seconds_until_full: Option<f64>,
 }
 
+fn per_second(from: High, to: High) -> f64 {
+    to.level.saturating_sub(from.level) as f64 * 1e6 / to.time.saturating_sub(from.time).max(1) as f64
+}
+
 /// How fast it grows, if it still does so steadily.
 fn rate(account: &Account, now: u64) -> Option<f64> {
     let (first, latest) = (account.growth.first(), account.growth.latest);
-    if account.level() < latest.level - latest.level / 4 {
+    let has_shrunk = account.level() < latest.level - latest.level / 4;
+    if has_shrunk {
         return None;
     }
     let grown = latest.level.saturating_sub(first.level);
     if account.call.is_scripted() {
-        return (latest.rises >= SCRIPTED_RISES && !account.purpose.is_inferred())
-            .then(|| grown as f64 / (latest.rises - 1) as f64);
+        if latest.rises < SCRIPTED_RISES || account.purpose.is_inferred() {
+            return None;
+        }
+        return Some(grown as f64 / (latest.rises - 1) as f64);
     }
     let length = latest.time.saturating_sub(first.time);
     let least = if account.purpose.is_inferred() { LEAST_COUNT } else { LEAST_BYTES };
-    if length < SHORTEST || latest.rises < FEWEST_RISES || grown < least || now.saturating_sub(latest.time) > length / 5
-    {
+    let has_stopped = now.saturating_sub(latest.time) > length / 5;
+    if length < SHORTEST || latest.rises < FEWEST_RISES || grown < least || has_stopped {
         return None;
     }
-    let (early, late) = (account.growth.at(first.time + length / 3), account.growth.at(latest.time - length / 3));
-    let between = |from: High, to: High| {
-        to.level.saturating_sub(from.level) as f64 * 1e6 / to.time.saturating_sub(from.time).max(1) as f64
-    };
+    let early = account.growth.at(first.time + length / 3);
+    let late = account.growth.at(latest.time - length / 3);
     let goes_on = late.rises >= early.rises + 2 && latest.rises >= late.rises + 2;
-    (goes_on && between(late, latest) >= SLOWEST * between(early, late)).then(|| between(early, latest))
+    let is_steady = per_second(late, latest) >= SLOWEST * per_second(early, late);
+    if goes_on && is_steady { Some(per_second(early, latest)) } else { None }
 }
 
 /// What is left of the account's GPU, by what this process takes of it.
@@ -74,7 +80,9 @@ fn room(process: &Process, account: &Account) -> Option<u64> {
 }
 
 fn finding(process: &Process, account: &Account, rate: f64) -> Finding {
-    let (owner, level, is_scripted) = (account.call.owner(), account.level(), account.call.is_scripted());
+    let owner = account.call.owner();
+    let level = account.level();
+    let is_scripted = account.call.is_scripted();
     let bytes_rate = rate * account.amount.bytes as f64 / level as f64;
     let pace =
         Pace { per_second: rate, seconds_until_full: room(process, account).map(|room| room as f64 / bytes_rate) };
@@ -110,7 +118,8 @@ fn finding(process: &Process, account: &Account, rate: f64) -> Finding {
 
 impl Detector for MemoryGrowth {
     fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
-        let (state, mut findings) = (process.settled(), Vec::new());
+        let state = process.settled();
+        let mut findings = Vec::new();
         for account in state.ledger.accounts() {
             // Only the agent's totals outlast a gap.
             let is_sure = process.gaps.lost() == 0 || state.ledger.is_counted && !account.purpose.is_inferred();

@@ -33,12 +33,14 @@ struct Unexplained;
 
 impl Detector for InvalidCall {
     fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let (cause, made) = match reason? {
-            Reason::Registered(earlier) => (Some(moment.mark), Some(&earlier.made)),
+        let reason = reason?;
+        let made = match reason {
+            Reason::Registered(earlier) => Some(&earlier.made),
             Reason::DeadContext(_) | Reason::Lost(_) => return None,
-            _ => (Some(moment.mark), None),
+            _ => None,
         };
-        Some(Finding::new(&INVALID_CALL, Level::Note, cause, why::failure(moment.process, reason?)).made(made))
+        let summary = why::failure(moment.process, reason);
+        Some(Finding::new(&INVALID_CALL, Level::Note, Some(moment.mark), summary).made(made))
     }
 }
 

@@ -125,16 +125,16 @@ fn finding(moment: &Moment<'_>, requested: Option<u64>) -> Finding {
         _ => None,
     };
     let found = Finding::new(&KIND, Level::Broken, cause, summary(&shortage, mark)).hurting([mark.owner().clone()]);
-    let (failed, root) = (Some(mark.clone()), Root::Owner(mark.owner().clone()));
-    Finding { fix, device, failed, root, inferred, shortage: Some(Box::new(shortage)), ..found }
+    let root = Root::Owner(mark.owner().clone());
+    Finding { fix, device, failed: Some(mark.clone()), root, inferred, shortage: Some(Box::new(shortage)), ..found }
 }
 
 impl Detector for OutOfMemory {
     fn claim(&mut self, moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
+        if moment.mark.result != Code::OUT_OF_MEMORY || !matches!(reason, None | Some(Reason::TooLarge)) {
+            return false;
+        }
         let requested = match *moment.op {
-            _ if moment.mark.result != Code::OUT_OF_MEMORY || !matches!(reason, None | Some(Reason::TooLarge)) => {
-                return false;
-            }
             // These lack the host's memory, or address space.
             Op::Make { kind: ResourceKind::Pinned | ResourceKind::Managed, .. } | Op::Init | Op::Push { .. } => {
                 return false;

@@ -32,7 +32,8 @@ const SAME_MOMENT: u64 = 50_000;
 struct StaleHandle(Vec<Finding>);
 
 fn finding(moment: &Moment<'_>, resource: &Resource) -> Option<Finding> {
-    let (Moment { process, op, mark, .. }, freed) = (*moment, resource.freed.as_deref()?);
+    let Moment { process, op, mark, .. } = *moment;
+    let freed = resource.freed.as_deref()?;
     let deed = match (resource.kind, resource.kind.role()) {
         (ResourceKind::Registered, _) => "unregistered",
         (ResourceKind::Imported, _) => "closed",
@@ -46,10 +47,11 @@ fn finding(moment: &Moment<'_>, resource: &Resource) -> Option<Finding> {
     let user = if mark.origin.frames.is_empty() { "somebody" } else { mark.owner() };
     let again = matches!(*op, Op::Free { handle, .. } if handle == resource.handle);
     let then = if again { format!("{user} then {deed} it again") } else { format!("{user} then used it") };
-    let end = if mark.result == Code::NEVER_RETURNED { ", which crashed the driver" } else { "" };
+    let crashed = mark.result == Code::NEVER_RETURNED;
+    let end = if crashed { ", which crashed the driver" } else { "" };
     let summary = format!("{} {deed} {whose} {}{how}, and {then}{end}.", freed.owner(), resource.name());
     // Packages tidy up twice at exit, and ignore the error.
-    let is_ignored = process.phase > Phase::Running && mark.origin.caller.author != Author::User && end.is_empty();
+    let is_ignored = process.phase > Phase::Running && mark.origin.caller.author != Author::User && !crashed;
     let finding = Finding::new(&KIND, if is_ignored { Level::Note } else { Level::Broken }, Some(freed), summary);
     Some(Finding {
         device: process.home_of(resource).and_then(|home| home.device),

@@ -68,16 +68,19 @@ fn is_own(blocker: &Blocker, owner: &str, tid: Tid) -> bool {
 
 /// The work that a wait must have been for, if none of that is the caller's own.
 fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
+    if wait.is_partial {
+        return None;
+    }
     let mut slow: Vec<&Blocker> = Vec::new();
     for blocker in wait.behind.iter().filter(|blocker| !blocker.is_quick) {
+        if is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty() {
+            return None;
+        }
         if !slow.iter().any(|other| other.call.origin.same_place(&blocker.call.origin)) {
             slow.push(blocker);
         }
     }
-    let mut all_slow = wait.behind.iter().filter(|blocker| !blocker.is_quick);
-    let is_unclear =
-        |blocker: &Blocker| is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty();
-    (!wait.is_partial && !slow.is_empty() && !all_slow.any(is_unclear)).then_some(slow)
+    if slow.is_empty() { None } else { Some(slow) }
 }
 
 /// The calls of which one caused a wait, and what they are.
@@ -87,8 +90,10 @@ fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
         let noun = if work.iter().all(|blocker| blocker.noun() == work[0].noun()) { work[0].noun() } else { "work" };
         return Some((work.iter().map(|blocker| blocker.call.clone()).collect(), noun));
     }
-    let holder =
-        holder.filter(|holder| holder.call.owner() != wait.call.owner() && !holder.call.origin.frames.is_empty())?;
+    let holder = holder?;
+    if holder.call.owner() == wait.call.owner() || holder.call.origin.frames.is_empty() {
+        return None;
+    }
     Some((vec![holder.call.clone()], "free"))
 }
 
@@ -101,11 +106,15 @@ fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
         stall.suspects.len() == suspects.len()
             && stall.suspects.iter().all(|old| suspects.iter().any(|new| old.origin.same_place(&new.origin)))
     };
-    let at = stalls.iter().position(is_same).unwrap_or(stalls.len());
-    if at == stalls.len() && at < MOST {
-        stalls.push(Stall { suspects, noun, waits: Vec::new(), total: 0 });
-    }
-    let Some(stall) = stalls.get_mut(at) else { return };
+    let stall = match stalls.iter().position(is_same) {
+        Some(at) => &mut stalls[at],
+        None if stalls.len() >= MOST => return,
+        None => {
+            let at = stalls.len();
+            stalls.push(Stall { suspects, noun, waits: Vec::new(), total: 0 });
+            &mut stalls[at]
+        }
+    };
     stall.total = stall.total.saturating_add(length);
     stall.waits.push((length, wait.clone()));
     // A thread that could not even launch is the greater surprise.
@@ -120,7 +129,8 @@ fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
 }
 
 fn summary(stall: &Stall) -> String {
-    let ((length, wait), mut owners) = (&stall.waits[0], Vec::from_iter(stall.suspects.iter().map(Mark::owner)));
+    let (length, wait) = &stall.waits[0];
+    let mut owners: Vec<_> = stall.suspects.iter().map(Mark::owner).collect();
     owners.sort();
     owners.dedup();
     let work = match owners[..] {
@@ -139,16 +149,17 @@ fn summary(stall: &Stall) -> String {
 }
 
 fn finding(process: &Process, stall: &Stall) -> Finding {
-    let (first, is_certain) = (&stall.waits[0].1, stall.suspects.len() == 1);
-    let is_free = |wait: &Wait| wait.lock.is_some() || matches!(wait.row().class, Class::Free(Role::Memory));
+    let (length, first) = &stall.waits[0];
+    let is_certain = stall.suspects.len() == 1;
+    let is_free = first.lock.is_some() || first.row().class == Class::Free(Role::Memory);
     let others = stall.waits[1..].iter().map(|(length, wait)| (wait.call.clone(), *length)).collect();
     let cause = if is_certain { stall.suspects.first() } else { None };
     let finding = Finding::new(&KIND, Level::Note, cause, summary(stall));
     Finding {
         failed: Some(first.call.clone()),
         suspects: if is_certain { Vec::new() } else { stall.suspects.clone() },
-        fix: if is_free(first) { &FOR_A_FREE } else { &KIND.fix },
-        delay: Some(Delay { microseconds: stall.waits[0].0, others }),
+        fix: if is_free { &FOR_A_FREE } else { &KIND.fix },
+        delay: Some(Delay { microseconds: *length, others }),
         inferred: Some("the driver's rules, and the work that no sync had shown to be finished".to_owned()),
         ..finding
             .about(process.context_at(first.context))
@@ -162,7 +173,8 @@ impl Detector for Stalled {
     }
 
     fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
-        let (mut stalls, state) = (self.0.clone(), process.when_stuck());
+        let state = process.when_stuck();
+        let mut stalls = self.0.clone();
         for wait in state.waits.current.values().filter(|wait| starved_thread(state, wait).is_none()) {
             if process.waits.current.get(&wait.call.tid).is_some_and(|still| still.since == wait.since) {
                 add(&mut stalls, wait, wait.length(state.time));

@@ -22,10 +22,11 @@ struct StrayContext;
 
 impl Detector for StrayContext {
     fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
-        let (busy, mut findings) = (&process.worked_on, Vec::new());
+        let busy = &process.worked_on;
         if process.gaps.lost() > 0 || busy.is_empty() {
-            return findings;
+            return Vec::new();
         }
+        let mut findings = Vec::new();
         for context in process.settled().live_contexts() {
             if let (Some(made), Some(device)) = (&context.made, context.device)
                 && !busy.contains(&device)

@@ -26,7 +26,8 @@ pub static KIND: Kind = Kind {
 struct WrongDevice(Vec<Finding>);
 
 fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
-    let (victim, home, here) = (moment.mark.owner(), found.home.device.unwrap_or(0), found.here.device.unwrap_or(0));
+    let victim = moment.mark.owner();
+    let (home, here) = (found.home.device.unwrap_or(0), found.here.device.unwrap_or(0));
     let summary = match found.deed {
         Deed::Moved(_) => {
             format!("{} left GPU {here} current, while {victim} was working on GPU {home}.", found.by.owner())

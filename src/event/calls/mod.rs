@@ -133,6 +133,8 @@ pub const LOCATION_OFFSET: u64 = 8;
 pub const TOKEN_BYTES: usize = 64;
 /// In a stream's flags.
 pub const NON_BLOCKING: u32 = 1;
+/// The bits of a context's flags that say how its threads wait for the GPU.
+pub const SCHEDULING: u32 = 0b111;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Structure {

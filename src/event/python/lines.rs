@@ -35,16 +35,21 @@ fn signed_number(bytes: &[u8]) -> i32 {
 /// From 3.11. Only an entry's first byte has its top bit set. It gives the entry's form, and how many
 /// instructions it covers.
 pub fn in_locations(table: &[u8], offset: usize) -> Option<i32> {
+    // Forms below these stay on their line. The one-line forms move on by 0, 1 or 2.
+    const ONE_LINE_0: u8 = 10;
+    const ONE_LINE_2: u8 = 12;
+    const NO_COLUMNS: u8 = 13;
+    const LONG: u8 = 14;
     const NO_LINE: u8 = 15;
     let (mut line, mut end) = (0i32, 0);
     for (at, first) in table.iter().enumerate() {
         if first & 128 == 0 {
             continue;
         }
-        let form = first >> 3 & 15;
+        let form = (first >> 3) & 15;
         line = line.wrapping_add(match form {
-            10..=12 => i32::from(form - 10),
-            13 | 14 => signed_number(&table[at + 1..]),
+            ONE_LINE_0..=ONE_LINE_2 => i32::from(form - ONE_LINE_0),
+            NO_COLUMNS | LONG => signed_number(&table[at + 1..]),
             _ => 0,
         });
         end += 2 * (usize::from(first & 7) + 1);

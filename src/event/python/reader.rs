@@ -178,11 +178,11 @@ impl<M: Memory> Reader<'_, M> {
         if !compact || ![1, 2, 4].contains(&width) {
             return String::new();
         }
-        let (narrow, other) = self.python.layout.characters;
+        let (ascii_start, other_start) = self.python.layout.characters;
+        let start = self.field(object, if ascii { ascii_start } else { other_start });
         let length = self.word(self.field(object, layout::LENGTH)).min(most);
         let mut string = String::new();
-        for character in self.copy(self.field(object, if ascii { narrow } else { other }), length * width).chunks(width)
-        {
+        for character in self.copy(start, length * width).chunks(width) {
             let mut bytes = [0; 4];
             bytes[..width].copy_from_slice(character);
             string.push(char::from_u32(u32::from_le_bytes(bytes)).unwrap_or(char::REPLACEMENT_CHARACTER));

@@ -105,10 +105,11 @@ impl Captures {
                 .retain(|_, recorded| matches!(recorded, Recorded::Inside(by, _) if Some(&*by) == began.as_ref()));
         }
         if self.events.len() < MOST_EVENTS {
-            self.events.insert(
-                event,
-                began.zip(progress).map_or(Recorded::Outside, |(began, progress)| Recorded::Inside(began, progress)),
-            );
+            let recorded = match (began, progress) {
+                (Some(began), Some(progress)) => Recorded::Inside(began, progress),
+                _ => Recorded::Outside,
+            };
+            self.events.insert(event, recorded);
         }
     }
 
@@ -144,7 +145,8 @@ impl Process {
 
     /// What any other successful call does to captures.
     pub(super) fn capture_call(&mut self, op: &Op, mark: &Mark) {
-        let (captures, tid) = (&mut self.captures, mark.tid);
+        let captures = &mut self.captures;
+        let tid = mark.tid;
         match *op {
             Op::Use { work: Work::Record, .. } => captures.record(tid, op.handle(Role::Event), op.handle(Role::Stream)),
             Op::Free { role: Role::Event, handle, .. } => _ = captures.events.remove(&handle),
@@ -175,7 +177,7 @@ impl Process {
         }
         let ends =
             [Code::CAPTURE_INVALIDATED, Code::CAPTURE_UNJOINED, Code::CAPTURE_WRONG_THREAD].contains(&mark.result);
-        if let (Op::EndCapture { stream }, true) = (op, ends) {
+        if ends && let Op::EndCapture { stream } = op {
             self.captures.end(mark.tid, *stream);
         }
     }

@@ -22,20 +22,23 @@ struct Call<'a> {
     tid: Tid,
     op: &'a Op,
     stream: Handle,
+    /// The capture that its stream is in.
     own: Option<&'a Capture>,
     recorded: Option<&'a Recorded>,
-    events: Option<&'a Capture>,
+    /// The open capture that its event was recorded in.
+    of_event: Option<&'a Capture>,
 }
 
 impl<'a> Call<'a> {
     fn new(process: &'a Process, tid: Tid, op: &'a Op) -> Call<'a> {
-        let (captures, stream) = (&process.captures, op.handle(Role::Stream));
+        let captures = &process.captures;
+        let stream = op.handle(Role::Stream);
         let recorded = captures.events.get(&op.handle(Role::Event));
-        let events = match recorded {
+        let of_event = match recorded {
             Some(Recorded::Inside(began, _)) => captures.begun_by(began),
             _ => None,
         };
-        Call { process, tid, op, stream, own: captures.of(tid, stream), recorded, events }
+        Call { process, tid, op, stream, own: captures.of(tid, stream), recorded, of_event }
     }
 
     fn context(&self) -> Option<ContextId> {
@@ -90,8 +93,8 @@ impl<'a> Call<'a> {
     /// An event that was recorded in a capture is good for nothing once that has ended or broken.
     fn spent_event(&self) -> Option<Refusal> {
         let Some(Recorded::Inside(began, _)) = self.recorded else { return None };
-        let broken_by = self.events.and_then(|capture| capture.broken_by.clone());
-        let is_spent = self.events.is_none() || broken_by.is_some();
+        let broken_by = self.of_event.and_then(|capture| capture.broken_by.clone());
+        let is_spent = self.of_event.is_none() || broken_by.is_some();
         is_spent.then(|| Refusal { code: Code::INVALID_VALUE, began: Some(began.clone()), broken_by })
     }
 
@@ -99,7 +102,7 @@ impl<'a> Call<'a> {
         if let Some(refused) = self.queued().or(self.spent_event()) {
             return Some(refused);
         }
-        match (self.own, self.events, self.recorded) {
+        match (self.own, self.of_event, self.recorded) {
             (Some(own), Some(other), _) if !std::ptr::eq(own, other) => refusal(Code::CAPTURE_MERGE, own),
             (Some(own), None, Some(Recorded::Outside)) => refusal(Code::CAPTURE_ISOLATION, own),
             (None, Some(other), _) if self.stream.is_null() => refusal(Code::CAPTURE_IMPLICIT, other),
@@ -111,13 +114,17 @@ impl<'a> Call<'a> {
         let Some(own) = self.own else {
             return Some(Refusal { code: Code::ILLEGAL_STATE, began: None, broken_by: None });
         };
-        let code = match own {
-            _ if own.members[0].stream != self.stream => Code::CAPTURE_UNMATCHED,
-            _ if own.broken_by.is_some() => Code::CAPTURE_INVALIDATED,
-            _ if own.mode != CaptureMode::Relaxed && own.began().tid != self.tid => Code::CAPTURE_WRONG_THREAD,
-            _ => own.unjoined().and(Some(Code::CAPTURE_UNJOINED))?,
-        };
-        refusal(code, own)
+        if own.members[0].stream != self.stream {
+            refusal(Code::CAPTURE_UNMATCHED, own)
+        } else if own.broken_by.is_some() {
+            refusal(Code::CAPTURE_INVALIDATED, own)
+        } else if own.mode != CaptureMode::Relaxed && own.began().tid != self.tid {
+            refusal(Code::CAPTURE_WRONG_THREAD, own)
+        } else if own.unjoined().is_some() {
+            refusal(Code::CAPTURE_UNJOINED, own)
+        } else {
+            None
+        }
     }
 }
 
@@ -131,7 +138,7 @@ pub fn refuses(process: &Process, tid: Tid, op: &Op) -> Option<Refusal> {
         Op::Free { role: Role::Memory, .. } if call.own.is_some() && !call.stream.is_null() => call.queued(),
         Op::Make { kind, .. } if kind.role() == Role::Memory => call.unsupported(),
         Op::Free { role: Role::Memory | Role::Module, .. } => call.unsupported(),
-        Op::Use { work: Work::Sync, .. } => match call.events {
+        Op::Use { work: Work::Sync, .. } => match call.of_event {
             Some(capture) if capture.broken_by.is_none() => refusal(Code::CAPTURED_EVENT, capture),
             _ => call.spent_event().or(call.unsupported()),
         },
@@ -151,10 +158,10 @@ pub fn struck_by<'a>(process: &'a Process, tid: Tid, op: &'a Op, code: Code) -> 
         Code::CAPTURE_UNSUPPORTED => call.unsupported_in(),
         // Asking whether the default stream is captured gives this, and does no harm.
         Code::CAPTURE_IMPLICIT if op.is_ask() => Vec::new(),
-        Code::CAPTURE_IMPLICIT if call.blocking().is_empty() => call.events.into_iter().collect(),
+        Code::CAPTURE_IMPLICIT if call.blocking().is_empty() => call.of_event.into_iter().collect(),
         Code::CAPTURE_IMPLICIT => call.blocking(),
-        Code::CAPTURE_MERGE => call.own.into_iter().chain(call.events).collect(),
-        Code::CAPTURED_EVENT => call.events.into_iter().collect(),
+        Code::CAPTURE_MERGE => call.own.into_iter().chain(call.of_event).collect(),
+        Code::CAPTURED_EVENT => call.of_event.into_iter().collect(),
         Code::CAPTURE_UNMATCHED | Code::CAPTURE_UNJOINED | Code::CAPTURE_ISOLATION | Code::CAPTURE_WRONG_THREAD => {
             call.own.into_iter().collect()
         }

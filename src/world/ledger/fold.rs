@@ -16,7 +16,7 @@ pub(super) fn site_key(call: &Mark, purpose: Purpose, context: Option<ContextId>
     Key::Site(site, purpose, context)
 }
 
-fn signed(bytes: u64) -> i64 {
+pub(super) fn signed(bytes: u64) -> i64 {
     i64::try_from(bytes).unwrap_or(i64::MAX)
 }
 
@@ -69,8 +69,10 @@ impl Process {
     pub(in crate::world) fn take_total(&mut self, total: &Total, mark: Mark) {
         // The total follows its call at once, and people know the call.
         let last = self.threads.get(&mark.tid).and_then(|thread| thread.last_call.as_ref());
-        let call =
-            last.filter(|last| last.result.is_ok() && Arc::ptr_eq(&last.origin, &mark.origin)).cloned().unwrap_or(mark);
+        let call = match last {
+            Some(last) if last.result.is_ok() && Arc::ptr_eq(&last.origin, &mark.origin) => last.clone(),
+            _ => mark,
+        };
         let context = match total.context {
             Some(handle) if handle.is_null() => self.primary_context(total.device),
             Some(handle) => self.context_at(handle),

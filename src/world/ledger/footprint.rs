@@ -4,9 +4,12 @@
 //! owners asked for goes to the contexts that were made since the last reading, or else to the slowest such call.
 //! With neither, it stays in the remainder.
 
-use super::fold::site_key;
+use super::fold::{signed, site_key};
 use crate::event::{Op, Ordinal, Purpose, Reading, Role, Watch, Work};
 use crate::world::{ContextId, ContextKind, Mark, Process};
+
+/// Past this many between two readings, a new context is not charged.
+const MOST_NEW_CONTEXTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 struct Suspect {
@@ -28,7 +31,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub(super) fn add_context(&mut self, id: ContextId) {
-        if self.new_contexts.len() < 1024 {
+        if self.new_contexts.len() < MOST_NEW_CONTEXTS {
             self.new_contexts.push(id);
         }
     }
@@ -40,7 +43,7 @@ fn purpose_of(call: &Mark) -> Option<Purpose> {
 
 impl Process {
     /// Notes a successful call that may have moved NVML's figure.
-    pub(in crate::world) fn suspect_of_cost(&mut self, op: &Op, call: &Mark, took: u64) {
+    pub(in crate::world) fn note_possible_cost(&mut self, op: &Op, call: &Mark, took: u64) {
         let may_cost = match *op {
             Op::Make { kind, .. } => Purpose::of(kind).is_some_and(Purpose::is_inferred),
             Op::Free { role, .. } => matches!(role, Role::Stream | Role::Module | Role::Library),
@@ -48,9 +51,10 @@ impl Process {
             Op::Use { work, .. } => work == Work::Launch,
             _ => false,
         };
-        let (Some(context), true) = (self.workplace(call.tid), may_cost && self.watch != Watch::Modelled) else {
+        if !may_cost || self.watch == Watch::Modelled {
             return;
-        };
+        }
+        let Some(context) = self.workplace(call.tid) else { return };
         let (id, device) = (context.id, context.device);
         let slowest = &mut self.ledger.devices.entry(device).or_default().footprint.slowest;
         if slowest.as_ref().is_none_or(|slowest| took > slowest.took) {
@@ -68,9 +72,8 @@ impl Process {
     pub(in crate::world) fn take_footprint(&mut self, device: Ordinal, reading: &Reading<u64>) {
         let sums = self.ledger.devices.entry(Some(device)).or_default();
         let before = std::mem::take(&mut sums.footprint);
-        let (counted, remainder) = (sums.held, before.remainder);
         if let &Ok(bytes) = reading {
-            let expected = counted.saturating_add(remainder);
+            let expected = sums.held.saturating_add(before.remainder);
             // After an attach, the first reading has all that came before.
             let is_first = self.watch == Watch::Attached && before.reading.is_none();
             if bytes > expected && !is_first {
@@ -78,6 +81,7 @@ impl Process {
             } else if let Some(purpose) = before.slowest.as_ref().and_then(|suspect| purpose_of(&suspect.call)) {
                 self.refund(device, expected.saturating_sub(bytes), |other| other == purpose);
             }
+            // What is still counted beyond the reading comes off the other purposes first, and the contexts last.
             for is_context in [false, true] {
                 let counted = self.ledger.devices[&Some(device)].held;
                 self.refund(device, counted.saturating_sub(bytes), |other| (other == Purpose::Contexts) == is_context);
@@ -91,11 +95,15 @@ impl Process {
     fn charge(&mut self, device: Ordinal, bytes: u64, since: &Footprint) {
         let mut payers = Vec::new();
         for context in since.new_contexts.iter().filter_map(|id| self.contexts.get(id)) {
-            if let (Some(made), true) = (&context.made, context.is_alive() && context.kind != ContextKind::Green) {
+            if let Some(made) = &context.made
+                && context.is_alive()
+                && context.kind != ContextKind::Green
+            {
                 payers.push((made.clone(), Purpose::Contexts, Some(context.id)));
             }
         }
-        if let (Some(suspect), true) = (&since.slowest, payers.is_empty())
+        if payers.is_empty()
+            && let Some(suspect) = &since.slowest
             && suspect.context.and_then(|id| self.contexts.get(&id)).is_some_and(|context| context.is_alive())
             && let Some(purpose) = purpose_of(&suspect.call)
         {
@@ -104,7 +112,7 @@ impl Process {
         for (call, purpose, context) in &payers {
             let at = self.ledger.open(site_key(call, *purpose, *context), call, *purpose, Some(device));
             self.ledger.accounts[at].context = *context;
-            self.ledger.change(at, (bytes / payers.len() as u64).min(i64::MAX as u64) as i64, 0, self.time, Some(call));
+            self.ledger.change(at, signed(bytes / payers.len() as u64), 0, self.time, Some(call));
         }
     }
 

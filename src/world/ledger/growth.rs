@@ -17,7 +17,7 @@ pub struct Growth {
     pub latest: High,
     /// Some of them, evenly spread, from the first on.
     earlier: Vec<High>,
-    /// One of so many is kept, less one.
+    /// How many are left out between two that are kept. It is one less than a power of two, and serves as a mask.
     skipped: u64,
 }
 
@@ -25,7 +25,8 @@ impl Growth {
     pub(super) fn follow(&mut self, time: u64, level: u64) {
         if level <= self.latest.level / 2 {
             self.earlier.clear();
-            (self.latest, self.skipped) = (High { time, level, rises: 0 }, 0);
+            self.skipped = 0;
+            self.latest = High { time, level, rises: 0 };
         } else if level > self.latest.level {
             if self.latest.rises > 0 && (self.latest.rises - 1) & self.skipped == 0 {
                 self.earlier.push(self.latest);

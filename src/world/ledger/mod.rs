@@ -18,6 +18,8 @@ use std::collections::BTreeMap;
 
 /// What an empty context took on an H200, and so takes on the model.
 pub const CONTEXT_BYTES: u64 = 518 << 20;
+/// Empty accounts are dropped once the number of accounts has doubled, and grown by this many more.
+const PRUNE_SLACK: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Key {
@@ -37,8 +39,10 @@ pub struct Account {
     pub amount: Amount,
     pub growth: Growth,
     largest_rise: u64,
-    /// The number of the peak after which it first changed, and its bytes until then.
-    at_peak: (u64, u64),
+    /// The number of the latest peak after which it has changed.
+    changed_after_peak: u64,
+    /// Its bytes at that peak.
+    bytes_at_peak: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -166,7 +170,8 @@ fn shares<'a>(accounts: impl Iterator<Item = (&'a Account, u64)>) -> Vec<Share> 
             bytes: 0,
             count: 0,
         });
-        (share.bytes, share.count) = (share.bytes.saturating_add(bytes), share.count.saturating_add(amount.count));
+        share.bytes = share.bytes.saturating_add(bytes);
+        share.count = share.count.saturating_add(amount.count);
     }
     let mut shares: Vec<Share> = lines.into_values().collect();
     shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
@@ -185,7 +190,7 @@ impl Ledger {
     /// What owners held at the peak. The counts are the present ones.
     pub fn shares_at_peak(&self) -> Vec<Share> {
         let then = |account: &Account| {
-            if account.at_peak.0 == self.peak.number { account.at_peak.1 } else { account.amount.bytes }
+            if account.changed_after_peak == self.peak.number { account.bytes_at_peak } else { account.amount.bytes }
         };
         shares(self.accounts().filter(|account| account.purpose.is_owned()).map(|account| (account, then(account))))
     }
@@ -221,10 +226,11 @@ impl Ledger {
         if let Some(at) = self.accounts.get_index_of(&key) {
             return at;
         }
-        if self.accounts.len() > 2 * self.pruned_to + 1024 {
+        if self.accounts.len() > 2 * self.pruned_to + PRUNE_SLACK {
             let number = self.peak.number;
             self.accounts.retain(|_, account| {
-                account.amount != Amount::default() || account.at_peak.0 == number && account.at_peak.1 > 0
+                let was_in_peak = account.changed_after_peak == number && account.bytes_at_peak > 0;
+                account.amount != Amount::default() || was_in_peak
             });
             self.pruned_to = self.accounts.len();
         }
@@ -236,7 +242,8 @@ impl Ledger {
             amount: Amount::default(),
             growth: Growth::default(),
             largest_rise: 0,
-            at_peak: (self.peak.number, 0),
+            changed_after_peak: self.peak.number,
+            bytes_at_peak: 0,
         };
         self.accounts.insert_full(key, account).0
     }
@@ -245,13 +252,16 @@ impl Ledger {
     fn set(&mut self, at: usize, amount: Amount, time: u64, by: Option<&Mark>) {
         let account = &mut self.accounts[at];
         let old = std::mem::replace(&mut account.amount, amount);
-        if account.at_peak.0 != self.peak.number {
-            account.at_peak = (self.peak.number, old.bytes);
+        if account.changed_after_peak != self.peak.number {
+            account.changed_after_peak = self.peak.number;
+            account.bytes_at_peak = old.bytes;
         }
+        let rise = amount.bytes.saturating_sub(old.bytes);
         if let Some(by) = by
-            && (amount.bytes.saturating_sub(old.bytes) > account.largest_rise || old == Amount::default())
+            && (rise > account.largest_rise || old == Amount::default())
         {
-            (account.call, account.largest_rise) = (by.clone(), amount.bytes.saturating_sub(old.bytes));
+            account.call = by.clone();
+            account.largest_rise = rise;
         }
         account.growth.follow(time, account.level());
         let moved = |sum: u64, old: u64, new: u64| sum.saturating_sub(old).saturating_add(new);
@@ -281,10 +291,9 @@ impl Ledger {
 
     fn empty(&mut self, time: u64, is_gone: impl Fn(&Key, &Account) -> bool) {
         for at in 0..self.accounts.len() {
-            if self
-                .accounts
-                .get_index(at)
-                .is_some_and(|(key, account)| account.amount != Amount::default() && is_gone(key, account))
+            if let Some((key, account)) = self.accounts.get_index(at)
+                && account.amount != Amount::default()
+                && is_gone(key, account)
             {
                 self.set(at, Amount::default(), time, None);
             }

@@ -64,9 +64,10 @@ impl Search<'_> {
     fn take(&mut self, link: &Link, is_wanted: impl Fn(&Point) -> bool) {
         let mut waits = Vec::new();
         for (at, (queued, call)) in self.unfinished.iter().enumerate() {
-            if !is_wanted(&queued.at) || std::mem::replace(&mut self.is_taken[at], true) {
+            if self.is_taken[at] || !is_wanted(&queued.at) {
                 continue;
             }
+            self.is_taken[at] = true;
             let stream = queued.at.stream;
             self.is_partial |= matches!(link, Link::DefaultStream) && stream.sort == StreamSort::Unknown;
             match queued.awaits {
@@ -105,7 +106,9 @@ pub(super) fn infer(
     others: &BTreeMap<Tid, Arc<Wait>>,
 ) {
     if let Some(holder) = lock_holder(wait, others) {
-        (wait.lock, wait.behind, wait.is_partial) = (Some(holder.clone()), holder.behind.clone(), holder.is_partial);
+        wait.lock = Some(holder.clone());
+        wait.behind = holder.behind.clone();
+        wait.is_partial = holder.is_partial;
         return;
     }
     let mut search =
@@ -119,8 +122,9 @@ pub(super) fn infer(
         (Reach::Context, _) if row.class == Class::Use(Work::Sync) => {
             search.take(&Link::Asked, |work| work.stream.context == context);
             // A neighbour may have launched any amount, but unlisted work where the caller works may be its own.
-            let is_callers = |(_, blocker): &(usize, Blocker)| blocker.call.tid == wait.call.tid;
-            search.is_partial |= search.found.iter().any(|found| found.1.stream.has_unlisted && is_callers(found));
+            for (_, blocker) in &search.found {
+                search.is_partial |= blocker.stream.has_unlisted && blocker.call.tid == wait.call.tid;
+            }
         }
         (Reach::Context, _) => search.take(&Link::Implied, |work| work.stream.context == context),
         // A launch waits if its queue is full, or if its kernel has yet to be loaded.

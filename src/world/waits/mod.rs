@@ -151,7 +151,8 @@ impl Waits {
 
 impl Process {
     pub(super) fn learn_of_wait(&mut self, tid: Tid, news: &WaitNews, mark: Option<Mark>) {
-        let (waits, now) = (&mut self.waits, self.time);
+        let now = self.time;
+        let waits = &mut self.waits;
         match (news, mark) {
             (WaitNews::Unfinished(queued), Some(mark)) if waits.unfinished.len() < MOST_UNFINISHED => {
                 waits.unfinished.push((*queued, mark))
@@ -203,7 +204,7 @@ impl Process {
             calls::Class::Free(Role::Memory) => {
                 self.resources.find(Role::Memory, Handle(began.amount)).map(|it| it.bytes)
             }
-            calls::Class::Use(calls::Work::Copy) => Some(began.amount).filter(|bytes| *bytes > 0),
+            calls::Class::Use(calls::Work::Copy) if began.amount > 0 => Some(began.amount),
             _ => None,
         };
         let unfinished = std::mem::take(&mut self.waits.unfinished);

@@ -71,10 +71,11 @@ impl World {
     /// The smallest group comes first. It is empty unless one of several processes is stuck in the driver.
     pub fn ranks(&self) -> Vec<RankGroup<'_>> {
         let Some(since) = self.stuck_since() else { return Vec::new() };
-        let (job, mut groups) = (self.job(), Vec::<RankGroup<'_>>::new());
+        let job = self.job();
         if job.len() < 2 {
-            return groups;
+            return Vec::new();
         }
+        let mut groups: Vec<RankGroup<'_>> = Vec::new();
         for process in job {
             let place = process.place_outside(Tid(process.pid.0), since);
             let standing = match main_wait(process) {
