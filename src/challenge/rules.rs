@@ -1,7 +1,7 @@
 //! Finds the teacher's locked lines in an answer, and says where the answer changes what it may not.
 
 use super::Challenge;
-use crate::script::{Item, Script, Step};
+use crate::script::{Action, Item, Script, Step};
 use crate::text;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,6 +28,10 @@ fn stands_for(answer: &Item, wanted: &Item) -> bool {
         _ => true,
     };
     same_result && spelt(answer).map(|text| text.to_lowercase()) == spelt(wanted).map(|text| text.to_lowercase())
+}
+
+fn has_same_words(a: &str, b: &str) -> bool {
+    a.to_lowercase().split_whitespace().eq(b.to_lowercase().split_whitespace())
 }
 
 fn steps_before(script: &Script, at: usize) -> usize {
@@ -68,11 +72,22 @@ fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
     }
 }
 
+/// The place of the first expectation that no step follows.
+fn closing_goal(script: &Script) -> Option<usize> {
+    let last_step = script.lines.iter().rposition(|line| matches!(line.item, Item::Step(_)))?;
+    (last_step..script.lines.len()).find(|at| matches!(script.lines[*at].item, Item::Expect(_)))
+}
+
+fn has_step(script: &Script, step: &Step) -> bool {
+    script.steps().any(|other| other.text().eq_ignore_ascii_case(&step.text()))
+}
+
 fn check_additions(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
     let locked: BTreeSet<usize> = found.places.values().copied().collect();
     let locked_steps = challenge.script.steps().filter(|step| challenge.locks(step));
     let taken: BTreeSet<String> = locked_steps.filter_map(|step| Some(step.action.made()?.to_lowercase())).collect();
-    for (_, line) in answer.lines.iter().enumerate().filter(|(at, _)| !locked.contains(at)) {
+    let closing = closing_goal(&challenge.script).and_then(|at| found.places.get(&at).copied());
+    for (at, line) in answer.lines.iter().enumerate().filter(|(at, _)| !locked.contains(at)) {
         let problem = match &line.item {
             Item::Restart => "`restart` cannot be added: the story has to stay in its process".to_owned(),
             Item::Step(step) if challenge.script.exercise.reorder => {
@@ -87,6 +102,12 @@ fn check_additions(challenge: &Challenge, answer: &Script, found: &mut Compariso
             }
             Item::Step(step) if step.action.made().is_some_and(|name| taken.contains(&name.to_lowercase())) => {
                 format!("`{}` takes a name that a locked line makes: choose another", step.text())
+            }
+            Item::Step(step) if closing.is_some_and(|closing| at > closing) => {
+                format!("`{}` has to come before the last `expect` lines, which judge the end", step.text())
+            }
+            Item::Step(step) if matches!(step.action, Action::Fork(_)) && !has_step(&challenge.script, step) => {
+                format!("`{}` cannot be added: the story has to stay in its process", step.text())
             }
             _ => continue,
         };
@@ -103,10 +124,13 @@ pub fn compare(challenge: &Challenge, answer: &Script) -> Comparison {
     }
     for line in &challenge.script.lines {
         let Item::Goal(goal) = &line.item else { continue };
-        let is_kept = |item: &Item| matches!(item, Item::Goal(kept) if kept.to_lowercase().split_whitespace().eq(goal.to_lowercase().split_whitespace()));
-        if !answer.lines.iter().any(|line| is_kept(&line.item)) {
+        if !answer.lines.iter().any(|line| matches!(&line.item, Item::Goal(kept) if has_same_words(kept, goal))) {
             found.problems.push(format!("the goal \"{goal}\" cannot be dropped"));
         }
+    }
+    if answer.devices > challenge.script.devices {
+        let gpus = text::count(challenge.script.devices.into(), "GPU");
+        found.problems.push(format!("the challenge has {gpus}, and no other can be used"));
     }
     if answer.card != challenge.script.card {
         found.problems.push("the size of the `card` cannot be changed".to_owned());

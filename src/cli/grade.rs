@@ -35,7 +35,8 @@ fn answers(path: &Path, teachers: &Path) -> Result<Vec<PathBuf>> {
     let teachers = teachers.canonicalize().ok();
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
         let file = entry?.into_path();
-        if file.is_file() && file.canonicalize().ok() != teachers {
+        // A link to nowhere is an answer that cannot be read.
+        if !file.exists() || file.is_file() && file.canonicalize().ok() != teachers {
             files.push(file);
         }
     }

@@ -50,10 +50,10 @@ impl Runner {
                     if is_live && self.is_readable(root) { self.driver.read_capture(root, tid, handle)? } else { None };
                 plain(&format!("capture {stream}"), state.word().to_owned(), read.unwrap_or(followed).word().to_owned())
             }
-            Expectation::Memory { owner, bytes } => {
+            Expectation::Memory { owner, device, bytes } => {
                 let ledger = &self.process(root).ledger;
                 let (subject, actual) = match owner {
-                    Some(owner) => (format!("memory {owner}"), ledger.owners(None).get(owner).copied().unwrap_or(0)),
+                    Some(owner) => (format!("memory {owner}"), ledger.owners(*device).get(owner).copied().unwrap_or(0)),
                     None => ("memory".to_owned(), ledger.owned),
                 };
                 plain(&subject, exact_size(*bytes), exact_size(actual))

@@ -26,9 +26,10 @@ pub enum Expectation {
         stream: Name,
         state: CaptureState,
     },
-    /// What one owner holds, or all do.
+    /// What one owner holds, or all do, on one GPU or on all.
     Memory {
         owner: Option<Name>,
+        device: Option<Ordinal>,
         bytes: u64,
     },
     /// The worst finding if the process ended here, with its level if one is given.
@@ -54,8 +55,11 @@ impl fmt::Display for Expectation {
             }
             Expectation::Refcount { device, count } => write!(f, "refcount{} = {count}", gpu(device)),
             Expectation::Capture { stream, state } => write!(f, "capture {stream} = {}", state.word()),
-            Expectation::Memory { owner: Some(owner), bytes } => write!(f, "memory {owner} = {}", exact_size(*bytes)),
-            Expectation::Memory { bytes, .. } => write!(f, "memory = {}", exact_size(*bytes)),
+            Expectation::Memory { owner, device, bytes } => {
+                let owner = owner.as_ref().map_or(String::new(), |owner| format!(" {owner}"));
+                let device = device.map_or(String::new(), |device| format!(" gpu {device}"));
+                write!(f, "memory{owner}{device} = {}", exact_size(*bytes))
+            }
             Expectation::Finding { kind: Some(kind), level: Some(level) } => write!(f, "finding = {kind} {level}"),
             Expectation::Finding { kind, .. } => write!(f, "finding = {}", kind.as_deref().unwrap_or("none")),
         }

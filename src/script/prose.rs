@@ -46,7 +46,8 @@ pub fn line(first: Word<'_>, words: &mut Words<'_>, script: &mut Script) -> Pars
         }
         "yours" => {
             while words.peek().is_some() {
-                script.exercise.yours.push(words.need("an owner")?.text.trim_matches(',').to_lowercase());
+                let owners = words.need("an owner")?.text.split(',').filter(|owner| !owner.is_empty());
+                script.exercise.yours.extend(owners.map(str::to_lowercase));
             }
         }
         _ => {

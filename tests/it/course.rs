@@ -35,6 +35,9 @@ fn a_folder_is_marked_answer_by_answer() {
         ("no-lock", right.replace("app: create home", "plugin: create home"), "FAIL", "is locked"),
         ("no-goal", right.replace("goal Home is current\nexpect current main = home\n", ""), "FAIL", "missed: Home"),
         ("weakened", TEACHERS.replace(" => SUCCESS", ""), "FAIL", "is locked"),
+        ("late", right.clone() + "plugin: destroy home", "FAIL", "before the last `expect`"),
+        ("forked", right.replace("goal The", "plugin: fork child\ngoal The"), "FAIL", "stay in its process"),
+        ("second-gpu", right.replace("goal The", "plugin: acquire gpu 1\ngoal The"), "FAIL", "has 1 GPU"),
         ("foreign", right.clone() + "app: pop", "FAIL", "you write only for plugin"),
         (
             "renamed",
@@ -103,5 +106,19 @@ fn the_example_for_teachers_can_be_solved() {
     let teachers = scratch.write("goodbye.ctx", example);
     let answer = scratch.write("answer.ctx", example.replace("numba: reset", "numba: release"));
     assert_eq!(ctxtop(&["grade", &teachers, &teachers]).code, 1);
-    assert!(ctxtop(&["grade", &teachers, &answer]).out.contains("2 of 2 goals met, with 1 change (par 1)"));
+    assert!(ctxtop(&["grade", &teachers, &answer]).out.contains("3 of 3 goals met, with 1 change (par 1)"));
+}
+
+#[test]
+fn an_answer_that_only_dodges_a_goal_fails() {
+    let scratch = Scratch::new();
+    for (name, line, dodge) in [
+        ("cupy-scope", "cupy: enter 0\n", "cupy: enter 0\ncupy: cudaSetDevice 1\n"),
+        ("gentle-goodbye", "goal Numba holds", "numba: reset\ngoal Numba holds"),
+        ("fit-the-card", "cache: cudaFree old", "cache: cudaFree weights"),
+    ] {
+        let solution = ctxtop(&["challenges", name, "--solution"]).out;
+        let done = ctxtop(&["grade", name, &scratch.write("answer.ctx", solution.replace(line, dodge))]);
+        assert!(done.code == 1 && done.out.contains("missed"), "{}", done.out);
+    }
 }

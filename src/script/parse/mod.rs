@@ -259,14 +259,14 @@ impl Parser {
             });
         }
         if subject == "memory" {
-            let owner = match words.peek() {
-                Some(word) if !word.is("=") => {
-                    Some(self.owners.resolve(words.need("an owner")?, "owner", "OWNER: ACTION", &[])?)
-                }
-                _ => None,
-            };
+            let mut owner = None;
+            if words.peek().is_some_and(|word| !word.is("=")) {
+                owner = Some(self.owners.resolve(words.need("an owner")?, "owner", "OWNER: ACTION", &[])?);
+            }
+            let device = if words.accept("gpu") { Some(words.device()?) } else { None };
+            self.last_device = self.last_device.max(device.unwrap_or(0));
             words.need_sign("=")?;
-            return Ok(Expectation::Memory { owner, bytes: words.size()? });
+            return Ok(Expectation::Memory { owner, device, bytes: words.size()? });
         }
         if let "current" | "stack" = subject {
             let thread = self.scope.threads.resolve(
