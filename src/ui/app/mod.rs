@@ -297,7 +297,7 @@ impl App {
             changed |= player.auto_play();
             if let Some(reloaded) = player.reload() {
                 self.toast = Some(match reloaded {
-                    Ok(()) => ("The file was saved, and has been reloaded.".to_owned(), GOOD),
+                    Ok(words) => (words.to_owned(), GOOD),
                     Err(error) => (format!("not reloaded: {error:#}"), BAD),
                 });
                 changed = true;

@@ -19,11 +19,12 @@ const MOST_ENTRIES: usize = 50;
 /// Who made a call, and the frames that led to it. With `room` for all, those of libraries too.
 pub fn call(origin: &Origin, palette: &Palette, width: u16, room: usize) -> Lines {
     let mut lines: Lines = vec![vec![palette.owner(origin.owner()), plain(format!(" called {}", origin.call))].into()];
-    if let Some(reason) = &origin.driver_says {
-        lines.extend(wrap(faint("driver "), reason, Style::new(), width));
-    }
+    let says = match &origin.driver_says {
+        Some(reason) => wrap(faint("driver "), reason, Style::new(), width),
+        None => Vec::new(),
+    };
     let own = origin.user_frames().count();
-    let mut others = room.saturating_sub(lines.len() + 2 * own);
+    let mut others = room.saturating_sub(lines.len() + says.len() + 2 * own);
     for frame in origin.frames.iter().skip(origin.caller.depth as usize) {
         let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
         if frame.user {
@@ -33,6 +34,7 @@ pub fn call(origin: &Origin, palette: &Palette, width: u16, room: usize) -> Line
             lines.push(faint(format!("{}  {what}", frame.place())).into());
         }
     }
+    lines.extend(says);
     lines
 }
 

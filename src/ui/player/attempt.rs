@@ -15,7 +15,7 @@ pub struct Attempt {
     /// How many hints have been asked for.
     pub hints: usize,
     /// The script and the cursor before each edit.
-    earlier: Vec<(Script, usize)>,
+    pub(super) earlier: Vec<(Script, usize)>,
 }
 
 impl Attempt {
@@ -54,7 +54,7 @@ impl Player {
             bail!("{objection}");
         }
         attempt.earlier.push((self.script.clone(), self.cursor));
-        self.unsaved = true;
+
         self.adopt(answer);
         self.go_to(cursor);
         Ok(())

@@ -84,7 +84,7 @@ impl Player {
     fn splice(&mut self, kept: usize, removed: usize, text: &str) -> Result<()> {
         let text = self.with_owner(text);
         let script = reparse(&self.script, kept, removed, &text)?;
-        self.unsaved = true;
+
         let result = |beat: usize| {
             let (line, step) = self.step(beat)?;
             let seen = self.played.get(beat).and_then(|played| Some(played.ran.step.as_ref()?.result));
@@ -196,7 +196,7 @@ impl Player {
 
     /// What the user has typed and would lose by leaving. A changed lesson is only an experiment.
     pub fn unsaved_work(&self) -> Option<String> {
-        let is_work = self.unsaved && self.beats.len() < 1000 && !self.is_built_in;
+        let is_work = self.script.text != self.saved && self.beats.len() < 1000 && !self.is_built_in;
         is_work.then(|| self.text())
     }
 
@@ -217,7 +217,8 @@ impl Player {
             Ok(())
         };
         write().map_err(|error| anyhow!("cannot save {}: {error}. Choose another name", path.display()))?;
-        (self.file, self.unsaved) = (Some((path.to_owned(), saved_at(path))), false);
+        self.file = Some((path.to_owned(), saved_at(path)));
+        self.saved = self.script.text.clone();
         Ok(())
     }
 
@@ -226,7 +227,7 @@ impl Player {
     }
 
     /// Reloads the file if it has been saved since, and says how that went.
-    pub fn reload(&mut self) -> Option<Result<()>> {
+    pub fn reload(&mut self) -> Option<Result<&'static str>> {
         let (path, known) = self.file.as_mut()?;
         let saved = saved_at(path)?;
         if *known == Some(saved) {
@@ -239,9 +240,19 @@ impl Player {
             Err(error) => return Some(Err(error)),
         };
         let goal = if self.is_finished() && self.cursor > 0 { usize::MAX } else { self.cursor };
-        (self.before, self.original) = (Default::default(), None);
+        let typed = self.unsaved_work().map(|_| (self.script.clone(), self.cursor));
+        let words = match typed {
+            Some(_) => "The file was saved, and has been reloaded. u brings back what you typed here.",
+            None => "The file was saved, and has been reloaded.",
+        };
+        match &mut self.attempt {
+            Some(attempt) => attempt.earlier.extend(typed),
+            None => self.original = typed,
+        }
+        self.before.clear();
+        self.saved = script.text.clone();
         self.adopt(script);
         self.go_to(goal);
-        Some(Ok(()))
+        Some(Ok(words))
     }
 }

@@ -86,7 +86,8 @@ pub struct Player {
     /// The script before the first of those changes, and the cursor then.
     original: Option<(Script, usize)>,
     /// Whether it has been changed since it was opened or saved.
-    unsaved: bool,
+    /// The script's text when it was last opened, reloaded or saved.
+    saved: String,
     news: bool,
     lab: Lab,
     link: (u64, Link),
@@ -156,7 +157,7 @@ impl Player {
             guesses: HashMap::new(),
             before: HashMap::new(),
             original: None,
-            unsaved: false,
+            saved: script.text.clone(),
             news: false,
             link: link(&lab, &script, &replies),
             script,

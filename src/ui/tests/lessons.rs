@@ -55,7 +55,14 @@ fn the_sandbox_is_saved_without_overwriting_and_reloads() {
     std::fs::write(&free, "other: create fresh").unwrap();
     std::fs::File::open(&free).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     driver.app.tick();
-    assert!(driver.keys("").text(80, 24).contains("● fresh made by other"));
+    let mut driver = driver.keys("");
+    assert!(driver.text(80, 24).contains("● fresh made by other"));
+
+    // What was typed since the last save outlives a reload.
+    driver = driver.keys(":create typed\n\x1b");
+    std::fs::write(&free, "other: acquire").unwrap();
+    driver.app.tick();
+    assert!(driver.keys("u").app.unsaved_scripts().contains("other: create typed"));
 }
 
 #[test]
