@@ -105,6 +105,9 @@ impl Session {
         header.attached.store(self.attached.into(), Relaxed);
         header.python.store(python::is_readable().into(), Relaxed);
         header.pytest.store(std::env::var_os(pytest::VARIABLE).is_some().into(), Relaxed);
+        if let Some(rank) = wire::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok()) {
+            header.rank.store(u64::from(rank) + 1, Relaxed);
+        }
         header.lease.store(process::now() + FIRST_LEASE, Relaxed);
         header.state.store(state, Relaxed);
         header.version.store(wire::VERSION, Relaxed);

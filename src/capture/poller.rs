@@ -156,7 +156,8 @@ impl Poller {
             Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
-            poller.send_rank(root);
+            // It has what it inherited from us.
+            poller.send_rank(root.pid, procfs::rank(Pid::new(std::process::id())));
             poller.follow(root, None);
         }
         poller
@@ -168,14 +169,9 @@ impl Poller {
         self.processes.insert(identity.pid, Followed { identity, reader, schedule: Schedule::default(), sampler });
     }
 
-    /// A program that has ended already has what it inherited from us.
-    fn send_rank(&self, identity: Identity) {
-        let mut rank = procfs::rank(identity.pid);
-        if rank.is_none() && identity.pid == self.root.pid && !self.is_attached {
-            rank = procfs::rank(Pid::new(std::process::id()));
-        }
+    fn send_rank(&self, pid: Pid, rank: Option<u32>) {
         if let Some(rank) = rank {
-            self.send(identity.pid, Item::Remark(What::Ranked(rank)));
+            self.send(pid, Item::Remark(What::Ranked(rank)));
         }
     }
 
@@ -234,7 +230,7 @@ impl Poller {
                 self.drop_reader(identity.pid);
                 let reader = Reader::new(view);
                 self.send(identity.pid, Item::Region { parent: identity.parent, view: reader.view.clone() });
-                self.send_rank(identity);
+                self.send_rank(identity.pid, reader.view.rank());
                 self.follow(identity, Some(reader));
                 self.meter.warm_up();
             }

@@ -146,11 +146,9 @@ pub fn environment_has(pid: Pid, text: &[u8]) -> Option<bool> {
     Some(environment.windows(text.len().max(1)).any(|window| window == text))
 }
 
-/// The number that torchrun, Open MPI, MPICH or Slurm gave the process. The launcher nearest to it comes first.
+/// The number that a launcher gave the process.
 pub fn rank(pid: Pid) -> Option<u32> {
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"]
-        .iter()
-        .find_map(|name| variable(pid, name)?.parse().ok())
+    crate::event::wire::RANK_VARIABLES.iter().find_map(|name| variable(pid, name)?.parse().ok())
 }
 
 /// Its value when the process started.

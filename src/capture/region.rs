@@ -89,6 +89,10 @@ impl View {
         Pid::new(self.region().header.parent.load(Relaxed) as u32)
     }
 
+    pub fn rank(&self) -> Option<u32> {
+        u32::try_from(self.region().header.rank.load(Relaxed).checked_sub(1)?).ok()
+    }
+
     pub fn arguments(&self) -> Vec<String> {
         let arguments = self.text(self.region().header.arguments.load(Relaxed));
         arguments.split_terminator(char::from(wire::ARGUMENT_SEPARATOR)).map(str::to_owned).collect()

@@ -5,6 +5,7 @@ use crate::event::library::Shadow;
 use crate::event::{Handle, Name, Ordinal, Pid, Tid};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Level {
@@ -83,6 +84,8 @@ pub struct Finding {
     /// Further failed calls, by owner.
     pub more: BTreeMap<Name, u64>,
     pub victims: Vec<Name>,
+    /// Further tests in which the same cause recurred.
+    pub other_tests: Vec<Arc<String>>,
     /// Calls of which one is the cause, where it is not known which.
     pub suspects: Vec<Mark>,
     pub fix: &'static Fix,
@@ -119,6 +122,7 @@ impl Finding {
             failed: None,
             more: BTreeMap::new(),
             victims: Vec::new(),
+            other_tests: Vec::new(),
             suspects: Vec::new(),
             fix: &kind.fix,
             shortage: None,
@@ -230,6 +234,14 @@ impl Finding {
     /// Takes in another finding with the same root. This one's words stand.
     pub(super) fn absorb(&mut self, other: Finding) {
         self.level = self.level.max(other.level);
+        let its_test = other.lead().and_then(|lead| lead.test.clone());
+        for test in its_test.into_iter().chain(other.other_tests) {
+            let is_known =
+                self.other_tests.contains(&test) || self.calls().any(|(_, it)| it.test.as_ref() == Some(&test));
+            if !is_known && self.other_tests.len() < MOST {
+                self.other_tests.push(test);
+            }
+        }
         for cause in other.causes {
             if self.root == Root::Cause && !self.causes.contains(&cause) && self.causes.len() < MOST {
                 self.causes.push(cause);

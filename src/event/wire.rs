@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 5;
+pub const VERSION: u64 = 6;
+/// Where torchrun, Open MPI, MPICH and Slurm put a process's number. The launcher nearest to it comes first.
+pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 pub const REGION_NAME: &str = "ctxtop-region";
 pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -209,6 +211,8 @@ pub struct Header {
     pub python: AtomicU64,
     /// 1 if pytest runs the process, or started it.
     pub pytest: AtomicU64,
+    /// One more than its rank, if it has one.
+    pub rank: AtomicU64,
     /// 1 if greenlets are loaded, whose Python stacks do not start at the main module.
     pub greenlets: AtomicU64,
     /// One more than the status given to `exit`.

@@ -7,6 +7,7 @@ use crate::text;
 use crate::world::Mark;
 
 const LISTED_HOLDERS: usize = 5;
+const LISTED_TESTS: usize = 3;
 
 pub fn finding_heading(finding: &Finding) -> String {
     let shown = finding.pids.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -95,6 +96,12 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         {
             rows.push(("driver", format!("\"{reason}\"")));
         }
+    }
+    for test in finding.other_tests.iter().take(LISTED_TESTS) {
+        rows.push(("also", format!("in {test}")));
+    }
+    if finding.other_tests.len() > LISTED_TESTS {
+        rows.push(("", "and in more tests, listed by --format json".to_owned()));
     }
     if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
         rows.extend(holder_rows(shortage, failed.pid));

@@ -15,7 +15,9 @@ fn property(text: &str) -> String {
 
 /// A line of the checkout, by its path in there.
 fn place(finding: &Finding, root: &Path) -> Option<String> {
-    let frames: Vec<_> = finding.lead()?.origin.user_frames().collect();
+    let mut frames: Vec<_> = finding.lead()?.origin.user_frames().collect();
+    // Python names code that has no file `<string>` or `<stdin>`.
+    frames.retain(|frame| frame.file.as_deref().is_some_and(|file| !file.starts_with('<')));
     let is_inside = |file: &str| Path::new(file).starts_with(root);
     let frame = frames.iter().find(|frame| frame.file.as_deref().is_some_and(is_inside)).or(frames.first())?;
     let file = Path::new(frame.file.as_deref()?);
@@ -32,7 +34,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
             Level::Hazard => "warning",
             _ => "notice",
         };
-        let (place, text) = (place(finding, &root).unwrap_or_default(), message(&plain::finding(finding)));
+        let (place, text) =
+            (place(finding, &root).unwrap_or_default(), message(&plain::located(report.world, finding)));
         out += &format!("::{command} {place}title=ctxtop%3A {}::{text}\n", finding.kind.name);
     }
     let blind = report

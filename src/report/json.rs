@@ -55,6 +55,7 @@ fn finding(world: &World, finding: &Finding) -> Value {
         "device": finding.device,
         "times": finding.times().0,
         "victims": finding.victims,
+        "other_tests": finding.other_tests,
         "fix": finding.fix.advice,
         "basis": if finding.inferred.is_some() { "inferred" } else { "seen" },
         "inferred_from": finding.inferred,

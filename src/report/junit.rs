@@ -4,7 +4,7 @@ use super::{Report, blind_spot, plain, status};
 use crate::diagnose::{Finding, Level};
 use crate::event::Watch;
 use crate::text::clean;
-use crate::world::Process;
+use crate::world::{Process, World};
 use std::collections::HashMap;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ fn as_pytest_files(id: &str) -> (String, String) {
     )
 }
 
-fn finding_case(finding: &Finding, outcome: Outcome) -> Case {
+fn finding_case(world: &World, finding: &Finding, outcome: Outcome) -> Case {
     let mut name = finding.kind.name.to_owned();
     if let Some(lead) = finding.lead() {
         name += &format!(" at {}", lead.origin.place());
@@ -55,7 +55,7 @@ fn finding_case(finding: &Finding, outcome: Outcome) -> Case {
     if let Some(test) = finding.cause.iter().chain(&finding.failed).find_map(|mark| mark.test.as_ref()) {
         (class, name) = as_pytest_files(test);
     }
-    Case { class, name, outcome, message: finding.summary.clone(), text: plain::finding(finding) }
+    Case { class, name, outcome, message: finding.summary.clone(), text: plain::located(world, finding) }
 }
 
 fn process_case(process: &Process) -> Case {
@@ -72,11 +72,12 @@ fn cases(report: &Report<'_>) -> Vec<Case> {
     let threshold = report.fail_on.unwrap_or(Level::Hazard);
     let mut cases = Vec::new();
     for finding in &report.findings {
-        cases.push(finding_case(finding, if finding.level >= threshold { Outcome::Failure } else { Outcome::Remark }));
+        let outcome = if finding.level >= threshold { Outcome::Failure } else { Outcome::Remark };
+        cases.push(finding_case(report.world, finding, outcome));
     }
     for entry in &report.hidden {
         for finding in &entry.findings {
-            cases.push(finding_case(finding, Outcome::Skipped));
+            cases.push(finding_case(report.world, finding, Outcome::Skipped));
         }
     }
     for (depth, process) in report.world.tree() {
@@ -84,10 +85,14 @@ fn cases(report: &Report<'_>) -> Vec<Case> {
             cases.push(process_case(process));
         }
     }
+    for warning in &report.warnings {
+        let (class, name) = ("ctxtop.trace".to_owned(), "the record is whole".to_owned());
+        cases.push(Case { class, name, outcome: Outcome::Skipped, message: warning.clone(), text: String::new() });
+    }
     // CI systems merge the cases of one name. Pids would differ from run to run, so they are numbered.
-    let mut counts = HashMap::<String, u32>::new();
+    let mut counts = HashMap::<(String, String), u32>::new();
     for case in &mut cases {
-        let count = counts.entry(case.name.clone()).or_default();
+        let count = counts.entry((case.class.clone(), case.name.clone())).or_default();
         *count += 1;
         if *count > 1 {
             case.name += &format!(" ({count})");

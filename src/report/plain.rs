@@ -31,6 +31,15 @@ pub fn finding(finding: &Finding) -> String {
     out
 }
 
+/// With its ranks and hosts, in a job.
+pub(super) fn located(world: &World, found: &Finding) -> String {
+    let mut out = finding(found);
+    if let Some(names) = tasks::whereabouts(world, found) {
+        paragraph(&mut out, "  in      ", "          ", &names);
+    }
+    out
+}
+
 /// "9 references (measured): torch 6, cupy 2, numba 1".
 fn references(process: &Process, device: Ordinal) -> String {
     let Some(primary) = process.primaries.get(&device) else { return "no references".to_owned() };
@@ -162,10 +171,11 @@ fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group
     });
     let worth_listing = tree.len();
     let mut setups = Vec::<(Vec<String>, Pid)>::new();
-    // Of a job's traces that went alike, one stands for all.
+    // Of a job's tasks that went alike, one stands for all.
     if !groups.is_empty() {
-        let place =
-            |process: &Process| groups.iter().position(|group| group.members[0].pid.task() == process.pid.task());
+        let place = |process: &Process| {
+            groups.iter().position(|group| tasks::task_of(group.members[0]) == tasks::task_of(process))
+        };
         tree.retain(|(_, process)| place(process).is_some());
         tree.sort_by_cached_key(|(_, process)| place(process));
     }
@@ -174,7 +184,7 @@ fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group
         let indent = "  ".repeat(depth.min(&8) + 1);
         let rank = process.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
         let host = match &process.host {
-            Some(host) if *depth == 0 => format!(" on {host}"),
+            Some(host) if *depth == 0 || !groups.is_empty() => format!(" on {host}"),
             _ => String::new(),
         };
         paragraph(
@@ -260,7 +270,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let groups = tasks::groups(report);
     if !groups.is_empty() {
         let count = groups.iter().map(|group| group.members.len() as u64).sum();
-        let _ = writeln!(out, "  {} of one job, the odd ones first:", text::count(count, "trace"));
+        let _ = writeln!(out, "  {} of one job, the odd ones first:", text::count(count, "task"));
     }
     for group in groups.iter().take(LISTED_PROCESSES) {
         paragraph(&mut out, "    ", "      ", &tasks::line(group));
@@ -273,10 +283,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let (mut notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| !found.is_notable());
     notes.sort_by_key(|note| note.kind != &UNEXPLAINED);
     for fault in &faults {
-        let _ = write!(out, "\n{}", finding(fault));
-        if !groups.is_empty() {
-            paragraph(&mut out, "  in      ", "          ", &tasks::names(report.world, &fault.pids));
-        }
+        let _ = write!(out, "\n{}", located(report.world, fault));
     }
     if !faults.is_empty() {
         out.push('\n');

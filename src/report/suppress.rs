@@ -78,11 +78,11 @@ impl Suppressions {
         for (line, source) in (1..).zip(text.lines()) {
             let source: String = source.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
             match parse_line(&source) {
+                Ok(None) => {}
                 _ if entries.len() + mistakes.len() >= MOST_ENTRIES => {
                     bail!("{} has more than {MOST_ENTRIES} entries. Use `*` to cover several in one", path.display())
                 }
                 Ok(Some(patterns)) => entries.push(Rule { line, text: source, patterns }),
-                Ok(None) => {}
                 Err(mistake) => mistakes
                     .push(clean(&format!("{}:{line}: {}", path.display(), text::shorten(&mistake, 200))).into_owned()),
             }

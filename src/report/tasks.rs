@@ -1,7 +1,8 @@
-//! A job's traces, grouped by how they went, so that the one that differs stands out.
+//! A job's tasks, grouped by how they went, so that the one that differs stands out.
 
 use super::{Report, blind_spot, libraries};
-use crate::event::{Ending, Pid, Watch};
+use crate::diagnose::Finding;
+use crate::event::{Ending, Watch};
 use crate::text;
 use crate::world::{Process, World};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const LISTED: usize = 8;
 
-/// Traces that went alike, each by its most telling process.
+/// Tasks that went alike, each by its most telling process.
 pub(super) struct Group<'a> {
     pub members: Vec<&'a Process>,
     /// How they differ from the largest group.
@@ -32,11 +33,35 @@ fn traits(process: &Process) -> Vec<String> {
     traits
 }
 
-/// The smallest comes first. It is empty for a single trace.
-pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
-    let mut tasks = BTreeMap::<u32, (&Process, BTreeSet<String>)>::new();
-    for process in report.world.processes.values() {
-        let (lead, all) = tasks.entry(process.pid.task()).or_insert((process, BTreeSet::new()));
+/// A trace, and a rank in it: one launcher may have started several.
+pub(super) type Task = (u32, Option<u32>);
+
+pub(super) fn task_of(process: &Process) -> Task {
+    (process.pid.task(), process.rank)
+}
+
+/// The tasks that started other ranks. A launcher fails when any of those does, which tells nothing.
+fn launchers(world: &World) -> BTreeSet<Task> {
+    let mut launchers = BTreeSet::new();
+    for process in world.processes.values() {
+        if let Some(parent) = process.parent.and_then(|pid| world.process(pid))
+            && parent.rank != process.rank
+        {
+            launchers.insert(task_of(parent));
+        }
+    }
+    launchers
+}
+
+/// Each task's most telling process, and its traits.
+fn tasks(world: &World) -> BTreeMap<Task, (&Process, BTreeSet<String>)> {
+    let mut tasks = BTreeMap::<Task, (&Process, BTreeSet<String>)>::new();
+    let launchers = launchers(world);
+    for process in world.processes.values() {
+        if process.watch == Watch::NoCuda && launchers.contains(&task_of(process)) {
+            continue;
+        }
+        let (lead, all) = tasks.entry(task_of(process)).or_insert((process, BTreeSet::new()));
         if lead.watch == Watch::NoCuda && process.watch != Watch::NoCuda {
             *lead = process;
         }
@@ -44,13 +69,20 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
             all.extend(traits(process));
         }
     }
-    if tasks.len() < 2 {
+    tasks
+}
+
+/// The smallest comes first. It is empty for a single trace.
+pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
+    let mut tasks = tasks(report.world);
+    let traces: BTreeSet<u32> = tasks.keys().map(|(trace, _)| *trace).collect();
+    if traces.len() < 2 {
         return Vec::new();
     }
     for finding in report.findings.iter().filter(|finding| finding.is_notable()) {
         let place = finding.lead().map_or(String::new(), |lead| format!(" at {}", lead.origin.place()));
-        for pid in &finding.pids {
-            if let Some((_, all)) = tasks.get_mut(&pid.task()) {
+        for process in finding.pids.iter().filter_map(|pid| report.world.process(*pid)) {
+            if let Some((_, all)) = tasks.get_mut(&task_of(process)) {
                 all.insert(format!("{}{place}", finding.kind.name));
             }
         }
@@ -88,8 +120,11 @@ fn some(items: &[String]) -> String {
     text::list(items.iter().take(LISTED).cloned().chain(more))
 }
 
-pub(super) fn names(world: &World, pids: &[Pid]) -> String {
-    some(&pids.iter().filter_map(|pid| world.process(*pid)).map(name).collect::<Vec<_>>())
+/// The ranks and hosts of a finding, unless there is only one trace and it has no ranks.
+pub(super) fn whereabouts(world: &World, finding: &Finding) -> Option<String> {
+    let is_job = world.processes.values().any(|process| process.rank.is_some() || process.pid.task() > 0);
+    let processes = finding.pids.iter().filter_map(|pid| world.process(*pid));
+    is_job.then(|| some(&processes.map(name).collect::<Vec<_>>()))
 }
 
 pub(super) fn line(group: &Group<'_>) -> String {

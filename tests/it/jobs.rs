@@ -39,6 +39,23 @@ fn the_rank_that_differs_stands_out_and_a_damaged_trace_costs_only_itself() {
 }
 
 #[test]
+fn ranks_that_share_a_trace_are_told_apart() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("job");
+    for (node, launch) in [
+        ("0", "RANK=0 $0 reset healthy; RANK=1 $0 reset healthy; exit 1"),
+        ("1", "RANK=2 $0 reset healthy; RANK=3 $0 reset faulty; exit 1"),
+    ] {
+        let mut run = command(CTXTOP, &["run", "--trace-dir", &folder, "--", "sh", "-c", launch, &built("kinds")]);
+        finish(run.env("SLURM_PROCID", node));
+    }
+    let text = ctxtop(&["report", &folder]).out;
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    assert!(lines[1].starts_with("4 tasks") && lines[2].starts_with("rank 3 on "), "{text}");
+    assert!(ctxtop(&["report", "--format", "github", &folder]).out.contains("in      rank 3 on "));
+}
+
+#[test]
 fn equal_findings_merge_and_equal_pids_do_not() {
     let scratch = Scratch::new();
     let bytes = std::fs::read(fixture("reset_by_neighbour")).unwrap();
@@ -180,4 +197,18 @@ fn provided_ipykernel_shows_the_guilty_cell() {
             && text.contains("from Cell In[3]:1  tidy()"),
         "{text}"
     );
+}
+
+#[test]
+#[ignore = "needs a Python with pytest, pytest-xdist and ipykernel in CTXTOP_TEST_TOOLS"]
+fn provided_pytest_names_each_test_that_repeats_a_cause() {
+    let scratch = Scratch::new();
+    let suite = "import driver, pytest\n\
+                 @pytest.mark.parametrize('n', [1, 2])\n\
+                 def test_it(n):\n    driver.cu.cuCtxSetCurrent(driver.retain_primary())\n    \
+                 buffer = driver.allocate(1)\n    driver.cu.cuMemFree_v2(buffer)\n    driver.cu.cuMemFree_v2(buffer)\n";
+    let pytest = ["-m", "pytest", "-p", "no:cacheprovider", &scratch.write("test_twice.py", suite)];
+    finish(&mut with_tools(&scratch, &[], &pytest));
+    let text = std::fs::read_to_string(scratch.path("r")).unwrap();
+    assert!(text.contains("test_it[1]") && text.contains("test_it[2]"), "{text}");
 }

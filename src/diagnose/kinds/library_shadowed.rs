@@ -58,6 +58,7 @@ fn why(process: &Process, shadow: &Shadow) -> String {
     match (earlier, &shadow.variable) {
         (Some(earlier), Some(variable)) => format!("{earlier}, through {variable}"),
         (Some(earlier), None) => earlier,
+        (None, Some(variable)) if &**variable == "LD_PRELOAD" => "LD_PRELOAD names that".to_owned(),
         (None, Some(variable)) => format!("{variable} leads to that first"),
         (None, None) => "the loader's search found that first".to_owned(),
     }
