@@ -180,7 +180,7 @@ fn project_name<'a>(program: &Program, folder: &Path, entry: &'a str) -> &'a str
 fn is_from_distribution(program: &Program, path: &str) -> bool {
     let in_conda =
         Path::new(path).ancestors().nth(2).is_some_and(|prefix| program.locate(&prefix.join("conda-meta")).is_dir());
-    in_conda || starts_with_any(path, &["/usr/lib", "/lib"])
+    in_conda || starts_with_any(path, &["/usr/lib/", "/usr/lib64/", "/usr/libexec/", "/lib/", "/lib64/"])
 }
 
 #[derive(Default)]

@@ -144,13 +144,13 @@ impl Relay {
         };
         self.waker = Some(waker.0.id());
         if procfs::is_stopped(pid) {
-            suffer(signal);
+            raise_unhandled(signal);
         }
     }
 }
 
 /// Lets a signal have its default effect on ctxtop.
-pub fn suffer(signal: Signal) {
+pub fn raise_unhandled(signal: Signal) {
     inherited::set_default(signal);
     let _ = raise(signal);
     let _ = SigSet::from(signal).thread_unblock();

@@ -39,9 +39,8 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
-            let watches = std::env::args_os()
-                .nth(1)
-                .is_some_and(|first| ["run", "watch", "attach", "report"].iter().any(|name| first == *name));
+            let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+            let watches = matches!(lenient.subcommand_name(), Some("run" | "watch" | "attach" | "report"));
             return ExitCode::from(if !error.use_stderr() {
                 0
             } else if watches {

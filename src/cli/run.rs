@@ -71,7 +71,7 @@ pub fn run(program: &Program) -> Result<u8> {
     let code = exit_code(analysis.world(), pid, recording.finish(&analysis, Stream::Stderr));
     // A shell leaves its loop at Ctrl-C only if its own child died of it.
     if analysis.world().process(pid).is_some_and(|process| process.ending == Some(Ending::Signalled(libc::SIGINT))) {
-        signals::suffer(nix::sys::signal::Signal::SIGINT);
+        signals::raise_unhandled(nix::sys::signal::Signal::SIGINT);
     }
     Ok(code)
 }

@@ -21,18 +21,26 @@ impl PythonStack {
             self.0 = Interpreter::find(pid, &memory, &procfs::mappings(pid));
         }
         let mut threads = self.0.as_ref().map_or(Vec::new(), |python| python.threads(&memory, 0, &[], true));
-        for _ in 0..ATTEMPTS {
-            // It may have woken us before it began to wait.
-            if threads.len() < 2 || threads.iter().any(|thread| is_receiving(pid, thread.tid)) {
-                break;
-            }
-            std::thread::sleep(std::time::Duration::from_micros(200));
-        }
         if threads.len() > 1 {
-            threads.retain(|thread| is_receiving(pid, thread.tid));
+            let waiting = receivers(pid);
+            threads.retain(|thread| waiting.contains(&thread.tid));
         }
         threads.first().map_or(Vec::new(), |thread| python_stack(&thread.frames))
     }
+}
+
+/// The threads that wait for ctxtop's answer, as the process itself numbers them.
+fn receivers(pid: Pid) -> Vec<u32> {
+    let mut tids = Vec::new();
+    // It may have woken us before it began to wait.
+    for _ in 0..ATTEMPTS {
+        tids.extend(procfs::threads(pid).filter(|tid| is_receiving(pid, *tid)));
+        if !tids.is_empty() {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_micros(200));
+    }
+    tids.into_iter().map(|tid| procfs::own_tid(pid, tid)).collect()
 }
 
 /// Whether a thread waits for a datagram with no room for its bytes, as only the auditor does.
