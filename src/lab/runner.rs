@@ -299,7 +299,7 @@ impl Runner {
         if is_refused {
             let card = text::bytes(self.card.unwrap_or(0));
             self.step.why = format!(
-                "The script's card of {card} has too little left, so the lab refuses the call for it. Every owner's buffers count, and each context {}.",
+                "The script's card of {card} has too little left, so ctxtop refuses the call for it. Every owner's buffers count, and each context {}.",
                 text::bytes(CONTEXT_BYTES)
             );
         }

@@ -127,8 +127,8 @@ fn retain(process: &Process, device: Ordinal) -> &'static str {
 
 fn destroy(process: &Process, tid: Tid, context: Handle) -> String {
     let stacks = match process.top(tid) {
-        Some(top) if top.handle == context => "It is popped here; any other entry for it dangles.",
-        _ => "Any stack entry for it dangles.",
+        Some(top) if top.handle == context => "It is popped here, but stays on any other stack, dead.",
+        _ => "It stays on any stack that has it, dead.",
     };
     format!("{} dies. {stacks}{}", context_name(process, context), losses(process.context_at(context)))
 }
@@ -177,8 +177,8 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             "The primary has one set of flags, so this changes how every owner waits for the GPU.".to_owned()
         }
         Op::Create { .. } => match top {
-            Some(top) => format!("A new private context is pushed, and buries {top}."),
-            None => "A new private context is made and pushed.".to_owned(),
+            Some(top) => format!("A new context is pushed, and buries {top}."),
+            None => "A new context is made and pushed.".to_owned(),
         },
         Op::Destroy { context } | Op::Detach { context } => destroy(process, tid, context),
         Op::Push { context } | Op::Set { context }
@@ -190,6 +190,9 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             )
         }
         Op::Push { context } => match top {
+            Some(top) if top == context_name(process, context) => {
+                format!("{top} was current already, and is now on the stack twice.")
+            }
             Some(top) => format!(
                 "{} is current on this thread, and {top} waits beneath it for the pop.",
                 context_name(process, context)

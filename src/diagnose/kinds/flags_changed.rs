@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 pub static KIND: Kind = Kind {
     name: "flags-changed",
     meaning: "One owner changes the scheduling flags of a primary context that others use. No call fails, but everyone now waits for the GPU differently, which changes latency and CPU use.",
-    harm: "changed",
+    harm: "affects",
     symptom: "Latency or CPU use changed, with no error",
     fix: Fix {
         advice: "Leave the flags of an active primary alone: check cuDevicePrimaryCtxGetState first, or set them once at the start of the program.",

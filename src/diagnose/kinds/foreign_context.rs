@@ -6,7 +6,7 @@ use crate::world::{Context, ContextId, ContextKind, Entry, Mark, Move, Process};
 pub static KIND: Kind = Kind {
     name: "foreign-context",
     meaning: "An owner allocates in a context that another created and left current. It works, until the creator destroys that context.",
-    harm: "landed in it",
+    harm: "now hosts",
     symptom: "Nothing yet",
     fix: Fix {
         advice: "Pop the context right after creating it, and push it only around your own work. Or use the primary context.",

@@ -87,8 +87,9 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
 
     let share = if player.attempt.is_some() { 42 } else { 34 };
     let mut left = take_left(&mut area, if width >= 180 { 80 } else { (width * share / 100).min(44) });
-    if left.height >= script::height(player) + 5 {
-        script::draw(canvas, take_top(&mut left, script::height(player)), player);
+    let script_height = script::height(player, left);
+    if left.height >= script_height.saturating_add(5) {
+        script::draw(canvas, take_top(&mut left, script_height), player);
         let legend = overlay::legend(inner_width(left.width));
         if usize::from(left.height) >= legend.len() + 10 {
             canvas.text_frame(take_bottom(&mut left, cells(legend.len() + 2)), "How to read the picture", legend);

@@ -3,8 +3,8 @@
 use crate::diagnose::Level;
 use crate::script::Item;
 use crate::ui::app::Panel;
-use crate::ui::draw::text::{padded, spaces};
-use crate::ui::draw::{Canvas, Lines, cells};
+use crate::ui::draw::text::{padded, spaces, wrap};
+use crate::ui::draw::{Canvas, Lines, cells, inner_width};
 use crate::ui::keys::Action;
 
 use crate::ui::player::Player;
@@ -70,7 +70,10 @@ fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, w
     }
     let mut lines: Lines = vec![[actor.clone(), vec![styled(action, style)]].concat().into()];
     if lines[0].width() > width.into() {
-        lines = vec![actor.into(), vec![spaces(4), styled(action, style)].into()];
+        let (verb, rest) = action.split_once(' ').unwrap_or((action, ""));
+        let start = Line::from([actor.clone(), vec![styled(verb, style)]].concat());
+        let (start, rest) = if start.width() <= width.into() { (start, rest) } else { (actor.into(), action) };
+        lines = [vec![start], wrap(spaces(4), rest, style, width)].concat();
     }
     let played = player.played_before_cursor(beat);
     let mut outcome = Line::default();
@@ -127,10 +130,13 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     }
 }
 
-/// The rows that the whole script would take.
-pub fn height(player: &Player) -> u16 {
+/// The rows that the whole script would take in a panel, or more than the panel's if it is far too long.
+pub fn height(player: &Player, area: Rect) -> u16 {
     let restarts = player.script.lines.iter().filter(|line| line.item == Item::Restart).count();
-    cells(player.beats.len() + restarts + 3)
+    let beats = player.beats.len().min(area.height.into());
+    let rows: usize = lines_of(player, 0..beats, inner_width(area.width)).iter().map(Vec::len).sum();
+    // One row is spare, so that a failure's line does not move the panel.
+    cells(rows.max(beats + 1) + restarts + 2)
 }
 
 pub fn draw_calls(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {

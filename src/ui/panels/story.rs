@@ -18,6 +18,8 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 const MOST_BLAMES: usize = 2;
+/// The panel grows to show this much of an explanation.
+const WHY_ROWS: usize = 5;
 
 pub struct Story {
     /// It stays until the script's process ends.
@@ -42,6 +44,19 @@ fn word_lines(name: &str, meaning: &str, width: u16) -> Lines {
         lines[0].spans.extend([styled(format!("{name}:"), ACCENT.patch(STRONG)), plain(rest)]);
     }
     lines
+}
+
+/// A lesson has no file in which to look up `the-stack:14`, so that becomes "step 4".
+fn with_step_numbers(player: &Player, text: &str) -> String {
+    let mut text = text.to_owned();
+    if player.file().is_none() {
+        // From the last, since line 1 would match the start of line 14.
+        for beat in (0..player.cursor).rev() {
+            let Some((line, _)) = player.step(beat) else { continue };
+            text = text.replace(&format!("{}:{}", player.script.name, line.number), &format!("step {}", beat + 1));
+        }
+    }
+    text
 }
 
 fn blames(player: &Player, last: &Played) -> Vec<Blame> {
@@ -141,7 +156,7 @@ impl Story {
     }
 
     fn step(&mut self, player: &Player, step: &StepResult, whole: bool) {
-        self.explain("Why", &step.why, Style::new());
+        self.explain("Why", &with_step_numbers(player, &step.why), Style::new());
         for disagreement in &step.disagreements {
             self.explain("Clash", &format!("The driver wins: {disagreement}."), WARN);
         }
@@ -218,7 +233,7 @@ impl Story {
 
     /// The rows that it needs at least, with its frame.
     pub fn least_height(&self) -> usize {
-        self.blame.len() + self.why.len().min(2) + self.next.len() + 2
+        self.blame.len() + self.why.len().min(WHY_ROWS) + self.next.len() + 2
     }
 
     /// All of it, and then each finding.
@@ -234,7 +249,11 @@ impl Story {
     /// The blame and what is next always have room. The rest gives way, and can be read whole with Enter.
     pub fn draw(self, canvas: &mut Canvas<'_>, area: Rect) {
         let room = usize::from(area.height).saturating_sub(2 + self.blame.len() + self.next.len());
+        let is_cut_in_a_sentence = room < self.why.len();
         let mut past = [self.why, self.calls].concat();
+        if is_cut_in_a_sentence && let Some(last) = room.checked_sub(1) {
+            past[last].spans.push(faint("…"));
+        }
         if past.len() + self.fault.len() <= room {
             past.extend(self.fault);
         } else if past.len() < room {

@@ -52,9 +52,15 @@ impl Player {
         if first.starts_with('#') || is_directive || text.contains(':') {
             return text.to_owned();
         }
-        match self.script.exercise.yours.first() {
-            Some(owner) => format!("{owner}: {text}"),
-            None => format!("{}: {text}", self.latest_actor()),
+        let Some(owner) = self.script.exercise.yours.first() else {
+            return format!("{}: {text}", self.latest_actor());
+        };
+        let own_steps = self.script.steps().filter(|step| step.owner.eq_ignore_ascii_case(owner));
+        let mut threads: Vec<&str> = own_steps.map(|step| &*step.thread).collect();
+        threads.dedup();
+        match threads[..] {
+            [thread] if thread != MAIN_THREAD => format!("{owner}@{thread}: {text}"),
+            _ => format!("{owner}: {text}"),
         }
     }
 

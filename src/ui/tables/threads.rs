@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 
 const COLUMNS: &[Column] = &[
     Column::Text("thread"),
-    Column::Text("now in"),
-    Column::Number("for"),
+    Column::Text("call"),
+    Column::Number("lasted"),
     Column::Text("current"),
     Column::Number("depth"),
     Column::Text("put there by"),

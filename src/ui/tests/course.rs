@@ -8,7 +8,7 @@ use crate::script::{Item, glossary};
 const PLAYS: [(&str, &str); 16] = [
     ("first-context", "icreate mine\n"),
     ("borrow-the-thread", "↓↓↓c\x15push mine\n"),
-    ("second-thread", "↓↓ipool@worker: push shared\n↓ipool@worker: pop\n"),
+    ("second-thread", "↓↓ipush shared\n↓ipool@worker: pop\n"),
     ("gentle-goodbye", "↓↓↓difree temp\nirelease\n"),
     ("last-one-out", "+++++"),
     ("itk-and-cupy", "↓↓ipop\n"),
@@ -17,7 +17,7 @@ const PLAYS: [(&str, &str); 16] = [
     ("fit-the-card", "↓d↓↓icudaFree old\n"),
     ("bad-moment", "↓↓↓↓+"),
     ("join-the-capture", "↓↓↓↓↓↓irecord e on s\niwait e on side\n↓irecord e on side\niwait e on s\n"),
-    ("cupy-scope", "↓↓c\x15enter 0\n"),
+    ("cupy-scope", "↓↓↓c\x15enter 0\n"),
     ("libtorch-exits", "+"),
     ("mxnet-exits", "iinit\n"),
     ("perfect-crime", "↓↓↓---↓++"),
