@@ -1,7 +1,7 @@
 //! What the driver answers to a call in a given state, and why. The product's only copy of this.
 //!
 //! The rules for one device are held to recordings of a real driver. Those for two devices, for
-//! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
+//! device faults, for null handles and for kinds of resource that scripts lack follow NVIDIA's documentation.
 
 use super::captures::{self, rules::Refusal};
 use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
@@ -181,8 +181,13 @@ impl<'a> Obstacles<'a> {
             Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
             Op::Free { .. } | Op::Export { .. } => {
                 self.need_live_top();
-                for (role, handle) in op.handles().into_iter().filter(|(_, handle)| !handle.is_null()) {
-                    self.need_resource(role, handle);
+                for (role, handle) in op.handles() {
+                    // Only memory may be null when it is freed. Beside it, a null stream is the default one.
+                    let is_needed =
+                        role != Role::Memory && matches!(*op, Op::Free { role: freed, .. } if freed == role);
+                    if is_needed || !handle.is_null() {
+                        self.need_resource(role, handle);
+                    }
                 }
             }
             Op::BeginCapture { stream, .. } | Op::EndCapture { stream } if stream.is_null() => self.blind = true,
@@ -349,7 +354,7 @@ impl<'a> Obstacles<'a> {
         let stack_is_empty = self.process.top(self.tid).is_none();
         let has_own = match work {
             Work::Launch | Work::Record | Work::Wait => stream.is_some(),
-            Work::Sync => !args.is_empty(),
+            Work::Sync => stream.is_some() || args.iter().any(|(role, _)| *role != Role::Stream),
             _ => false,
         };
         if !(names_context || has_own && stack_is_empty) {
