@@ -5,10 +5,11 @@ use super::{print, tell};
 use crate::diagnose::Analysis;
 use crate::world::History;
 use crate::{reduce, text};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::Path;
 
 pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
+    ensure!(!path.is_dir(), "{} is a folder. Name one trace in it", path.display());
     let mut analysis = Analysis::with(History::with_few_checkpoints(HISTORY_BYTES));
     for warning in load(path, |event| analysis.push(&event))? {
         tell(&format!("ctxtop: {warning}\n"));

@@ -126,7 +126,8 @@ impl<'a> Lanes<'a> {
     fn draw_axis(&self, canvas: &mut Canvas<'_>, axis: Rect) {
         let mut labels = Labels::new(axis);
         if let Some(at) = self.program.position(&self.rows) {
-            let time = styled(text::time(self.program.world().time), ACCENT);
+            // Like the other labels it has the time at which its row begins, so that the axis is in order.
+            let time = styled(text::time(self.rows[at].time), ACCENT);
             labels.pin(canvas, self.column(at, axis.width), styled("▲", ACCENT), time);
         }
         for quarter in [0, 4, 2, 1, 3] {
