@@ -38,10 +38,6 @@ fn steps_before(script: &Script, at: usize) -> usize {
     script.lines[..at].iter().filter(|line| matches!(line.item, Item::Step(_))).count()
 }
 
-fn actor(step: &Step) -> String {
-    step.text().split(':').next().unwrap_or_default().to_lowercase()
-}
-
 fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
     let (teacher, reorder) = (&challenge.script, challenge.script.exercise.reorder);
     // Lines keep their order within a queue. There is one queue, or with `reorder` one for each actor too.
@@ -50,7 +46,7 @@ fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
         let Some(words) = spelt(&line.item) else { continue };
         let queue = match &line.item {
             Item::Step(step) if !challenge.locks(step) => continue,
-            Item::Step(step) if reorder => actor(step),
+            Item::Step(step) if reorder => step.actor().to_lowercase(),
             _ => String::new(),
         };
         let keeps_its_moment =

@@ -26,7 +26,7 @@ pub enum Expectation {
         stream: Name,
         state: CaptureState,
     },
-    /// What one owner holds, or all do, on one GPU or on all.
+    /// What one owner holds, on one GPU or on all, or what all owners hold.
     Memory {
         owner: Option<Name>,
         device: Option<Ordinal>,

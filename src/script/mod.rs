@@ -115,11 +115,16 @@ impl Script {
 }
 
 impl Step {
+    /// What stands before the colon: `owner`, or `owner@thread`.
+    pub fn actor(&self) -> String {
+        match &*self.thread {
+            MAIN_THREAD => self.owner.to_string(),
+            thread => format!("{}@{thread}", self.owner),
+        }
+    }
+
     /// The step as it is typed, without its expected result.
     pub fn text(&self) -> String {
-        match &*self.thread {
-            MAIN_THREAD => format!("{}: {}", self.owner, self.action),
-            thread => format!("{}@{thread}: {}", self.owner, self.action),
-        }
+        format!("{}: {}", self.actor(), self.action)
     }
 }

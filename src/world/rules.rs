@@ -1,7 +1,8 @@
 //! What the driver answers to a call in a given state, and why. The product's only copy of this.
 //!
 //! The rules for one device are held to recordings of a real driver. Those for two devices, for
-//! device faults, for null handles and for kinds of resource that scripts lack follow NVIDIA's documentation.
+//! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
+//! No recording frees or waits for a null stream, event or module: those results are inferred.
 
 use super::captures::{self, rules::Refusal};
 use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
@@ -182,10 +183,9 @@ impl<'a> Obstacles<'a> {
             Op::Free { .. } | Op::Export { .. } => {
                 self.need_live_top();
                 for (role, handle) in op.handles() {
-                    // Only memory may be null when it is freed. Beside it, a null stream is the default one.
-                    let is_needed =
-                        role != Role::Memory && matches!(*op, Op::Free { role: freed, .. } if freed == role);
-                    if is_needed || !handle.is_null() {
+                    // Freeing null memory does nothing. What exporting null gives is not known.
+                    let may_be_null = role == Role::Memory || matches!(op, Op::Export { .. });
+                    if !(may_be_null && handle.is_null()) {
                         self.need_resource(role, handle);
                     }
                 }

@@ -29,7 +29,7 @@ static int sync_of_context(void) {
 
 static int sync_of_stream(Object *stream) { return capture_of(stream) ? strike(stream->capture, UNSUPPORTED) : unsafe_call(); }
 static int is_spent(Object *event) { return event->capture && (!capture_of(event) || event->capture->broken); }
-static int sync_of_event(Object *event) { return is_spent(event) ? INVALID_VALUE : event->capture ? strike(event->capture, CAPTURED_EVENT) : unsafe_call(); }
+static int sync_of_event(Object *event) { return !event ? INVALID_HANDLE : is_spent(event) ? INVALID_VALUE : event->capture ? strike(event->capture, CAPTURED_EVENT) : unsafe_call(); }
 
 static int may_queue(Object *stream) {
   int code = OK;

@@ -459,8 +459,8 @@ EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable());
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
 EXPORT(cuEventRecord, Object *event, Object *stream) { LOCKED; TRY(run_in(event, stream) ?: add_record(event, stream)); mark(event, stream); return OK; }
-EXPORT(cuEventSynchronize, Object *event) { READY; if (!event) return INVALID_HANDLE; TRY(sync_of_event(event)); await(event->queue, event->jobs); return wait_in(event->context); }
-EXPORT(cuEventQuery, Object *event) { READY; if (!event) return INVALID_HANDLE; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
+EXPORT(cuEventSynchronize, Object *event) { READY; TRY(sync_of_event(event)); await(event->queue, event->jobs); return wait_in(event->context); }
+EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
 EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
   READY;
   if (top() || !stream) TRY(usable());

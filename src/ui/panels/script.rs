@@ -134,7 +134,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
 pub fn height(player: &Player, area: Rect) -> u16 {
     let restarts = player.script.lines.iter().filter(|line| line.item == Item::Restart).count();
     let beats = player.beats.len().min(area.height.into());
-    let rows: usize = lines_of(player, 0..beats, inner_width(area.width)).iter().map(Vec::len).sum();
+    let rows: usize =
+        (0..beats).map(|beat| step_lines(player, beat, false, false, inner_width(area.width)).len()).sum();
     // One row is spare, so that a failure's line does not move the panel.
     cells(rows.max(beats + 1) + restarts + 2)
 }

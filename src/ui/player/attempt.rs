@@ -54,7 +54,6 @@ impl Player {
             bail!("{objection}");
         }
         attempt.earlier.push((self.script.clone(), self.cursor));
-
         self.adopt(answer);
         self.go_to(cursor);
         Ok(())

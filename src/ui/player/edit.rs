@@ -42,7 +42,7 @@ impl Player {
     /// `owner` or `owner@thread` of the latest step, for an action that is typed without one.
     fn latest_actor(&self) -> String {
         let latest = (0..self.goal).rev().find_map(|beat| self.step(beat));
-        latest.and_then(|(_, step)| Some(step.text().split_once(':')?.0.to_owned())).unwrap_or_else(|| "app".to_owned())
+        latest.map_or("app".to_owned(), |(_, step)| step.actor())
     }
 
     /// The line with an owner before it, if it is an action that has none.
@@ -90,7 +90,6 @@ impl Player {
     fn splice(&mut self, kept: usize, removed: usize, text: &str) -> Result<()> {
         let text = self.with_owner(text);
         let script = reparse(&self.script, kept, removed, &text)?;
-
         let result = |beat: usize| {
             let (line, step) = self.step(beat)?;
             let seen = self.played.get(beat).and_then(|played| Some(played.ran.step.as_ref()?.result));

@@ -85,7 +85,6 @@ pub struct Player {
     first_changed: u32,
     /// The script before the first of those changes, and the cursor then.
     original: Option<(Script, usize)>,
-    /// Whether it has been changed since it was opened or saved.
     /// The script's text when it was last opened, reloaded or saved.
     saved: String,
     news: bool,
