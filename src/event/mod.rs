@@ -46,6 +46,8 @@ pub struct Handle(pub u64);
 
 impl Handle {
     pub const NULL: Handle = Handle(0);
+    /// What the driver writes when it cannot create a stream. Null would stand for the default stream.
+    pub const NO_STREAM: Handle = Handle(u64::MAX);
 
     pub fn is_null(self) -> bool {
         self == Handle::NULL

@@ -25,6 +25,7 @@ fn argument(arg: &Arg) -> String {
             (number, shift) => format!("{number}ull{shift}"),
         },
         Arg::Null => "NULL".to_owned(),
+        Arg::NoStream => "(Handle)-1".to_owned(),
         Arg::Variable(name) => name.clone(),
         Arg::Out(name) => format!("&{name}"),
         Arg::Ptx(name, _) => (*name).to_owned(),
@@ -41,7 +42,7 @@ fn arguments(args: &[Arg]) -> String {
 fn parameters(args: &[Arg]) -> String {
     let sort = |arg: &Arg| match arg {
         Arg::Size(_) => "size_t",
-        Arg::Null | Arg::Variable(_) => "Handle",
+        Arg::Null | Arg::NoStream | Arg::Variable(_) => "Handle",
         Arg::Out(_) => "Handle *",
         Arg::Ptx(..) | Arg::Kernel(_) => "const char *",
         _ => "int",

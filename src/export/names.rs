@@ -50,6 +50,9 @@ impl Names {
     }
 
     pub fn of(&self, handle: Handle) -> Arg {
+        if handle == Handle::NO_STREAM {
+            return Arg::NoStream;
+        }
         self.by_handle.get(&handle).map_or(Arg::Null, |(variable, _)| Arg::Variable(variable.clone()))
     }
 

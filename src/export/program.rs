@@ -53,6 +53,8 @@ pub enum Arg {
     Number(u32),
     Size(u64),
     Null,
+    /// What the driver leaves for a stream that it could not create.
+    NoStream,
     Variable(Identifier),
     Out(Identifier),
     /// A constant, and the section of the support file that has it.

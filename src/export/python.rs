@@ -18,6 +18,7 @@ fn argument(arg: &Arg) -> String {
             format!("ctypes.c_size_t({number}{shift})")
         }
         Arg::Null => "None".to_owned(),
+        Arg::NoStream => "Handle(-1)".to_owned(),
         Arg::Variable(name) => name.clone(),
         Arg::Out(name) => format!("byref({name})"),
         Arg::Ptx(name, _) => (*name).to_owned(),

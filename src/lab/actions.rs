@@ -194,8 +194,7 @@ impl Runner {
     }
 
     /// By name, because on a real driver a destroyed one's handle may already mean a newer one.
-    fn unless_reused(&self, pid: Pid, role: Role, name: &Name, bound: Option<&(Handle, u64)>) -> Result<Handle> {
-        let Some(&(handle, made)) = bound else { return Ok(Handle::NULL) };
+    fn unless_reused(&self, pid: Pid, role: Role, name: &Name, (handle, made): (Handle, u64)) -> Result<Handle> {
         let process = self.process(pid);
         if process.forked.is_none() && process.resources.find(role, handle).is_none_or(|found| found.made.index != made)
         {
@@ -207,11 +206,13 @@ impl Runner {
     /// With no name it is the default stream.
     pub(super) fn stream(&self, pid: Pid, name: Option<&Name>) -> Result<Handle> {
         let Some(name) = name else { return Ok(Handle::NULL) };
-        self.unless_reused(pid, Role::Stream, name, self.run.names.streams.get(name))
+        let Some(&bound) = self.run.names.streams.get(name) else { return Ok(Handle::NO_STREAM) };
+        self.unless_reused(pid, Role::Stream, name, bound)
     }
 
     fn event(&self, pid: Pid, name: &Name) -> Result<Handle> {
-        self.unless_reused(pid, Role::Event, name, self.run.names.events.get(name))
+        let Some(&bound) = self.run.names.events.get(name) else { return Ok(Handle::NULL) };
+        self.unless_reused(pid, Role::Event, name, bound)
     }
 
     pub(super) fn unbind_buffer(&mut self, name: &Name) {

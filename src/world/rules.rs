@@ -2,7 +2,6 @@
 //!
 //! The rules for one device are held to recordings of a real driver. Those for two devices, for
 //! device faults and for kinds of resource that scripts lack follow NVIDIA's documentation.
-//! No recording frees or waits for a null stream, event or module: those results are inferred.
 
 use super::captures::{self, rules::Refusal};
 use super::{Context, ContextId, Departure, Mark, Phase, Process, Resource};
@@ -41,6 +40,7 @@ pub enum Reason {
         here: ContextId,
     },
     NoReference(Ordinal),
+    /// The handle is null, or what a failed call has left.
     Null(Role),
     ZeroSize,
     TooLarge,
@@ -118,6 +118,7 @@ impl<'a> Obstacles<'a> {
             found.check_process(op);
         }
         if !process.gaps.is_open() {
+            found.check_unmade(op);
             found.check_op(op);
             found.check_captures(op);
         }
@@ -140,6 +141,35 @@ impl<'a> Obstacles<'a> {
             && reaches_device
         {
             self.fail(fault.result, Reason::Poisoned(fault.clone()));
+        }
+    }
+
+    /// A stream, event, module or kernel whose making failed is refused before the current context is looked at.
+    fn check_unmade(&mut self, op: &Op) {
+        let stream = op.handle(Role::Stream);
+        if stream == Handle::NO_STREAM {
+            return self.fail(Code::INVALID_HANDLE, Reason::Null(Role::Stream));
+        }
+        match *op {
+            Op::Free { role, handle: Handle::NULL, .. } if role != Role::Memory => {
+                self.need_resource(role, Handle::NULL)
+            }
+            Op::Use { work: Work::Sync, ref args } if args.contains(&(Role::Event, Handle::NULL)) => {
+                self.need_resource(Role::Event, Handle::NULL);
+            }
+            Op::Use { work: Work::Launch | Work::Record | Work::Wait, ref args } => {
+                let mut unmade = [Role::Function, Role::Event].into_iter();
+                let Some(role) = unmade.find(|role| args.contains(&(*role, Handle::NULL))) else { return };
+                // Only the stream comes earlier, and the default stream is the current context's.
+                if stream.is_null() {
+                    self.need_context();
+                } else {
+                    self.need_resource(Role::Stream, stream);
+                }
+                self.check_captures(op);
+                self.need_resource(role, Handle::NULL);
+            }
+            _ => {}
         }
     }
 
@@ -182,12 +212,8 @@ impl<'a> Obstacles<'a> {
             Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
             Op::Free { .. } | Op::Export { .. } => {
                 self.need_live_top();
-                for (role, handle) in op.handles() {
-                    // Freeing null memory does nothing. What exporting null gives is not known.
-                    let may_be_null = role == Role::Memory || matches!(op, Op::Export { .. });
-                    if !(may_be_null && handle.is_null()) {
-                        self.need_resource(role, handle);
-                    }
+                for (role, handle) in op.handles().into_iter().filter(|(_, handle)| !handle.is_null()) {
+                    self.need_resource(role, handle);
                 }
             }
             Op::BeginCapture { stream, .. } | Op::EndCapture { stream } if stream.is_null() => self.blind = true,

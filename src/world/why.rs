@@ -76,7 +76,9 @@ pub fn failure(process: &Process, reason: &Reason) -> String {
             None => "The refcount is 0: nobody has acquired the primary.".to_owned(),
         },
         Reason::Null(Role::Context) => "That is no context.".to_owned(),
-        Reason::Null(_) => "The handle is null: the call that should have made it failed, or never ran.".to_owned(),
+        Reason::Null(_) => {
+            "The handle stands for nothing: the call that should have made it failed, or never ran.".to_owned()
+        }
         Reason::ZeroSize => "The driver does not allocate 0 bytes.".to_owned(),
         Reason::TooLarge => "The device does not have that much memory left.".to_owned(),
         Reason::Registered(earlier) => format!("That host memory is already pinned, by {}.", earlier.made.cite()),

@@ -22,19 +22,6 @@ fn the_model_and_the_stand_in_match_every_recording() {
     }
 }
 
-#[test]
-fn a_handle_whose_making_failed_is_refused() {
-    let text = "a: stream s => INVALID_CONTEXT\na: event e => INVALID_CONTEXT\na: load m => INVALID_CONTEXT\n\
-                a: sync stream s => INVALID_CONTEXT\na: create c\na: sync stream s => SUCCESS\n\
-                a: sync event e => INVALID_HANDLE\na: wait e => INVALID_HANDLE\na: unload m => INVALID_HANDLE\n\
-                a: destroy event e => INVALID_HANDLE\na: destroy stream s => INVALID_HANDLE\n";
-    let scratch = Scratch::new();
-    for backend in ["model", "gpu"] {
-        let done = ctxtop(&["check", "--backend", backend, &scratch.write("null.ctx", text)]);
-        assert_eq!(done.code, 0, "{}{}", done.out, done.err);
-    }
-}
-
 /// Each line with another result or expectation, if there is one to alter.
 pub fn altered(line: &str) -> Option<String> {
     let (head, value) = line

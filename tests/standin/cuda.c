@@ -90,6 +90,9 @@ static int refuse(int code, const char *reason) {
 
 // As the real driver does, it crashes on a stream that has been destroyed or whose context has died.
 static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
+// What a failed cuStreamCreate leaves.
+#define NO_STREAM ((Object *)-1)
+#define FOLLOW(stream) if (stream == NO_STREAM) return INVALID_HANDLE; follow(stream)
 
 #include "captures.h"
 #include "queues.h"
@@ -435,27 +438,32 @@ static int make(Object **object) {
 
 static int discard(Object *object) {
   LOCKED;
+  if (!object || object == NO_STREAM) return INVALID_HANDLE;
   if (top()) TRY(usable());
   if (!valid(object)) return INVALID_HANDLE;
   object->freed = 1;
   return OK;
 }
 
+// For a null kernel or event.
+static int refuse_null(Object *stream) { return (stream ? OK : usable()) ?: may_queue(stream) ?: INVALID_HANDLE; }
+
 static int run_in(Object *object, Object *stream) {
   LOCKED;
-  follow(stream);
+  FOLLOW(stream);
+  if (!object) return refuse_null(stream);
   if (stream && stream->green && !stream->green->alive) return STREAM_DETACHED;
-  if (object && object->module && object->module->freed) return INVALID_HANDLE;
-  if (object && stream && object->context != stream->context) return refuse(INVALID_HANDLE, "The stream belongs to another context");
+  if (object->module && object->module->freed) return INVALID_HANDLE;
+  if (stream && object->context != stream->context) return refuse(INVALID_HANDLE, "The stream belongs to another context");
   if (top() || !stream) TRY(usable());
   if (!valid(object) || (!stream && object->context != home())) return INVALID_HANDLE;
   if (object->faults) faulted = object->context;
   return OK;
 }
 
-EXPORT(cuStreamCreate, Object **stream, unsigned flags) { TRY(make(stream)); (*stream)->non_blocking = flags & 1; return OK; }
+EXPORT(cuStreamCreate, Object **stream, unsigned flags) { READY; *stream = NO_STREAM; TRY(make(stream)); (*stream)->non_blocking = flags & 1; return OK; }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
-EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable()); follow(stream); TRY(sync_of_stream(stream)); await_stream(stream); return wait_in(stream ? stream->context : home()); }
+EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable()); FOLLOW(stream); TRY(sync_of_stream(stream)); await_stream(stream); return wait_in(stream ? stream->context : home()); }
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
 EXPORT(cuEventRecord, Object *event, Object *stream) { LOCKED; TRY(run_in(event, stream) ?: add_record(event, stream)); mark(event, stream); return OK; }
@@ -463,8 +471,9 @@ EXPORT(cuEventSynchronize, Object *event) { READY; TRY(sync_of_event(event)); aw
 EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
 EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
   READY;
+  if (stream == NO_STREAM) return INVALID_HANDLE;
+  if (!event) return refuse_null(stream);
   if (top() || !stream) TRY(usable());
-  if (!event) return INVALID_HANDLE;
   TRY(add_wait(stream, event));
   return event->queue ? enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}) : OK;
 }
