@@ -118,7 +118,7 @@ impl<'a> Obstacles<'a> {
             found.check_process(op);
         }
         if !process.gaps.is_open() {
-            found.check_unmade(op);
+            found.check_first(op);
             found.check_op(op);
             found.check_captures(op);
         }
@@ -144,32 +144,39 @@ impl<'a> Obstacles<'a> {
         }
     }
 
-    /// A stream, event, module or kernel whose making failed is refused before the current context is looked at.
-    fn check_unmade(&mut self, op: &Op) {
+    /// What the driver looks at before anything else that `check_op` finds.
+    fn check_first(&mut self, op: &Op) {
         let stream = op.handle(Role::Stream);
-        if stream == Handle::NO_STREAM {
-            return self.fail(Code::INVALID_HANDLE, Reason::Null(Role::Stream));
-        }
         match *op {
+            _ if stream == Handle::NO_STREAM => self.fail(Code::INVALID_HANDLE, Reason::Null(Role::Stream)),
             Op::Free { role, handle: Handle::NULL, .. } if role != Role::Memory => {
-                self.need_resource(role, Handle::NULL)
+                self.need_resource(role, Handle::NULL);
             }
-            Op::Use { work: Work::Sync, ref args } if args.contains(&(Role::Event, Handle::NULL)) => {
-                self.need_resource(Role::Event, Handle::NULL);
-            }
-            Op::Use { work: Work::Launch | Work::Record | Work::Wait, ref args } => {
-                let mut unmade = [Role::Function, Role::Event].into_iter();
-                let Some(role) = unmade.find(|role| args.contains(&(*role, Handle::NULL))) else { return };
-                // Only the stream comes earlier, and the default stream is the current context's.
+            Op::Use { work: Work::Sync, ref args } => self.need_not_null(args),
+            Op::Use { work: work @ (Work::Launch | Work::Record | Work::Wait), ref args }
+                if args.contains(&(Role::Stream, stream)) =>
+            {
+                // The default stream is the current context's.
                 if stream.is_null() {
                     self.need_context();
                 } else {
                     self.need_resource(Role::Stream, stream);
                 }
-                self.check_captures(op);
-                self.need_resource(role, Handle::NULL);
+                // A wait is also refused for its event's capture, but only once the event is known to be alive.
+                if work != Work::Wait || op.handle(Role::Event).is_null() {
+                    self.check_captures(op);
+                }
+                self.need_not_null(args);
             }
             _ => {}
+        }
+    }
+
+    fn need_not_null(&mut self, args: &[(Role, Handle)]) {
+        for role in [Role::Function, Role::Event] {
+            if args.contains(&(role, Handle::NULL)) {
+                self.need_resource(role, Handle::NULL);
+            }
         }
     }
 
@@ -212,6 +219,10 @@ impl<'a> Obstacles<'a> {
             Op::Make { kind, bytes, within, .. } => self.check_make(kind, bytes, within),
             Op::Free { .. } | Op::Export { .. } => {
                 self.need_live_top();
+                // A capture forbids the call whatever the address is.
+                if matches!(op, Op::Free { role: Role::Memory, stream: Handle::NULL, .. }) {
+                    self.check_captures(op);
+                }
                 for (role, handle) in op.handles().into_iter().filter(|(_, handle)| !handle.is_null()) {
                     self.need_resource(role, handle);
                 }

@@ -192,7 +192,7 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
             )
         }
         Op::Push { context } => match top {
-            Some(top) if top == context_name(process, context) => {
+            Some(top) if process.top(tid).is_some_and(|entry| entry.handle == context) => {
                 format!("{top} was current already, and is now on the stack twice.")
             }
             Some(top) => format!(

@@ -346,9 +346,8 @@ static int free_buffer(uint64_t address) {
   LOCKED;
   if (top()) TRY(usable());
   Buffer *buffer = find(address);
-  if (!buffer && address) return INVALID_VALUE;
   if (!buffer || (buffer->sort != POOLED && buffer->sort != VIRTUAL)) TRY(unsafe_call());
-  if (!buffer) return OK;
+  if (!buffer) return address ? INVALID_VALUE : OK;
   if (buffer->exported) close(buffer->exported);
   drop_user(buffer);
   return OK;
@@ -452,6 +451,7 @@ static int run_in(Object *object, Object *stream) {
   LOCKED;
   FOLLOW(stream);
   if (!object) return refuse_null(stream);
+  if (stream || !usable()) TRY(may_queue(stream));
   if (stream && stream->green && !stream->green->alive) return STREAM_DETACHED;
   if (object->module && object->module->freed) return INVALID_HANDLE;
   if (stream && object->context != stream->context) return refuse(INVALID_HANDLE, "The stream belongs to another context");
@@ -472,7 +472,7 @@ EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return e
 EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
   READY;
   if (stream == NO_STREAM) return INVALID_HANDLE;
-  if (!event) return refuse_null(stream);
+  if (!event) return capture_of(stream) ? strike(stream->capture, refuse_null(stream)) : refuse_null(stream);
   if (top() || !stream) TRY(usable());
   TRY(add_wait(stream, event));
   return event->queue ? enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}) : OK;

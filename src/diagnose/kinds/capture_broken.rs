@@ -96,7 +96,7 @@ fn circumstances(moment: &Moment<'_>, capture: &Capture) -> (String, &'static Fi
     let fix = match mark.result {
         Code::CAPTURE_IMPLICIT => &OWN_STREAM,
         Code::CAPTURE_UNMATCHED | Code::CAPTURE_WRONG_THREAD => &SAME_PLACE,
-        Code::CAPTURE_ISOLATION | Code::CAPTURE_MERGE | Code::INVALID_VALUE => &OWN_EVENTS,
+        Code::CAPTURE_ISOLATION | Code::CAPTURE_MERGE | Code::INVALID_VALUE | Code::INVALID_HANDLE => &OWN_EVENTS,
         Code::CAPTURED_EVENT => by_origin,
         _ if syncs_device => &NO_DEVICE_SYNC,
         _ if is_elsewhere && is_outside && capture.mode == CaptureMode::Global => &THE_MODE,

@@ -166,6 +166,10 @@ pub fn struck_by<'a>(process: &'a Process, tid: Tid, op: &'a Op, code: Code) -> 
             call.own.into_iter().collect()
         }
         Code::INVALID_VALUE if call.spent_event().is_some() => call.own.into_iter().collect(),
+        // A null kernel, or a record of a null event, is refused too, and does no harm.
+        Code::INVALID_HANDLE if matches!(op, Op::Use { work: Work::Wait, .. }) && op.handle(Role::Event).is_null() => {
+            call.own.into_iter().collect()
+        }
         _ => Vec::new(),
     }
 }
