@@ -152,3 +152,15 @@ fn history_forgets_its_start_and_keeps_its_present() {
     assert_eq!(history.world_after(59_000).events, 59_000);
     assert_eq!(history.now().processes.values().next().unwrap().refcount(0), Some(1));
 }
+
+#[test]
+fn two_contexts_of_one_name_are_not_one_pushed_twice() {
+    let why = |text: &str| {
+        let script = script::parse("test", text).unwrap();
+        let mut runner = Lab::model().open(&script).unwrap();
+        let steps: Vec<_> = script.lines.iter().filter_map(|line| runner.run(line).unwrap().step).collect();
+        steps.last().unwrap().why.clone()
+    };
+    assert!(why("a: create c\na: push c").contains("on the stack twice"));
+    assert!(why("a: create c\nb@w: create c\na: push c").contains("waits beneath it"));
+}
