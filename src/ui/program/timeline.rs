@@ -22,7 +22,7 @@ pub struct Sort {
     pub words: String,
     /// A question that was answered with an error, or a package's clean-up during exit.
     pub is_noise: bool,
-    /// A call was seen to last. If that call is recorded, it has a row of its own too.
+    /// A call was seen to last. If that call is recorded next, its own row takes this one's place.
     pub is_wait: bool,
     /// Whether the first call of this sort came during exit.
     pub is_at_exit: bool,
@@ -45,6 +45,8 @@ pub struct Row {
     pub has_other_contexts: bool,
     /// In a loop: its place in it, and how many rows that has.
     pub in_loop: Option<(u8, u8)>,
+    /// It is a wait's row, or has taken the place of one.
+    has_waited: bool,
 }
 
 /// An origin's address, the thread, the result, and whether exit had begun.
@@ -153,6 +155,7 @@ impl Row {
     fn absorb(&mut self, later: &Row) {
         self.last = later.last;
         self.count += later.count;
+        self.has_waited |= later.has_waited;
         self.bytes = self.bytes.saturating_add(later.bytes);
         self.took = self.took.saturating_add(later.took);
         let id = |row: &Row| row.context.as_ref().map(|(id, _)| *id);
@@ -210,7 +213,9 @@ impl Timeline {
         }
         let index = world.events - 1;
         let took = event.span.microseconds().unwrap_or(0);
+        let has_waited = sort.is_wait || self.remove_wait_in(&sort);
         if let Some(row) = self.row_that_repeats(&sort) {
+            row.has_waited |= has_waited;
             row.last = index;
             row.count += 1;
             row.bytes = row.bytes.saturating_add(bytes);
@@ -229,6 +234,7 @@ impl Timeline {
             context: context.map(|context| (context.id, context.name().into())),
             has_other_contexts: false,
             in_loop: None,
+            has_waited,
         });
         self.fold_loop();
         if self.rows.len() > MOST_ROWS && self.open_loop.is_none() {
@@ -237,12 +243,23 @@ impl Timeline {
         }
     }
 
-    /// The row of the latest wait of an event's thread, if that is a recent one.
+    /// Removes the last row if it is the wait in this very call. Returns whether it was.
+    fn remove_wait_in(&mut self, call: &Sort) -> bool {
+        let is_its_wait = |row: &mut Row| {
+            let (Some(waiting), Some(called)) = (&row.sort.origin, &call.origin) else { return false };
+            let is_single = row.sort.is_wait && row.count == 1 && row.in_loop.is_none();
+            is_single && (row.sort.pid, row.sort.tid) == (call.pid, call.tid) && waiting.same_place(called)
+        };
+        self.rows.pop_if(is_its_wait).is_some()
+    }
+
+    /// The row of the latest wait of an event's thread, if that is a recent one and still has its own.
     fn row_of_wait(&mut self, event: &Event) -> Option<&mut Row> {
         let recent = self.rows.iter_mut().rev().take(4 * LONGEST_LOOP);
         recent
-            .filter(|row| row.sort.is_wait && (row.sort.pid, row.sort.tid) == (event.pid, event.tid))
+            .filter(|row| row.has_waited && (row.sort.pid, row.sort.tid) == (event.pid, event.tid))
             .max_by_key(|row| row.last)
+            .filter(|row| row.sort.is_wait)
     }
 
     /// The latest row again, or the next one of the open loop. Anything else ends that loop.
