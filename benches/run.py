@@ -57,7 +57,9 @@ def build_calls(real: bool) -> list[str]:
 
 def watchers() -> dict[str, list[str]]:
     """Each way of running a program, as a prefix for its command."""
-    found = {"bare": [], "bare again": [], "ctxtop": WATCH}
+    # With no reader, so that the agent's cost can be told from ctxtop's own.
+    alone = ["sh", "-c", 'eval "$("$0" env)" && exec "$@"', CTXTOP]
+    found = {"bare": [], "bare again": [], "agent alone": alone, "ctxtop": WATCH}
     places = [Path("/usr/local/cuda/lib64"), *(Path(place) / "nvidia" for place in sys.path)]
     cupti = next((path for place in places for path in place.glob("**/libcupti.so.*")), None)
     if cupti:
