@@ -63,11 +63,11 @@ static int add_wait(Object *stream, Object *event) {
 }
 
 EXPORT(cuThreadExchangeStreamCaptureMode, int *mode) { int old = thread_mode; thread_mode = *mode, *mode = old; return OK; }
-EXPORT(cuStreamIsCapturing, Object *stream, int *state) { LOCKED; FOLLOW(stream); *state = capture_of(stream) ? 1 + stream->capture->broken : 0; return OK; }
+EXPORT(cuStreamIsCapturing, Object *stream, int *state) { LOCKED; TRY(follow(stream)); *state = capture_of(stream) ? 1 + stream->capture->broken : 0; return OK; }
 
 EXPORT(cuStreamBeginCapture_v2, Object *stream, int mode) {
   LOCKED;
-  FOLLOW(stream);
+  TRY(follow(stream));
   if (!stream) return UNSUPPORTED;
   if (capture_of(stream)) return ILLEGAL_STATE;
   Capture **place = captures;
@@ -79,7 +79,7 @@ EXPORT(cuStreamBeginCapture_v2, Object *stream, int mode) {
 
 EXPORT(cuStreamEndCapture, Object *stream, void **graph) {
   LOCKED;
-  FOLLOW(stream);
+  TRY(follow(stream));
   Capture *capture = capture_of(stream);
   if (!capture) return ILLEGAL_STATE;
   if (capture->origin != stream) return strike(capture, UNMATCHED);

@@ -88,11 +88,15 @@ static int refuse(int code, const char *reason) {
   return code;
 }
 
-// As the real driver does, it crashes on a stream that has been destroyed or whose context has died.
-static void follow(Object *stream) { if (stream && !valid(stream)) raise(SIGSEGV); }
 // What a failed cuStreamCreate leaves.
 #define NO_STREAM ((Object *)-1)
-#define FOLLOW(stream) if (stream == NO_STREAM) return INVALID_HANDLE; follow(stream)
+
+// As the real driver does, it crashes on a stream that has been destroyed or whose context has died.
+static int follow(Object *stream) {
+  if (stream == NO_STREAM) return INVALID_HANDLE;
+  if (stream && !valid(stream)) raise(SIGSEGV);
+  return OK;
+}
 
 #include "captures.h"
 #include "queues.h"
@@ -399,12 +403,12 @@ EXPORT(cuMemUnmap, uint64_t address, size_t size) {
 
 EXPORT(cuMemFree_v2, uint64_t address) { LOCKED; await_context(home()); return free_buffer(address); }
 EXPORT(cuMemFreeHost, uint64_t address) { READY; await_context(home()); return free_buffer(address); }
-EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { follow(stream); return free_buffer(address); }
+EXPORT(cuMemFreeAsync, uint64_t address, Object *stream) { TRY(follow(stream)); return free_buffer(address); }
 EXPORT(cuMemRelease, uint64_t handle) { return free_buffer(handle); }
 EXPORT(cuMemcpy2D_v2, const Copy2D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemcpy3D_v2, const Copy3D *copy) { return touch((uint64_t)(copy->source.device ?: copy->target.device)); }
 EXPORT(cuMemsetD8_v2, uint64_t address, unsigned char value, size_t size) { LOCKED; return touch(address) ?: add_work(NULL); }
-EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { LOCKED; follow(stream); return touch(address) ?: add_work(stream); }
+EXPORT(cuMemsetD8Async, uint64_t address, unsigned char value, size_t size, Object *stream) { LOCKED; TRY(follow(stream)); return touch(address) ?: add_work(stream); }
 EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) {
   TRY(touch(address));
   await_stream(NULL);
@@ -449,7 +453,7 @@ static int refuse_null(Object *stream) { return (stream ? OK : usable()) ?: may_
 
 static int run_in(Object *object, Object *stream) {
   LOCKED;
-  FOLLOW(stream);
+  TRY(follow(stream));
   if (!object) return refuse_null(stream);
   if (stream || !usable()) TRY(may_queue(stream));
   if (stream && stream->green && !stream->green->alive) return STREAM_DETACHED;
@@ -463,7 +467,7 @@ static int run_in(Object *object, Object *stream) {
 
 EXPORT(cuStreamCreate, Object **stream, unsigned flags) { READY; *stream = NO_STREAM; TRY(make(stream)); (*stream)->non_blocking = flags & 1; return OK; }
 EXPORT(cuStreamDestroy_v2, Object *stream) { return discard(stream); }
-EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable()); FOLLOW(stream); TRY(sync_of_stream(stream)); await_stream(stream); return wait_in(stream ? stream->context : home()); }
+EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable()); TRY(follow(stream)); TRY(sync_of_stream(stream)); await_stream(stream); return wait_in(stream ? stream->context : home()); }
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
 EXPORT(cuEventRecord, Object *event, Object *stream) { LOCKED; TRY(run_in(event, stream) ?: add_record(event, stream)); mark(event, stream); return OK; }
@@ -498,7 +502,7 @@ EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, i
 }
 
 EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream) ?: add_work(config->stream); }
-EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; follow(stream); return usable(); }
+EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; TRY(follow(stream)); return usable(); }
 
 EXPORT(cuGreenCtxStreamCreate, Object **stream, Context *green, unsigned flags, int priority) {
   *stream = calloc(1, sizeof **stream);
