@@ -42,7 +42,7 @@ def seconds(*command: object) -> float:
 
 
 def report(what: str, figure: str, target: str = "") -> None:
-    print(f"{what:50}{figure}{f'   (target: {target})' if target else ''}", flush=True)
+    print(f"{what:54}{figure}{f'   (target: {target})' if target else ''}", flush=True)
 
 
 def build_calls(real: bool) -> list[str]:
@@ -122,7 +122,7 @@ def switched() -> None:
         started = [start_loops(stack, WATCH) for _ in range(8)]
         for process in started:
             warm_and_pin(process)
-        for name, count, target in [("launch", 1000, "+3%"), ("train", 5, "+1%")]:
+        for name, count, target in [("launch", 1000, "+3%"), ("train", 5, "+1%"), ("train-small", 10, "+1%")]:
             ratios = [ask(process, f"{name} {count} 40") for process in started]
             report(f"PyTorch {name}, hooks in and out of one process", spread(ratios), target)
 
@@ -153,7 +153,7 @@ def torch() -> None:
 
         for way, process in started:
             warm_and_pin(process, "train 3" if way != "compute-sanitizer" else "launch 3")
-        for name, count, target in [("launch", 2000, "+3%"), ("train", 10, "+1%")]:
+        for name, count, target in [("launch", 2000, "+3%"), ("train", 10, "+1%"), ("train-small", 10, "+1%")]:
             for size, rounds in [(count, 30), (count * 10, 3)]:
                 bare, found = measure(f"{name} {size}", rounds)
                 added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())

@@ -20,10 +20,11 @@ layers = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3)
 model = torch.nn.Sequential(*layers, torch.nn.Linear(64 * 60 * 60, 10)).cuda()
 optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
 images, labels = torch.randn(128, 3, 64, 64, device="cuda"), torch.randint(10, (128,), device="cuda")
+few_images, few_labels = images[:2], labels[:2]
 driver.cuCtxGetCurrent(ctypes.byref(context))
 
 
-def train() -> None:
+def train(images: torch.Tensor, labels: torch.Tensor) -> None:
     optimiser.zero_grad()
     torch.nn.functional.cross_entropy(model(images), labels).backward()
     optimiser.step()
@@ -54,7 +55,13 @@ def hooked_over_unhooked(work: Callable[[], object], count: int, rounds: int) ->
     return median(ratios)
 
 
-LOOPS: dict[str, Callable[[], object]] = {"launch": lambda: x.add_(1), "train": train, "pair": pair}
+LOOPS: dict[str, Callable[[], object]] = {
+    "launch": lambda: x.add_(1),
+    "train": lambda: train(images, labels),
+    # The GPU waits for the processor here, so none of the hooks' time is hidden behind its work.
+    "train-small": lambda: train(few_images, few_labels),
+    "pair": pair,
+}
 
 for line in sys.stdin:
     name, count, *rounds = line.split()
