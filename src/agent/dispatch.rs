@@ -12,12 +12,24 @@ use std::sync::atomic::Ordering::Relaxed;
 const EVENT: Arg = Arg::Takes(Role::Event);
 
 macro_rules! handler {
-    ($short:expr, $body:expr) => {{
+    ($(#[$attribute:meta])? $short:literal, $body:expr) => {{
+        $(#[$attribute])?
         extern "C" fn function(call: Call) -> u32 {
             enclose(call, $short, $body)
         }
         Handler::new(function)
     }};
+}
+
+/// A handler that lies in one page with the code that leads to it.
+macro_rules! frequent {
+    ($body:expr) => {
+        handler!(
+            #[unsafe(link_section = ".text.ctxtop_hooks")]
+            false,
+            $body
+        )
+    };
 }
 
 /// A handler that is told where the call has its stream and one more argument, either of which may be destroyed.
@@ -34,6 +46,7 @@ macro_rules! on_stream {
     };
 }
 
+#[inline(always)]
 fn counted(thread: &mut Thread, call: Call) -> u32 {
     work::plain(thread, call, Call::forward)
 }
@@ -70,9 +83,9 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Use(Work::Ask | Work::Other) if is_short => {
             handler!(true, |thread, call| work::plain(thread, call, Call::forward_short))
         }
-        Class::Use(Work::Ask | Work::Other) => handler!(false, counted),
+        Class::Use(Work::Ask | Work::Other) => frequent!(counted),
         Class::Make(_) if is_on_stream => on_stream!(row, EVENT, resources::make),
-        Class::Make(kind) if kind.is_part() => handler!(false, resources::look_up),
+        Class::Make(kind) if kind.is_part() && row.position(Arg::Made) == Some(0) => frequent!(resources::look_up),
         Class::Make(_) => handler!(false, resources::make),
         Class::Free(_) => handler!(false, resources::free),
         Class::Retain | Class::Create => handler!(false, make_context),
@@ -97,25 +110,14 @@ fn with_positions(row: &'static Row, subject: Arg, mut handler: Handler) -> Hand
 
 fn launch_handler(row: &'static Row) -> Handler {
     let kernel = if row.args.contains(&Arg::Graph) { Arg::Graph } else { Arg::Takes(Role::Function) };
+    // SAFETY: the offset is set only where the row says that the argument points to a structure with the stream there.
+    let mut handler = with_positions(row, kernel, frequent!(|thread, call| unsafe { launches::launch(thread, call) }));
     if let Some((pointer, structure)) = row.structure()
         && let Some(stream) = structure.fields.iter().find(|field| field.role == Role::Stream)
     {
-        let configured = handler!(false, |thread, call| {
-            // SAFETY: the row says that this argument points to a structure with the stream at this offset.
-            unsafe { launches::configured(thread, call) }
-        });
-        let mut handler = with_positions(row, kernel, configured);
         (handler.positions[order::STREAM], handler.offset) = (pointer as u8, stream.offset as u16);
-        return handler;
     }
-    let is_plain = row.integer_args() == Some(11)
-        && row.position(kernel) == Some(0)
-        && row.position(Arg::Takes(Role::Stream)) == Some(launches::STREAM);
-    let plain = handler!(false, |thread, call| {
-        // SAFETY: the row has just been checked.
-        unsafe { launches::plain(thread, call) }
-    });
-    with_positions(row, kernel, if is_plain { plain } else { handler!(false, launches::on_stream) })
+    handler
 }
 
 fn make_context(thread: &mut Thread, call: Call) -> u32 {

@@ -6,6 +6,7 @@ use crate::calls::{NON_BLOCKING, StreamSort};
 use crate::hash::{self, Map, mix};
 use crate::platform::threads::Uninterrupted;
 use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -39,11 +40,23 @@ pub struct Queued {
 }
 
 /// Where work was queued: its stream's place with the low half of that stream's key, and its own place there.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Places {
     stream: u8,
     at: u8,
     key: u32,
+}
+
+impl Places {
+    #[inline(always)]
+    pub fn pack(self) -> u64 {
+        u64::from(self.stream) | u64::from(self.at) << 8 | u64::from(self.key) << 32
+    }
+
+    #[inline(always)]
+    pub fn unpack(word: u64) -> Places {
+        Places { stream: word as u8, at: (word >> 8) as u8, key: (word >> 32) as u32 }
+    }
 }
 
 #[derive(Default)]
@@ -193,36 +206,36 @@ impl Streams {
     }
 
     /// `places` is `LAUNCHES` or `HOST_FUNCTIONS`.
-    #[inline(always)]
     pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) -> Places {
         let slot = self.slot(stream);
-        let mut at = slot.latest.load(Relaxed) as usize % WORK_PLACES;
-        if slot.work[at].site.load(Relaxed) != new.site.pack() || new.awaits.is_some() {
-            at = place_for(slot, places, new);
-        }
-        slot.work[at].hook.store(new.hook.into(), Relaxed);
-        self.note(slot, &slot.work[at], new.tid);
+        let at = place_for(slot, places, new);
+        self.note(slot, &slot.work[at], new);
         Places { stream, at: at as u8, key: slot.key.load(Relaxed) as u32 }
     }
 
-    /// `queue` for a launch that had these places last time. Returns false if it has lost them.
+    /// `queue` for a launch that had these places last time. None if its stream has lost its own.
     #[inline(always)]
-    pub fn queue_again(&self, Places { stream, at, key }: Places, site: Site, tid: u32) -> bool {
-        let (slot, work) = (self.slot(stream), &self.slot(stream).work[usize::from(at) % LAUNCH_PLACES]);
-        let has_them = work.site.load(Relaxed) == site.pack() && slot.key.load(Relaxed) as u32 == key;
-        if has_them {
-            self.note(slot, work, tid);
+    pub fn queue_again(&self, places: Places, new: Queued) -> Option<Places> {
+        let slot = self.slot(places.stream);
+        if slot.key.load(Relaxed) as u32 != places.key {
+            return None;
         }
-        has_them
+        let mut at = usize::from(places.at) % LAUNCH_PLACES;
+        if slot.work[at].site.load(Relaxed) != new.site.pack() {
+            at = place_for(slot, LAUNCHES, new);
+        }
+        self.note(slot, &slot.work[at], new);
+        Some(Places { at: at as u8, ..places })
     }
 
     #[inline(always)]
-    fn note(&self, slot: &StreamSlot, work: &WorkSlot, tid: u32) {
+    fn note(&self, slot: &StreamSlot, work: &WorkSlot, new: Queued) {
         let (tick, count) = (self.ticks.load(Relaxed), slot.count.load(Relaxed) + 1);
         work.first.store(if slot.is_unfinished(work) { work.first.load(Relaxed) } else { tick }, Relaxed);
         slot.count.store(count, Relaxed);
         work.last.store(tick, Relaxed);
-        work.tid.store(tid, Relaxed);
+        work.tid.store(new.tid, Relaxed);
+        work.hook.store(new.hook.into(), Relaxed);
         work.number.store(count, Release);
     }
 
@@ -286,28 +299,36 @@ impl Streams {
 }
 
 /// The place that this site has, else the oldest whose work has finished, else the next in turn.
-#[inline(never)]
+#[inline(always)]
 fn place_for(slot: &StreamSlot, places: Range<usize>, new: Queued) -> usize {
     let (site, awaited) = (new.site.pack(), new.awaits.map(|point| point.stream));
-    let is_same = |at: &usize| {
-        slot.work[*at].site.load(Relaxed) == site
-            && Point::unpack(slot.work[*at].awaits.load(Relaxed)).map(|point| point.stream) == awaited
+    let is_same = |work: &WorkSlot| {
+        work.site.load(Relaxed) == site && Point::unpack(work.awaits.load(Relaxed)).map(|point| point.stream) == awaited
     };
-    let at = places.clone().find(is_same).unwrap_or_else(|| {
-        let turn = slot.turn.load(Relaxed) as usize;
-        let finished = places.clone().filter(|at| !slot.is_unfinished(&slot.work[*at]));
-        let oldest = finished.min_by_key(|at| slot.work[*at].number.load(Relaxed));
-        let at = oldest.unwrap_or(places.start + turn % places.len());
-        if slot.is_unfinished(&slot.work[at]) {
-            let unlisted = slot.unlisted.load(Relaxed).max(slot.work[at].last.load(Relaxed) + 1);
-            slot.unlisted.store(unlisted, Relaxed);
-            slot.turn.store((turn as u32).wrapping_add(1), Relaxed);
-        }
-        slot.work[at].number.store(0, Relaxed);
-        slot.work[at].site.store(site, Relaxed);
-        at
-    });
+    let at = match places.clone().find(|at| is_same(&slot.work[*at])) {
+        Some(at) => at,
+        None => take_place(slot, places, site),
+    };
     slot.work[at].awaits.store(new.awaits.map_or(0, Point::pack), Relaxed);
-    slot.latest.store(at as u32, Relaxed);
+    at
+}
+
+#[inline(always)]
+fn take_place(slot: &StreamSlot, places: Range<usize>, site: u64) -> usize {
+    // With no branch for each place, since none would be predicted.
+    let (finished, mut oldest, mut at) = (slot.finished.load(Relaxed), u64::MAX, places.start);
+    for place in places.clone() {
+        let (number, last) = (slot.work[place].number.load(Relaxed), slot.work[place].last.load(Relaxed));
+        let is_older = (number < oldest) & ((number == 0) | (last < finished));
+        (oldest, at) = select_unpredictable(is_older, (number, place), (oldest, at));
+    }
+    if oldest == u64::MAX {
+        let turn = slot.turn.load(Relaxed);
+        at = places.start + turn as usize % places.len();
+        slot.unlisted.store(slot.unlisted.load(Relaxed).max(slot.work[at].last.load(Relaxed) + 1), Relaxed);
+        slot.turn.store(turn.wrapping_add(1), Relaxed);
+    }
+    slot.work[at].number.store(0, Relaxed);
+    slot.work[at].site.store(site, Relaxed);
     at
 }

@@ -28,6 +28,16 @@ const ESSENTIAL: [&str; 9] = [
 /// The runtime asks this at every launch, and a failure would tell nothing that the launch's own does not.
 const LEFT_ALONE: &str = "cuKernelGetName";
 
+/// These get the first hooks, which are the quickest.
+const FREQUENT: [&str; hook_code::QUICK_HOOKS] = [
+    "cuLaunchKernel",
+    "cuLaunchKernel_ptsz",
+    "cuLaunchKernelEx",
+    "cuLaunchKernelEx_ptsz",
+    "cuKernelGetFunction",
+    "cuKernelGetAttribute",
+];
+
 /// Its addresses are valid for as long as its driver is loaded.
 struct Stub {
     name: String,
@@ -113,12 +123,11 @@ impl Driver {
         self.stubs.retain(|stub| stub.name != LEFT_ALONE);
         // Two names for one function share a slot, which must be swapped only once.
         self.stubs.sort_by_key(|stub| (stub.slot, Reverse(stub.name.clone())));
+        let mut swapped: Vec<&Stub> = self.stubs.iter().collect();
+        swapped.dedup_by_key(|stub| stub.slot);
+        swapped.sort_by_key(|stub| !FREQUENT.contains(&stub.name.as_str()));
         let is_reloaded = !hooked().is_empty();
-        let mut last_slot = 0;
-        for stub in &self.stubs {
-            if std::mem::replace(&mut last_slot, stub.slot) == stub.slot {
-                continue;
-            }
+        for stub in swapped {
             let known = if is_reloaded { hooks::find(&stub.name) } else { None };
             let Some(hook) = known.or_else(|| hooks::take(&stub.name)) else { continue };
             // SAFETY: `read` found the slot aligned and writable, it holds the export's real function,

@@ -5,7 +5,7 @@ use crate::platform::hook_code::{self, Call};
 use crate::platform::threads::{Return, walk_stack};
 use crate::python;
 
-const MAX_FRAMES: usize = 96;
+pub const MAX_FRAMES: usize = 96;
 /// Paths that a thread remembers: for each depth and function, and in all.
 const CANDIDATES: usize = 16;
 const PATHS: usize = 1024;
@@ -57,22 +57,19 @@ fn is_on_stack(path: &[Return], call: Call) -> bool {
     matches!(path.first(), Some(first) if first.place == call.depth()) && path.iter().all(is_in_place)
 }
 
-/// The innermost frames of a path: each one's distance from the hook, and the low half of its return address.
-/// Six reach from the driver through the runtime and nvcc's stubs to the line that launches.
-#[derive(Clone, Copy, Default)]
-pub struct Nearest {
-    distances: [u16; 6],
-    addresses: [u32; 6],
+/// A frame in little room: its distance from the hook, and the low half of its return address.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Step {
+    distance: u32,
+    address: u32,
 }
 
-impl Nearest {
-    #[inline(always)]
-    pub fn is_on_stack(&self, call: Call) -> bool {
-        self.distances.iter().zip(self.addresses).all(|(&distance, address)| {
-            // SAFETY: as for a whole path, whose first frames these are.
-            unsafe { ((call.depth() + distance as usize) as *const u32).read_volatile() == address }
-        })
-    }
+/// `is_on_stack` for the steps of a path, or its first ones, that began at the depth of this call.
+#[inline(always)]
+pub fn are_on_stack(steps: &[Step], call: Call) -> bool {
+    // SAFETY: as for a whole path.
+    let address_at = |distance: u32| unsafe { ((call.depth() + distance as usize) as *const u32).read_volatile() };
+    steps.iter().all(|step| address_at(step.distance) == step.address)
 }
 
 #[inline(always)]
@@ -92,16 +89,15 @@ impl Paths {
         Some(self.find(call)?.node)
     }
 
-    pub fn nearest(&self, call: Call) -> Option<Nearest> {
+    /// Writes down the present call path, if it has been seen before, and returns its length.
+    /// Places beyond that repeat the first step.
+    pub fn write_steps(&self, call: Call, steps: &mut [Step]) -> Option<usize> {
         let frames = &self.find(call)?.frames;
-        // One that lies too far away is left out, with those beyond it.
-        let near = |at: usize| {
-            frames.get(at).filter(|frame| frame.place - call.depth() <= u16::MAX.into()).unwrap_or(&frames[0])
-        };
-        Some(Nearest {
-            distances: std::array::from_fn(|at| (near(at).place - call.depth()) as u16),
-            addresses: std::array::from_fn(|at| near(at).address as u32),
-        })
+        for (at, step) in steps.iter_mut().enumerate() {
+            let frame = frames.get(at).unwrap_or(&frames[0]);
+            *step = Step { distance: (frame.place - call.depth()) as u32, address: frame.address as u32 };
+        }
+        Some(frames.len())
     }
 
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {

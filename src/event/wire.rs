@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 6;
+pub const VERSION: u64 = 7;
 /// Where torchrun, Open MPI, MPICH and Slurm put a process's number. The launcher nearest to it comes first.
 pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 pub const REGION_NAME: &str = "ctxtop-region";
@@ -386,8 +386,7 @@ pub struct StreamSlot {
     pub context: AtomicU64,
     /// Its place in `StreamSort::ALL`.
     pub sort: AtomicU32,
-    /// The place that was last written, and how many have been taken anew.
-    pub latest: AtomicU32,
+    /// How many places have been taken from unfinished work.
     pub turn: AtomicU32,
     pub work: [WorkSlot; WORK_PLACES],
 }

@@ -7,6 +7,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicUsize};
 
 const THUNK_BYTES: usize = 16;
+/// The first hooks also have a whole entry each, beside the busiest handlers. Every jump to cold code costs tens of
+/// nanoseconds, and most of all one to another page.
+pub const QUICK_HOOKS: usize = 6;
+const QUICK_ENTRY_BYTES: usize = 128;
 const INTEGER_REGISTERS: usize = 6;
 /// The most arguments that a short function takes.
 pub const SHORT: usize = 3;
@@ -57,8 +61,7 @@ std::arch::global_asm!(
     ".balign 16",
     ".set ctxtop_index, ctxtop_index + 1",
     ".endr",
-    ".balign 64",
-    ".Lctxtop_enter:",
+    ".macro ctxtop_save",
     "cmp byte ptr [rip + {gate}], 0",
     "je .Lctxtop_shut",
     "push rbp",
@@ -75,8 +78,7 @@ std::arch::global_asm!(
     "mov [rsp + 40], r9",
     "mov rdi, rsp",
     "mov rsi, r11",
-    "cmp byte ptr [r11 + {integers_only}], 0",
-    "je .Lctxtop_floats",
+    ".endm",
     // Each way has its own ending, because a jump that has gone cold costs more than these bytes.
     ".macro ctxtop_handle",
     "call qword ptr [r11 + {handler}]",
@@ -85,6 +87,11 @@ std::arch::global_asm!(
     ".cfi_restore rbp",
     "ret",
     ".endm",
+    ".balign 64",
+    ".Lctxtop_enter:",
+    "ctxtop_save",
+    "cmp byte ptr [r11 + {integers_only}], 0",
+    "je .Lctxtop_floats",
     ".cfi_remember_state",
     "ctxtop_handle",
     ".cfi_restore_state",
@@ -95,6 +102,19 @@ std::arch::global_asm!(
     "ctxtop_handle",
     ".Lctxtop_shut:",
     "jmp qword ptr [r11 + {real}]",
+    ".balign {page}",
+    ".globl ctxtop_quick_entries",
+    ".hidden ctxtop_quick_entries",
+    "ctxtop_quick_entries:",
+    ".set ctxtop_index, 0",
+    ".rept {quick_count}",
+    "endbr64",
+    "lea r11, [rip + {hooks} + {size} * ctxtop_index]",
+    "ctxtop_save",
+    "ctxtop_handle",
+    ".balign {quick_size}",
+    ".set ctxtop_index, ctxtop_index + 1",
+    ".endr",
     ".cfi_endproc",
     ".balign 16",
     ".globl ctxtop_forward",
@@ -136,6 +156,9 @@ std::arch::global_asm!(
     ".cfi_endproc",
     ".popsection",
     count = const MAX_HOOKS,
+    quick_count = const QUICK_HOOKS,
+    quick_size = const QUICK_ENTRY_BYTES,
+    page = const PAGE,
     gate = sym GATE,
     hooks = sym TARGETS,
     size = const size_of::<Target>(),
@@ -149,6 +172,7 @@ std::arch::global_asm!(
 
 unsafe extern "C" {
     fn ctxtop_thunks();
+    fn ctxtop_quick_entries();
     fn ctxtop_forward(frame: *const Frame, real: usize, stack_words: usize) -> u32;
 }
 
@@ -156,13 +180,13 @@ type Short = extern "C" fn(u64, u64, u64) -> u32;
 
 /// A function that a slot leads to instead of its hook, with the ways on from there.
 pub struct Front {
-    entry: extern "C" fn(u64, u64) -> u32,
+    entry: Short,
     real: AtomicUsize,
     hook: AtomicUsize,
 }
 
 impl Front {
-    pub const fn new(entry: extern "C" fn(u64, u64) -> u32) -> Front {
+    pub const fn new(entry: Short) -> Front {
         Front { entry, real: AtomicUsize::new(0), hook: AtomicUsize::new(0) }
     }
 
@@ -173,8 +197,8 @@ impl Front {
     }
 
     #[inline(always)]
-    pub fn hook(&self) -> Short {
-        // SAFETY: the same.
+    pub fn hook(&self) -> extern "C" fn(u64, u64, u64, u64) -> u32 {
+        // SAFETY: the same, and a hook saves every argument register.
         unsafe { std::mem::transmute(self.hook.load(Relaxed)) }
     }
 }
@@ -219,7 +243,11 @@ pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler:
     for (cell, position) in target.positions.iter().zip(handler.positions) {
         cell.store(position, Relaxed);
     }
-    let thunk = ctxtop_thunks as *const () as usize + usize::from(index) * THUNK_BYTES;
+    let thunk = if usize::from(index) < QUICK_HOOKS && integer_args.is_some() {
+        ctxtop_quick_entries as *const () as usize + usize::from(index) * QUICK_ENTRY_BYTES
+    } else {
+        ctxtop_thunks as *const () as usize + usize::from(index) * THUNK_BYTES
+    };
     let Some(front) = handler.front else { return Some(thunk) };
     front.real.store(real, Relaxed);
     front.hook.store(thunk, Relaxed);
@@ -254,14 +282,28 @@ pub struct Call {
 }
 
 impl Call {
+    /// The commonest sorts of function are called from here, with no loop and no jump.
     #[inline(always)]
     pub fn forward(self) -> u32 {
-        let mut words = self.target.stack_words.load(Relaxed);
-        if words == UNKNOWN_WORDS {
-            words = self.words_before_stack_end();
+        type Six = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u32;
+        type Eleven = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+        let (real, words) = (self.target.real.load(Relaxed), self.target.stack_words.load(Relaxed));
+        // SAFETY: the frame is live, and the real function gets exactly the arguments that the program gave it. One
+        // whose stack words are known takes only integers.
+        unsafe {
+            let [a, b, c, d, e, f] = (*self.frame).integers;
+            match words {
+                0 => std::mem::transmute::<usize, Six>(real)(a, b, c, d, e, f),
+                5 => {
+                    // Word by word, as they have just been written. A wider read would have to wait for them.
+                    let stack = self.stack_arguments() as *const u64;
+                    let [g, h, i, j, k] = std::array::from_fn(|at| stack.add(at).read_volatile());
+                    std::mem::transmute::<usize, Eleven>(real)(a, b, c, d, e, f, g, h, i, j, k)
+                }
+                UNKNOWN_WORDS => ctxtop_forward(self.frame, real, self.words_before_stack_end().into()),
+                _ => ctxtop_forward(self.frame, real, words.into()),
+            }
         }
-        // SAFETY: the real function gets exactly the arguments that the program gave it.
-        unsafe { ctxtop_forward(self.frame, self.target.real.load(Relaxed), words.into()) }
     }
 
     /// A coroutine's stack can end just above its first frame.
@@ -278,34 +320,6 @@ impl Call {
         // SAFETY: a hook is called only once its real function is stored.
         let real: Short = unsafe { std::mem::transmute(self.target.real.load(Relaxed)) };
         real(self.arg(0), self.arg(1), self.arg(2))
-    }
-
-    /// All arguments of a function that takes `N` integers, where that is more than there are registers for.
-    ///
-    /// # Safety
-    /// It is such a function.
-    #[inline(always)]
-    pub unsafe fn integers<const N: usize>(self) -> [u64; N] {
-        // SAFETY: the frame is live, and the caller has put the rest above it.
-        std::array::from_fn(|at| unsafe {
-            match at.checked_sub(INTEGER_REGISTERS) {
-                None => (*self.frame).integers[at],
-                Some(word) => *(&raw const (*self.frame).stack).cast::<u64>().add(word),
-            }
-        })
-    }
-
-    /// `forward` for a function that takes eleven integers, with no loop and no jump.
-    ///
-    /// # Safety
-    /// It is such a function.
-    #[inline(always)]
-    pub unsafe fn forward_eleven(self) -> u32 {
-        type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
-        // SAFETY: as the caller promises. A hook is called only once its real function is stored.
-        let (real, [a, b, c, d, e, f, g, h, i, j, k]) =
-            unsafe { (std::mem::transmute::<usize, Function>(self.target.real.load(Relaxed)), self.integers()) };
-        real(a, b, c, d, e, f, g, h, i, j, k)
     }
 
     /// An argument that the function is known to have, or else 0.

@@ -1,6 +1,7 @@
 //! Calls that queue work on a stream, wait for it, or show that it has finished.
 
 use super::work::{first_use, plain};
+use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::streams::{HOST_FUNCTIONS, LAUNCHES, Named, Queued};
 use crate::thread::Thread;
@@ -35,7 +36,7 @@ fn point_of(thread: &Thread, call: Call, event: u64) -> Option<Point> {
 /// Shows readers the line of a call that is about to be made.
 #[inline(always)]
 pub(super) fn show_line(thread: &mut Thread, call: Call, detail: u64) -> Site {
-    let site = thread.sites.of_frequent(call, detail, thread.slot.present.age.load(Relaxed));
+    let site = thread.sites.of_frequent(call, thread.frequent(mix(call.hook().into(), detail << 16)));
     thread.show(site);
     site
 }

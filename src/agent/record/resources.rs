@@ -8,7 +8,7 @@ use super::work::{self, count_after_failure};
 use crate::calls::{Arg, Class, Effect, ResourceKind, Role};
 use crate::last_error;
 use crate::platform::hook_code::Call;
-use crate::thread::Thread;
+use crate::thread::{Repeat, Thread};
 use crate::writer::Lane;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,20 +37,32 @@ pub fn make(thread: &mut Thread, call: Call) -> u32 {
 }
 
 /// A call that gives the same handle each time. Only the handle shows whether it is new, so it is not timed.
+#[inline(always)]
 pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
-    show_line(thread, call, 0);
+    let frequent = thread.frequent(thread.key(call, call.arg(1)));
+    let known = thread.sites.recall(call, frequent);
+    let site = known.map_or_else(|| thread.sites.of_slowly(call), |repeat| repeat.site);
+    thread.show(site);
     let result = call.forward();
     if result != 0 {
         return failed(thread, call, result);
     }
-    let Some(made) = row(call).position(Arg::Made) else { return 0 };
-    // SAFETY: the call has succeeded, and the position is from its row.
-    let key = thread.key(call, unsafe { written(call, made) });
+    // SAFETY: the call has succeeded, and each such function gives its handle first.
+    let handle = unsafe { written(call, 0) };
+    if known.is_none_or(|repeat| repeat.outcome != handle) || thread.retry.calls_left > 0 {
+        record_if_new(thread, call, handle);
+        thread.sites.remember(call, frequent, Repeat { site, outcome: handle });
+    }
+    0
+}
+
+#[cold]
+fn record_if_new(thread: &mut Thread, call: Call, handle: u64) {
+    let key = thread.key(call, handle);
     if count_after_failure(thread, call) || thread.recorded.get(key).is_none() {
         thread.recorded.set(key, 0);
         record_made(thread, call, Returned::untimed(0));
     }
-    0
 }
 
 pub fn free(thread: &mut Thread, call: Call) -> u32 {

@@ -9,4 +9,5 @@ mod stack;
 mod state;
 
 pub use repeats::Repeat;
+pub use sites::Frequent;
 pub use state::Thread;

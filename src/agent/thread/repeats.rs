@@ -1,48 +1,148 @@
-//! A thread's recent calls, each in one cache line.
+//! A thread's frequent calls, each with those that have followed it.
+//!
+//! A loop makes its calls in the same order each time round, but so far apart that what we know of each has left the
+//! processor's caches. So each call fetches what the next will need, and that one needs no search.
 
+use crate::hash::Map;
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Uninterrupted;
-use crate::streams::Places;
-use crate::unwind::Nearest;
+use crate::platform::{CACHE_LINE, prefetch};
+use crate::unwind::{self, Step};
 use crate::wire::Site;
+use std::ops::Range;
 
-const REMEMBERED: usize = 1024;
+/// Past this many calls, or steps of their paths, it starts over.
+const MOST_CALLS: usize = 8192;
+const MOST_STEPS: usize = u16::MAX as usize;
+/// Calls of one name that only their steps tell apart.
+const NAMESAKES: u64 = 16;
+/// Enough for the steps of most paths.
+const FETCHED_LINES: usize = 5;
 
+/// What is known of a call from an earlier time.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
 pub struct Repeat {
-    pub key: u64,
     pub site: Site,
-    pub nearest: Nearest,
-    /// For a launch.
-    pub places: Places,
+    /// A launch's packed places, or the handle that a look-up gave.
+    pub outcome: u64,
 }
 
-/// By their keys. Empty until it is needed.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Entry {
+    /// Sums up all that must be the same again, but for the steps.
+    stamp: u64,
+    repeat: Repeat,
+    followers: [u16; 2],
+    first_step: u16,
+    steps: u8,
+    has_python: bool,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn steps(&self) -> Range<usize> {
+        usize::from(self.first_step)..usize::from(self.first_step) + usize::from(self.steps)
+    }
+}
+
 #[derive(Default)]
-pub struct Repeats(Vec<Repeat>);
+#[repr(C)]
+pub struct Repeats {
+    latest: u16,
+    /// The followers of the latest, as places in `entries`.
+    pub expected: [u16; 2],
+    /// Both in the order in which the calls were first made.
+    entries: Vec<Entry>,
+    steps: Vec<Step>,
+    by_name: Map<u64, u16>,
+}
 
 impl Repeats {
     #[inline(always)]
-    pub fn find(&self, key: u64, call: Call) -> Option<&Repeat> {
-        self.0.get(key as usize % REMEMBERED).filter(|repeat| repeat.key == key && repeat.nearest.is_on_stack(call))
+    pub fn has_python(&self, at: u16) -> Option<bool> {
+        Some(self.entries.get(usize::from(at))?.has_python)
     }
 
-    pub fn remember(&mut self, repeat: Repeat) {
-        if self.0.is_empty() {
-            let _guard = Uninterrupted::begin();
-            if self.0.try_reserve_exact(REMEMBERED).is_ok() {
-                self.0.resize(REMEMBERED, Repeat::default());
+    /// Makes an entry the latest, if it is this call's.
+    #[inline(always)]
+    pub fn take(&mut self, at: u16, stamp: u64, call: Call) -> Option<Repeat> {
+        let entry = self.entries.get(usize::from(at))?;
+        if entry.stamp != stamp || !unwind::are_on_stack(self.steps.get(entry.steps())?, call) {
+            return None;
+        }
+        (self.latest, self.expected) = (at, entry.followers);
+        for follower in entry.followers {
+            prefetch(self.entries.as_ptr().wrapping_add(follower.into()));
+        }
+        for line in 0..FETCHED_LINES {
+            prefetch(self.steps.as_ptr().wrapping_add(entry.steps().end).wrapping_byte_add(line * CACHE_LINE));
+        }
+        Some(entry.repeat)
+    }
+
+    /// For a call that was not expected.
+    pub fn find(&mut self, name: u64, stamp: u64, call: Call) -> Option<Repeat> {
+        let before = self.latest;
+        for namesake in 0..NAMESAKES {
+            let at = *self.by_name.get(&(name ^ namesake))?;
+            if let Some(repeat) = self.take(at, stamp, call) {
+                self.link(before, at);
+                return Some(repeat);
             }
         }
-        if let Some(place) = self.0.get_mut(repeat.key as usize % REMEMBERED) {
-            *place = repeat;
+        None
+    }
+
+    /// Notes that one call has followed another, and is now the latest.
+    fn link(&mut self, before: u16, at: u16) {
+        if let Some(Entry { followers, .. }) = self.entries.get_mut(usize::from(before))
+            && !followers.contains(&at)
+        {
+            *followers = [at, followers[0]];
+        }
+        (self.latest, self.expected) = (at, self.entries[usize::from(at)].followers);
+    }
+
+    /// Of the latest call.
+    #[inline(always)]
+    pub fn set_outcome(&mut self, outcome: u64) {
+        if let Some(latest) = self.entries.get_mut(usize::from(self.latest)) {
+            latest.repeat.outcome = outcome;
         }
     }
 
-    pub fn move_to(&mut self, key: u64, places: Places) {
-        if let Some(repeat) = self.0.get_mut(key as usize % REMEMBERED) {
-            repeat.places = places;
+    /// A call keeps its entry for as long as its name and its steps stay the same.
+    pub fn remember(&mut self, name: u64, stamp: u64, has_python: bool, steps: &[Step], repeat: Repeat) {
+        let Some(at) = self.entry_for(name, steps) else { return };
+        let entry = &mut self.entries[usize::from(at)];
+        *entry = Entry { stamp, repeat, has_python, ..*entry };
+        if at != self.latest {
+            self.link(self.latest, at);
         }
+    }
+
+    fn entry_for(&mut self, name: u64, steps: &[Step]) -> Option<u16> {
+        for namesake in 0..NAMESAKES {
+            let Some(&at) = self.by_name.get(&(name ^ namesake)) else { return self.add(name ^ namesake, steps) };
+            if self.steps[self.entries[usize::from(at)].steps()] == *steps {
+                return Some(at);
+            }
+        }
+        None
+    }
+
+    fn add(&mut self, name: u64, steps: &[Step]) -> Option<u16> {
+        let _guard = Uninterrupted::begin();
+        if self.entries.len() >= MOST_CALLS || self.steps.len() + steps.len() > MOST_STEPS {
+            *self = Repeats::default();
+            return None;
+        }
+        self.entries.try_reserve(1).and(self.steps.try_reserve(steps.len())).and(self.by_name.try_reserve(1)).ok()?;
+        let (at, first_step) = (self.entries.len() as u16, self.steps.len() as u16);
+        self.entries.push(Entry { followers: [at; 2], first_step, steps: steps.len() as u8, ..Entry::default() });
+        self.steps.extend_from_slice(steps);
+        self.by_name.insert(name, at);
+        Some(at)
     }
 }

@@ -3,23 +3,49 @@
 use super::repeats::{Repeat, Repeats};
 use crate::hash::{self, Map, mix};
 use crate::platform::hook_code::Call;
+use crate::platform::rarely;
 use crate::platform::threads::{Return, Uninterrupted};
 use crate::session::{Session, lock};
-use crate::unwind::{self, Nearest, Paths};
+use crate::unwind::{self, MAX_FRAMES, Paths, Step};
 use crate::wire::Site;
 use crate::{elf, python};
 
 /// Past this many Python stacks the cache starts over.
 const REMEMBERED: usize = 8192;
+/// This many frames reach from the driver through the runtime and nvcc's stubs to the line that launches.
+const NEAREST: usize = 6;
 
+/// What tells a frequent call from others, but for where it comes from.
+#[derive(Clone, Copy)]
+pub struct Frequent {
+    pub key: u64,
+    /// When this changes, what was known of the call is worked out afresh.
+    pub age: u64,
+}
+
+impl Frequent {
+    #[inline(always)]
+    fn name(self, call: Call, python: Option<u64>) -> u64 {
+        mix(self.key ^ python.unwrap_or(0), call.depth() as u64)
+    }
+
+    /// A new library may have an unloaded one's addresses, and without Python nothing else would tell.
+    #[inline(always)]
+    fn stamp(self, call: Call, python: Option<u64>) -> u64 {
+        self.name(call, python).wrapping_add(self.age).wrapping_add(if python.is_none() { elf::loads() } else { 0 })
+    }
+}
+
+/// What a frequent call reads comes first.
+#[repr(C)]
 pub struct Sites {
+    python_thread: python::Thread,
+    repeats: Repeats,
     session: &'static Session,
     native: Paths,
     /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
     loads: u64,
     python: Map<u64, u32>,
-    recent: Repeats,
-    python_thread: python::Thread,
 }
 
 impl Sites {
@@ -29,7 +55,7 @@ impl Sites {
             native: Paths::default(),
             loads: 0,
             python: Map::default(),
-            recent: Repeats::default(),
+            repeats: Repeats::default(),
             python_thread: python::Thread::default(),
         }
     }
@@ -43,41 +69,71 @@ impl Sites {
         Site { native, python: self.python_node() }
     }
 
-    /// The same for a call that is made very often, such as a launch. Under Python it checks where each Python frame
-    /// stands and only the nearest native frames, and `detail`, the kernel, stands for those between. Freed code
-    /// could mislead that, so it starts afresh when `age` changes.
+    /// The same for a call that is made very often.
     #[inline(always)]
-    pub fn of_frequent(&mut self, call: Call, detail: u64, age: u64) -> Site {
-        let Some(python) = self.quick_fingerprint() else { return self.of_slowly(call) };
-        let key = mix(python.wrapping_add(age) ^ call.depth() as u64, detail);
-        match self.recent.find(key, call) {
-            Some(recent) => recent.site,
-            None => self.learn_recent(call, key),
+    pub fn of_frequent(&mut self, call: Call, frequent: Frequent) -> Site {
+        match self.recall(call, frequent) {
+            Some(repeat) => repeat.site,
+            None => self.learn_frequent(call, frequent),
         }
-    }
-
-    #[inline(always)]
-    pub fn quick_fingerprint(&mut self) -> Option<u64> {
-        self.python_thread.quick_fingerprint()
-    }
-
-    /// The innermost frames of a call whose site has been asked for.
-    pub fn nearest(&self, call: Call) -> Option<Nearest> {
-        self.native.nearest(call)
-    }
-
-    #[inline(never)]
-    fn of_slowly(&mut self, call: Call) -> Site {
-        self.of(call)
     }
 
     #[cold]
-    fn learn_recent(&mut self, call: Call, key: u64) -> Site {
+    fn learn_frequent(&mut self, call: Call, frequent: Frequent) -> Site {
         let site = self.of_slowly(call);
-        if let Some(nearest) = self.nearest(call) {
-            self.recent.remember(Repeat { key, site, nearest, ..Repeat::default() });
-        }
+        self.remember(call, frequent, Repeat { site, outcome: 0 });
         site
+    }
+
+    /// What was remembered of this call. Under Python it checks where each Python frame stands and only the nearest
+    /// native frames, and the key, with its kernel, stands for those between. Freed code could mislead that, hence
+    /// the age. Otherwise it checks every frame.
+    #[inline(never)]
+    #[unsafe(link_section = ".text.ctxtop_hooks")]
+    pub fn recall(&mut self, call: Call, frequent: Frequent) -> Option<Repeat> {
+        for at in self.repeats.expected {
+            let origin = if self.repeats.has_python(at)? { self.python_thread.quick_fingerprint() } else { None };
+            if let Some(repeat) = self.repeats.take(at, frequent.stamp(call, origin), call) {
+                return Some(repeat);
+            }
+            rarely();
+        }
+        self.search(call, frequent)
+    }
+
+    #[cold]
+    fn search(&mut self, call: Call, frequent: Frequent) -> Option<Repeat> {
+        let python = self.python_thread.quick_fingerprint();
+        self.repeats.find(frequent.name(call, python), frequent.stamp(call, python), call)
+    }
+
+    /// `repeat` has the site that `of` gave for this call.
+    pub fn remember(&mut self, call: Call, frequent: Frequent, repeat: Repeat) {
+        let mut steps = [Step::default(); MAX_FRAMES];
+        let Some(length) = self.native.write_steps(call, &mut steps) else { return };
+        let python = self.python_thread.quick_fingerprint();
+        // While Python shuts down, only `of` can read its frames.
+        if python.is_some() || repeat.site.python == 0 {
+            let steps = &steps[..if python.is_some() { NEAREST } else { length }];
+            self.repeats.remember(
+                frequent.name(call, python),
+                frequent.stamp(call, python),
+                python.is_some(),
+                steps,
+                repeat,
+            );
+        }
+    }
+
+    /// Of the call that was recalled last.
+    #[inline(always)]
+    pub fn set_outcome(&mut self, outcome: u64) {
+        self.repeats.set_outcome(outcome);
+    }
+
+    #[inline(never)]
+    pub fn of_slowly(&mut self, call: Call) -> Site {
+        self.of(call)
     }
 
     /// The site of whatever called into the agent without passing a hook.

@@ -1,8 +1,7 @@
 //! What a hook works with: the thread's stack, sites and memory of calls, and the way to record.
 
 use super::recorded::Recorded;
-use super::repeats::Repeats;
-use super::sites::Sites;
+use super::sites::{Frequent, Sites};
 use super::stack::Stack;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
@@ -31,7 +30,6 @@ pub struct Thread {
     pub retry: Retry,
     /// The depth of the hook that it is inside, or was last.
     pub(super) entered_at: usize,
-    pub repeats: Repeats,
     pub stack: Stack,
     pub sites: Sites,
     pub recorded: Recorded,
@@ -51,7 +49,6 @@ impl Thread {
             entered_at: 0,
             retry: Retry::default(),
             stack: Stack::new(session, slot),
-            repeats: Repeats::default(),
             recorded: Recorded::default(),
             sites: Sites::new(session),
             failed_at: 0,
@@ -80,6 +77,15 @@ impl Thread {
     #[inline(always)]
     pub fn key(&self, call: Call, detail: u64) -> u64 {
         mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.hook()) << 48)
+    }
+
+    /// For a call that needs nothing but its site while `key` stays the same, no stream is destroyed and no capture begins.
+    #[inline(always)]
+    pub fn frequent(&self, key: u64) -> Frequent {
+        Frequent {
+            key,
+            age: self.slot.present.age.load(Relaxed).wrapping_add(self.session.changes.load(Relaxed) << 32),
+        }
     }
 
     /// Locks the region. The open pushes are recorded first, since what follows happens inside them.
