@@ -6,15 +6,16 @@
 use crate::cpython::{Memory, Objects, Reader, layout};
 use crate::hash::mix;
 use crate::platform::{memory, process, rarely, threads};
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 
 struct Interpreter {
     objects: Objects,
-    is_initialised: extern "C" fn() -> c_int,
+    /// What `Py_IsInitialized` returns. Calling that between two launches would cost as much as reading the frames.
+    initialised: &'static AtomicI32,
     thread_state: extern "C" fn() -> usize,
     list_type: usize,
     eval_loop: Range<usize>,
@@ -55,7 +56,7 @@ impl Memory for Careful {
 
 fn locate() -> Option<Interpreter> {
     let symbol = |name: &CStr| Some(process::global(name)?.start);
-    // SAFETY: these symbols have had the same types in every CPython 3.
+    // SAFETY: these symbols have had the same types in every CPython 3, and the runtime has its version's layout.
     unsafe {
         let version = std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
         let version = CStr::from_ptr(version()).to_str().ok()?.split(' ').next()?;
@@ -65,14 +66,13 @@ fn locate() -> Option<Interpreter> {
             return None;
         }
         let free_threaded = symbol(c"_Py_MergeZeroLocalRefcount").is_some();
-        let (is_initialised, thread_state) = (symbol(c"Py_IsInitialized")?, symbol(c"PyGILState_GetThisThreadState")?);
+        let (runtime, thread_state) = (symbol(c"_PyRuntime")?, symbol(c"PyGILState_GetThisThreadState")?);
+        let minor = minor.parse().ok()?;
+        let layout = layout::of(minor, free_threaded)?;
+        let initialised = runtime + layout::initialised(minor, |place| *((runtime + place) as *const usize));
         Some(Interpreter {
-            objects: Objects {
-                layout: layout::of(minor.parse().ok()?, free_threaded)?,
-                code_type: symbol(c"PyCode_Type")?,
-                string_type: symbol(c"PyUnicode_Type")?,
-            },
-            is_initialised: std::mem::transmute::<usize, extern "C" fn() -> c_int>(is_initialised),
+            objects: Objects { layout, code_type: symbol(c"PyCode_Type")?, string_type: symbol(c"PyUnicode_Type")? },
+            initialised: AtomicI32::from_ptr(initialised as *mut i32),
             thread_state: std::mem::transmute::<usize, extern "C" fn() -> usize>(thread_state),
             list_type: symbol(c"PyList_Type")?,
             eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
@@ -93,7 +93,7 @@ pub fn is_readable() -> bool {
 /// Until finalisation, a thread's state keeps its frames alive, and they their code objects.
 #[inline(always)]
 fn running() -> Option<(Reader<'static, Alive>, usize)> {
-    let python = INTERPRETER.get().filter(|python| (python.is_initialised)() != 0)?;
+    let python = INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0)?;
     Some((Reader { python: &python.objects, memory: Alive }, (python.thread_state)()))
 }
 
@@ -156,7 +156,7 @@ impl Thread {
     /// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
     #[inline(always)]
     pub fn quick_fingerprint(&mut self) -> Option<u64> {
-        let Some(python) = INTERPRETER.get().filter(|python| (python.is_initialised)() != 0) else {
+        let Some(python) = INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0) else {
             rarely();
             return None;
         };

@@ -2,10 +2,11 @@
 
 use crate::hash::{Map, mix};
 use crate::platform::hook_code::{self, Call};
+use crate::platform::rarely;
 use crate::platform::threads::{Return, walk_stack};
 use crate::python;
 
-pub const MAX_FRAMES: usize = 96;
+const MAX_FRAMES: usize = 96;
 /// Paths that a thread remembers: for each depth and function, and in all.
 const CANDIDATES: usize = 16;
 const PATHS: usize = 1024;
@@ -64,12 +65,24 @@ pub struct Step {
     address: u32,
 }
 
-/// `is_on_stack` for the steps of a path, or its first ones, that began at the depth of this call.
+/// As many steps as reach from the driver through the runtime and nvcc's stubs to the line that launches.
+/// They are checked with no jump, since each jump pushes one of the program's out of the processor's memory.
+pub type Stretch = [Step; 6];
+pub const MAX_STRETCHES: usize = MAX_FRAMES * size_of::<Step>() / size_of::<Stretch>();
+
+/// `is_on_stack` for a path, or the start of one, that began at the depth of this call.
 #[inline(always)]
-pub fn are_on_stack(steps: &[Step], call: Call) -> bool {
-    // SAFETY: as for a whole path.
-    let address_at = |distance: u32| unsafe { ((call.depth() + distance as usize) as *const u32).read_volatile() };
-    steps.iter().all(|step| address_at(step.distance) == step.address)
+pub fn are_on_stack(stretches: &[Stretch], call: Call) -> bool {
+    for stretch in stretches {
+        for step in stretch {
+            // SAFETY: as for a whole path.
+            if unsafe { ((call.depth() + step.distance as usize) as *const u32).read_volatile() } != step.address {
+                rarely();
+                return false;
+            }
+        }
+    }
+    true
 }
 
 #[inline(always)]
@@ -89,15 +102,16 @@ impl Paths {
         Some(self.find(call)?.node)
     }
 
-    /// Writes down the present call path, if it has been seen before, and returns its length.
-    /// Places beyond that repeat the first step.
-    pub fn write_steps(&self, call: Call, steps: &mut [Step]) -> Option<usize> {
+    /// Writes down the present call path, if it has been seen before, and returns how many stretches it takes.
+    /// Steps beyond its end repeat the first.
+    pub fn write_down(&self, call: Call, stretches: &mut [Stretch; MAX_STRETCHES]) -> Option<usize> {
         let frames = &self.find(call)?.frames;
-        for (at, step) in steps.iter_mut().enumerate() {
+        let count = frames.len().div_ceil(stretches[0].len());
+        for (at, step) in stretches[..count].as_flattened_mut().iter_mut().enumerate() {
             let frame = frames.get(at).unwrap_or(&frames[0]);
             *step = Step { distance: (frame.place - call.depth()) as u32, address: frame.address as u32 };
         }
-        Some(frames.len())
+        Some(count)
     }
 
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {

@@ -21,7 +21,7 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 }
 
 #[rustfmt::skip]
-const BUILDS: [(&str, &str); 16] = [
+const BUILDS: [(&str, &str); 17] = [
     ("stripped", "-s programs/stripped.c -ldl"),
     ("libcuda.so.1", "-O1 -shared -fPIC standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
     ("odd/libcuda.so.1", "-shared -fPIC -DODD_STUBS standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
@@ -34,6 +34,7 @@ const BUILDS: [(&str, &str); 16] = [
     ("hostile", "-g programs/hostile.c -lframework -l:libcuda.so.1 -ldl"),
     ("memory", "-g programs/memory.c -l:libcuda.so.1"),
     ("waits", "-g programs/waits.c -lcudart -l:libcuda.so.1"),
+    ("repeats", "-g programs/repeats.c -lcudart -l:libcuda.so.1"),
     ("reload", "-g programs/reload.c -ldl"),
     ("transfer", "programs/transfer.c -l:libcuda.so.1"),
     ("busy", "-O2 programs/busy.c -l:libcuda.so.1 -ldl -lm"),

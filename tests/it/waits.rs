@@ -180,3 +180,32 @@ fn a_native_hang_has_the_true_line_of_its_streams_last_launch() {
     let wait = &attach(&running)["processes"][0]["threads"][0]["waiting"];
     assert!(wait["call"] == "cuCtxSynchronize" && sources(wait).contains("// waits"), "{wait:#}");
 }
+
+#[test]
+fn a_launch_keeps_its_true_line_in_whatever_order_the_lines_come() {
+    let scratch = Scratch::new();
+    let arguments = ["run", "--format", "json", "--report", &scratch.path("r"), &built("repeats")];
+    let running = Running::start(&mut command(CTXTOP, &arguments));
+    signal(running.child.id(), Signal::SIGTERM);
+    running.finish();
+    let report = json(&std::fs::read_to_string(scratch.path("r")).unwrap());
+    let mut found = Vec::new();
+    for thread in report["processes"][0]["threads"].as_array().unwrap() {
+        for work in thread["waiting"]["behind"].as_array().into_iter().flatten() {
+            let mut sources = work["frames"].as_array().unwrap().iter().filter_map(|frame| frame["source"].as_str());
+            let line: u8 = sources.find_map(|source| source.rsplit_once("// ")?.1.parse().ok()).unwrap();
+            found.push((thread["name"].as_str().unwrap().to_owned(), line));
+        }
+    }
+    found.sort();
+    assert_eq!(found, Vec::from_iter((0..20).map(|line| (char::from(b'a' + line).to_string(), line))));
+}
+
+#[test]
+#[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
+fn provided_pythons_launch_that_breaks_a_habit_has_its_own_line() {
+    for python in provided("CTXTOP_TEST_PYTHONS") {
+        let expected = ["MainThread cuStreamSynchronize waits blocks", "worker cuStreamSynchronize waits blocks"];
+        assert_eq!(waiting(&killed(&python, "habit").0), expected, "{python:?}");
+    }
+}

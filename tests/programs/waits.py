@@ -51,6 +51,24 @@ def hang():
     sys.stdin.readline()
 
 
+def habit():
+    def loop(stream):
+        for turn in range(300):
+            if turn < 299:
+                launch(stream, 0)  # expected
+                cu.cuStreamSynchronize(stream)  # expected
+            if turn in (0, 299):
+                launch(stream, 60000 if turn else 0)  # blocks
+                cu.cuStreamSynchronize(stream)  # waits
+
+    def worker():
+        loop(side)
+
+    start(worker)
+    threading.Timer(2, lambda: print("ready", flush=True)).start()
+    loop(own)
+
+
 def lock():
     def tidy():
         cu.cuMemFree_v2(scratch)  # holds

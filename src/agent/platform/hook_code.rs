@@ -2,6 +2,7 @@
 
 use super::{PAGE, memory};
 use crate::wire::MAX_HOOKS;
+use std::hint::select_unpredictable;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicUsize};
@@ -16,6 +17,8 @@ const INTEGER_REGISTERS: usize = 6;
 pub const SHORT: usize = 3;
 /// The stack words that a function with unknown arguments is given. The widest known one takes ten.
 const UNKNOWN_WORDS: u8 = 32;
+/// In `Target::words`.
+const ABSENT: u8 = 0x80;
 
 /// Where one hook leads. Half a cache line holds all that a call needs to know about its function.
 #[repr(C, align(32))]
@@ -26,7 +29,8 @@ struct Target {
     integers_only: AtomicBool,
     stack_words: AtomicU8,
     is_per_thread: AtomicBool,
-    positions: [AtomicU8; 2],
+    /// Where in the frame the arguments at `Handler::positions` are.
+    words: [AtomicU8; 2],
     offset: AtomicU16,
 }
 
@@ -240,8 +244,15 @@ pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler:
     target.stack_words.store(stack_words, Relaxed);
     target.offset.store(handler.offset, Relaxed);
     target.is_per_thread.store(handler.is_per_thread, Relaxed);
-    for (cell, position) in target.positions.iter().zip(handler.positions) {
-        cell.store(position, Relaxed);
+    for (cell, position) in target.words.iter().zip(handler.positions) {
+        let word = match usize::from(position).checked_sub(INTEGER_REGISTERS) {
+            None => position,
+            Some(word) if integer_args.is_some() && word < stack_words.into() => {
+                (offset_of!(Frame, stack) / size_of::<u64>() + word) as u8
+            }
+            Some(_) => ABSENT,
+        };
+        cell.store(word, Relaxed);
     }
     let thunk = if usize::from(index) < QUICK_HOOKS && integer_args.is_some() {
         ctxtop_quick_entries as *const () as usize + usize::from(index) * QUICK_ENTRY_BYTES
@@ -340,7 +351,10 @@ impl Call {
     /// One of the arguments at `Handler::positions`.
     #[inline(always)]
     pub fn chosen(self, which: usize) -> u64 {
-        self.arg(self.target.positions[which].load(Relaxed).into())
+        let word = self.target.words[which].load(Relaxed);
+        // SAFETY: `arm` has stored the place in the frame of an argument that the function has, or else 0.
+        let value = unsafe { *self.frame.cast::<u64>().add(usize::from(word & !ABSENT)) };
+        select_unpredictable(word == ABSENT, 0, value)
     }
 
     #[inline(always)]

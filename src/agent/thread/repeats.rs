@@ -7,16 +7,16 @@ use crate::hash::Map;
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Uninterrupted;
 use crate::platform::{CACHE_LINE, prefetch};
-use crate::unwind::{self, Step};
+use crate::unwind::{self, Stretch};
 use crate::wire::Site;
 use std::ops::Range;
 
-/// Past this many calls, or steps of their paths, it starts over.
+/// Past this many calls, or stretches of their paths, it starts over.
 const MOST_CALLS: usize = 8192;
-const MOST_STEPS: usize = u16::MAX as usize;
-/// Calls of one name that only their steps tell apart.
+const MOST_STRETCHES: usize = 1 << 15;
+/// Calls of one name that only their paths tell apart.
 const NAMESAKES: u64 = 16;
-/// Enough for the steps of most paths.
+/// Enough for most paths.
 const FETCHED_LINES: usize = 5;
 
 /// What is known of a call from an earlier time.
@@ -30,19 +30,19 @@ pub struct Repeat {
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Entry {
-    /// Sums up all that must be the same again, but for the steps.
+    /// Sums up all that must be the same again, but for the path.
     stamp: u64,
     repeat: Repeat,
     followers: [u16; 2],
-    first_step: u16,
-    steps: u8,
+    start: u16,
+    length: u8,
     has_python: bool,
 }
 
 impl Entry {
     #[inline(always)]
-    fn steps(&self) -> Range<usize> {
-        usize::from(self.first_step)..usize::from(self.first_step) + usize::from(self.steps)
+    fn path(&self) -> Range<usize> {
+        usize::from(self.start)..usize::from(self.start) + usize::from(self.length)
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Repeats {
     pub expected: [u16; 2],
     /// Both in the order in which the calls were first made.
     entries: Vec<Entry>,
-    steps: Vec<Step>,
+    paths: Vec<Stretch>,
     by_name: Map<u64, u16>,
 }
 
@@ -68,7 +68,7 @@ impl Repeats {
     #[inline(always)]
     pub fn take(&mut self, at: u16, stamp: u64, call: Call) -> Option<Repeat> {
         let entry = self.entries.get(usize::from(at))?;
-        if entry.stamp != stamp || !unwind::are_on_stack(self.steps.get(entry.steps())?, call) {
+        if entry.stamp != stamp || !unwind::are_on_stack(self.paths.get(entry.path())?, call) {
             return None;
         }
         (self.latest, self.expected) = (at, entry.followers);
@@ -76,7 +76,7 @@ impl Repeats {
             prefetch(self.entries.as_ptr().wrapping_add(follower.into()));
         }
         for line in 0..FETCHED_LINES {
-            prefetch(self.steps.as_ptr().wrapping_add(entry.steps().end).wrapping_byte_add(line * CACHE_LINE));
+            prefetch(self.paths.as_ptr().wrapping_add(entry.path().end).wrapping_byte_add(line * CACHE_LINE));
         }
         Some(entry.repeat)
     }
@@ -112,9 +112,9 @@ impl Repeats {
         }
     }
 
-    /// A call keeps its entry for as long as its name and its steps stay the same.
-    pub fn remember(&mut self, name: u64, stamp: u64, has_python: bool, steps: &[Step], repeat: Repeat) {
-        let Some(at) = self.entry_for(name, steps) else { return };
+    /// A call keeps its entry for as long as its name and its path stay the same.
+    pub fn remember(&mut self, name: u64, stamp: u64, has_python: bool, path: &[Stretch], repeat: Repeat) {
+        let Some(at) = self.entry_for(name, path) else { return };
         let entry = &mut self.entries[usize::from(at)];
         *entry = Entry { stamp, repeat, has_python, ..*entry };
         if at != self.latest {
@@ -122,26 +122,26 @@ impl Repeats {
         }
     }
 
-    fn entry_for(&mut self, name: u64, steps: &[Step]) -> Option<u16> {
+    fn entry_for(&mut self, name: u64, path: &[Stretch]) -> Option<u16> {
         for namesake in 0..NAMESAKES {
-            let Some(&at) = self.by_name.get(&(name ^ namesake)) else { return self.add(name ^ namesake, steps) };
-            if self.steps[self.entries[usize::from(at)].steps()] == *steps {
+            let Some(&at) = self.by_name.get(&(name ^ namesake)) else { return self.add(name ^ namesake, path) };
+            if self.paths[self.entries[usize::from(at)].path()] == *path {
                 return Some(at);
             }
         }
         None
     }
 
-    fn add(&mut self, name: u64, steps: &[Step]) -> Option<u16> {
+    fn add(&mut self, name: u64, path: &[Stretch]) -> Option<u16> {
         let _guard = Uninterrupted::begin();
-        if self.entries.len() >= MOST_CALLS || self.steps.len() + steps.len() > MOST_STEPS {
+        if self.entries.len() >= MOST_CALLS || self.paths.len() + path.len() > MOST_STRETCHES {
             *self = Repeats::default();
             return None;
         }
-        self.entries.try_reserve(1).and(self.steps.try_reserve(steps.len())).and(self.by_name.try_reserve(1)).ok()?;
-        let (at, first_step) = (self.entries.len() as u16, self.steps.len() as u16);
-        self.entries.push(Entry { followers: [at; 2], first_step, steps: steps.len() as u8, ..Entry::default() });
-        self.steps.extend_from_slice(steps);
+        self.entries.try_reserve(1).and(self.paths.try_reserve(path.len())).and(self.by_name.try_reserve(1)).ok()?;
+        let (at, start) = (self.entries.len() as u16, self.paths.len() as u16);
+        self.entries.push(Entry { followers: [at; 2], start, length: path.len() as u8, ..Entry::default() });
+        self.paths.extend_from_slice(path);
         self.by_name.insert(name, at);
         Some(at)
     }

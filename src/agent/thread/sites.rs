@@ -6,14 +6,12 @@ use crate::platform::hook_code::Call;
 use crate::platform::rarely;
 use crate::platform::threads::{Return, Uninterrupted};
 use crate::session::{Session, lock};
-use crate::unwind::{self, MAX_FRAMES, Paths, Step};
+use crate::unwind::{self, MAX_STRETCHES, Paths, Stretch};
 use crate::wire::Site;
 use crate::{elf, python};
 
 /// Past this many Python stacks the cache starts over.
 const REMEMBERED: usize = 8192;
-/// This many frames reach from the driver through the runtime and nvcc's stubs to the line that launches.
-const NEAREST: usize = 6;
 
 /// What tells a frequent call from others, but for where it comes from.
 #[derive(Clone, Copy)]
@@ -109,19 +107,14 @@ impl Sites {
 
     /// `repeat` has the site that `of` gave for this call.
     pub fn remember(&mut self, call: Call, frequent: Frequent, repeat: Repeat) {
-        let mut steps = [Step::default(); MAX_FRAMES];
-        let Some(length) = self.native.write_steps(call, &mut steps) else { return };
+        let mut path = [Stretch::default(); MAX_STRETCHES];
+        let Some(length) = self.native.write_down(call, &mut path) else { return };
         let python = self.python_thread.quick_fingerprint();
         // While Python shuts down, only `of` can read its frames.
         if python.is_some() || repeat.site.python == 0 {
-            let steps = &steps[..if python.is_some() { NEAREST } else { length }];
-            self.repeats.remember(
-                frequent.name(call, python),
-                frequent.stamp(call, python),
-                python.is_some(),
-                steps,
-                repeat,
-            );
+            let (name, stamp) = (frequent.name(call, python), frequent.stamp(call, python));
+            let path = &path[..if python.is_some() { 1 } else { length }];
+            self.repeats.remember(name, stamp, python.is_some(), path, repeat);
         }
     }
 

@@ -86,6 +86,17 @@ const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing>
     Some(Pointing { owner, prologue, instructions: Instructions::Inline(start) })
 }
 
+/// In the runtime: the flag that is set from the end of start-up until finalisation. `word_at` reads the runtime.
+pub fn initialised(minor: u32, word_at: impl FnOnce(usize) -> usize) -> usize {
+    /// From 3.13 the runtime begins with a table of offsets. This is the place of that of the field after the flag.
+    const OFFSET_OF_FINALISING: usize = 32;
+    match minor {
+        10 => 12,
+        11 | 12 => 16,
+        _ => word_at(OFFSET_OF_FINALISING) - 8,
+    }
+}
+
 pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
     let collecting = if minor == 15 { 7512 } else { RECENT.collecting };
     Some(match (minor, free_threaded) {
