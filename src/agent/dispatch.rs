@@ -21,7 +21,7 @@ macro_rules! handler {
     }};
 }
 
-/// A handler that lies in one page with the code that leads to it.
+/// A handler that lies beside the code that leads to it.
 macro_rules! frequent {
     ($body:expr) => {
         handler!(
@@ -110,8 +110,11 @@ fn with_positions(row: &'static Row, subject: Arg, mut handler: Handler) -> Hand
 
 fn launch_handler(row: &'static Row) -> Handler {
     let kernel = if row.args.contains(&Arg::Graph) { Arg::Graph } else { Arg::Takes(Role::Function) };
-    // SAFETY: the offset is set only where the row says that the argument points to a structure with the stream there.
-    let mut handler = with_positions(row, kernel, frequent!(|thread, call| unsafe { launches::launch(thread, call) }));
+    let launch = frequent!(|thread, call| {
+        // SAFETY: the offset is set only where the row has a structure with the stream there.
+        unsafe { launches::launch(thread, call) }
+    });
+    let mut handler = with_positions(row, kernel, launch);
     if let Some((pointer, structure)) = row.structure()
         && let Some(stream) = structure.fields.iter().find(|field| field.role == Role::Stream)
     {

@@ -1,6 +1,7 @@
 //! A thread's own state. `current` makes it, and lends it to one hook at a time.
 
 pub mod current;
+mod frequent;
 mod recorded;
 mod repeats;
 mod shortcut;
@@ -8,6 +9,6 @@ mod sites;
 mod stack;
 mod state;
 
+pub use frequent::Frequent;
 pub use repeats::Repeat;
-pub use sites::Frequent;
 pub use state::Thread;

@@ -4,6 +4,7 @@
 //! processor's caches. So each call fetches what the next will need, and that one needs no search.
 
 use crate::hash::Map;
+use crate::heap;
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Uninterrupted;
 use crate::platform::{CACHE_LINE, prefetch};
@@ -133,6 +134,9 @@ impl Repeats {
     }
 
     fn add(&mut self, name: u64, path: &[Stretch]) -> Option<u16> {
+        if heap::is_low() {
+            return None;
+        }
         let _guard = Uninterrupted::begin();
         if self.entries.len() >= MOST_CALLS || self.paths.len() + path.len() > MOST_STRETCHES {
             *self = Repeats::default();

@@ -1,7 +1,8 @@
 //! What a hook works with: the thread's stack, sites and memory of calls, and the way to record.
 
+use super::frequent::Frequent;
 use super::recorded::Recorded;
-use super::sites::{Frequent, Sites};
+use super::sites::Sites;
 use super::stack::Stack;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
@@ -79,7 +80,7 @@ impl Thread {
         mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.hook()) << 48)
     }
 
-    /// For a call that needs nothing but its site while `key` stays the same, no stream is destroyed and no capture begins.
+    /// A call with this key, which ages as the reader's seconds pass, streams are destroyed and captures begin.
     #[inline(always)]
     pub fn frequent(&self, key: u64) -> Frequent {
         Frequent {
