@@ -11,6 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 const NAMES: [&str; 4] = ["cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxGetDevice_v2", "cuDevicePrimaryCtxGetState"];
 static FRONTS: [Front; 4] = [Front::new(ask::<0>), Front::new(ask::<1>), Front::new(ask::<2>), Front::new(ask::<3>)];
 
+/// This one waits while a primary is made or reset, so readers are shown that a thread is in it.
+const MAY_WAIT: usize = 3;
+
 pub fn front(row: &Row) -> Option<&'static Front> {
     Some(&FRONTS[NAMES.iter().position(|name| *name == row.names)?])
 }
@@ -25,12 +28,14 @@ extern "C" fn ask<const WHICH: usize>(first: u64, second: u64, third: u64) -> u3
     let (front, mut result) = (&FRONTS[WHICH], 0);
     if hook_code::is_open()
         && !EXIT_HAS_BEGUN.load(Relaxed)
-        && let Some(slot) = current::idle_slot()
+        && let Some(idle) = current::Idle::get()
+        && let slot = idle.slot()
         && let calls = slot.calls.load(Relaxed).wrapping_add(1)
         && !calls.is_multiple_of(current::LEASE_CHECK_CALLS)
     {
         slot.calls.store(calls, Relaxed);
-        result = front.real()(first, second, third);
+        let ask = || front.real()(first, second, third);
+        result = if WHICH == MAY_WAIT { idle.shown_in(front.index(), ask) } else { ask() };
         if result == 0 {
             return 0;
         }

@@ -112,6 +112,13 @@ fn provided_python_behind_a_free_is_behind_its_lock() {
 
 #[test]
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
+fn provided_python_is_seen_waiting_in_a_question_that_it_asks_often() {
+    let found = waiting(&killed(&first_python(), "reset").0);
+    assert!(found[0].starts_with("MainThread cuDevicePrimaryCtxGetState"), "{found:?}");
+}
+
+#[test]
+#[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_pythons_that_hold_the_gil_against_a_callback_are_deadlocked() {
     for python in provided("CTXTOP_TEST_PYTHONS").iter().filter(|path| !path.to_string_lossy().contains("t/bin")) {
         let attached = attach(&Running::start(&mut case(command("env", &[]), python, "deadlock")));

@@ -81,6 +81,22 @@ def lock():
     cu.cuLaunchKernel(sleep, 0, 1, 1, 1, 1, 1, 0, own, None, None)  # waits
 
 
+def reset():
+    def closer():
+        cu.cuDevicePrimaryCtxReset_v2(0)  # holds
+
+    def ask():
+        cu.cuDevicePrimaryCtxGetState(0, C.byref(C.c_int()), C.byref(C.c_int()))
+
+    for _ in range(600):
+        ask()
+    indexer.then(side, C.CDLL(None).getchar)  # blocks
+    start(closer)
+    ready_soon()
+    while True:
+        ask()
+
+
 def deadlock(library=C.PyDLL):
     def publish(_):
         time.sleep(0.1)  # starves

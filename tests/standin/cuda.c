@@ -183,12 +183,19 @@ static int reset(int device) { LOCKED; DEVICE(device); kill_context(&primaries[d
 EXPORT(cuDevicePrimaryCtxRetain, Context **context, int device) { return retain(context, device); }
 EXPORT(cuDevicePrimaryCtxRelease_v2, int device) { return release(device, INVALID_CONTEXT); }
 EXPORT(cuDevicePrimaryCtxRelease, int device) { return release(device, OK); }
-EXPORT(cuDevicePrimaryCtxReset_v2, int device) { return reset(device); }
+// A reset waits for the primary's work, and a question about the primary for the reset.
+static _Atomic int resetting;
+EXPORT(cuDevicePrimaryCtxReset_v2, int device) {
+  READY; DEVICE(device);
+  resetting++, await_context(&primaries[device]), resetting--;
+  return reset(device);
+}
 EXPORT(cuDevicePrimaryCtxReset, int device) { TRY(reset(device)); return release(device, OK); }
 EXPORT(cuDevicePrimaryCtxSetFlags_v2, int device, unsigned flags) { LOCKED; DEVICE(device); primaries[device].flags = flags; return OK; }
 
 EXPORT(cuDevicePrimaryCtxGetState, int device, unsigned *flags, int *active) {
   READY; DEVICE(device);
+  while (resetting) usleep(1000);
   *flags = primaries[device].flags, *active = primaries[device].alive;
   return OK;
 }

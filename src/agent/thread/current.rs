@@ -92,11 +92,28 @@ fn idle_state() -> Option<NonNull<Thread>> {
     (slot.inside.load(Relaxed) == 0 && session.is_current()).then_some(thread)
 }
 
-/// Its slot, for a call that needs nothing else.
-#[inline(always)]
-pub fn idle_slot() -> Option<&'static ThreadSlot> {
-    // SAFETY: it is this thread's own state.
-    Some(unsafe { fixed_parts(idle_state()?) }.0)
+/// A busy thread, for a call that needs nothing but its slot.
+pub struct Idle(NonNull<Thread>);
+
+impl Idle {
+    #[inline(always)]
+    pub fn get() -> Option<Idle> {
+        idle_state().map(Idle)
+    }
+
+    #[inline(always)]
+    pub fn slot(&self) -> &'static ThreadSlot {
+        // SAFETY: it is this thread's own state.
+        unsafe { fixed_parts(self.0) }.0
+    }
+
+    /// Marks the slot during `work`, with no loan. To a nested call it looks like a hook that has been left.
+    #[inline(always)]
+    pub fn shown_in(self, hook: u16, work: impl FnOnce() -> u32) -> u32 {
+        // SAFETY: it is this thread's own state, is not on loan, and is not used through this one.
+        let _entered = unsafe { Entered::new(self.0, u32::from(hook) + 1, 0) };
+        work()
+    }
 }
 
 /// Lends the state to a hook, and makes it if need be. None if the call is not to be recorded.

@@ -190,11 +190,18 @@ pub struct Front {
     entry: Short,
     real: AtomicUsize,
     hook: AtomicUsize,
+    index: AtomicU16,
 }
 
 impl Front {
     pub const fn new(entry: Short) -> Front {
-        Front { entry, real: AtomicUsize::new(0), hook: AtomicUsize::new(0) }
+        Front { entry, real: AtomicUsize::new(0), hook: AtomicUsize::new(0), index: AtomicU16::new(0) }
+    }
+
+    /// Its hook's.
+    #[inline(always)]
+    pub fn index(&self) -> u16 {
+        self.index.load(Relaxed)
     }
 
     #[inline(always)]
@@ -265,6 +272,7 @@ pub unsafe fn arm(index: u16, real: usize, integer_args: Option<usize>, handler:
     let Some(front) = handler.front else { return Some(thunk) };
     front.real.store(real, Relaxed);
     front.hook.store(thunk, Relaxed);
+    front.index.store(index, Relaxed);
     Some(front.entry as usize)
 }
 
