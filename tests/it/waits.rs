@@ -190,6 +190,7 @@ fn a_native_hang_has_the_true_line_of_its_streams_last_launch() {
 
 #[test]
 fn a_launch_keeps_its_true_line_in_whatever_order_the_lines_come() {
+    // The report of twenty threads would fill the pipe, which `finish` reads only after the end.
     let scratch = Scratch::new();
     let arguments = ["run", "--format", "json", "--report", &scratch.path("r"), &built("repeats")];
     let running = Running::start(&mut command(CTXTOP, &arguments));
