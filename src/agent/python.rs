@@ -92,8 +92,13 @@ pub fn is_readable() -> bool {
 
 /// Until finalisation, a thread's state keeps its frames alive, and they their code objects.
 #[inline(always)]
+fn initialised() -> Option<&'static Interpreter> {
+    INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0)
+}
+
+#[inline(always)]
 fn running() -> Option<(Reader<'static, Alive>, usize)> {
-    let python = INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0)?;
+    let python = initialised()?;
     Some((Reader { python: &python.objects, memory: Alive }, (python.thread_state)()))
 }
 
@@ -156,7 +161,7 @@ impl Thread {
     /// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
     #[inline(always)]
     pub fn quick_fingerprint(&mut self) -> Option<u64> {
-        let Some(python) = INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0) else {
+        let Some(python) = initialised() else {
             rarely();
             return None;
         };

@@ -8,14 +8,24 @@ use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::current;
 use std::sync::atomic::Ordering::Relaxed;
 
-const NAMES: [&str; 4] = ["cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxGetDevice_v2", "cuDevicePrimaryCtxGetState"];
-static FRONTS: [Front; 4] = [Front::new(ask::<0>), Front::new(ask::<1>), Front::new(ask::<2>), Front::new(ask::<3>)];
+struct Question {
+    name: &'static str,
+    /// Readers are shown that a thread is in such a one.
+    may_wait: bool,
+}
 
-/// This one waits while a primary is made or reset, so readers are shown that a thread is in it.
-const MAY_WAIT: usize = 3;
+const QUESTIONS: [Question; 4] = [
+    Question { name: "cuCtxGetCurrent", may_wait: false },
+    Question { name: "cuCtxGetDevice", may_wait: false },
+    Question { name: "cuCtxGetDevice_v2", may_wait: false },
+    // It waits while a primary is made or reset.
+    Question { name: "cuDevicePrimaryCtxGetState", may_wait: true },
+];
+static FRONTS: [Front; QUESTIONS.len()] =
+    [Front::new(ask::<0>), Front::new(ask::<1>), Front::new(ask::<2>), Front::new(ask::<3>)];
 
 pub fn front(row: &Row) -> Option<&'static Front> {
-    Some(&FRONTS[NAMES.iter().position(|name| *name == row.names)?])
+    Some(&FRONTS[QUESTIONS.iter().position(|question| question.name == row.names)?])
 }
 
 /// The failure that a question has had already. It comes as a fourth argument, which none of them has.
@@ -35,7 +45,7 @@ extern "C" fn ask<const WHICH: usize>(first: u64, second: u64, third: u64) -> u3
     {
         slot.calls.store(calls, Relaxed);
         let ask = || front.real()(first, second, third);
-        result = if WHICH == MAY_WAIT { idle.shown_in(front.index(), ask) } else { ask() };
+        result = if QUESTIONS[WHICH].may_wait { idle.shown_in(front.index(), ask) } else { ask() };
         if result == 0 {
             return 0;
         }

@@ -315,11 +315,10 @@ fn place_for(slot: &StreamSlot, places: Range<usize>, new: Queued) -> usize {
 
 #[inline(always)]
 fn take_place(slot: &StreamSlot, places: Range<usize>, site: u64) -> usize {
-    // With no branch for each place, since none would be predicted.
-    let (finished, mut oldest, mut at) = (slot.finished.load(Relaxed), u64::MAX, places.start);
+    let (mut oldest, mut at) = (u64::MAX, places.start);
     for place in places.clone() {
-        let (number, last) = (slot.work[place].number.load(Relaxed), slot.work[place].last.load(Relaxed));
-        let is_older = (number < oldest) & ((number == 0) | (last < finished));
+        let number = slot.work[place].number.load(Relaxed);
+        let is_older = (number < oldest) & !slot.is_unfinished(&slot.work[place]);
         (oldest, at) = select_unpredictable(is_older, (number, place), (oldest, at));
     }
     if oldest == u64::MAX {

@@ -406,9 +406,10 @@ pub struct WorkSlot {
 }
 
 impl StreamSlot {
+    /// It has no branch, since a launch asks this of each place and none would be predicted.
     #[inline(always)]
     pub fn is_unfinished(&self, work: &WorkSlot) -> bool {
-        work.number.load(Relaxed) != 0 && work.last.load(Relaxed) >= self.finished.load(Relaxed)
+        (work.number.load(Relaxed) != 0) & (work.last.load(Relaxed) >= self.finished.load(Relaxed))
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &WorkSlot> {
