@@ -4,6 +4,7 @@
 
 /// The auditor's file holds this where the name of ctxtop's socket goes.
 pub const PLACEHOLDER: [u8; 32] = *b"the name of the socket goes here";
+#[cfg(target_os = "linux")]
 pub const LONGEST: usize = 4096;
 
 /// A program has begun to load.

@@ -16,7 +16,7 @@ mod stub;
 mod target;
 
 use super::install::{self, Temporary};
-use super::outside::earlier::{DRIVER, Earlier};
+use super::outside::earlier::DRIVER;
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::region::{LEASE, View};
@@ -105,7 +105,7 @@ fn earlier_calls(pid: Pid, view: &View) -> Option<Request> {
     if view.watch() != Watch::Attached {
         return None;
     }
-    let earlier = Earlier::find(pid, view, hold::stopper(pid).ok()?)?;
+    let earlier = super::outside::earlier::Earlier::find(pid, view, hold::stopper(pid).ok()?)?;
     Some(Request::Earlier(pid, Box::new(earlier)))
 }
 
