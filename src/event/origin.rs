@@ -160,9 +160,11 @@ impl Origin {
         self.frames.iter().skip(self.caller.depth as usize).map(Arc::as_ref).filter(|frame| !frame.is_plumbing())
     }
 
-    /// "driver.py:17, from app.py:3".
+    /// "driver.py:17, from app.py:3". A library without lines is named once, however many of the frames it has.
     pub fn trail(&self) -> String {
-        self.telling_frames().into_iter().map(Frame::place).collect::<Vec<_>>().join(", from ")
+        let mut places: Vec<String> = self.telling_frames().into_iter().map(Frame::place).collect();
+        places.dedup();
+        if places.is_empty() { self.place() } else { places.join(", from ") }
     }
 
     /// The site, or failing that the owner's innermost frame.
@@ -181,5 +183,29 @@ impl Origin {
         self.call == other.call
             && self.caller.owner == other.caller.owner
             && (self.caller.author == Author::Script || !self.frames.is_empty() && self.frames == other.frames)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn called_from(modules: &[&str]) -> Origin {
+        let holder = Holder::Direct("torch".into());
+        let caller = Caller { owner: "torch".into(), holder, author: Author::Package, inferred: false, depth: 0 };
+        let frame = |module: &&str| Arc::new(Frame { module: Some((*module).into()), ..Frame::default() });
+        Origin { call: "cuMemAlloc_v2".into(), caller, frames: modules.iter().map(frame).collect(), driver_says: None }
+    }
+
+    #[test]
+    fn a_trail_names_a_library_without_lines_once() {
+        assert_eq!(called_from(&["liba.so", "liba.so", "liba.so"]).trail(), "liba.so");
+        assert_eq!(called_from(&["liba.so", "liba.so", "libb.so"]).trail(), "liba.so, from libb.so");
+        assert_eq!(called_from(&["liba.so", "libb.so", "liba.so"]).trail(), "liba.so, from libb.so, from liba.so");
+    }
+
+    #[test]
+    fn a_trail_without_frames_says_that_the_place_is_unknown() {
+        assert_eq!(called_from(&[]).trail(), "an unknown place");
     }
 }
