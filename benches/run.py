@@ -3,7 +3,7 @@
 usage: python3 benches/run.py CTXTOP [PART...]
 
 The parts are calls, torch, switched, startup, screen and triad, which need a GPU, and storm, replay and job, which
-need none. A baseline that is not installed is reported as missing.
+need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as missing.
 """
 
 import ctypes
@@ -29,6 +29,8 @@ WORK = Path(SCRATCH.name)
 WATCH = [CTXTOP, "run", "--report", os.devnull, "--"]
 # The measured process keeps one core to itself. ctxtop may use any.
 PIN = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+# Each of torch_loops.py's loops, how often it runs in a short round, and its limit.
+LOOPS = [("launch", 2000, "+3%"), ("train", 10, "+1%"), ("train-small", 10, "+1%"), ("resnet18", 3, "+1%")]
 
 
 def run(*command: object) -> str:
@@ -122,9 +124,11 @@ def switched() -> None:
         started = [start_loops(stack, WATCH) for _ in range(8)]
         for process in started:
             warm_and_pin(process)
-        for name, count, target in [("launch", 1000, "+3%"), ("train", 5, "+1%"), ("train-small", 10, "+1%")]:
+        # ResNet-50 takes too much of the GPU's memory for all the processes that `torch` starts.
+        for name, count, target in [*LOOPS, ("resnet50", 1, "+1%")]:
             ratios = [ask(process, f"{name} {count} 40") for process in started]
-            report(f"PyTorch {name}, hooks in and out of one process", spread(ratios), target)
+            whole = median(ask(process, f"{name} {count}") for process in started)
+            report(f"PyTorch {name}, hooks in and out of one process", f"{spread(ratios)} of {whole:.0f} ns", target)
 
 
 def torch() -> None:
@@ -153,7 +157,7 @@ def torch() -> None:
 
         for way, process in started:
             warm_and_pin(process, "train 3" if way != "compute-sanitizer" else "launch 3")
-        for name, count, target in [("launch", 2000, "+3%"), ("train", 10, "+1%"), ("train-small", 10, "+1%")]:
+        for name, count, target in LOOPS:
             for size, rounds in [(count, 30), (count * 10, 3)]:
                 bare, found = measure(f"{name} {size}", rounds)
                 added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())

@@ -7,27 +7,37 @@ import ctypes
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 import torch
 from slots import Slots
+from torchvision.models import resnet18, resnet50
 
 driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 slots = Slots()
 x = torch.ones(16, device="cuda")
-layers = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3), torch.nn.Flatten()]
-model = torch.nn.Sequential(*layers, torch.nn.Linear(64 * 60 * 60, 10)).cuda()
-optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
-images, labels = torch.randn(128, 3, 64, 64, device="cuda"), torch.randint(10, (128,), device="cuda")
-few_images, few_labels = images[:2], labels[:2]
 driver.cuCtxGetCurrent(ctypes.byref(context))
 
 
-def train(images: torch.Tensor, labels: torch.Tensor) -> None:
-    optimiser.zero_grad()
-    torch.nn.functional.cross_entropy(model(images), labels).backward()
-    optimiser.step()
+def convolutions(num_classes: int) -> torch.nn.Module:
+    layers = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3), torch.nn.Flatten()]
+    return torch.nn.Sequential(*layers, torch.nn.Linear(64 * 60 * 60, num_classes))
+
+
+def training(build: Callable[..., torch.nn.Module], batch: int, side: int) -> Callable[[], None]:
+    model = build(num_classes=10).cuda()
+    optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
+    images, labels = torch.randn(batch, 3, side, side, device="cuda"), torch.randint(10, (batch,), device="cuda")
+
+    def step() -> None:
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        optimiser.step()
+
+    step()
+    return step
 
 
 def pair() -> None:
@@ -55,13 +65,23 @@ def hooked_over_unhooked(work: Callable[[], object], count: int, rounds: int) ->
     return median(ratios)
 
 
-LOOPS: dict[str, Callable[[], object]] = {
-    "launch": lambda: x.add_(1),
-    "train": lambda: train(images, labels),
-    # The GPU waits for the processor here, so none of the hooks' time is hidden behind its work.
-    "train-small": lambda: train(few_images, few_labels),
-    "pair": pair,
+# A model, its batch and the side of its images. With the small batches the GPU waits for the processor, so none of the
+# hooks' time is hidden behind its work.
+TRAINING = {
+    "train": (convolutions, 128, 64),
+    "train-small": (convolutions, 2, 64),
+    "resnet50": (resnet50, 64, 224),
+    "resnet18": (resnet18, 16, 64),
 }
+
+
+@cache
+def loop(name: str) -> Callable[[], object]:
+    """A model is built when it is first asked for, since dozens of these processes share the GPU."""
+    if name == "launch":
+        return lambda: x.add_(1)
+    return pair if name == "pair" else training(*TRAINING[name])
+
 
 for line in sys.stdin:
     name, count, *rounds = line.split()
@@ -69,6 +89,6 @@ for line in sys.stdin:
         status = dict(row.split(":") for row in Path("/proc/self/status").read_text().splitlines())
         print(sum(int(status[field].split()[0]) for field in ("RssAnon", "RssShmem")) / 1024, flush=True)
     elif rounds:
-        print(hooked_over_unhooked(LOOPS[name], int(count), int(rounds[0])), flush=True)
+        print(hooked_over_unhooked(loop(name), int(count), int(rounds[0])), flush=True)
     else:
-        print(nanoseconds(LOOPS[name], int(count)), flush=True)
+        print(nanoseconds(loop(name), int(count)), flush=True)
