@@ -1,10 +1,9 @@
 //! A finding in words. The report and the screen show the same ones.
 
 use crate::diagnose::{CallRole, Delay, Finding, Shortage};
-use crate::event::Pid;
+use crate::event::{Origin, Pid};
 use crate::script::course;
 use crate::text;
-use crate::world::Mark;
 
 const LISTED_HOLDERS: usize = 5;
 const LISTED_TESTS: usize = 3;
@@ -27,15 +26,18 @@ pub fn finding_heading(finding: &Finding) -> String {
     heading
 }
 
-fn site_rows(mark: &Mark) -> Vec<String> {
+fn site_rows(origin: &Origin) -> Vec<String> {
+    let mut frames = origin.telling_frames();
+    // A stripped library's frames are all alike.
+    frames.dedup();
     let mut rows = Vec::new();
-    for frame in mark.origin.telling_frames() {
+    for frame in frames {
         let place = if rows.is_empty() { frame.place() } else { format!("from {}", frame.place()) };
         let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
         rows.push(format!("{place}  {}", text::shorten(what, 88usize.saturating_sub(place.len()).max(20))));
     }
     match rows.first_mut() {
-        Some(first) if mark.origin.caller.inferred => *first += "  (inferred from an earlier launch of this kernel)",
+        Some(first) if origin.caller.inferred => *first += "  (inferred from an earlier launch of this kernel)",
         Some(_) => {}
         None => rows.push("no call stack was recorded".to_owned()),
     }
@@ -82,7 +84,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         }
         rows.push((role.word(), row));
         if role != CallRole::Failed || !is_cause {
-            for row in site_rows(mark) {
+            for row in site_rows(&mark.origin) {
                 rows.push(("", row));
             }
         }
@@ -117,4 +119,28 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     };
     rows.extend([("fix", fix), ("basis", basis)]);
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Author, Caller, Frame, Holder};
+    use std::sync::Arc;
+
+    fn rows(functions: &[Option<&str>]) -> Vec<String> {
+        let holder = Holder::Direct("jax".into());
+        let caller = Caller { owner: "jax".into(), holder, author: Author::Package, inferred: false, depth: 0 };
+        let frame = |function: &Option<&str>| {
+            Arc::new(Frame { module: Some("liba.so".into()), function: function.map(Into::into), ..Frame::default() })
+        };
+        let frames = functions.iter().map(frame).collect();
+        let origin = Origin { call: "cuMemAlloc_v2".into(), caller, frames, driver_says: None };
+        site_rows(&origin).iter().map(|row| row.trim_end().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_library_has_a_row_for_each_function_that_it_names_and_one_if_it_names_none() {
+        assert_eq!(rows(&[None, None, None]), ["liba.so"]);
+        assert_eq!(rows(&[Some("grow"), Some("allocate")]), ["liba.so  grow", "from liba.so  allocate"]);
+    }
 }

@@ -10,12 +10,13 @@ use crate::world::Share;
 use indexmap::IndexMap;
 use ratatui::layout::Rect;
 
-/// A share's owner, and then the lines that led to it, outermost first.
+/// A share's owner, and then the lines that led to it, outermost first. A library without lines is one level.
 fn path(share: &Share) -> Vec<String> {
     let origin = &share.call.origin;
-    let lines = origin.telling_frames().into_iter().rev();
     let describe = |frame: &Frame| format!("{}  {}", frame.place(), frame.source.as_deref().unwrap_or_default());
-    [origin.owner().to_string()].into_iter().chain(lines.map(describe)).collect()
+    let mut lines: Vec<String> = origin.telling_frames().into_iter().rev().map(describe).collect();
+    lines.dedup();
+    [origin.owner().to_string()].into_iter().chain(lines).collect()
 }
 
 fn draw_level(canvas: &mut Canvas<'_>, mut area: Rect, shares: &[(&Share, Vec<String>)], depth: usize) {
