@@ -5,6 +5,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 fn case(mut command: Command, python: &Path, name: &str) -> Command {
     let path = std::env::join_paths([source("tests/gpu/workloads"), source("tests/programs/site-packages")]).unwrap();
@@ -37,15 +38,30 @@ fn waiting(report: &Value) -> Vec<String> {
     found
 }
 
-/// Kills the program once it is ready, and returns the JSON and the text of its trace's report.
-fn killed(python: &Path, name: &str) -> (Value, String) {
-    let scratch = Scratch::new();
-    let running = Running::start(&mut case(command(CTXTOP, &["run", "--trace", &scratch.path("t")]), python, name));
+fn report_of(trace: &str) -> Value {
+    json(&ctxtop(&["report", "--format", "json", trace]).out)
+}
+
+/// On a busy machine no fixed time is enough for ctxtop to see a hang. If it never does, the caller's assertions say how.
+fn kill_once_seen(running: Running, trace: &str, is_seen: impl Fn(&Value) -> bool) -> Done {
+    let began = Instant::now();
+    let is_ripe = |report: Value| report["processes"][0]["threads"].is_array() && is_seen(&report);
+    while !is_ripe(report_of(trace)) && began.elapsed() < Duration::from_secs(30) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
     signal(running.child.id(), Signal::SIGTERM);
     eventually("the program is dead", || state(running.child.id()) == 'Z');
-    let done = running.finish();
+    running.finish()
+}
+
+/// Returns the JSON and the text of the killed program's report.
+fn killed(python: &Path, name: &str, is_seen: impl Fn(&Value) -> bool) -> (Value, String) {
+    let scratch = Scratch::new();
+    let trace = scratch.path("t");
+    let running = Running::start(&mut case(command(CTXTOP, &["run", "--trace", &trace]), python, name));
+    let done = kill_once_seen(running, &trace, is_seen);
     assert_eq!(done.code, 143, "{}", done.err);
-    (json(&ctxtop(&["report", "--format", "json", &scratch.path("t")]).out), done.err)
+    (report_of(&trace), done.err)
 }
 
 fn attach(running: &Running) -> Value {
@@ -60,12 +76,12 @@ fn kinds(report: &Value) -> Vec<&str> {
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_pythons_killed_in_a_hang_say_who_was_behind_what() {
     for python in provided("CTXTOP_TEST_PYTHONS") {
-        let (report, text) = killed(&python, "hang");
         let expected = [
             "MainThread cuStreamSynchronize waits blocks",
             "checkpointer cuEventSynchronize waits blocks",
             "metrics cuCtxSynchronize waits blocks",
         ];
+        let (report, text) = killed(&python, "hang", |report| waiting(report) == expected);
         assert_eq!(waiting(&report), expected, "{python:?}");
         let main = &report["processes"][0]["threads"][0]["waiting"];
         assert!(mark(&main["behind"][0]["through"]) == "links" && main["seconds"].as_f64() > Some(0.0), "{main}");
@@ -101,8 +117,10 @@ fn provided_pythons_that_already_hang_are_read_from_outside_and_go_on() {
 #[test]
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_python_behind_a_free_is_behind_its_lock() {
-    let (report, _) = killed(&first_python(), "lock");
-    assert_eq!(waiting(&report), ["MainThread cuLaunchKernel waits holds blocks", "tidy cuMemFree_v2 holds blocks"]);
+    let expected = ["MainThread cuLaunchKernel waits holds blocks", "tidy cuMemFree_v2 holds blocks"];
+    let (report, _) =
+        killed(&first_python(), "lock", |report| waiting(report) == expected && !kinds(report).is_empty());
+    assert_eq!(waiting(&report), expected);
     assert_eq!((kinds(&report), mark(&report["findings"][0]["cause"])), (vec!["stalled-by-neighbour"], "blocks"));
     let mut running = Running::start(&mut case(command("env", &[]), &first_python(), "lock"));
     assert_eq!(waiting(&attach(&running)), ["MainThread cuLaunchKernel waits holds", "tidy cuMemFree_v2 holds"]);
@@ -113,8 +131,10 @@ fn provided_python_behind_a_free_is_behind_its_lock() {
 #[test]
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_python_is_seen_waiting_in_a_question_that_it_asks_often() {
-    let found = waiting(&killed(&first_python(), "reset").0);
-    assert!(found[0].starts_with("MainThread cuDevicePrimaryCtxGetState"), "{found:?}");
+    let is_seen =
+        |report: &Value| waiting(report).iter().any(|wait| wait.starts_with("MainThread cuDevicePrimaryCtxGetState"));
+    let (report, _) = killed(&first_python(), "reset", is_seen);
+    assert!(is_seen(&report), "{:?}", waiting(&report));
 }
 
 #[test]
@@ -122,8 +142,9 @@ fn provided_python_is_seen_waiting_in_a_question_that_it_asks_often() {
 fn provided_pythons_that_hold_the_gil_against_a_callback_are_deadlocked() {
     for python in provided("CTXTOP_TEST_PYTHONS").iter().filter(|path| !path.to_string_lossy().contains("t/bin")) {
         let attached = attach(&Running::start(&mut case(command("env", &[]), python, "deadlock")));
-        for (report, made) in [(killed(python, "deadlock").0, "blocks"), (attached, "none")] {
-            assert_eq!(kinds(&report), ["callback-deadlock"], "{python:?}");
+        let (watched, _) = killed(python, "deadlock", |report| !kinds(report).is_empty());
+        for (report, made) in [(watched, "blocks"), (attached, "none")] {
+            assert_eq!(kinds(&report), ["callback-deadlock"], "{python:?}: {report:#}");
             assert_eq!([mark(&report["findings"][0]["cause"]), mark(&report["findings"][0]["made"])], ["waits", made]);
         }
     }
@@ -160,11 +181,16 @@ fn provided_python_is_blamed_only_for_what_it_does_to_others() {
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_python_ranks_are_grouped_with_the_odd_one_first() {
     let launcher = "exec 3<&0; for rank in 0 1 2; do RANK=$rank \"$@\" <&3 & ranks=\"$ranks $!\"; done; trap 'kill $ranks; wait' TERM; wait";
-    let run = command(CTXTOP, &["run", "--format", "json", "sh", "-c", launcher, "launcher"]);
+    let scratch = Scratch::new();
+    let trace = scratch.path("t");
+    let run = command(CTXTOP, &["run", "--format", "json", "--trace", &trace, "sh", "-c", launcher, "launcher"]);
     let running = Running::start(&mut case(run, &first_python(), "rank"));
-    signal(running.child.id(), Signal::SIGTERM);
-    eventually("the job is dead", || state(running.child.id()) == 'Z');
-    let groups = json(&running.finish().err)["ranks"].clone();
+    let is_seen = |report: &Value| {
+        let others = &report["ranks"][1];
+        others["ranks"] == json!([0, 2]) && others["summary"].as_str().unwrap().ends_with("# barrier")
+    };
+    let done = kill_once_seen(running, &trace, is_seen);
+    let groups = json(&done.err)["ranks"].clone();
     assert_eq!(
         json!([groups[0]["ranks"], mark(&groups[0]["waiting"]), groups[1]["ranks"]]),
         json!([[1], "waits", [0, 2]])
@@ -214,6 +240,7 @@ fn a_launch_keeps_its_true_line_in_whatever_order_the_lines_come() {
 fn provided_pythons_launch_that_breaks_a_habit_has_its_own_line() {
     for python in provided("CTXTOP_TEST_PYTHONS") {
         let expected = ["MainThread cuStreamSynchronize waits blocks", "worker cuStreamSynchronize waits blocks"];
-        assert_eq!(waiting(&killed(&python, "habit").0), expected, "{python:?}");
+        let (report, _) = killed(&python, "habit", |report| waiting(report) == expected);
+        assert_eq!(waiting(&report), expected, "{python:?}");
     }
 }

@@ -102,9 +102,11 @@ def deadlock(library=C.PyDLL):
         time.sleep(0.1)  # starves
 
     callback = CALLBACK(publish)
-    indexer.then(side, callback)  # blocks
+    # Whatever is slow comes first, or the callback could end before the wait begins.
+    synchronize = library("libcuda.so.1").cuCtxSynchronize
     subprocess.Popen(["sh", "-c", "sleep 1; echo ready"])
-    library("libcuda.so.1").cuCtxSynchronize()  # waits
+    indexer.then(side, callback)  # blocks
+    synchronize()  # waits
 
 
 def gil_let_go():
