@@ -131,8 +131,9 @@ fn provided_python_behind_a_free_is_behind_its_lock() {
 #[test]
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_python_is_seen_waiting_in_a_question_that_it_asks_often() {
-    let is_seen =
-        |report: &Value| waiting(report).iter().any(|wait| wait.starts_with("MainThread cuDevicePrimaryCtxGetState"));
+    let is_seen = |report: &Value| {
+        waiting(report).first().is_some_and(|wait| wait.starts_with("MainThread cuDevicePrimaryCtxGetState"))
+    };
     let (report, _) = killed(&first_python(), "reset", is_seen);
     assert!(is_seen(&report), "{:?}", waiting(&report));
 }
