@@ -68,7 +68,7 @@ fn a_finding_quotes_the_driver_and_its_trace_keeps_that() {
     let scratch = Scratch::new();
     let text = ctxtop(&["run", "--trace", &scratch.path("t"), &built("kinds"), "odd-stream", "faulty"]).err;
     assert!(text.contains("driver  \"The stream belongs to another context\""), "{text}");
-    let found = &json(&ctxtop(&["report", "--format", "json", &scratch.path("t")]).out)["findings"][0];
+    let found = &report_of(&scratch.path("t"))["findings"][0];
     assert!(
         found["failed"]["driver_says"] == "The stream belongs to another context"
             && found["cause"]["driver_says"].is_null()

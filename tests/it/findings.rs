@@ -45,7 +45,7 @@ pub fn assert_extracts(trace: &str, kind: &str) {
         script.err
     );
     assert!(!script.out.contains(" /"), "{}", script.out);
-    let error = json(&ctxtop(&["report", "--format", "json", trace]).out)["findings"][0]["failed"]["result"].clone();
+    let error = report_of(trace)["findings"][0]["failed"]["result"].clone();
     let failure = lines.iter().rfind(|line| line.contains("=> ") && !line.contains("=> SUCCESS"));
     if let (Some(error), Some(failure)) = (error.as_str(), failure) {
         assert!(failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);

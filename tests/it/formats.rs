@@ -15,14 +15,14 @@ fn trace_2(name: &str) -> String {
     source(&format!("tests/formats/v2/{name}.trace")).to_str().unwrap().to_owned()
 }
 
-fn report_of(trace: &str) -> Value {
-    let report = json(&ctxtop(&["report", "--format", "json", trace]).out);
+fn clean_report(trace: &str) -> Value {
+    let report = report_of(trace);
     assert_eq!(report["warnings"], json!([]), "{trace}");
     report
 }
 
 fn report(name: &str) -> Value {
-    report_of(&trace(name))
+    clean_report(&trace(name))
 }
 
 /// The workloads in a folder, each with its text.
@@ -111,7 +111,7 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
         ("oom_flushed_and_retried", None),
     ] {
         assert_eq!(std::fs::read(trace_2(name)).unwrap()[12], 2);
-        let report = report_of(&trace_2(name));
+        let report = clean_report(&trace_2(name));
         let found: Vec<_> = faults(&report)
             .iter()
             .map(|found| json!([found["kind"], found["cause"]["owner"], found["failed"]["owner"]]))
@@ -125,7 +125,7 @@ fn traces_of_version_2_open_whole_with_the_drivers_reasons() {
 
 #[test]
 fn real_traces_keep_their_memory_figures() {
-    let first = |name: &str| report_of(&trace_2(name))["findings"][0].clone();
+    let first = |name: &str| clean_report(&trace_2(name))["findings"][0].clone();
     let holder = &first("oom_other_process")["holders"][0];
     assert_eq!(
         [&holder["owner"], &holder["user"], &holder["command"]],
@@ -144,17 +144,17 @@ fn real_traces_keep_their_waits() {
         ("callback_waits_for_gil", "callback-deadlock"),
         ("callback_frees_pinned", "call-in-callback"),
     ] {
-        let found = &report_of(&trace_2(name))["findings"][0];
+        let found = &clean_report(&trace_2(name))["findings"][0];
         assert!(found["kind"] == kind && blames(found, "culprit"), "{name}: {found:#}");
     }
-    assert_eq!(report_of(&trace_2("healthy_pipeline"))["findings"], json!([]));
+    assert_eq!(clean_report(&trace_2("healthy_pipeline"))["findings"], json!([]));
     for (name, threads) in [("hangs_killed", 3), ("hangs_attached", 3), ("lock_attached", 2)] {
-        let report = report_of(&trace_2(name));
+        let report = clean_report(&trace_2(name));
         let all = report["processes"][0]["threads"].as_array().unwrap();
         let waits = all.iter().filter(|thread| thread["waiting"].to_string().contains("# waits"));
         assert_eq!(waits.count(), threads, "{name}");
     }
-    let ranks = &report_of(&trace_2("ranks_killed"))["ranks"];
+    let ranks = &clean_report(&trace_2("ranks_killed"))["ranks"];
     assert_eq!([&ranks[0]["ranks"], &ranks[1]["ranks"]], [&json!([1]), &json!([0])]);
 }
 
@@ -167,7 +167,7 @@ fn real_traces_of_public_reports_keep_their_verdicts() {
             .nth(1)
             .or(text.split("made: ").nth(1))
             .and_then(|rest| rest.split_whitespace().next());
-        let report = report_of(&trace_2(name));
+        let report = clean_report(&trace_2(name));
         let found: Vec<_> = faults(&report).iter().map(|found| found["kind"].as_str().unwrap()).collect();
         assert_eq!(found, kind.as_slice(), "{name}");
     }
@@ -177,10 +177,10 @@ fn real_traces_of_public_reports_keep_their_verdicts() {
 
 #[test]
 fn real_traces_keep_their_libraries_and_tests() {
-    let report = report_of(&trace_2("four_frameworks_libraries"));
+    let report = clean_report(&trace_2("four_frameworks_libraries"));
     let libraries = report["processes"][0]["libraries"].as_array().unwrap();
     let cudnn = libraries.iter().find(|library| library["name"] == "libcudnn").unwrap();
     assert_eq!(json!([cudnn["version"], cudnn["loaded_by"], report["findings"]]), json!(["9.19.0.56", "torch", []]));
-    let test = &report_of(&trace_2("suite_on_two_workers"))["findings"][0]["cause"]["test"];
+    let test = &clean_report(&trace_2("suite_on_two_workers"))["findings"][0]["cause"]["test"];
     assert!(test.as_str().unwrap().ends_with("test_export[onnx]"), "{test}");
 }

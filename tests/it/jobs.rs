@@ -31,7 +31,7 @@ fn the_rank_that_differs_stands_out_and_a_damaged_trace_costs_only_itself() {
         "{}",
         done.out
     );
-    let report = json(&ctxtop(&["report", "--format", "json", &folder]).out);
+    let report = report_of(&folder);
     let ranks = |group: &Value| Value::from_iter(group.as_array().unwrap().iter().map(|member| member["rank"].clone()));
     let groups = [&report["tasks"][0]["members"], &report["tasks"][1]["members"], &report["findings"][0]["processes"]];
     assert_eq!(groups.map(ranks), [json!([2]), json!([0, 1, 3]), json!([2])]);
@@ -117,10 +117,7 @@ fn folded_stacks_add_up_to_the_peak() {
     let trace = fixture("oom_jax_took_the_card");
     let folded = ctxtop(&["report", "--format", "folded", &trace]).out;
     let sum: u64 = folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
-    assert_eq!(
-        json(&ctxtop(&["report", "--format", "json", &trace]).out)["processes"][0]["memory"]["peak"]["bytes"],
-        sum
-    );
+    assert_eq!(report_of(&trace)["processes"][0]["memory"]["peak"]["bytes"], sum);
 }
 
 #[test]

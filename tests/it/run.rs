@@ -62,7 +62,7 @@ fn a_killed_or_crashed_program_leaves_every_change_in_its_trace() {
             ctxtop(&["run", "--trace", &scratch.path("t"), &built("conduct"), "die", &signal.to_string()]).code,
             128 + signal
         );
-        let report = json(&ctxtop(&["report", "--format", "json", &scratch.path("t")]).out);
+        let report = report_of(&scratch.path("t"));
         assert_eq!(
             (stacks(&report), &report["warnings"], &report["findings"]),
             (vec![&json!(["c1", "c2", "c1"])], &json!([]), &json!([]))

@@ -121,6 +121,10 @@ pub fn watched(program: &[&str]) -> (Done, Value) {
     (done, report)
 }
 
+pub fn report_of(trace: &str) -> Value {
+    json(&ctxtop(&["report", "--format", "json", trace]).out)
+}
+
 pub fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"))
 }

@@ -38,10 +38,6 @@ fn waiting(report: &Value) -> Vec<String> {
     found
 }
 
-fn report_of(trace: &str) -> Value {
-    json(&ctxtop(&["report", "--format", "json", trace]).out)
-}
-
 /// On a busy machine no fixed time is enough for ctxtop to see a hang. If it never does, the caller's assertions say how.
 fn kill_once_seen(running: Running, trace: &str, is_seen: impl Fn(&Value) -> bool) -> Done {
     let began = Instant::now();
