@@ -1,4 +1,4 @@
-//! How far the user has got in the course. It is kept in the state folder, and losing it costs nothing else.
+//! How far the user has got in the course. It is kept in the state folder, with the answers to challenges.
 
 use crate::script::course::{self, Unit};
 use anyhow::{Context, Result};
@@ -14,6 +14,9 @@ pub struct Progress {
     pub last: Option<(String, usize)>,
     /// The user's answer to each challenge.
     pub drafts: BTreeMap<String, String>,
+    /// What a later ctxtop has added, which is written back as it is.
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, serde_json::Value>,
 }
 
 pub fn usual_file() -> Option<PathBuf> {
@@ -22,14 +25,18 @@ pub fn usual_file() -> Option<PathBuf> {
 }
 
 impl Progress {
-    /// A file that is missing or damaged is a fresh start.
-    pub fn load(file: &Path) -> Progress {
-        serde_json::from_slice(&std::fs::read(file).unwrap_or_default()).unwrap_or_default()
+    /// A file that is missing or empty is a fresh start. One that cannot be read is an error, and is never replaced.
+    pub fn load(file: &Path) -> Result<Progress> {
+        let text = if file.exists() { crate::script::read(file)? } else { String::new() };
+        if text.trim().is_empty() {
+            return Ok(Progress::default());
+        }
+        serde_json::from_str(&text).with_context(|| format!("{} is damaged", file.display()))
     }
 
     /// Writes what differs from `saved` into the file, and keeps what another ctxtop has put there meanwhile.
     pub fn save(&self, saved: &Progress, file: &Path) -> Result<()> {
-        let mut merged = Progress::load(file);
+        let mut merged = Progress::load(file)?;
         merged.done.extend(self.done.iter().cloned());
         merged.last.clone_from(&self.last);
         for (name, draft) in &self.drafts {

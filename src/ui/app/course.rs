@@ -12,8 +12,15 @@ use std::path::PathBuf;
 impl App {
     /// From now on, progress is kept in this file.
     pub fn keep_progress(&mut self, file: PathBuf) {
-        self.progress = Progress::load(&file);
-        self.progress_file = Some((file, self.progress.clone()));
+        match Progress::load(&file) {
+            Ok(progress) => {
+                self.progress = progress.clone();
+                self.progress_file = Some((file, progress));
+            }
+            Err(error) => {
+                self.toast = Some((format!("Your progress is not kept. Mend or move this file: {error:#}."), WARN));
+            }
+        }
         if self.page == Page::Home {
             self.cursor_mut(Panel::Lessons).key = self.progress.next().map(|unit| unit.name.to_owned());
         }

@@ -36,11 +36,7 @@ impl App {
             Action::Undo => player.undo(),
             Action::Skip => player.change(None)?,
             Action::Bench => player.toggle_bench()?,
-            Action::Save => {
-                let name =
-                    player.file().map_or(format!("{}.ctx", player.script.name), |file| file.display().to_string());
-                self.prompt = Some(Prompt::new(Purpose::Save, &name));
-            }
+            Action::Save => self.prompt = Some(Prompt::new(Purpose::Save, &player.name_to_save_as())),
             Action::Enter => self.overlay = Some(Overlay::Explanation(0)),
             Action::Drill => {
                 let pid = player.running().first().context("nothing has run yet: press space")?.pid;

@@ -14,6 +14,8 @@ pub struct Attempt {
     pub locked: Vec<u32>,
     /// How many hints have been asked for.
     pub hints: usize,
+    /// The answer has been saved, so the player's file is no longer the challenge's.
+    pub(super) is_saved: bool,
     /// The script and the cursor before each edit.
     pub(super) earlier: Vec<(Script, usize)>,
 }
@@ -21,7 +23,7 @@ pub struct Attempt {
 impl Attempt {
     pub fn new(challenge: Challenge) -> Attempt {
         let (marks, locked) = (challenge.mark(&challenge.script), challenge.locked_in(&challenge.script));
-        Attempt { challenge, marks, locked, hints: 0, earlier: Vec::new() }
+        Attempt { challenge, marks, locked, hints: 0, is_saved: false, earlier: Vec::new() }
     }
 
     pub(super) fn mark(&mut self, answer: &Script) {

@@ -205,9 +205,30 @@ impl Player {
         is_work.then(|| self.text())
     }
 
+    /// The file that saving may replace. The one that a challenge was read from is its author's, and never the answer's.
+    fn own_file(&self) -> Option<&Path> {
+        self.file().filter(|_| self.attempt.as_ref().is_none_or(|attempt| attempt.is_saved))
+    }
+
+    pub fn name_to_save_as(&self) -> String {
+        if let Some(own) = self.own_file() {
+            return own.display().to_string();
+        }
+        let Some(challenge) = self.file() else { return format!("{}.ctx", self.script.name) };
+        let start = format!("{}-answer", challenge.with_extension("").display());
+        let mut name = format!("{start}.ctx");
+        for number in 2.. {
+            if !Path::new(&name).exists() {
+                break;
+            }
+            name = format!("{start}-{number}.ctx");
+        }
+        name
+    }
+
     /// Writes the script to a file. Only its own file is ever replaced, and then whole or not at all.
     pub fn save(&mut self, path: &Path) -> Result<()> {
-        let own = self.file.as_ref().is_some_and(|(file, _)| file == path);
+        let own = self.own_file() == Some(path);
         let write = || -> Result<()> {
             let path = if own { path.canonicalize()? } else { std::path::absolute(path)? };
             let permissions = path
@@ -224,6 +245,9 @@ impl Player {
         write().map_err(|error| anyhow!("cannot save {}: {error}. Choose another name", path.display()))?;
         self.file = Some((path.to_owned(), saved_at(path)));
         self.saved = self.script.text.clone();
+        if let Some(attempt) = &mut self.attempt {
+            attempt.is_saved = true;
+        }
         Ok(())
     }
 
