@@ -34,7 +34,15 @@ fn answers(path: &Path, teachers: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     let teachers = teachers.canonicalize().ok();
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        let file = entry?.into_path();
+        let file = match entry {
+            Ok(entry) => entry.into_path(),
+            // A student's folder that cannot be read is an answer that cannot be read.
+            Err(error) if error.depth() > 0 => {
+                files.extend(error.path().map(Path::to_owned));
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
         // A link to nowhere is an answer that cannot be read.
         if !file.exists() || file.is_file() && file.canonicalize().ok() != teachers {
             files.push(file);
