@@ -49,8 +49,8 @@ pub struct Row {
     has_waited: bool,
 }
 
-/// An origin's address, the thread, the result, and whether exit had begun.
-type CallKey = (usize, Tid, Code, bool);
+/// An origin's address, the process, the thread, the result, and whether exit had begun.
+type CallKey = (usize, Pid, Tid, Code, bool);
 
 #[derive(Default)]
 pub struct Timeline {
@@ -61,7 +61,8 @@ pub struct Timeline {
     open_loop: Option<(usize, usize)>,
     /// Sorts by their origin's address. The origin is held, so that its address is not reused.
     by_origin: FxHashMap<CallKey, (Arc<Origin>, Arc<Sort>)>,
-    by_text: FxHashMap<String, Arc<Sort>>,
+    /// The text has only a pid's number, which two hosts of one job may share.
+    by_text: FxHashMap<(Pid, String), Arc<Sort>>,
 }
 
 /// What an event that is no call says, if it is worth a row.
@@ -171,7 +172,7 @@ impl Timeline {
     fn shared_sort(&mut self, event: &Event, exiting: bool, palette: &mut Palette) -> Option<Arc<Sort>> {
         let key = match (&event.what, &event.origin) {
             (What::Call { result, .. }, Some(origin)) => {
-                Some((Arc::as_ptr(origin) as usize, event.tid, *result, exiting))
+                Some((Arc::as_ptr(origin) as usize, event.pid, event.tid, *result, exiting))
             }
             _ => None,
         };
@@ -186,7 +187,7 @@ impl Timeline {
             self.by_origin.clear();
             self.by_text.clear();
         }
-        let sort = self.by_text.entry(sort.text.clone()).or_insert(Arc::new(sort)).clone();
+        let sort = self.by_text.entry((sort.pid, sort.text.clone())).or_insert(Arc::new(sort)).clone();
         if let (Some(key), Some(origin)) = (key, &event.origin) {
             self.by_origin.insert(key, (origin.clone(), sort.clone()));
         }

@@ -143,3 +143,16 @@ fn a_hang_and_a_stall_open_with_each_thread_behind_its_cause() {
         }
     }
 }
+
+#[test]
+fn equal_pids_of_two_hosts_keep_their_own_rows() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/v2/reset_by_neighbour.trace");
+    let mut record = Record::new(1 << 30);
+    crate::trace::read(std::fs::File::open(path).unwrap(), |event| {
+        record.push(&event);
+        record.push(&event.in_task(1));
+    })
+    .unwrap();
+    let resets = record.timeline.rows.iter().filter(|row| row.sort.words == "cuDevicePrimaryCtxReset_v2");
+    assert_eq!(resets.map(|row| (row.sort.pid.task(), row.count)).collect::<Vec<_>>(), [(0, 1), (1, 1)]);
+}
