@@ -44,7 +44,10 @@ pub fn open_session() -> Option<&'static Session> {
         let native = lock(&session.interner).native(&fork.native);
         let site = Site { native, python: lock(&session.interner).python(&fork.python) };
         let record = Record { tid: fork.tid, site, ..Record::new(kind::FORK, &[fork.parent.into()]) };
-        session.write().add(Lane::Lifecycle, record);
+        let mut writer = session.write();
+        // The child still has the environment of the fork, which says what test that was in.
+        session.test.note(&mut writer, fork.tid);
+        writer.add(Lane::Lifecycle, record);
     }
     session.publish(state::HOOKED);
     Some(session)

@@ -67,6 +67,9 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Use(Work::Copy) if row.order == Some(Order::ShowsFinished) => {
             on_stream!(row, Arg::Bytes, order::blocking_copy)
         }
+        Class::Use(Work::Copy) if row.order == Some(Order::ShowsFinishedWithHost) => {
+            on_stream!(row, Arg::Bytes, order::copy_in_any_direction)
+        }
         Class::Use(Work::Copy) => on_stream!(row, Arg::Bytes, order::copy),
         Class::Use(Work::Sync) => match row.reach() {
             Reach::Context => on_stream!(row, Arg::Takes(Role::Context), order::sync_context),
@@ -76,6 +79,8 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Use(Work::Wait) => on_stream!(row, EVENT, order::wait_for_event),
         _ if row.order == Some(Order::ShowsFinished) => on_stream!(row, EVENT, order::query),
         _ if row.order == Some(Order::QueuesHostFunction) => on_stream!(row, EVENT, order::host_function),
+        _ if row.order == Some(Order::Queues) => on_stream!(row, EVENT, order::other_work),
+        _ if row.order == Some(Order::MayBlock) => handler!(false, order::may_block),
         Class::Use(Work::Ask) if questions::front(row).is_some() => {
             Handler { front: questions::front(row), ..Handler::new(ask) }
         }

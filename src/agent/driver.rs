@@ -10,6 +10,7 @@ type Function = unsafe extern "C" fn(u64, u64, u64) -> u32;
 static GET_CURRENT: AtomicUsize = AtomicUsize::new(0);
 static GET_STATE: AtomicUsize = AtomicUsize::new(0);
 static GET_DEVICE: AtomicUsize = AtomicUsize::new(0);
+static GET_POINTER_ATTRIBUTES: AtomicUsize = AtomicUsize::new(0);
 static GET_POOL: AtomicUsize = AtomicUsize::new(0);
 static GET_POOL_ATTRIBUTE: AtomicUsize = AtomicUsize::new(0);
 static EXCHANGE_CAPTURE_MODE: AtomicUsize = AtomicUsize::new(0);
@@ -17,11 +18,13 @@ static EXCHANGE_CAPTURE_MODE: AtomicUsize = AtomicUsize::new(0);
 const CAPTURE_MODE_RELAXED: u32 = 2;
 const POOL_RELEASE_THRESHOLD: u64 = 4;
 const POOL_RESERVED: u64 = 5;
+const POINTER_MEMORY_TYPE: u32 = 2;
 
 pub fn find() {
     GET_CURRENT.store(hooks::real("cuCtxGetCurrent"), Ordering::Relaxed);
     GET_STATE.store(hooks::real("cuDevicePrimaryCtxGetState"), Ordering::Relaxed);
     GET_DEVICE.store(hooks::real("cuCtxGetDevice"), Ordering::Relaxed);
+    GET_POINTER_ATTRIBUTES.store(hooks::real("cuPointerGetAttributes"), Ordering::Relaxed);
     GET_POOL.store(hooks::real("cuDeviceGetMemPool"), Ordering::Relaxed);
     GET_POOL_ATTRIBUTE.store(hooks::real("cuMemPoolGetAttribute"), Ordering::Relaxed);
     EXCHANGE_CAPTURE_MODE.store(hooks::real("cuThreadExchangeStreamCaptureMode"), Ordering::Relaxed);
@@ -65,6 +68,20 @@ pub fn is_in_callback() -> bool {
 pub fn current_device() -> Option<u32> {
     // SAFETY: it takes only the place for its answer.
     Some(unsafe { get(GET_DEVICE.load(Ordering::Relaxed), 0) }? as u32)
+}
+
+/// Of the two calls that answer this, this one does not fail for memory that the driver has never heard of.
+pub fn is_device_memory(address: u64) -> bool {
+    type GetAttributes = unsafe extern "C" fn(u32, &u32, &*mut u32, u64) -> u32;
+    let mut memory_type = 0u32;
+    // SAFETY: that is the function's declaration, and this attribute has four bytes.
+    unsafe {
+        let function = GET_POINTER_ATTRIBUTES.load(Ordering::Relaxed);
+        if let Some(get) = std::mem::transmute::<usize, Option<GetAttributes>>(function) {
+            get(1, &POINTER_MEMORY_TYPE, &(&raw mut memory_type), address);
+        }
+    }
+    memory_type == crate::calls::DEVICE_MEMORY
 }
 
 pub fn pop() -> Option<u64> {

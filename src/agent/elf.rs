@@ -1,5 +1,6 @@
 //! The objects that are loaded in this process: their segments, exports and imports.
 
+use crate::build;
 use crate::platform::PAGE;
 use crate::platform::elf::*;
 use crate::platform::threads::{TimedMutex, Uninterrupted};
@@ -67,6 +68,8 @@ pub struct Object {
     /// Data that the loader has made read-only.
     pub sealed: Range<usize>,
     dynamic: usize,
+    /// The stamp of its build id, if it has one.
+    pub build_id: Option<u32>,
 }
 
 /// An exported function.
@@ -88,8 +91,16 @@ impl From<&LoadedObject> for Object {
         // SAFETY: the loader hands out a C string and `count` headers.
         let (path, headers) =
             unsafe { (CStr::from_ptr(loaded.name), slice::from_raw_parts(loaded.headers, loaded.count.into())) };
-        let (path, bias) = (path.to_bytes().to_vec(), loaded.bias);
-        let mut object = Object { path, bias, code: Vec::new(), data: Vec::new(), sealed: 0..0, dynamic: 0 };
+        let path = path.to_bytes().to_vec();
+        let bias = loaded.bias;
+        let mut object =
+            Object { path, bias, code: Vec::new(), data: Vec::new(), sealed: 0..0, dynamic: 0, build_id: None };
+        let is_loaded = |note: &ProgramHeader| {
+            let holds = |load: &ProgramHeader| {
+                load.address <= note.address && note.address + note.size <= load.address + load.size
+            };
+            headers.iter().any(|load| load.kind == PT_LOAD && holds(load))
+        };
         for header in headers {
             let start = bias.wrapping_add(header.address);
             let end = start.wrapping_add(header.size);
@@ -97,6 +108,11 @@ impl From<&LoadedObject> for Object {
                 PT_LOAD if header.flags & PF_X != 0 => object.code.push(start..end),
                 PT_LOAD if header.flags & PF_W != 0 => object.data.push(start..end),
                 PT_DYNAMIC => object.dynamic = start,
+                PT_NOTE if object.build_id.is_none() && is_loaded(header) => {
+                    // SAFETY: the notes lie in a segment that the loader has mapped.
+                    let notes = unsafe { slice::from_raw_parts(start as *const u8, header.size) };
+                    object.build_id = build::stamp_of_notes(notes);
+                }
                 PT_GNU_RELRO => object.sealed = start & !(PAGE - 1)..end & !(PAGE - 1),
                 _ => {}
             }
@@ -108,6 +124,11 @@ impl From<&LoadedObject> for Object {
 impl Object {
     pub fn is_named(&self, prefix: &str) -> bool {
         self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default().starts_with(prefix.as_bytes())
+    }
+
+    /// Whether both have their code and data at the same addresses.
+    pub fn is_like(&self, other: &Object) -> bool {
+        self.code == other.code && self.data == other.data
     }
 
     pub fn code_start(&self) -> usize {
@@ -193,19 +214,46 @@ impl Tables<'_> {
         }
     }
 
-    pub fn exports(&self) -> Vec<Export> {
+    /// The exported functions whose names start with `prefix`.
+    pub fn exports(&self, prefix: &str) -> Vec<Export> {
         let mut exports = Vec::new();
         for index in 0..self.symbol_count().unwrap_or(0) {
             // SAFETY: the hash table counts the symbols.
             let Some((name, symbol)) = (unsafe { self.symbol(index) }) else { continue };
             let start = self.object.bias + symbol.value;
             let in_code = self.object.has_code(start) && self.object.has_code(start + symbol.size.max(1) - 1);
-            if symbol.is_function() && symbol.is_defined() && in_code {
+            if symbol.is_function() && symbol.is_defined() && in_code && name.starts_with(prefix) {
                 // SAFETY: the range lies in a code segment, which is readable.
                 exports.push(Export { name, code: unsafe { slice::from_raw_parts(start as *const u8, symbol.size) } });
             }
         }
         exports
+    }
+
+    /// Whether it exports a symbol of this name. A large library has too many to go through, so its hash table is used.
+    pub fn defines(&self, name: &str) -> bool {
+        let Some(table) = self.address(DT_GNU_HASH) else {
+            return self.exports(name).iter().any(|export| export.name == name);
+        };
+        let table = table as *const GnuHashTable;
+        let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        // SAFETY: the table is read as the loader itself reads it.
+        unsafe {
+            let buckets = table.add(1).cast::<u64>().add((*table).filter_words as usize).cast::<u32>();
+            let chains = buckets.add((*table).buckets as usize);
+            let Some(bucket) = hash.checked_rem((*table).buckets) else { return false };
+            let mut index = *buckets.add(bucket as usize) as usize;
+            while index != 0
+                && let Some(link) = index.checked_sub((*table).first_symbol as usize)
+            {
+                if self.symbol(index).is_some_and(|(own, symbol)| own == name && symbol.is_defined()) {
+                    return true;
+                }
+                // A chain's last entry has its lowest bit set.
+                index = if *chains.add(link) & 1 == 0 { index + 1 } else { 0 };
+            }
+        }
+        false
     }
 
     fn relocations(&self, start: u64, size: u64) -> &'static [Relocation] {

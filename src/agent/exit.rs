@@ -95,6 +95,7 @@ fn begin() {
         unsafe { hooks::arm(hooks::take(name)?, real, real, Handler::new(runtime_call)) }
     });
     session.name_hooks();
+    session.note_refusals();
 }
 
 /// Records a call that came after shutdown, and gives the answer that the driver's stub would have.

@@ -3,10 +3,12 @@
 use crate::elf::{self, Object};
 use crate::hash::Map;
 use crate::platform::threads::Return;
-use crate::python;
 use crate::wire::{Region, missed};
+use crate::{build, python};
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const LONGEST_TEXT: usize = 4096;
@@ -25,14 +27,44 @@ fn mapped_file(address: usize) -> Option<Vec<u8>> {
     None
 }
 
+/// An object that is loaded.
+struct Listed {
+    object: Object,
+    /// Its path's place in the text.
+    file: u32,
+    stamp: u32,
+}
+
+/// The program's own file. The kernel adds a word to its path once it has been replaced or removed.
+fn executable_path() -> Vec<u8> {
+    let path = std::fs::read_link("/proc/self/exe").unwrap_or_default();
+    let path = path.as_os_str().as_bytes();
+    path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec()
+}
+
+fn path_of(object: &Object) -> Vec<u8> {
+    match object.path.as_slice() {
+        [] => executable_path(),
+        // The directory that a relative path started from may have changed since.
+        path if path.contains(&b'/') && path[0] != b'/' => mapped_file(object.code_start()).unwrap_or(path.to_vec()),
+        path => path.to_vec(),
+    }
+}
+
+/// For an object with no build id. It is 0 if the file is gone.
+fn stamp_of_file(object: &Object, path: &[u8]) -> u32 {
+    let path = if object.path.is_empty() { b"/proc/self/exe" } else { path };
+    let Ok(found) = std::fs::metadata(OsStr::from_bytes(path)) else { return 0 };
+    build::stamp_of_file(found.size(), found.mtime(), found.mtime_nsec())
+}
+
 pub struct Interner {
     region: &'static Region,
     texts: Map<Box<[u8]>, u32>,
     text_used: usize,
     messages: usize,
     nodes: Map<[u32; 4], u32>,
-    /// The loaded objects, each with its path's place in the text once that was needed.
-    objects: Vec<(Object, u32)>,
+    objects: Vec<Listed>,
     /// The loader's count when they were listed.
     loads: u64,
 }
@@ -73,6 +105,7 @@ impl Interner {
     pub fn message(&mut self, message: &[u8]) -> u32 {
         if !self.texts.contains_key(message) {
             if self.messages == MESSAGES {
+                self.region.header.missed.fetch_or(missed::REASONS, Relaxed);
                 return 0;
             }
             self.messages += 1;
@@ -81,7 +114,7 @@ impl Interner {
     }
 
     pub fn executable(&mut self) -> u32 {
-        self.text(std::fs::read_link("/proc/self/exe").unwrap_or_default().as_os_str().as_bytes())
+        self.text(&executable_path())
     }
 
     fn node(&mut self, fields: [u32; 4]) -> Option<u32> {
@@ -100,23 +133,21 @@ impl Interner {
         Some(number as u32)
     }
 
-    /// The object that holds an address, and the address within it. Generated code has none.
-    fn locate(&mut self, address: usize) -> (u32, u32) {
-        let Some(at) = self.objects.iter().position(|(object, _)| object.has_code(address)) else { return (0, 0) };
-        let (object, file) = &self.objects[at];
-        (*file, address.wrapping_sub(object.bias) as u32)
+    /// The fields of the node for a return address. Generated code has no object.
+    fn locate(&self, caller: u32, address: usize) -> [u32; 4] {
+        match self.objects.iter().find(|listed| listed.object.has_code(address)) {
+            Some(listed) => [caller, listed.file, listed.stamp, address.wrapping_sub(listed.object.bias) as u32],
+            None => [caller, 0, 0, 0],
+        }
     }
 
-    /// An object's file as a place in the text. Readers are told of each that is new.
-    fn list(&mut self, object: &Object) -> u32 {
+    /// Readers are told of each object that is new. One that was listed `before` keeps the stamp that it got then.
+    fn list(&mut self, object: Object, before: &[Listed]) -> Listed {
         let known = self.text_used;
-        let file = match object.path.as_slice() {
-            [] => self.executable(),
-            path @ [b'/', ..] => self.text(path),
-            // The directory that a relative path started from may have changed since.
-            path if path.contains(&b'/') => self.text(&mapped_file(object.code_start()).unwrap_or(path.to_vec())),
-            path => self.text(path),
-        };
+        let path = path_of(&object);
+        let file = self.text(&path);
+        let earlier = before.iter().find(|old| old.file == file && old.object.is_like(&object));
+        let stamp = object.build_id.or(earlier.map(|old| old.stamp)).unwrap_or_else(|| stamp_of_file(&object, &path));
         let count = self.region.used_objects().len();
         if (file as usize >= known || count == 0)
             && let Some(slot) = self.region.objects.get(count)
@@ -124,7 +155,7 @@ impl Interner {
             slot.store(file, Relaxed);
             self.region.header.objects.store(count as u64 + 1, Release);
         }
-        file
+        Listed { object, file, stamp }
     }
 
     pub fn list_objects(&mut self) {
@@ -132,14 +163,14 @@ impl Interner {
         if std::mem::replace(&mut self.loads, loads) == loads {
             return;
         }
-        self.objects.clear();
+        let before = std::mem::take(&mut self.objects);
         elf::visit(|object| {
             if object.is_named("_greenlet") {
                 self.region.header.greenlets.store(1, Relaxed);
             }
             if self.objects.try_reserve(1).is_ok() {
-                let file = self.list(&object);
-                self.objects.push((object, file));
+                let listed = self.list(object, &before);
+                self.objects.push(listed);
             }
         });
     }
@@ -149,8 +180,7 @@ impl Interner {
         self.list_objects();
         let mut caller = 0;
         for frame in path.iter().rev() {
-            let (file, position) = self.locate(frame.address - 1);
-            let Some(node) = self.node([caller, file, 0, position]) else { return 0 };
+            let Some(node) = self.node(self.locate(caller, frame.address - 1)) else { return 0 };
             caller = node;
         }
         caller

@@ -5,6 +5,8 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 #![allow(unsafe_code)]
 
+#[path = "../event/build.rs"]
+mod build;
 #[path = "../event/calls/mod.rs"]
 mod calls;
 #[path = "../event/python/mod.rs"]
@@ -19,6 +21,7 @@ mod elf;
 mod handles;
 mod heap;
 mod hooks;
+mod own_stack;
 mod python;
 mod refcounts;
 mod region;

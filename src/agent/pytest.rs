@@ -1,6 +1,7 @@
 //! Which test pytest is running. It says so in a variable, which another thread may be changing, so the kernel
 //! reads the environment for us.
 
+use crate::hash::mix;
 use crate::platform::{memory, process};
 use crate::wire::{ARGS, Record, kind};
 use crate::writer::{Lane, Writer};
@@ -18,8 +19,26 @@ const MOST_VARIABLES: u64 = 4096;
 pub struct CurrentTest {
     list: AtomicU64,
     place: AtomicU64,
-    /// 0 if it was not set, and `place` is then the end of the list, where it would be added.
+    /// 0 if it was not set.
     entry: AtomicU64,
+    /// While it is not set, the hash of the whole list. Deleting another variable moves the place where it would go.
+    others: AtomicU64,
+}
+
+fn hash_of_list(list: u64) -> u64 {
+    const AT_ONCE: usize = 64;
+    let mut hash = 0;
+    for start in (0..MOST_VARIABLES).step_by(AT_ONCE) {
+        let mut entries = [[0; WORD as usize]; AT_ONCE];
+        memory::peek_some(list + start * WORD, entries.as_flattened_mut());
+        for entry in entries.map(u64::from_ne_bytes) {
+            if entry == 0 {
+                return hash;
+            }
+            hash = mix(hash, entry);
+        }
+    }
+    hash
 }
 
 fn word(address: u64) -> u64 {
@@ -42,7 +61,12 @@ fn value(entry: u64) -> [u8; PIECE * PIECES] {
 
 impl CurrentTest {
     pub fn has_changed(&self) -> bool {
-        self.list.load(Relaxed) != process::environment() || word(self.place.load(Relaxed)) != self.entry.load(Relaxed)
+        let list = process::environment();
+        match self.entry.load(Relaxed) {
+            _ if self.list.load(Relaxed) != list => true,
+            0 => self.others.load(Relaxed) != hash_of_list(list),
+            entry => word(self.place.load(Relaxed)) != entry,
+        }
     }
 
     /// Records the test if it is another than last time.
@@ -53,6 +77,7 @@ impl CurrentTest {
         }
         let list = process::environment();
         self.list.store(list, Relaxed);
+        self.others.store(hash_of_list(list), Relaxed);
         let mut entries = (0..MOST_VARIABLES).map(|at| list + at * WORD).map(|place| (place, word(place)));
         let (place, entry) = entries.find(|(_, entry)| *entry == 0 || is_ours(*entry)).unwrap_or_default();
         self.place.store(place, Relaxed);

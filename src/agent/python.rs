@@ -12,11 +12,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicUsize};
 
+/// So many threads are looked at for one that waits. If more than `MOST_WAITERS` could be, none is taken.
+const MOST_THREADS: usize = 256;
+const MOST_WAITERS: usize = 8;
+
 struct Interpreter {
     objects: Objects,
     /// What `Py_IsInitialized` returns. Calling that between two launches would cost as much as reading the frames.
     initialised: &'static AtomicI32,
     thread_state: extern "C" fn() -> usize,
+    /// `PyInterpreterState_Main` and `PyInterpreterState_ThreadHead`, each of which reads one word.
+    main_interpreter: extern "C" fn() -> usize,
+    first_thread: extern "C" fn(usize) -> usize,
     list_type: usize,
     eval_loop: Range<usize>,
 }
@@ -43,14 +50,8 @@ impl Memory for Alive {
 
 impl Memory for Careful {
     fn fill(self, address: usize, bytes: &mut [u8]) {
-        let (words, rest) = bytes.as_chunks_mut::<8>();
-        let mut next = address as u64;
-        for word in words {
-            (*word, next) = (memory::peek(next).unwrap_or_default(), next.wrapping_add(8));
-        }
-        for byte in rest {
-            ([*byte], next) = (memory::peek(next).unwrap_or_default(), next.wrapping_add(1));
-        }
+        bytes.fill(0);
+        memory::peek_some(address as u64, bytes);
     }
 }
 
@@ -74,6 +75,12 @@ fn locate() -> Option<Interpreter> {
             objects: Objects { layout, code_type: symbol(c"PyCode_Type")?, string_type: symbol(c"PyUnicode_Type")? },
             initialised: AtomicI32::from_ptr(initialised as *mut i32),
             thread_state: std::mem::transmute::<usize, extern "C" fn() -> usize>(thread_state),
+            main_interpreter: std::mem::transmute::<usize, extern "C" fn() -> usize>(symbol(
+                c"PyInterpreterState_Main",
+            )?),
+            first_thread: std::mem::transmute::<usize, extern "C" fn(usize) -> usize>(symbol(
+                c"PyInterpreterState_ThreadHead",
+            )?),
             list_type: symbol(c"PyList_Type")?,
             eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
         })
@@ -132,7 +139,10 @@ pub fn is_collecting() -> bool {
 fn fingerprint_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> u64 {
     let mut state = 0;
     reader.walk(thread, |_, code, offset| {
-        state = mix(mix(state, (code ^ offset << 48) as u64), reader.identity(code) as u64);
+        // Each frame's words are summed up apart from the others', so that the processor can work on several at once.
+        let mut frame = (code ^ offset << 48) as u64;
+        reader.identity(code, |word| frame = mix(frame, word as u64));
+        state = mix(state, frame);
     });
     state
 }
@@ -194,4 +204,40 @@ fn frames_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> Vec<Frame> {
 /// Innermost first.
 pub fn frames() -> Vec<Frame> {
     running().map(frames_of).or_else(|| finalising().map(frames_of)).unwrap_or_default()
+}
+
+/// Where each of a thread's frames stands.
+fn positions(reader: Reader<'_, Careful>, thread: usize) -> Vec<usize> {
+    let mut words = Vec::new();
+    reader.skim(thread, |word| words.push(word));
+    words
+}
+
+/// The stacks of the other threads that stand still outside the standard library, where idle threads wait. They may
+/// run on or end at any moment, so the kernel reads them for us, and one that has moved meanwhile is left out.
+pub fn waiters() -> Vec<Vec<Frame>> {
+    let Some(python) = initialised() else { return Vec::new() };
+    let reader = Reader { python: &python.objects, memory: Careful };
+    let own = (python.thread_state)();
+    let mut stacks = Vec::new();
+    let mut thread = (python.first_thread)((python.main_interpreter)());
+    for _ in 0..MOST_THREADS {
+        if thread == 0 {
+            break;
+        }
+        let file = reader.innermost_file(thread).unwrap_or_default();
+        let is_idle = file.is_empty() || file.contains("/lib/python3") && !file.contains("-packages/");
+        if thread != own && !is_idle {
+            let before = positions(reader, thread);
+            let frames = frames_of((reader, thread));
+            if positions(reader, thread) == before {
+                stacks.push(frames);
+            }
+        }
+        if stacks.len() > MOST_WAITERS {
+            return Vec::new();
+        }
+        thread = reader.word(thread.wrapping_add(layout::NEXT_THREAD));
+    }
+    stacks
 }

@@ -9,8 +9,8 @@ use std::ffi::{CString, c_int};
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, IntoRawFd};
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 const SIZE: usize = size_of::<Region>();
@@ -18,17 +18,21 @@ const SIZE: usize = size_of::<Region>();
 const LOWEST_DESCRIPTOR: c_int = 200;
 
 /// Read once, since a forked child must not take the environment's lock.
-static SOCKET: LazyLock<Option<Vec<u8>>> = LazyLock::new(socket_name);
+static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(folder_of_ctxtop);
 
-fn socket_name() -> Option<Vec<u8>> {
-    let path = std::env::var_os(wire::INJECTION_VARIABLE)?.into_vec();
-    let folder = path.rsplit(|byte| *byte == b'/').nth(1)?;
-    folder.starts_with(wire::FOLDER_PREFIX.as_bytes()).then_some(folder.to_vec())
+/// The agent's folder, if it is one that a waiting ctxtop has made.
+fn folder_of_ctxtop() -> Option<PathBuf> {
+    let path = std::env::var_os(wire::INJECTION_VARIABLE)?;
+    let folder = Path::new(&path).parent()?;
+    folder.file_name()?.as_encoded_bytes().starts_with(wire::FOLDER_PREFIX.as_bytes()).then(|| folder.to_owned())
 }
 
 fn tell_ctxtop(message: u8, descriptor: Option<c_int>) {
-    if let Some(name) = &*SOCKET {
-        socket::send(name, message, descriptor);
+    let Some(folder) = &*FOLDER else { return };
+    let connection = socket::connect_by_name(folder.file_name().unwrap_or_default().as_encoded_bytes())
+        .or_else(|| socket::connect_in_folder(folder, wire::SOCKET_FILE));
+    if !connection.is_some_and(|connection| socket::send(&connection, message, descriptor)) {
+        let _ = File::create(folder.join(format!("{}{}", wire::UNREACHED_PREFIX, std::process::id())));
     }
 }
 

@@ -3,14 +3,32 @@
 use crate::elf::{self, Object};
 use crate::hash::Map;
 use crate::platform::memory::{self, ReadOnly};
+use crate::platform::process;
+use std::ffi::CString;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 const LIBRARY: &str = "libcudart";
 
+/// A function of a shared runtime's.
+struct Function {
+    name: String,
+    address: usize,
+    /// How many objects export its name.
+    definitions: usize,
+}
+
+impl Function {
+    /// Whether the loader will bind an import of its name to it, and not to a preloaded library or a second runtime.
+    fn is_loaders_choice(&self) -> bool {
+        let name = CString::new(self.name.as_str()).unwrap_or_default();
+        self.definitions == 1 || process::global(&name).is_some_and(|first| first.start == self.address)
+    }
+}
+
 struct Wrapper<'a> {
-    runtimes: usize,
-    exports: Vec<(String, usize)>,
+    /// Each with whether it is the loader's choice.
+    functions: Vec<(Function, bool)>,
     stand_in: &'a mut dyn FnMut(&str, usize) -> Option<usize>,
     /// What each wrapped function is replaced with, by its address.
     replaced: Map<usize, usize>,
@@ -18,19 +36,33 @@ struct Wrapper<'a> {
 
 /// `stand_in` takes a function's name and address, and gives what to call instead. The caller holds `INSTALLING`.
 pub fn wrap(is_wanted: fn(&str) -> bool, stand_in: &mut dyn FnMut(&str, usize) -> Option<usize>) {
-    let mut wrapper = Wrapper { runtimes: 0, exports: Vec::new(), stand_in, replaced: Map::default() };
+    let mut functions = Vec::new();
     elf::visit(|object| {
         if object.is_named(LIBRARY) {
-            wrapper.runtimes += 1;
             // SAFETY: the object is being visited.
-            for export in unsafe { object.tables() }.exports().iter().filter(|export| is_wanted(export.name)) {
-                wrapper.exports.push((export.name.to_owned(), export.code.as_ptr() as usize));
+            for export in unsafe { object.tables() }.exports("cuda").iter().filter(|export| is_wanted(export.name)) {
+                let address = export.code.as_ptr() as usize;
+                functions.push(Function { name: export.name.to_owned(), address, definitions: 0 });
             }
         }
     });
-    if wrapper.runtimes > 0 {
-        elf::visit(|object| wrapper.wrap_imports(&object));
+    if functions.is_empty() {
+        return;
     }
+    elf::visit(|object| {
+        // SAFETY: the object is being visited.
+        let tables = unsafe { object.tables() };
+        for function in &mut functions {
+            function.definitions += usize::from(tables.defines(&function.name));
+        }
+    });
+    let mut wrapper = Wrapper { functions: Vec::new(), stand_in, replaced: Map::default() };
+    // The loader must not be asked for a symbol during a visit, which holds another of its locks.
+    for function in functions {
+        let is_chosen = function.is_loaders_choice();
+        wrapper.functions.push((function, is_chosen));
+    }
+    elf::visit(|object| wrapper.wrap_imports(&object));
 }
 
 impl Wrapper<'_> {
@@ -60,13 +92,16 @@ impl Wrapper<'_> {
     /// For an import that now holds `bound`, if it is known which function that means.
     fn replacement(&mut self, object: &Object, name: &str, bound: usize) -> Option<usize> {
         // An import that has not been bound yet still points into its own object.
-        let takes_any = object.has_code(bound) && self.runtimes == 1;
-        let (_, real) = self.exports.iter().find(|(own, real)| own == name && (takes_any || *real == bound))?;
-        if let Some(ours) = self.replaced.get(real) {
+        let is_unbound = object.has_code(bound);
+        let mut namesakes = self.functions.iter().filter(|(function, _)| function.name == name);
+        let (meant, _) =
+            namesakes.find(|(function, is_chosen)| function.address == bound || is_unbound && *is_chosen)?;
+        let real = meant.address;
+        if let Some(ours) = self.replaced.get(&real) {
             return Some(*ours);
         }
-        let ours = (self.stand_in)(name, *real)?;
-        self.replaced.insert(*real, ours);
+        let ours = (self.stand_in)(name, real)?;
+        self.replaced.insert(real, ours);
         Some(ours)
     }
 }

@@ -4,7 +4,7 @@ use crate::handles::{Captures, Destroyed};
 use crate::interner::Interner;
 use crate::ledger::Ledger;
 use crate::platform::threads::Uninterrupted;
-use crate::platform::{hook_code, process};
+use crate::platform::{hook_code, memory, process};
 use crate::pytest::{self, CurrentTest};
 use crate::refcounts::Refcounts;
 use crate::region::Shared;
@@ -102,6 +102,8 @@ impl Session {
         self.name_hooks();
         header.pid.store(std::process::id().into(), Relaxed);
         header.parent.store(process::parent().into(), Relaxed);
+        let opened = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        header.opened.store(opened.as_nanos() as u64, Relaxed);
         header.attached.store(self.attached.into(), Relaxed);
         header.python.store(python::is_readable().into(), Relaxed);
         header.pytest.store(std::env::var_os(pytest::VARIABLE).is_some().into(), Relaxed);
@@ -187,7 +189,15 @@ impl Session {
         }
     }
 
+    /// Tells readers if the kernel has refused the agent something.
+    pub fn note_refusals(&self) {
+        if memory::was_refused() {
+            self.miss(missed::SYSTEM_CALLS);
+        }
+    }
+
     pub fn write(&self) -> Writer<'_> {
+        self.note_refusals();
         Writer::lock(self.region, &self.writing)
     }
 }

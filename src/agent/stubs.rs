@@ -92,7 +92,7 @@ impl Driver {
                 return;
             }
             // SAFETY: a program does not unload the driver while it starts or uses CUDA.
-            let mut found = Driver { exports: unsafe { object.tables() }.exports(), stubs: Vec::new() };
+            let mut found = Driver { exports: unsafe { object.tables() }.exports(""), stubs: Vec::new() };
             found.exports.retain(|export| export.name.starts_with("cu") && !export.name.starts_with("cudbg"));
             for export in &found.exports {
                 found.stubs.extend(read(&object, export));

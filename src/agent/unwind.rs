@@ -1,12 +1,13 @@
 //! Native call stacks. Unwinding takes microseconds, so each path is unwound once and then recognised.
 
 use crate::hash::{Map, mix};
+use crate::own_stack::OwnStack;
 use crate::platform::hook_code::{self, Call};
-use crate::platform::rarely;
 use crate::platform::threads::{Return, walk_stack};
+use crate::platform::{PAGE, memory, rarely};
 use crate::python;
+use crate::wire::MAX_NATIVE_FRAMES as MAX_FRAMES;
 
-const MAX_FRAMES: usize = 96;
 /// Paths that a thread remembers: for each depth and function, and in all.
 const CANDIDATES: usize = 16;
 const PATHS: usize = 1024;
@@ -41,19 +42,39 @@ struct Path {
     frames: Box<[Return]>,
     /// That of the innermost frame.
     node: u32,
+    /// It was taken on a coroutine's stack, which may have become smaller since.
+    is_borrowed: bool,
+}
+
+impl Path {
+    /// Whether every page that it lay on is still there.
+    #[cold]
+    fn is_mapped(&self, call: Call) -> bool {
+        let last = self.frames.last().map_or(0, |frame| frame.place);
+        ((call.depth() + 1).next_multiple_of(PAGE)..=last).step_by(PAGE).all(memory::is_writable)
+    }
+
+    #[inline(always)]
+    fn is_taken_by(&self, call: Call) -> bool {
+        // SAFETY: it lies on the thread's own stack, or has just been found to be mapped.
+        (!self.is_borrowed || self.is_mapped(call)) && unsafe { is_on_stack(&self.frames, call) }
+    }
 }
 
 #[derive(Default)]
 pub struct Paths {
     known: Map<u64, Vec<Path>>,
     count: usize,
+    own_stack: OwnStack,
 }
 
 /// Whether every return address is still in its place, which proves that this is the same path.
+///
+/// # Safety
+/// Every place is mapped. One address that matches does not show this of the next, since a frame can vary in size.
 #[inline(always)]
-fn is_on_stack(path: &[Return], call: Call) -> bool {
-    // SAFETY: the first place is in the live frame of the hook. Each later one is read only once
-    // the return address before it has matched, which shows that the frame that holds it is there.
+unsafe fn is_on_stack(path: &[Return], call: Call) -> bool {
+    // SAFETY: as the caller promises.
     let is_in_place = |frame: &Return| unsafe { (frame.place as *const usize).read_volatile() } == frame.address;
     matches!(path.first(), Some(first) if first.place == call.depth()) && path.iter().all(is_in_place)
 }
@@ -75,7 +96,7 @@ pub const MAX_STRETCHES: usize = MAX_FRAMES * size_of::<Step>() / size_of::<Stre
 pub fn are_on_stack(stretches: &[Stretch], call: Call) -> bool {
     for stretch in stretches {
         for step in stretch {
-            // SAFETY: as for a whole path.
+            // SAFETY: only paths on the thread's own stack are written down, and that stays mapped.
             if unsafe { ((call.depth() + step.distance as usize) as *const u32).read_volatile() } != step.address {
                 rarely();
                 return false;
@@ -93,7 +114,7 @@ fn key(call: Call) -> u64 {
 impl Paths {
     #[inline(always)]
     fn find(&self, call: Call) -> Option<&Path> {
-        self.known.get(&key(call))?.iter().find(|path| is_on_stack(&path.frames, call))
+        self.known.get(&key(call))?.iter().find(|path| path.is_taken_by(call))
     }
 
     /// The node of the present call path, if it has been seen before.
@@ -102,10 +123,15 @@ impl Paths {
         Some(self.find(call)?.node)
     }
 
-    /// Writes down the present call path, if it has been seen before, and returns how many stretches it takes.
-    /// Steps beyond its end repeat the first.
+    pub fn forget(&mut self) {
+        self.known = Map::default();
+        self.count = 0;
+    }
+
+    /// Writes down the present call path, if it has been seen before on the thread's own stack, and returns how many
+    /// stretches it takes. Steps beyond its end repeat the first.
     pub fn write_down(&self, call: Call, stretches: &mut [Stretch; MAX_STRETCHES]) -> Option<usize> {
-        let frames = &self.find(call)?.frames;
+        let frames = &self.find(call).filter(|path| !path.is_borrowed)?.frames;
         let count = frames.len().div_ceil(stretches[0].len());
         for (at, step) in stretches[..count].as_flattened_mut().iter_mut().enumerate() {
             let frame = frames.get(at).unwrap_or(&frames[0]);
@@ -117,17 +143,19 @@ impl Paths {
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {
         // A signal frame keeps its return address elsewhere, and may lead onto another stack.
         let contiguous = frames.windows(2).all(|pair| pair[1].place.wrapping_sub(pair[0].place) < LARGEST_FRAME);
-        if !contiguous || !is_on_stack(&frames, call) {
+        // SAFETY: the frames have just been unwound, so they are live.
+        if !contiguous || !unsafe { is_on_stack(&frames, call) } {
             return;
         }
         if self.count >= PATHS {
-            *self = Paths::default();
+            self.forget();
         }
+        let is_borrowed = !self.own_stack.contains(call.depth());
         let candidates = self.known.entry(key(call)).or_default();
         if candidates.len() >= CANDIDATES {
             candidates.remove(0);
         }
-        candidates.push(Path { frames: frames.into(), node });
+        candidates.push(Path { frames: frames.into(), node, is_borrowed });
         self.count += 1;
     }
 }

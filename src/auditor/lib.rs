@@ -7,27 +7,28 @@
 
 #[path = "../event/audit.rs"]
 mod audit;
+mod loaded;
 #[path = "../event/nvidia.rs"]
 mod nvidia;
 mod platform;
+mod startup;
 
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use loaded::Object;
 
 /// `LA_SER_ORIG`: the name as it was asked for, and not yet a place to try.
 const ORIGINAL: u32 = 1;
+/// `LA_SER_LIBPATH`, and `LA_SER_RUNPATH`, which stands for both sorts of run path.
+const FROM_VARIABLE: u32 = 2;
+const FROM_RUN_PATH: u32 = 4;
+/// `LA_ACT_CONSISTENT`: the loader has mapped all that it set out to.
+const CONSISTENT: u32 = 0;
 
 static SOCKET_NAME: [u8; 32] = audit::PLACEHOLDER;
 /// Set once ctxtop has failed to answer, or the program has begun to exit.
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
-
-/// The start of the loader's `link_map`, to which an object's cookie points.
-#[repr(C)]
-pub struct Object {
-    bias: usize,
-    path: *const c_char,
-}
 
 /// # Safety
 /// `text` is null or a C string of the loader's.
@@ -60,7 +61,13 @@ pub unsafe extern "C" fn la_objsearch(name: *const c_char, asker: *const *const 
     // SAFETY: the loader passes a C string, and a cookie that nobody has changed.
     let (wanted, asker) = unsafe { (bytes(name), bytes((**asker).path)) };
     if nvidia::is_cuda_library(wanted) {
-        tell(if how == ORIGINAL { audit::WANTS } else { audit::TRIES }, wanted, asker);
+        let sort = match how {
+            ORIGINAL => audit::WANTS,
+            FROM_VARIABLE => audit::TRIES_VARIABLE,
+            FROM_RUN_PATH => audit::TRIES_RUN_PATH,
+            _ => audit::TRIES,
+        };
+        tell(sort, wanted, asker);
     }
     name
 }
@@ -70,10 +77,24 @@ pub unsafe extern "C" fn la_objsearch(name: *const c_char, asker: *const *const 
 /// # Safety
 /// Only the loader calls it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn la_objopen(object: *const Object, _namespace: isize, _cookie: *mut usize) -> u32 {
+pub unsafe extern "C" fn la_objopen(object: *const Object, namespace: isize, _cookie: *mut usize) -> u32 {
     // SAFETY: the loader passes its own record of the object.
-    tell(audit::OPENED, unsafe { bytes((*object).path) }, &[]);
+    let (object, path) = unsafe { (&*object, bytes((*object).path)) };
+    if namespace == 0 {
+        startup::on_object(object, path.is_empty());
+    }
+    tell(audit::OPENED, path, &[]);
     0
+}
+
+/// # Safety
+/// Only the loader calls it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn la_activity(first: *const *const Object, what: u32) {
+    // SAFETY: the loader passes the cookie of a namespace's first object, which for the program has no path.
+    if what == CONSISTENT && unsafe { bytes((**first).path) }.is_empty() {
+        startup::finish();
+    }
 }
 
 /// # Safety

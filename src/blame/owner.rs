@@ -1,76 +1,11 @@
 //! Whose code a file is. The rules are general, so a library that we have never heard of is named too.
 
+use super::NativeFrame;
+use super::packages::{Installed, Packages, conda_environment};
+use super::program::{Program, without_dots};
 use crate::event::{Author, Frame, Name, is_in_python_folder, nvidia, wire};
 use crate::text::file_name;
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-
-/// The process whose stacks are being read.
-#[derive(Clone, Debug)]
-pub struct Program {
-    /// The owner that the user's own scripts and modules make up.
-    pub name: Name,
-    pub executable: String,
-    /// Whether the user's code is on the command line. Otherwise a `<string>` is generated code.
-    pub is_typed: bool,
-    /// Where its file system is, if that is not ours.
-    pub root: Option<PathBuf>,
-}
-
-/// Where we can open a process's `path`, given its file system if that is not ours.
-pub fn under_root(root: Option<&Path>, path: &Path) -> PathBuf {
-    match root {
-        Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
-        None => path.to_owned(),
-    }
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        if component == std::path::Component::ParentDir { _ = plain.pop() } else { plain.push(component) }
-    }
-    plain
-}
-
-impl Program {
-    /// A program's name from its command line: for Python, the script or module that it runs.
-    /// None for code on the command line, as in a spawned worker, which is named after its parent.
-    pub fn name_from(arguments: &[String]) -> Option<Name> {
-        let mut rest = arguments.iter();
-        let first = file_name(rest.next()?);
-        if first.is_empty() {
-            return None;
-        }
-        while first.starts_with("python")
-            && let Some(argument) = rest.next()
-        {
-            match argument.as_str() {
-                "-c" => return None,
-                "-W" | "-X" => drop(rest.next()),
-                option if option.starts_with('-') => {}
-                "ipykernel_launcher" | "ipykernel" => return Some("notebook".into()),
-                script => return Some(file_name(script.trim_end_matches('/')).into()),
-            }
-        }
-        Some(first.into())
-    }
-
-    /// Python starts its own workers with code on the command line too.
-    pub fn is_typed(arguments: &[String]) -> bool {
-        let code = arguments.iter().skip_while(|argument| *argument != "-c").nth(1);
-        Program::name_from(arguments).is_none() && code.is_some_and(|code| !code.contains("from multiprocessing."))
-    }
-
-    pub fn is_python(&self) -> bool {
-        file_name(&self.executable).starts_with("python")
-    }
-
-    /// Where we can open one of its files.
-    pub(super) fn locate(&self, path: &Path) -> PathBuf {
-        under_root(self.root.as_deref(), path)
-    }
-}
+use std::path::Path;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
@@ -107,13 +42,27 @@ impl Part {
     }
 }
 
-const SYSTEM_LIBRARIES: [&str; 10] =
-    ["libc.so", "libc-", "ld-", "libpthread", "libdl", "libstdc++", "libc++", "libgcc_s", "libgomp", "linux-vdso"];
-/// How many entries of a folder are searched for packages' records.
-const MOST_ENTRIES: usize = 2000;
+#[rustfmt::skip]
+const SYSTEM_LIBRARIES: [&str; 11] = [
+    "libc", "ld", "ld-linux-x86", "libpthread", "libdl", "libstdc++", "libc++", "libc++abi", "libgcc_s", "libgomp",
+    "linux-vdso",
+];
 const BINDINGS: [&str; 5] = ["libffi", "_ctypes", "ctypes", "_cffi_backend", "cffi"];
-/// Words that packagers add to a project's name for its other parts.
-const PACKAGING_WORDS: [&str; 7] = ["backends", "plugins", "plugin", "pjrt", "libs", "cuda", "cu"];
+
+/// Whether a library has one of these names, whatever its version.
+fn is_one_of(path: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| name.as_bytes() == nvidia::stem(path.as_bytes()))
+}
+
+fn is_libpython(name: &str) -> bool {
+    name.strip_prefix("libpython").is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether the frame is in a shared library that is an owner by itself, and no part of a package or the program.
+pub fn is_lone_library(frame: &NativeFrame, part: &Part) -> bool {
+    let path = String::from_utf8_lossy(&frame.object);
+    matches!(part, Part::Owner(owner, _) if path.contains(".so") && *owner == library_name(&path))
+}
 
 /// `libfilter.so` for `/opt/libfilter.so.2.1`.
 fn library_name(path: &str) -> Name {
@@ -146,73 +95,46 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The top-level entries that the packages in a folder have put there.
-fn installed_in(folder: &Path) -> HashSet<String> {
-    let mut installed = HashSet::new();
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_ENTRIES) {
-        let record = entry.path().join("RECORD");
-        if entry.file_name().as_encoded_bytes().ends_with(b".dist-info") && record.is_file() {
-            for line in std::fs::read_to_string(record).unwrap_or_default().lines() {
-                installed.extend(line.split(['/', ',']).next().map(str::to_owned));
-            }
-        }
-    }
-    installed
-}
-
-/// The project that an entry of a folder of packages belongs to.
-fn project_name<'a>(program: &Program, folder: &Path, entry: &'a str) -> &'a str {
-    let mut name = entry.split(['.', '-']).next().unwrap_or(entry);
-    while let Some((project, word)) = name.rsplit_once('_')
-        && !project.is_empty()
-        && PACKAGING_WORDS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit() || c == 'x'))
-    {
-        name = project;
-    }
-    // `jaxlib` is a part of `jax`, but `matplotlib` is no part of anything.
-    match name.strip_suffix("lib") {
-        Some(project) if !project.is_empty() && program.locate(&folder.join(project)).is_dir() => project,
-        _ => name,
-    }
-}
-
 /// Whether a library comes from the system's packages or conda's.
 fn is_from_distribution(program: &Program, path: &str) -> bool {
-    let in_conda =
-        Path::new(path).ancestors().nth(2).is_some_and(|prefix| program.locate(&prefix.join("conda-meta")).is_dir());
-    in_conda || starts_with_any(path, &["/usr/lib/", "/usr/lib64/", "/usr/libexec/", "/lib/", "/lib64/"])
+    conda_environment(program, &without_dots(Path::new(path))).is_some()
+        || starts_with_any(path, &["/usr/lib/", "/usr/lib64/", "/usr/libexec/", "/lib/", "/lib64/"])
+}
+
+/// The `cuda` packages are bindings, and `nvidia/NAME/lib` holds the toolkit's libraries. Other packages under
+/// `nvidia`, such as DALI, work on their own account.
+fn is_toolkit(installed: &Installed, project: &str) -> bool {
+    let is_library = installed.inside[0] == "nvidia" && installed.inside.get(2).is_some_and(|folder| folder == "lib");
+    is_library || project.split('.').next() == Some("cuda")
 }
 
 #[derive(Default)]
 pub struct Paths {
-    /// For a folder that `pip install --target` has filled, the entries that it put there.
-    installed: HashMap<PathBuf, HashSet<String>>,
+    packages: Packages,
 }
 
 impl Paths {
-    /// Whether `entry` of `folder` is an installed package.
-    fn is_installed(&mut self, program: &Program, folder: &Path, entry: &str) -> bool {
-        if folder.ends_with("site-packages") || folder.ends_with("dist-packages") {
-            return true;
-        }
-        self.installed.entry(program.locate(folder)).or_insert_with_key(|folder| installed_in(folder)).contains(entry)
-    }
-
     /// The part that a file plays if it is in an installed package.
     fn package(&mut self, program: &Program, path: &str) -> Option<Part> {
-        // An rpath such as `torch/lib/../../nvidia` says nothing about whose file it is.
-        let plain = without_dots(Path::new(path));
-        for place in plain.ancestors() {
-            let (folder, entry) = (place.parent()?, place.file_name()?.to_string_lossy());
-            if folder.is_absolute() && self.is_installed(program, folder, &entry) {
-                return Some(match project_name(program, folder, &entry) {
-                    "nvidia" | "cuda" => Part::Vendor,
-                    name if BINDINGS.contains(&name) => Part::Binding,
-                    name => Part::Owner(name.into(), Author::Package),
-                });
-            }
+        let installed = self.packages.find(program, path)?;
+        let mut project = installed.project(program);
+        if is_toolkit(&installed, &project) {
+            return Some(Part::Vendor);
         }
-        None
+        if BINDINGS.contains(&project.as_str()) {
+            return Some(Part::Binding);
+        }
+        // Some of NVIDIA's wheels put an `__init__.py` into the folder that they all share.
+        if project == "nvidia" && installed.inside.len() > 2 {
+            project = installed.inside[..2].join(".");
+        }
+        Some(Part::Owner(project.into(), Author::Package))
+    }
+
+    /// Whether a file is in the installed package that the program is named after.
+    pub fn is_in_package_of(&mut self, program: &Program, file: &str) -> bool {
+        let Some(installed) = self.packages.find(program, file) else { return false };
+        !program.name.ends_with(".py") && program.name.split('.').next() == Some(&installed.inside[0])
     }
 
     pub fn native(&mut self, program: &Program, object: &[u8]) -> Part {
@@ -220,20 +142,22 @@ impl Paths {
         let name = file_name(path);
         if starts_with_any(name, &["libcuda.so", wire::AGENT_PREFIX]) {
             Part::Hidden
-        } else if starts_with_any(name, &nvidia::GO_BETWEENS) {
+        } else if path == program.executable && !program.is_python() {
+            Part::Owner(program.own_code.clone(), Author::User)
+        } else if nvidia::is_go_between(object) {
             Part::Vendor
-        } else if starts_with_any(name, &BINDINGS) {
+        } else if is_one_of(path, &BINDINGS) {
             Part::Binding
-        } else if path.is_empty() || starts_with_any(name, &SYSTEM_LIBRARIES) || path.contains("/lib-dynload/") {
+        } else if path.is_empty() || is_one_of(path, &SYSTEM_LIBRARIES) || path.contains("/lib-dynload/") {
             Part::System
-        } else if name.starts_with("libpython") || path == program.executable && program.is_python() {
+        } else if is_libpython(name) || path == program.executable {
             Part::Interpreter
-        } else if path == program.executable {
-            Part::Owner(program.name.clone(), Author::User)
         } else if let Some(part) = self.package(program, path) {
             part
+        } else if let Some(project) = self.packages.conda_project(program, path) {
+            Part::Owner(project.into(), Author::Package)
         } else if is_extension(path) {
-            Part::Extension(program.name.clone())
+            Part::Extension(program.own_code.clone())
         } else if is_from_distribution(program, path) {
             Part::Owner(library_name(path), Author::Package)
         } else {
@@ -244,11 +168,12 @@ impl Paths {
     pub fn python(&mut self, program: &Program, file: &str) -> Part {
         let is_typed = starts_with_any(file, &["<stdin", "<ipython", "<python-input", "<console>"])
             || file == "<string>" && program.is_typed;
-        let is_standard = is_in_python_folder(file) || file.starts_with('<') && !is_typed;
+        // pip generates the script that starts a tool.
+        let is_generated = file.starts_with('<') && !is_typed || program.is_tool() && *file_name(file) == *program.name;
         match self.package(program, file) {
             Some(part) => part,
-            None if is_standard => Part::System,
-            None => Part::Owner(program.name.clone(), Author::User),
+            None if is_in_python_folder(file) || is_generated => Part::System,
+            None => Part::Owner(program.own_code.clone(), Author::User),
         }
     }
 }
@@ -258,7 +183,58 @@ mod tests {
     use super::*;
 
     fn program() -> Program {
-        Program { name: "train.py".into(), executable: "/usr/bin/python3.12".into(), is_typed: false, root: None }
+        let command = crate::blame::command::Command { words: &[], executable: "/usr/bin/python3.12" };
+        Program::new("train.py".into(), &command, None, std::time::SystemTime::now())
+    }
+
+    fn package(name: &str) -> Part {
+        Part::Owner(name.into(), Author::Package)
+    }
+
+    /// Makes the files in a fresh folder, and gives the part that the first one plays.
+    fn part_among(files: &[(&str, &str)]) -> Part {
+        let folder = tempfile::tempdir().unwrap();
+        for (file, content) in files {
+            let path = folder.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content).unwrap();
+        }
+        Paths::default().native(&program(), folder.path().join(files[0].0).as_os_str().as_encoded_bytes())
+    }
+
+    #[test]
+    fn a_library_is_known_by_its_whole_name() {
+        let part = |name: &str| Paths::default().native(&program(), format!("/opt/{name}").as_bytes());
+        for name in ["libdlib", "libc-ares", "libffindex", "libcublas_wrapper", "libnpp_filter", "libpythonic"] {
+            let name = format!("{name}.so");
+            assert_eq!(part(&name), Part::Owner(name.as_str().into(), Author::User));
+        }
+        for name in ["libc-2.17.so", "libgomp-a34b3233.so.1", "ld-linux-x86-64.so.2", "libdl.so.2"] {
+            assert_eq!(part(name), Part::System, "{name}");
+        }
+        for name in ["libcublasLt.so.13", "libcudnn_engines_precompiled.so.9", "libnvrtc-672ee683.so.11.2"] {
+            assert_eq!(part(name), Part::Vendor, "{name}");
+        }
+    }
+
+    #[test]
+    fn packages_that_share_a_namespace_are_owners_of_their_own() {
+        let dali = [("site-packages/nvidia/dali/libdali.so", ""), ("site-packages/nvidia/__init__.py", "")];
+        assert_eq!(part_among(&dali), package("nvidia.dali"));
+        assert_eq!(part_among(&[("site-packages/nvidia/cu13/lib/libnew.so", "")]), Part::Vendor);
+        let video = [("site-packages/acme/gpu/video/a.so", ""), ("site-packages/acme/gpu/video/__init__.py", "")];
+        assert_eq!(part_among(&video), package("acme.gpu.video"));
+        let inner =
+            ["site-packages/torch/nn/a.so", "site-packages/torch/nn/__init__.py", "site-packages/torch/__init__.py"];
+        assert_eq!(part_among(&inner.map(|file| (file, ""))), package("torch"));
+    }
+
+    #[test]
+    fn condas_libraries_belong_to_their_python_package() {
+        let record = ("conda-meta/libtorch-2.10.0-cuda_0.json", r#"{"files": ["lib/libc10.so"]}"#);
+        let torch = ("lib/python3.12/site-packages/torch/__init__.py", "");
+        assert_eq!(part_among(&[("lib/libc10.so", ""), record, torch]), package("torch"));
+        assert_eq!(part_among(&[("lib/libother.so", ""), record, torch]), package("libother.so"));
     }
 
     #[test]
@@ -316,21 +292,7 @@ mod tests {
 
     #[test]
     fn a_string_is_the_users_code_only_on_the_users_command_line() {
-        let is_users = |words: &[&str]| {
-            let is_typed = Program::is_typed(&words.iter().map(|word| word.to_string()).collect::<Vec<_>>());
-            Paths::default().python(&Program { is_typed, ..program() }, "<string>").is_users()
-        };
-        assert!(is_users(&["python", "-u", "-c", "import torch"]));
-        assert!(!is_users(&["python", "train.py", "-c", "config"]));
-        assert!(!is_users(&["python", "-c", "from multiprocessing.spawn import spawn_main; spawn_main()"]));
-    }
-
-    #[test]
-    fn a_python_program_is_named_after_what_it_runs() {
-        let name = |line: &str| Program::name_from(&line.split(' ').map(str::to_owned).collect::<Vec<_>>());
-        assert_eq!(name("/usr/bin/python3 -u -W ignore src/train.py --lr 1").as_deref(), Some("train.py"));
-        assert_eq!(name("python -m serve").as_deref(), Some("serve"));
-        assert_eq!(name("./bin/solver input.txt").as_deref(), Some("solver"));
-        assert_eq!(name("python -c spawn_main()"), None);
+        let is_users = |is_typed| Paths::default().python(&Program { is_typed, ..program() }, "<string>").is_users();
+        assert!(is_users(true) && !is_users(false));
     }
 }

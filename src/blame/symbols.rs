@@ -1,151 +1,100 @@
-//! Function names, files, lines and source text, read from the files that a process loaded.
+//! Frames with their function names, files, lines and source text. Each is resolved once.
 
-use super::owner::{Part, Program};
-use crate::event::{Frame, Name};
-use crate::text;
-use addr2line::Loader;
-use object::{Object, ObjectSymbol, ReadCache};
-use std::collections::HashMap;
+use super::object_file::ObjectFile;
+use super::owner::Part;
+use super::program::Program;
+use super::sources::{Sources, Version, shown};
+use super::{NativeFrame, PythonFrame};
+use crate::event::{Frame, calls};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const LARGEST_SOURCE: u64 = 4 << 20;
-const LONGEST_LINE: usize = 160;
-const LONGEST_FUNCTION: usize = 200;
-/// Past this many frames or source files, the caches start over.
+/// Past this many frames or open objects, the caches start over.
 const REMEMBERED_FRAMES: usize = 200_000;
-const REMEMBERED_SOURCES: usize = 64;
+const OPEN_OBJECTS: usize = 256;
 /// Code that is compiled into the user's objects without being theirs.
 const BORROWED_SOURCES: [&str; 7] =
     ["/usr/include/", "/include/c++/", "/lib/gcc/", "/rustc/", "/include/cuda", "/include/crt/", "tmpxft_"];
 
+/// One build of an object: its path, the agent's stamp, and if there is no stamp what is at that path now.
+type Build = (PathBuf, u32, Option<Version>);
+
+/// A notebook's cell, which is compiled as a file that does not exist.
+pub struct Cell {
+    pub number: u32,
+    pub text: String,
+    /// How many of its lines come before the code that was compiled, as `%%time` does.
+    pub skipped_lines: u32,
+}
+
 #[derive(Default)]
 pub struct Symbols {
-    objects: HashMap<PathBuf, Option<Loader>>,
-    imports: HashMap<PathBuf, Vec<String>>,
-    native: HashMap<(PathBuf, u32), Vec<Arc<Frame>>>,
-    python: HashMap<(String, String, u32), Arc<Frame>>,
+    objects: HashMap<Build, Option<ObjectFile>>,
+    native: HashMap<(Build, u32), Vec<Arc<Frame>>>,
+    python: HashSet<Arc<Frame>>,
     sources: Sources,
-    /// A notebook's cells, by the files that they are compiled as: each one's number and text.
-    pub cells: HashMap<String, (u32, String)>,
+    /// By the files that they are compiled as.
+    pub cells: HashMap<String, Cell>,
 }
 
-#[derive(Default)]
-struct Sources(HashMap<PathBuf, Vec<String>>);
-
-/// The watched process chose the path, and opening a pipe or a device could block for ever.
-fn file_size(path: &Path) -> Option<u64> {
-    let metadata = std::fs::metadata(path).ok()?;
-    metadata.is_file().then_some(metadata.len())
-}
-
-fn shown(line: &str) -> String {
-    text::shorten(line.trim(), LONGEST_LINE).into_owned()
-}
-
-fn source_lines(path: &Path) -> Option<Vec<String>> {
-    if file_size(path)? > LARGEST_SOURCE {
-        return None;
-    }
-    let bytes = std::fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(&bytes).lines().map(shown).collect())
-}
-
-fn load_object(path: &Path) -> Option<Loader> {
-    file_size(path)?;
-    Loader::new(path).ok()
-}
-
-impl Sources {
-    fn line(&mut self, program: &Program, file: &str, line: u32) -> Option<Name> {
-        // A path is taken for source only by its ending, so that no other file can end up in a trace.
-        let ending = Path::new(file).extension()?.to_str()?;
-        if !["py", "pyx", "c", "cc", "cpp", "cxx", "cu", "h", "hh", "hpp", "cuh", "rs", "f90"].contains(&ending) {
-            return None;
-        }
-        if self.0.len() >= REMEMBERED_SOURCES {
-            self.0.clear();
-        }
-        let lines = self
-            .0
-            .entry(program.locate(Path::new(file)))
-            .or_insert_with_key(|path| source_lines(path).unwrap_or_default());
-        Some(lines.get(line.checked_sub(1)? as usize)?.as_str().into())
-    }
-}
-
-fn function_name(name: &str) -> Name {
-    text::shorten(&addr2line::demangle_auto(name.into(), None), LONGEST_FUNCTION).into()
-}
-
-/// One frame, or several where functions were inlined. Debug information is read only if `detailed`.
-fn resolve(loader: &Loader, address: u64, detailed: bool) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    if detailed && let Ok(mut found) = loader.find_frames(address) {
-        while let Ok(Some(inlined)) = found.next() {
-            let mut frame = Frame::default();
-            if let Some(location) = inlined.location {
-                (frame.file, frame.line) = (location.file.map(Name::from), location.line);
-            }
-            if let Some(function) = inlined.function
-                && let Ok(name) = function.raw_name()
-            {
-                frame.function = Some(function_name(&name));
-            }
-            frames.push(frame);
-        }
-    }
-    let mut outermost = frames.pop().unwrap_or_default();
-    if outermost.function.is_none() {
-        outermost.function = loader.find_symbol(address).map(function_name);
-    }
-    frames.push(outermost);
-    frames
-}
-
-/// The CUDA functions that the object at `path` takes from others.
-fn cuda_imports(path: &Path) -> Option<Vec<String>> {
-    file_size(path)?;
-    let file = ReadCache::new(std::fs::File::open(path).ok()?);
-    let object = object::File::parse(&file).ok()?;
-    let names = object.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
-    Some(names.filter(|name| name.starts_with("cu")).map(str::to_owned).collect())
+fn build_of(program: &Program, frame: &NativeFrame) -> Build {
+    let path = program.locate(Path::new(OsStr::from_bytes(&frame.object)));
+    let version = if frame.stamp == 0 { Version::of(&path) } else { None };
+    (path, frame.stamp, version)
 }
 
 impl Symbols {
-    pub fn imports(&mut self, program: &Program, object: &str, function: &str) -> bool {
-        let path = program.locate(Path::new(object));
-        let imports = self.imports.entry(path).or_insert_with_key(|path| cuda_imports(path).unwrap_or_default());
-        imports.iter().any(|name| name == function)
+    fn object(&mut self, build: Build, part: &Part) -> Option<&ObjectFile> {
+        if self.objects.len() >= OPEN_OBJECTS {
+            self.objects.clear();
+        }
+        let with_lines = matches!(part, Part::Owner(..) | Part::Extension(_));
+        let open = |(path, stamp, _): &Build| ObjectFile::open(path, *stamp, with_lines);
+        self.objects.entry(build).or_insert_with_key(open).as_ref()
     }
 
-    pub fn native(&mut self, program: &Program, object: &[u8], address: u32, part: &Part) -> Vec<Arc<Frame>> {
+    /// Whether the frame's object takes this function from another.
+    pub fn imports(&mut self, program: &Program, frame: &NativeFrame, part: &Part, function: &str) -> bool {
+        let Some(object) = self.object(build_of(program, frame), part) else { return false };
+        object.cuda_imports.iter().any(|name| name == function)
+    }
+
+    /// Whether the frame's object poses as the driver, and was not called here through a function of its own.
+    pub fn is_driver_shim(&mut self, program: &Program, entry: &NativeFrame, part: &Part) -> bool {
+        let Some(object) = self.object(build_of(program, entry), part) else { return false };
+        let is_drivers = |name: &String| !name.starts_with("cuda") && calls::find(name).is_some();
+        object.cuda_exports.iter().any(is_drivers) && !object.is_in_own_export(entry.address.into())
+    }
+
+    pub fn native(&mut self, program: &Program, native: &NativeFrame, part: &Part) -> Vec<Arc<Frame>> {
         if self.native.len() >= REMEMBERED_FRAMES {
             self.native.clear();
-            self.objects.clear();
-            self.imports.clear();
         }
-        let key = (program.locate(Path::new(OsStr::from_bytes(object))), address);
+        let key = (build_of(program, native), native.address);
         if let Some(frames) = self.native.get(&key) {
             return frames.clone();
         }
-        let resolved = match self.objects.entry(key.0.clone()).or_insert_with_key(|path| load_object(path)) {
-            Some(loader) => resolve(loader, address.into(), matches!(part, Part::Owner(..) | Part::Extension(_))),
-            None => vec![Frame::default()],
-        };
+        let mut resolved = vec![Frame::default()];
+        let mut loaded = program.started;
+        if let Some(object) = self.object(key.0.clone(), part) {
+            resolved = object.frames_at(native.address.into());
+            // A plug-in may have been written and built since the program started.
+            loaded = loaded.max(object.version.changed);
+        }
         let mut frames = Vec::new();
         for mut frame in resolved {
-            if !object.is_empty() {
-                frame.module = Some(String::from_utf8_lossy(object).into());
+            if !native.object.is_empty() {
+                frame.module = Some(String::from_utf8_lossy(&native.object).into());
             }
             if let (Some(file), Some(line)) = (&frame.file, frame.line)
                 && part.is_users()
                 && !BORROWED_SOURCES.iter().any(|mark| file.contains(mark))
             {
                 frame.user = true;
-                frame.source = self.sources.line(program, file, line);
+                frame.source = self.sources.line(program.locate(Path::new(&**file)), line, loaded);
             }
             frames.push(Arc::new(frame));
         }
@@ -153,27 +102,32 @@ impl Symbols {
         frames
     }
 
-    pub fn python(&mut self, program: &Program, file: &str, function: &str, line: u32, user: bool) -> Arc<Frame> {
+    pub fn python(&mut self, program: &Program, python: &PythonFrame, user: bool) -> Arc<Frame> {
+        let mut frame = Frame {
+            function: Some(python.function.as_str().into()),
+            file: Some(python.file.as_str().into()),
+            line: (python.line > 0).then_some(python.line),
+            user,
+            ..Frame::default()
+        };
+        if let Some(cell) = self.cells.get(&python.file) {
+            frame.file = Some(format!("Cell In[{}]", cell.number).into());
+            if let Some(line) = &mut frame.line {
+                *line = line.saturating_add(cell.skipped_lines);
+                frame.source = cell.text.lines().nth(*line as usize - 1).map(|text| shown(text).into());
+            }
+        } else if user {
+            frame.source = self.sources.line(program.locate(Path::new(&python.file)), python.line, program.started);
+        }
+        // Equal frames are shared, so that a trace holds each once.
+        if let Some(known) = self.python.get(&frame) {
+            return known.clone();
+        }
         if self.python.len() >= REMEMBERED_FRAMES {
             self.python.clear();
         }
-        let frame = self.python.entry((file.to_owned(), function.to_owned(), line)).or_insert_with(|| {
-            let (file, source) = match self.cells.get(file) {
-                Some((number, text)) => (
-                    format!("Cell In[{number}]").into(),
-                    text.lines().nth((line as usize).wrapping_sub(1)).map(|line| shown(line).into()),
-                ),
-                None => (file.into(), if user { self.sources.line(program, file, line) } else { None }),
-            };
-            Arc::new(Frame {
-                function: Some(function.into()),
-                file: Some(file),
-                line: (line > 0).then_some(line),
-                module: None,
-                source,
-                user,
-            })
-        });
-        frame.clone()
+        let frame = Arc::new(frame);
+        self.python.insert(frame.clone());
+        frame
     }
 }

@@ -117,3 +117,24 @@ fn a_region_that_could_shrink_or_is_of_another_version_is_refused() {
     assert!(View::open(&region_file(wire::VERSION, false)).unwrap().is_none());
     assert!(View::open(&region_file(wire::VERSION + 1, true)).err().unwrap().to_string().contains("another version"));
 }
+
+#[test]
+fn a_wait_that_ends_while_the_reader_is_stopped_lasts_only_as_long_as_it_was_seen_to() {
+    use super::reader::Raw;
+    use crate::event::WaitNews;
+    const MILLISECOND: u64 = 1_000_000;
+    let view = View::open(&region_file(wire::VERSION, true)).unwrap().unwrap();
+    let slot = &view.region().threads[0];
+    view.region().header.threads.store(1, Relaxed);
+    slot.tid.store(1, Relaxed);
+    slot.inside.store(1, Relaxed);
+    let mut sampler = Sampler::new(false);
+    let mut raw = Vec::new();
+    for now in [10, 50] {
+        sampler.look(&view, now * MILLISECOND, &mut raw);
+        sampler.announce(&view, false, &mut raw);
+    }
+    slot.inside.store(0, Relaxed);
+    sampler.look(&view, 3000 * MILLISECOND, &mut raw);
+    assert!(matches!(raw.last(), Some(Raw::Wait(ended)) if ended.news == WaitNews::Ended(Some(65_000))));
+}

@@ -56,17 +56,32 @@ pub fn allows_code(_: &Path) -> bool {
     true
 }
 
-/// Whether only we and root can rename or replace what is in this folder, or any above it.
-fn is_guarded(folder: &Path) -> bool {
-    let Ok(folder) = folder.canonicalize() else { return false };
+/// Whether another user can rename or replace what is in a folder. Where an ACL lets one write, the group's bit is set.
+fn is_open(folder: &fs::Metadata) -> bool {
+    folder.mode() & (GROUP_WRITE | OTHERS_WRITE) != 0 && folder.mode() & STICKY == 0
+}
+
+/// The folder's path, if only we and root can change what that leads to. It has no links, since those could be swapped.
+fn guarded(folder: &Path) -> Option<PathBuf> {
+    let folder = folder.canonicalize().ok()?;
     for above in folder.ancestors() {
-        let Ok(found) = fs::metadata(above) else { return false };
-        let is_open = found.mode() & OTHERS_WRITE != 0 && found.mode() & STICKY == 0;
-        if is_open || ![0, geteuid().as_raw()].contains(&found.uid()) {
-            return false;
+        let found = fs::metadata(above).ok()?;
+        if is_open(&found) || ![0, geteuid().as_raw()].contains(&found.uid()) {
+            return None;
         }
     }
-    true
+    Some(folder)
+}
+
+/// The same for a folder in another file system, whose users we do not know.
+fn guarded_under(root: &Path, folder: &Path) -> Option<PathBuf> {
+    for above in folder.ancestors().filter(|above| above.parent().is_some()) {
+        let found = fs::symlink_metadata(under_root(Some(root), above)).ok()?;
+        if !found.is_dir() || is_open(&found) {
+            return None;
+        }
+    }
+    Some(folder.to_owned())
 }
 
 /// Makes the folder if need be, and says whether it is ours alone and can hold a library.
@@ -75,7 +90,7 @@ fn is_usable(folder: &Path) -> bool {
     let Ok(found) = fs::symlink_metadata(folder) else { return false };
     let private =
         found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & (GROUP_WRITE | OTHERS_WRITE) == 0;
-    made && private && is_guarded(folder) && allows_code(folder) && tempfile::tempfile_in(folder).is_ok()
+    made && private && allows_code(folder) && tempfile::tempfile_in(folder).is_ok()
 }
 
 /// A folder of ours that outlives this run, under the user's cache or else a shared folder.
@@ -89,7 +104,7 @@ pub fn lasting_folder() -> Result<PathBuf> {
     for shared in [std::env::temp_dir()].into_iter().chain(SHARED_FOLDERS.map(PathBuf::from)) {
         folders.push(shared.join(format!("ctxtop-{}", geteuid())));
     }
-    folders.into_iter().find(|folder| is_usable(folder)).context(
+    folders.into_iter().filter(|folder| is_usable(folder)).find_map(|folder| guarded(&folder)).context(
         "no private folder can hold the agent. Set XDG_CACHE_HOME to a folder of yours that is not mounted noexec",
     )
 }
@@ -160,8 +175,13 @@ impl Temporary {
         places.extend(SHARED_FOLDERS.map(PathBuf::from));
         let mut reason = "each is mounted noexec, or is open to other users".to_owned();
         for place in places.into_iter().flat_map(std::path::absolute) {
+            let safe = match root {
+                Some(root) => guarded_under(root, &place),
+                None => guarded(&place),
+            };
+            let Some(place) = safe else { continue };
             let here = under_root(root, &place);
-            if allows_code(&here) && (root.is_some() || is_guarded(&here)) {
+            if allows_code(&here) {
                 match Temporary::create(&here, &place, uid) {
                     Ok(made) => return Ok(made),
                     Err(error) => reason = format!("{}: {error}", place.display()),
@@ -195,7 +215,7 @@ impl Temporary {
     /// Puts the auditor beside the agent. Any user may read it, since a child that could not would print an error.
     pub fn add_auditor(&self, socket: [u8; 32]) -> Result<PathBuf> {
         let mut auditor = AUDITOR.to_vec();
-        let path = self.folder().join("auditor.so");
+        let path = self.folder().join(crate::event::audit::FILE);
         let at =
             auditor.windows(socket.len()).position(|window| window == PLACEHOLDER).context("the auditor is damaged")?;
         auditor[at..at + socket.len()].copy_from_slice(&socket);

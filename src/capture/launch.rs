@@ -7,7 +7,7 @@ use super::listener::Listener;
 use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::{Capture, Sink, discovery, inherited};
-use crate::blame::Program;
+use crate::blame::command::{self, Entry};
 use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
 use anyhow::{Context, Result};
@@ -23,6 +23,22 @@ pub fn earlier_injection() -> Option<OsString> {
         Some(path) if !path.is_empty() && !path.to_string_lossy().contains(AGENT_PREFIX) => Some(path),
         _ => std::env::var_os(CHAIN_VARIABLE),
     }
+}
+
+/// Gives a program a session of its own, so that losing our terminal sends it no SIGHUP.
+pub fn leave_terminal(command: &mut Command) {
+    // SAFETY: `setsid` is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+}
+
+/// A word that Python is given as its script names the program only if there is such a file.
+fn name_before_start(words: &[String]) -> Name {
+    let command = command::Command { words, executable: &words[0] };
+    let name = match command.entry() {
+        Entry::Script(script) if !std::path::Path::new(script).exists() => None,
+        _ => command.name(|_| true),
+    };
+    name.unwrap_or(crate::text::file_name(&words[0]).into())
 }
 
 /// A program that is ready to be started under watch.
@@ -47,8 +63,7 @@ pub struct Launched {
 impl Launch {
     pub fn prepare(program: &OsString, arguments: &[OsString]) -> Result<Launch> {
         let agent = Temporary::new()?;
-        let socket = agent.folder().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let listener = Listener::open(socket).context("cannot open a socket for the agent")?;
+        let listener = Listener::open(agent.folder()).context("cannot open a socket for the agent")?;
         let mut command = Command::new(program);
         command.args(arguments).env(INJECTION_VARIABLE, &agent.path);
         inherited::pass_on(&mut command);
@@ -57,8 +72,7 @@ impl Launch {
         }
         let words: Vec<String> =
             [program].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect();
-        let name = Program::name_from(&words).unwrap_or(crate::text::file_name(&words[0]).into());
-        Ok(Launch { command, agent, name, listener, audit: None })
+        Ok(Launch { command, agent, name: name_before_start(&words), listener, audit: None })
     }
 
     /// Has the loader tell of each library, beside any auditor that is there already.
@@ -71,12 +85,6 @@ impl Launch {
         self.command.env(AUDIT_VARIABLE, auditors);
         self.audit = Some(audit);
         Ok(())
-    }
-
-    /// Gives the program a session of its own, so that losing our terminal sends it no SIGHUP.
-    pub fn leave_terminal(&mut self) {
-        // SAFETY: `setsid` is safe between fork and exec.
-        unsafe { self.command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     }
 
     pub fn spawn(mut self) -> std::io::Result<Launched> {
@@ -130,10 +138,7 @@ impl Launched {
 fn why_unhooked(pid: Pid, socket: &str) -> Option<(&'static str, bool)> {
     if !procfs::open_files(pid, "/memfd:ctxtop").is_empty() {
         // The poller ignores this for a process whose region it has.
-        return Some((
-            "its agent could not reach this ctxtop, as from another network namespace. Use `ctxtop attach`",
-            false,
-        ));
+        return Some((super::listener::UNREACHED, false));
     }
     let unhooked = || {
         let maps = procfs::read(pid, "maps");

@@ -1,20 +1,27 @@
-//! The socket at which agents hand in their regions.
+//! The sockets at which agents hand in their regions.
 #![allow(unsafe_code)]
 
 use super::poller::Request;
 use super::procfs::{self, Identity};
 use super::region::View;
-use crate::event::wire::message;
+use crate::event::wire::{SOCKET_FILE, UNREACHED_PREFIX, message};
 use crate::event::{Pid, Watch};
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
 
 const ACCEPTED_AT_ONCE: usize = 256;
 
+pub const UNREACHED: &str =
+    "its agent could not reach this ctxtop. If a sandbox refuses it Unix sockets, allow them, or use `ctxtop attach`";
+
 pub struct Listener {
+    /// That of the agent's folder, and of the abstract socket.
     pub name: String,
-    socket: UnixListener,
+    folder: PathBuf,
+    sockets: Vec<UnixListener>,
     /// Those whose message has not come yet.
     connections: Vec<UnixStream>,
 }
@@ -34,7 +41,7 @@ fn listen(name: &str) -> io::Result<UnixListener> {
 #[cfg(target_os = "linux")]
 fn receive(connection: &UnixStream) -> io::Result<Message> {
     use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
-    use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+    use std::os::fd::{FromRawFd, RawFd};
 
     let peer = getsockopt(connection, sockopt::PeerCredentials)?;
     let sender = Pid::new(peer.pid() as u32);
@@ -69,6 +76,12 @@ fn receive(_: &UnixStream) -> io::Result<Message> {
     Err(ErrorKind::Unsupported.into())
 }
 
+/// A socket's path must be short, so the folder is named by a descriptor.
+fn listen_in(folder: &Path) -> io::Result<UnixListener> {
+    let folder = File::open(folder)?;
+    UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET_FILE}", folder.as_raw_fd()))
+}
+
 impl Message {
     /// The region, or why there is none.
     fn view(&self) -> Result<View, String> {
@@ -76,7 +89,9 @@ impl Message {
             (message::FILE_SIZE_LIMIT, _) => {
                 "its limit on file size leaves no room for the agent's records. Raise `ulimit -f`"
             }
-            (message::NO_FILE, _) => "the agent could not open a file for its records. Raise `ulimit -n`",
+            (message::NO_FILE, _) => {
+                "the agent could not open a file for its records. Raise `ulimit -n`, and allow memfd_create in any seccomp filter"
+            }
             (message::NO_MEMORY, _) => "it has no memory left for the agent's records. Raise `ulimit -v`",
             (_, None) => "ctxtop could not take the agent's records. Raise `ulimit -n`",
             (_, Some(file)) => match View::open(file) {
@@ -90,14 +105,36 @@ impl Message {
 }
 
 impl Listener {
-    pub fn open(name: String) -> io::Result<Listener> {
-        let socket = listen(&name)?;
-        socket.set_nonblocking(true)?;
-        Ok(Listener { name, socket, connections: Vec::new() })
+    pub fn open(folder: &Path) -> io::Result<Listener> {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut sockets = vec![listen(&name)?];
+        // Not every file system can hold a socket.
+        sockets.extend(listen_in(folder));
+        for socket in &sockets {
+            socket.set_nonblocking(true)?;
+        }
+        Ok(Listener { name, folder: folder.to_owned(), sockets, connections: Vec::new() })
+    }
+
+    /// The agents that could reach no socket, and have left a file to say so.
+    pub fn unreached(&self) -> Vec<Request> {
+        let mut requests = Vec::new();
+        for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if let Some(number) = entry.file_name().to_string_lossy().strip_prefix(UNREACHED_PREFIX)
+                && let Ok(pid) = number.parse()
+            {
+                // The pid is its own, which in another PID namespace is that of some other process here.
+                let identity = Identity::gone(Pid::new(pid));
+                requests.push(Request::Found(identity, Watch::Unhooked(UNREACHED.into())));
+            }
+        }
+        requests
     }
 
     pub fn arrivals(&mut self) -> Vec<Request> {
-        self.connections.extend(self.socket.incoming().take(ACCEPTED_AT_ONCE).map_while(Result::ok));
+        for socket in &self.sockets {
+            self.connections.extend(socket.incoming().take(ACCEPTED_AT_ONCE).map_while(Result::ok));
+        }
         let mut requests = Vec::new();
         for connection in std::mem::take(&mut self.connections) {
             match receive(&connection) {

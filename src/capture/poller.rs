@@ -114,6 +114,7 @@ pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: Sy
             pending.extend(listener.arrivals());
             if ending.is_some() {
                 pending.extend(listener.survivors());
+                pending.extend(listener.unreached());
             }
         }
         let mut stop = ending.is_some();

@@ -1,15 +1,19 @@
 //! What `/proc` says about a process. Any of it may vanish or be denied, and is then simply absent.
 
 use crate::blame::Program;
+use crate::blame::command::{Command, Entry};
 use crate::event::{Name, Pid};
 use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 const MOST_DESCENDANTS: usize = 100_000;
 const LONGEST_COMMAND: usize = 1000;
+/// The unit of the times in `/proc`, on every Linux.
+const TICK: Duration = Duration::from_millis(10);
 
 /// A process, told apart from a later one with its pid by when it started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +53,11 @@ impl Identity {
 
     /// Also for a process that ended before we could look.
     pub fn of_or_gone(pid: Pid) -> Identity {
-        Identity::of(pid).unwrap_or(Identity { pid, parent: None, started: u64::MAX })
+        Identity::of(pid).unwrap_or(Identity::gone(pid))
+    }
+
+    pub fn gone(pid: Pid) -> Identity {
+        Identity { pid, parent: None, started: u64::MAX }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -76,14 +84,49 @@ fn arguments(pid: Pid) -> Vec<String> {
     read(pid, "cmdline").split_terminator('\0').map(str::to_owned).collect()
 }
 
+fn executable(pid: Pid) -> String {
+    let file = fs::read_link(path(pid, "exe")).unwrap_or_default().to_string_lossy().into_owned();
+    file.strip_suffix(" (deleted)").unwrap_or(&file).to_owned()
+}
+
+/// Whether a word names the process's executable, as a path or as a command.
+pub fn leads_to(pid: Pid, word: &str, executable: &str) -> bool {
+    let mut folders = vec![path(pid, "cwd")];
+    folders.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    folders.iter().any(|folder| folder.join(word).canonicalize().is_ok_and(|real| real == Path::new(executable)))
+}
+
+/// A word that Python was given as its script is taken only if there is such a file.
 pub fn name(pid: Pid) -> Option<Name> {
-    Program::name_from(&arguments(pid))
+    let command = Command { words: &arguments(pid), executable: &executable(pid) };
+    if let Entry::Script(script) = command.entry() {
+        let start = if script.starts_with('/') { "root" } else { "cwd" };
+        path(pid, start).join(script.trim_start_matches('/')).metadata().ok()?;
+    }
+    command.name(|word| leads_to(pid, word, command.executable))
+}
+
+/// The latest moment at which the process can have started or, for a fork, its parent with the same command line.
+pub fn started(pid: Pid) -> Option<SystemTime> {
+    let mut first = Identity::of(pid)?;
+    let words = arguments(pid);
+    while let Some(parent) = first.parent.and_then(Identity::of)
+        && !words.is_empty()
+        && arguments(parent.pid) == words
+    {
+        first = parent;
+    }
+    let uptime = fs::read_to_string("/proc/uptime").ok()?;
+    let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
+    // Some sandboxes give 0 for every process.
+    let since_boot = TICK.checked_mul(u32::try_from(first.started).ok().filter(|ticks| *ticks > 0)?)?;
+    SystemTime::now().checked_sub(uptime.saturating_sub(since_boot + TICK))
 }
 
 pub fn program(pid: Pid) -> Program {
-    let executable = fs::read_link(path(pid, "exe")).unwrap_or_default().to_string_lossy().into_owned();
+    let command = Command { words: &arguments(pid), executable: &executable(pid) };
     let name = short_name(pid).unwrap_or("the program".into());
-    Program { name, executable, is_typed: Program::is_typed(&arguments(pid)), root: foreign_root(pid) }
+    Program::new(name, &command, foreign_root(pid), started(pid).unwrap_or(SystemTime::now()))
 }
 
 /// Whether a process that speaks to us is our user's, or one that we started. Anyone can reach an abstract socket.
@@ -92,7 +135,7 @@ pub fn is_ours(pid: Pid, uid: u32) -> bool {
         || descendants(Pid::new(std::process::id())).iter().any(|child| child.pid == pid)
 }
 
-/// Its script's or program's name, or else the kernel's for it.
+/// Its script's or program's name, or else the kernel's for it, which has 15 bytes.
 pub fn short_name(pid: Pid) -> Option<Name> {
     name(pid).or_else(|| Some(field(&read(pid, "status"), "Name")?.into()))
 }

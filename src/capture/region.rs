@@ -2,7 +2,9 @@
 //! at any time, so every index and length is checked.
 #![allow(unsafe_code)]
 
-use crate::blame::{Program, Stack};
+use super::procfs;
+use crate::blame::command::Command;
+use crate::blame::{NativeFrame, Program, PythonFrame, Stack};
 use crate::event::calls::{self, Row};
 use crate::event::wire::{self, Node, Region, Site, state};
 use crate::event::{DeviceInfo, Ending, Name, Pid, Watch};
@@ -12,9 +14,11 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, SystemTime};
 
 const LONGEST_TEXT: usize = 4096;
-const DEEPEST_STACK: usize = 256;
+/// A chain of Python frames can hold the stacks of several threads.
+const LONGEST_CHAIN: usize = 4096;
 /// How long an attached agent goes on recording after we last looked.
 pub const LEASE: u64 = 2_000_000_000;
 
@@ -93,13 +97,17 @@ impl View {
         u32::try_from(self.region().header.rank.load(Relaxed).checked_sub(1)?).ok()
     }
 
-    pub fn arguments(&self) -> Vec<String> {
-        let arguments = self.text(self.region().header.arguments.load(Relaxed));
-        arguments.split_terminator(char::from(wire::ARGUMENT_SEPARATOR)).map(str::to_owned).collect()
-    }
-
-    pub fn program_name(&self) -> Option<Name> {
-        Program::name_from(&self.arguments())
+    /// `inherited` is its name if its command line gives none.
+    pub fn program(&self, pid: Pid, inherited: Name) -> Program {
+        let header = &self.region().header;
+        let arguments = self.text(header.arguments.load(Relaxed));
+        let words: Vec<String> =
+            arguments.split_terminator(char::from(wire::ARGUMENT_SEPARATOR)).map(str::to_owned).collect();
+        let command = Command { words: &words, executable: &self.text(header.executable.load(Relaxed)) };
+        let name = command.name(|word| procfs::leads_to(pid, word, command.executable)).unwrap_or(inherited);
+        let opened = SystemTime::UNIX_EPOCH + Duration::from_nanos(header.opened.load(Relaxed));
+        let started = procfs::started(pid).map_or(opened, |started| started.min(opened));
+        Program::new(name, &command, procfs::foreign_root(pid), started)
     }
 
     /// How the process ended, if it told its exit handlers.
@@ -157,7 +165,7 @@ impl View {
     fn chain(&self, mut number: u32) -> Vec<&Node> {
         let mut chain = Vec::new();
         while number != 0
-            && chain.len() < DEEPEST_STACK
+            && chain.len() < LONGEST_CHAIN
             && let Some(node) = self.region().nodes.get(number as usize)
         {
             chain.push(node);
@@ -169,11 +177,19 @@ impl View {
     pub fn stack(&self, site: Site) -> Stack {
         let mut stack = Stack::default();
         for node in self.chain(site.native) {
-            stack.native.push((self.bytes(node.file.load(Relaxed).into()), node.position.load(Relaxed)));
+            let object = self.bytes(node.file.load(Relaxed).into());
+            let address = node.position.load(Relaxed);
+            stack.native.push(NativeFrame { object, stamp: node.function.load(Relaxed), address });
         }
         for node in self.chain(site.python) {
-            let (file, function) = (node.file.load(Relaxed), node.function.load(Relaxed));
-            stack.python.push((self.text(file.into()), self.text(function.into()), node.position.load(Relaxed)));
+            let line = node.position.load(Relaxed);
+            if line == wire::WAITER_FOLLOWS {
+                stack.waiters.push(Vec::new());
+                continue;
+            }
+            let file = self.text(node.file.load(Relaxed).into());
+            let function = self.text(node.function.load(Relaxed).into());
+            stack.waiters.last_mut().unwrap_or(&mut stack.python).push(PythonFrame { file, function, line });
         }
         stack
     }

@@ -61,7 +61,7 @@ pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result
 
 fn note_pause(attachment: &Attachment, recording: &mut Recording) {
     if let Some(pause) = attachment.pause {
-        recording.warnings.push(format!(
+        recording.remarks.others.push(format!(
             "Entering the process held one thread under ptrace for {:.1} ms.",
             pause.as_secs_f64() * 1e3
         ));

@@ -6,7 +6,7 @@ use super::{FOUND, OWN_FAILURE, print, tell};
 use crate::capture::{Capture, Sink};
 use crate::diagnose::{Analysis, Job, Level};
 use crate::event::{Event, Pid, What};
-use crate::report::{Format, Report, Suppressions, Verdict};
+use crate::report::{Format, Remarks, Report, Suppressions, Verdict};
 use crate::world::History;
 use crate::{monitor, trace};
 use anyhow::{Result, ensure};
@@ -68,7 +68,7 @@ pub struct Recording {
     format: Format,
     fail_on: Option<Level>,
     suppressions: Suppressions,
-    pub warnings: Vec<String>,
+    pub remarks: Remarks,
 }
 
 /// Where the report goes if no file is named.
@@ -115,7 +115,7 @@ impl Recording {
             format: options.format.unwrap_or(Format::Text),
             fail_on: options.fail_on,
             suppressions,
-            warnings: Vec::new(),
+            remarks: Remarks::default(),
         })
     }
 
@@ -178,7 +178,7 @@ impl Recording {
         {
             failures.push(format!("the trace {} is incomplete: {error}. It opens up to that point", path.display()));
         }
-        let report = Report::new(job, &self.suppressions, self.fail_on, std::mem::take(&mut self.warnings));
+        let report = Report::new(job, &self.suppressions, self.fail_on, std::mem::take(&mut self.remarks));
         let text = report.render(self.format);
         match self.report.take() {
             Some(destination) => {
@@ -194,6 +194,8 @@ impl Recording {
                     failures.push(format!("{error:#}"));
                 }
             }
+            // A command counts only at the start of a line, and the program may have left its last one unfinished.
+            None if self.format == Format::Github => tell(&format!("\n{text}")),
             None => tell(&text),
         }
         for failure in &failures {

@@ -74,10 +74,6 @@ pub fn report(named: &[PathBuf], options: &Options) -> Result<u8> {
         let mut sink = recording.sink(drop);
         load(&files[0], |event| sink(vec![event]))?;
     }
-    let blind = !warnings.is_empty() && options.fail_on.is_some();
-    recording.warnings.extend(warnings);
-    Ok(match recording.finish_job(&job, Stream::Stdout) {
-        0 if blind => super::OWN_FAILURE,
-        code => code,
-    })
+    recording.remarks.unread = warnings;
+    Ok(recording.finish_job(&job, Stream::Stdout))
 }

@@ -17,15 +17,16 @@ pub fn watch(program: &Program) -> Result<u8> {
     let mut recording = Recording::for_program(program)?;
     let mut launch = prepare(program)?;
     let output = Output::create(launch.agent.folder())?;
-    launch.command.stdout(output.writer()?).stderr(output.writer()?);
-    // Python would hold its output back, since a file is no terminal.
+    let pipe = output.start_relay()?;
+    launch.command.stdout(pipe.try_clone()?).stderr(pipe);
+    // Python would hold its output back, since a pipe is no terminal.
     if std::env::var_os("PYTHONUNBUFFERED").is_none() {
         launch.command.env("PYTHONUNBUFFERED", "1");
     }
     if std::io::stdin().is_terminal() {
         launch.command.stdin(Stdio::piped());
     }
-    launch.leave_terminal();
+    crate::capture::launch::leave_terminal(&mut launch.command);
     let mut launched = match spawn(launch, program) {
         Ok(launched) => launched,
         Err(code) => return Ok(code),

@@ -2,6 +2,7 @@
 
 use super::finding::add_or_absorb;
 use super::{Finding, Level, Moment};
+use crate::event::calls::Row;
 use crate::event::{Author, Code, Ending, Op, ResourceKind, Role, Work};
 use crate::world::rules::Reason;
 use crate::world::{Mark, Move, Phase, Process};
@@ -35,6 +36,8 @@ pub struct Failures {
     certain: Vec<Finding>,
     /// A question that failed and was the last call before exit. It counts if the process fails.
     last_question: Option<Finding>,
+    /// A failure that its caller seemed to get past, but after which there has only been clean-up. It counts likewise.
+    last_excused: Option<Finding>,
 }
 
 fn is_retry(failed: &Op, op: &Op) -> bool {
@@ -71,12 +74,15 @@ impl Failures {
         }
         // Starting CUDA is also how a program asks whether there is a GPU.
         if (op.is_ask() || *op == Op::Init) && !shows_harm(moment, reason) {
-            if process.phase == Phase::Running {
+            if process.phase == Phase::Running && op.is_ask() && !mark.origin.row().is_some_and(Row::is_probe) {
+                self.last_excused = Some(finding);
+            } else if process.phase == Phase::Running {
                 self.last_question = (finding.level > Level::Note || reason.is_none()).then_some(finding);
             }
             return;
         }
         self.last_question = None;
+        self.last_excused = None;
         let incidental = matches!(
             op,
             Op::Use { work: Work::Other, .. }
@@ -105,6 +111,11 @@ impl Failures {
         if process.phase == Phase::Running {
             self.last_question = None;
         }
+        // An exception frees what it passes and restores the current context, which shows no recovery.
+        let goes_on = process.phase == Phase::Running && op.is_work();
+        let is_retry_of =
+            |excused: &Finding| excused.failed.as_ref().is_some_and(|it| it.origin.call == mark.origin.call);
+        self.last_excused.take_if(|excused| goes_on || is_retry_of(excused));
         let binds = matches!(op, Op::Push { .. } | Op::Create { .. })
             || matches!(op, Op::Set { context } if !context.is_null());
         self.pending.retain_mut(|failure| {
@@ -117,6 +128,9 @@ impl Failures {
             let coped = failure.recovery == Recovery::Anything || failure.recovery == Recovery::Binding && binds;
             if failure.recovery == Recovery::Binding && (!own || op.is_work() && process.top(mark.tid).is_some()) {
                 failure.recovery = Recovery::RetryOnly;
+            }
+            if own && failure.recovery == Recovery::Anything && !retried && !goes_on {
+                self.last_excused = Some(failure.finding.clone());
             }
             !(own && (retried || coped))
         });
@@ -137,7 +151,7 @@ impl Failures {
             findings.push(failure.finding.clone());
         }
         let gave_up = matches!(process.ending, Some(Ending::Exited(1..) | Ending::Signalled(libc::SIGABRT)));
-        if gave_up && let Some(question) = &self.last_question {
+        if gave_up && let Some(question) = self.last_excused.as_ref().or(self.last_question.as_ref()) {
             let inferred = Some("the process failed right after this call".to_owned());
             findings.push(Finding { inferred, ..question.clone() });
         }

@@ -97,6 +97,14 @@ pub struct Finding {
     pub delay: Option<Delay>,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
+    /// It is a failure that ctxtop might have explained, had it not forgotten old handles.
+    pub may_be_forgotten: bool,
+    /// The worst level among the findings for which its list had no room.
+    pub crowded_out: Option<Level>,
+    /// If it was reached by several call paths, a finding for each, since a suppression may name only one.
+    pub(super) paths: Vec<Arc<Finding>>,
+    /// There were more than `MOST` such paths.
+    pub(super) has_more_paths: bool,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
     pub(super) causes: Vec<(Pid, u64)>,
     /// How the cause moved the victim's stack, if that is what it did.
@@ -130,6 +138,10 @@ impl Finding {
             shadow: None,
             delay: None,
             inferred: None,
+            may_be_forgotten: false,
+            crowded_out: None,
+            paths: Vec::new(),
+            has_more_paths: false,
             causes: match cause {
                 Some(cause) => vec![(cause.pid, cause.index)],
                 None => Vec::new(),
@@ -231,8 +243,58 @@ impl Finding {
             && a.origin.telling_frames() == b.origin.telling_frames()
     }
 
+    fn has_path_of(&self, other: &Finding) -> bool {
+        match (self.lead(), other.lead()) {
+            (Some(a), Some(b)) => Arc::ptr_eq(&a.origin, &b.origin) || a.origin.frames == b.origin.frames,
+            _ => true,
+        }
+    }
+
+    /// Keeps the other finding's call paths apart from this one's, as the two are about to be merged.
+    fn add_paths_of(&mut self, other: &Finding) {
+        self.has_more_paths |= other.has_more_paths;
+        if self.paths.is_empty() && other.paths.is_empty() && self.has_path_of(other) {
+            return;
+        }
+        if self.paths.is_empty() {
+            self.paths.push(Arc::new(self.clone()));
+        }
+        let alone = other.paths.is_empty().then(|| Arc::new(other.clone()));
+        for path in other.paths.iter().cloned().chain(alone) {
+            match self.paths.iter().position(|known| known.has_path_of(&path)) {
+                Some(at) => repeat(Arc::make_mut(&mut self.paths[at]), Arc::unwrap_or_clone(path)),
+                None if self.paths.len() < MOST => self.paths.push(path),
+                None => self.has_more_paths = true,
+            }
+        }
+    }
+
+    /// Whether some of the call paths that led to it were not kept.
+    pub fn has_more_paths(&self) -> bool {
+        self.has_more_paths
+    }
+
+    /// The part of the finding whose call paths are wanted, if there is any.
+    pub fn part(&self, is_wanted: impl Fn(&Finding) -> bool) -> Option<Finding> {
+        if self.paths.is_empty() {
+            return is_wanted(self).then(|| self.clone());
+        }
+        let wanted: Vec<&Arc<Finding>> = self.paths.iter().filter(|path| is_wanted(path)).collect();
+        if wanted.len() == self.paths.len() {
+            return Some(self.clone());
+        }
+        let mut part = Finding::clone(wanted.first()?);
+        for path in &wanted[1..] {
+            repeat(&mut part, Finding::clone(path));
+        }
+        Some(part)
+    }
+
     /// Takes in another finding with the same root. This one's words stand.
     pub(super) fn absorb(&mut self, other: Finding) {
+        self.add_paths_of(&other);
+        self.may_be_forgotten |= other.may_be_forgotten;
+        self.crowded_out = self.crowded_out.max(other.crowded_out);
         self.level = self.level.max(other.level);
         let its_test = other.lead().and_then(|lead| lead.test.clone());
         for test in its_test.into_iter().chain(other.other_tests) {
@@ -273,20 +335,38 @@ impl Finding {
     }
 }
 
+/// When the list is full, the mildest finding makes room for a worse one. The first one remembers what was lost.
+fn add(findings: &mut Vec<Finding>, new: Finding) {
+    findings.push(new);
+    if findings.len() > MOST {
+        let mildest = (0..findings.len()).rev().min_by_key(|at| findings[*at].level).unwrap_or(MOST);
+        let lost = findings.remove(mildest);
+        findings[0].crowded_out = findings[0].crowded_out.max(lost.crowded_out).max(Some(lost.level));
+    }
+}
+
 /// Adds a finding, or counts it as a repeat of one that is there.
-pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, mut new: Finding) {
-    let Some(old) = findings.iter_mut().find(|old| old.repeats(&new)) else {
-        // When the list is full, the mildest makes room for a worse one.
-        if findings.len() >= MOST
-            && let Some(milder) = findings.iter().rposition(|old| old.level < new.level)
-        {
-            findings.remove(milder);
-        }
-        if findings.len() < MOST {
-            findings.push(new);
-        }
-        return;
-    };
+pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, new: Finding) {
+    match findings.iter_mut().find(|old| old.repeats(&new)) {
+        Some(old) => repeat(old, new),
+        None => add(findings, new),
+    }
+}
+
+/// Merges a finding into an earlier one like it. The words of the worse one stand.
+fn repeat(old: &mut Finding, mut new: Finding) {
+    if old.has_path_of(&new) {
+        return merge(old, new);
+    }
+    // Each path keeps its own processes, so the paths are set apart before those are merged.
+    old.add_paths_of(&new);
+    let paths = std::mem::take(&mut old.paths);
+    new.paths.clear();
+    merge(old, new);
+    old.paths = paths;
+}
+
+fn merge(old: &mut Finding, mut new: Finding) {
     if new.level > old.level {
         std::mem::swap(old, &mut new);
         std::mem::swap(&mut old.pids, &mut new.pids);

@@ -3,8 +3,10 @@
 use super::failures::Failures;
 use super::finding::{add_or_absorb, add_or_repeat};
 use super::{Detector, Finding, KINDS, Level, Moment, kinds};
+use crate::event::calls::{Class, Work};
 use crate::event::{Code, Ending, Tid, What};
 use crate::world::{Mark, Process, Wait, rules};
+use std::sync::Arc;
 
 pub struct ProcessDiagnosis {
     /// In the order of `KINDS`.
@@ -31,6 +33,31 @@ fn spans_gap(finding: &Finding, process: &Process) -> bool {
     let first = if process.gaps.lifecycle > 0 { None } else { finding.calls().map(|(_, mark)| mark.index).min() };
     let last = if finding.failed.is_some() { finding.until() } else { u64::MAX };
     process.misses_calls() || process.gaps.may_lie_in(first.unwrap_or(0)..last)
+}
+
+/// Adds what no detector has to know about: the process, and whether lost events weaken the finding.
+fn complete(finding: &mut Finding, process: &Process) {
+    finding.pids = vec![process.pid];
+    // The culprit's own later failures do not make it a victim beside the real ones.
+    if finding.victims.len() > 1
+        && finding.delay.is_none()
+        && let Some(cause) = &finding.cause
+    {
+        finding.victims.retain(|victim| victim != cause.owner());
+    }
+    let is_by_waiter =
+        |call: &Mark| call.origin.caller.inferred && call.origin.class() != Some(Class::Use(Work::Launch));
+    if finding.inferred.is_none() && finding.calls().any(|(_, call)| is_by_waiter(call)) {
+        finding.inferred =
+            Some("the calls were all recorded, but one has the line that waited for its thread".to_owned());
+    }
+    if finding.shadow.is_none() && spans_gap(finding, process) {
+        let lost = "the calls that were recorded, but events were lost among them";
+        finding.inferred = Some(match &finding.inferred {
+            Some(other) => format!("{other}, and {lost}"),
+            None => lost.to_owned(),
+        });
+    }
 }
 
 impl ProcessDiagnosis {
@@ -100,7 +127,11 @@ impl ProcessDiagnosis {
 
         let mut joined = Vec::new();
         for mut finding in all {
-            self.detectors[rank(&finding)].revise(&mut finding, process);
+            let detector = &self.detectors[rank(&finding)];
+            detector.revise(&mut finding, process);
+            for path in &mut finding.paths {
+                detector.revise(Arc::make_mut(path), process);
+            }
             let explained = |other: &Finding| {
                 other.level > Level::Note && other.contexts.iter().any(|id| finding.contexts.contains(id))
             };
@@ -110,20 +141,9 @@ impl ProcessDiagnosis {
         }
         let mut findings = Vec::new();
         for mut finding in joined {
-            finding.pids = vec![process.pid];
-            // The culprit's own later failures do not make it a victim beside the real ones.
-            if finding.victims.len() > 1
-                && finding.delay.is_none()
-                && let Some(cause) = &finding.cause
-            {
-                finding.victims.retain(|victim| victim != cause.owner());
-            }
-            if finding.shadow.is_none() && spans_gap(&finding, process) {
-                let lost = "the calls that were recorded, but events were lost among them";
-                finding.inferred = Some(match finding.inferred {
-                    Some(other) => format!("{other}, and {lost}"),
-                    None => lost.to_owned(),
-                });
+            complete(&mut finding, process);
+            for path in &mut finding.paths {
+                complete(Arc::make_mut(path), process);
             }
             add_or_repeat(&mut findings, finding);
         }

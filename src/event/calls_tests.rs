@@ -138,14 +138,15 @@ fn fits(arg: Arg, type_name: &str) -> bool {
         Arg::Green => type_name == "CUgreenCtx",
         Arg::Graph => type_name == "CUgraphExec",
         Arg::Device => type_name == "CUdevice",
-        Arg::Flags => type_name == "unsigned int",
+        Arg::Flags | Arg::EventFlags => type_name == "unsigned int",
         Arg::Made => type_name.ends_with('*'),
         Arg::Bytes | Arg::RowBytes | Arg::Rows => ["size_t", "unsigned int"].contains(&type_name),
         Arg::CaptureMode => type_name == "CUstreamCaptureMode",
         Arg::Token => ["CUipcMemHandle", "CUipcEventHandle"].contains(&type_name),
         Arg::MadeToken => ["CUipcMemHandle *", "CUipcEventHandle *"].contains(&type_name),
         Arg::Pool => type_name == "CUmemoryPool",
-        Arg::Location => ["CUmemAllocationProp *", "CUmemPoolProps *"].contains(&type_name),
+        Arg::Location => type_name == "CUmemLocation *",
+        Arg::Properties => ["CUmemAllocationProp *", "CUmemPoolProps *"].contains(&type_name),
         Arg::Pitch => type_name == "size_t *",
         Arg::Holds(structure) => type_name == format!("{} *", structure.name),
     }
@@ -160,7 +161,7 @@ fn assertions(name: &str, row: &Row, types: &[String], code: &mut String) {
         if *arg == Arg::Token {
             writeln!(code, "_Static_assert(sizeof({type_name}) == {}, \"{name}\");", calls::TOKEN_BYTES).unwrap();
         }
-        if *arg == Arg::Location {
+        if *arg == Arg::Properties {
             let offset = format!("offsetof({}, location)", type_name.trim_end_matches('*'));
             writeln!(code, "_Static_assert({offset} == {}, \"{name}\");", calls::LOCATION_OFFSET).unwrap();
         }

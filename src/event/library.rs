@@ -24,6 +24,8 @@ pub struct Shadow {
     pub variable: Option<Name>,
     /// A symbol that the asker needs, and only its own copy has.
     pub symbol: Option<Name>,
+    /// The object whose `DT_RPATH` leads to the other copy. The loader searches that before any variable.
+    pub rpath_of: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! These types are free to change: each version of the trace format has a module that converts.
 
 pub mod audit;
+pub mod build;
 pub mod calls;
 #[cfg(test)]
 mod calls_tests;
@@ -41,7 +42,7 @@ pub type Ordinal = u32;
 pub struct Tid(pub u32);
 
 /// A context, address, stream or the like, as the driver names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Handle(pub u64);
 
 impl Handle {
@@ -217,6 +218,18 @@ pub enum Missed {
     Sites,
     /// The process runs a Python whose frames it cannot read.
     PythonLines,
+    /// The kernel has refused it a system call, so a handle, a line or a call during exit may be missing.
+    SystemCalls,
+    /// Its table of totals is full, so further memory has no site.
+    Totals,
+    /// A thread has no slot, so its waits are not seen.
+    ThreadSlots,
+    /// It has kept as many of the driver's reasons as it can.
+    Reasons,
+    /// A stack was cut off before any line of the user's.
+    OuterFrames,
+    /// A stack was cut off before any frame of an owner's.
+    Owners,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -74,7 +74,8 @@ pub struct Caller {
     pub owner: Name,
     pub holder: Holder,
     pub author: Author,
-    /// The frames are those of an earlier call of the same kernel. Only older traces have such calls.
+    /// The user's lines are not from this call's own stack. They are those of the thread that waited for it or, for
+    /// a launch in an older trace, those of an earlier launch of the same kernel.
     pub inferred: bool,
     /// Which frame is the owner's, counted from the innermost.
     pub depth: u32,

@@ -32,7 +32,7 @@ pub struct Queued {
     pub is_quick: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Began {
     /// Microseconds ago. None if it is older than the attach.
     pub ago: Option<u64>,
@@ -42,6 +42,10 @@ pub struct Began {
     pub point: Option<Point>,
     /// The bytes that it copies, or the address that it frees. Else 0.
     pub amount: u64,
+    /// For a copy, those of its ends that may be in device memory.
+    pub addresses: Vec<Handle>,
+    /// It is the thread's first launch of a kernel, which the driver may have to load.
+    pub is_first_launch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 7;
+pub const VERSION: u64 = 8;
 /// Where torchrun, Open MPI, MPICH and Slurm put a process's number. The launcher nearest to it comes first.
 pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 pub const REGION_NAME: &str = "ctxtop-region";
@@ -19,6 +19,15 @@ pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 pub const CHAIN_VARIABLE: &str = "CTXTOP_CHAIN";
 /// If the agent's folder starts with this, a ctxtop listens at the abstract socket of that name.
 pub const FOLDER_PREFIX: &str = "ctxtop-run-";
+/// It also listens at this file in that folder, since an abstract socket is not seen from another network namespace.
+pub const SOCKET_FILE: &str = "socket";
+/// An agent that reaches neither socket leaves a file in that folder, whose name is this and its pid.
+pub const UNREACHED_PREFIX: &str = "unreached-";
+/// A native stack is cut off after this many frames.
+pub const MAX_NATIVE_FRAMES: usize = 96;
+/// In a chain of Python frames, a node with this line is no frame. The stack of another thread follows it, which
+/// stood still during the call.
+pub const WAITER_FOLLOWS: u32 = u32::MAX;
 
 /// The runtime's private table of driver functions, and its entry for a primary's handle.
 pub static PRIMARY_TABLE: [u8; 16] = 0x6bd5fb6c_5bf4e74a_8987d939_12fd9df9_u128.to_be_bytes();
@@ -68,6 +77,14 @@ pub mod missed {
     pub const THREADS: u64 = 2;
     /// The tables of frames are full.
     pub const SITES: u64 = 4;
+    /// The kernel has refused a system call that the agent needs, as a seccomp filter makes it do.
+    pub const SYSTEM_CALLS: u64 = 8;
+    /// The table of totals is full, so further memory has no site.
+    pub const TOTALS: u64 = 16;
+    /// A thread has no slot, so its waits are not seen.
+    pub const THREAD_SLOTS: u64 = 32;
+    /// A failure's reason was left out, since there have been too many different ones.
+    pub const REASONS: u64 = 64;
 }
 
 /// Values of `Header::state`.
@@ -196,6 +213,8 @@ pub struct Header {
     /// In the process's own PID namespace.
     pub pid: AtomicU64,
     pub parent: AtomicU64,
+    /// When the region was made, in nanoseconds since 1970.
+    pub opened: AtomicU64,
     /// 1 if what came before is unknown.
     pub attached: AtomicU64,
     /// For an attached agent: the monotonic time in nanoseconds until which somebody is reading.
@@ -285,6 +304,10 @@ pub struct PresentSlot {
     pub point: AtomicU64,
     /// The bytes that it copies, the address that it frees, or the context that it names. 0 if it has none.
     pub amount: AtomicU64,
+    /// A copy's first two arguments, among which are its addresses.
+    pub addresses: [AtomicU64; 2],
+    /// The thread's count of calls at its latest launch of a kernel that it had not launched before.
+    pub first_launch: AtomicU64,
 }
 
 /// What the driver has logged on a thread.
@@ -388,6 +411,8 @@ pub struct StreamSlot {
     pub sort: AtomicU32,
     /// How many places have been taken from unfinished work.
     pub turn: AtomicU32,
+    /// If its context is a green one, one more than that context's device. Otherwise 0.
+    pub green_device: AtomicU32,
     pub work: [WorkSlot; WORK_PLACES],
 }
 
@@ -471,6 +496,7 @@ pub struct Node {
     pub caller: AtomicU32,
     /// A place in `text`: the shared object, or the Python file.
     pub file: AtomicU32,
+    /// A place in `text` for a Python function, and for a shared object the stamp of its build.
     pub function: AtomicU32,
     /// The return address within the object, or the line.
     pub position: AtomicU32,

@@ -74,7 +74,7 @@ impl Runner {
             let queued = Queued { at: Point { stream, tick: 1 }, awaits: None, is_quick: false };
             self.tell_wait(spinner, Some(launch()), WaitNews::Unfinished(queued));
         }
-        let began = WaitNews::Began(Began { ago: Some(0), context, point: None, amount: 0 });
+        let began = WaitNews::Began(Began { ago: Some(0), context, ..Began::default() });
         self.tell_wait(actor, Some(name), began.clone());
         let (took, basis) = if self.is_real() { (took.as_micros() as u64, "measured") } else { (MODELLED, "modelled") };
         self.say(&format!("{name} first waited {} ({basis}) for {}'s kernels.", text::duration(took), rival.owner));

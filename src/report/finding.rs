@@ -1,6 +1,7 @@
 //! A finding in words. The report and the screen show the same ones.
 
 use crate::diagnose::{CallRole, Delay, Finding, Shortage};
+use crate::event::calls::{Class, Work};
 use crate::event::{Origin, Pid};
 use crate::script::course;
 use crate::text;
@@ -26,6 +27,15 @@ pub fn finding_heading(finding: &Finding) -> String {
     heading
 }
 
+/// How a line came to be taken for a call whose own stack has none of the user's.
+fn inference(origin: &Origin) -> &'static str {
+    if origin.class() == Some(Class::Use(Work::Launch)) {
+        "(this line is inferred)"
+    } else {
+        "(inferred: this line was waiting for the thread that made the call)"
+    }
+}
+
 fn site_rows(origin: &Origin) -> Vec<String> {
     let mut frames = origin.telling_frames();
     // A stripped library's frames are all alike.
@@ -36,8 +46,8 @@ fn site_rows(origin: &Origin) -> Vec<String> {
         let what = frame.source.as_deref().or(frame.function.as_deref()).unwrap_or_default();
         rows.push(format!("{place}  {}", text::shorten(what, 88usize.saturating_sub(place.len()).max(20))));
     }
-    match rows.first_mut() {
-        Some(first) if origin.caller.inferred => *first += "  (inferred from an earlier launch of this kernel)",
+    match rows.first() {
+        Some(_) if origin.caller.inferred => rows.push(inference(origin).to_owned()),
         Some(_) => {}
         None => rows.push("no call stack was recorded".to_owned()),
     }

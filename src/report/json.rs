@@ -1,6 +1,7 @@
 //! The report for programs. Fields are only ever added. What is unknown is null, with a `reason`.
 
-use super::{Report, blind_spot, libraries, memory, missing_lines, status, tasks, waits};
+use super::unseen::missing_details;
+use super::{Report, blind_spot, libraries, memory, status, tasks, waits};
 use crate::diagnose::Finding;
 use crate::event::{Ending, Frame, Ordinal, Tid, Watch};
 use crate::world::captures::Capture;
@@ -180,7 +181,7 @@ fn process(world: &World, process: &Process) -> Value {
         "libraries": process.libraries.loaded.iter().map(libraries::json).collect::<Vec<_>>(),
     });
     let unwatched = if process.is_watched() { None } else { Some(status(process)) };
-    with_reason(object, blind_spot(process).or(unwatched).or(missing_lines(process).map(str::to_owned)))
+    with_reason(object, blind_spot(process).or(unwatched).or(missing_details(process)))
 }
 
 /// JSON lets some characters through unescaped that a terminal would execute.

@@ -101,7 +101,7 @@ pub(super) fn shadow_rows(shadow: &Shadow) -> [(&'static str, String); 2] {
 
 pub(super) fn shadow_json(shadow: &Shadow) -> Value {
     let file = |file: &LibraryFile| json!({"path": file.path, "version": file.version});
-    json!({"asker": shadow.asker, "got": file(&shadow.got), "own": file(&shadow.own), "earlier": shadow.is_earlier, "variable": shadow.variable, "symbol": shadow.symbol})
+    json!({"asker": shadow.asker, "got": file(&shadow.got), "own": file(&shadow.own), "earlier": shadow.is_earlier, "variable": shadow.variable, "rpath_of": shadow.rpath_of, "symbol": shadow.symbol})
 }
 
 pub(super) fn json(library: &Library) -> Value {

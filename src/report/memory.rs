@@ -23,7 +23,8 @@ pub fn share_line(share: &Share) -> String {
     };
     let origin = &share.call.origin;
     let source = origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
-    let line = format!("{}{what} at {}", text::bytes(share.bytes), origin.trail());
+    let basis = if origin.caller.inferred { " (inferred)" } else { "" };
+    let line = format!("{}{what} at {}{basis}", text::bytes(share.bytes), origin.trail());
     let room = 80usize.saturating_sub(line.len());
     if room < 16 { line } else { format!("{line}  {}", text::shorten(source, room)) }
 }
@@ -101,6 +102,7 @@ fn site(share: &Share) -> Value {
         "file": site.and_then(|site| site.file.as_ref()),
         "line": site.and_then(|site| site.line),
         "place": share.call.origin.trail(),
+        "line_basis": if share.call.origin.caller.inferred { "inferred" } else { "measured" },
         "bytes": share.bytes,
         "device": share.device,
         "purpose": share.purpose.word(),

@@ -13,15 +13,15 @@ mod perfetto;
 mod plain;
 mod suppress;
 mod tasks;
+mod unseen;
 pub mod waits;
 
 pub use finding::{finding_heading, finding_rows};
 pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;
+pub use unseen::blind_spot;
 
 use crate::diagnose::{Finding, Job, Level};
-use crate::event::{Missed, Watch};
-use crate::text;
 use crate::world::{Past, Process, World};
 use std::collections::BTreeSet;
 use suppress::Hidden;
@@ -48,6 +48,14 @@ pub enum Verdict {
     Blind,
 }
 
+/// What is known about the recording itself.
+#[derive(Default)]
+pub struct Remarks {
+    /// The parts of traces that could not be read, in which a fault may lie.
+    pub unread: Vec<String>,
+    pub others: Vec<String>,
+}
+
 pub struct Report<'a> {
     world: &'a World,
     pasts: &'a [Past],
@@ -55,13 +63,22 @@ pub struct Report<'a> {
     /// One for each entry of the suppressions file.
     hidden: Vec<Hidden>,
     warnings: Vec<String>,
+    /// A fault may have been missed.
+    is_blind: bool,
     fail_on: Option<Level>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(job: &'a Job, suppressions: &Suppressions, fail_on: Option<Level>, warnings: Vec<String>) -> Report<'a> {
-        let (findings, hidden) = suppressions.apply(job.findings.clone());
-        Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, fail_on }
+    pub fn new(job: &'a Job, suppressions: &Suppressions, fail_on: Option<Level>, remarks: Remarks) -> Report<'a> {
+        let (findings, hidden) = suppressions.apply(&job.findings);
+        let mut warnings = remarks.unread;
+        warnings.extend(unseen::blind_spots_of_run(&job.world, &job.findings));
+        let is_blind = !warnings.is_empty()
+            || job.world.processes.values().any(|process| process.is_blind())
+            || findings.iter().any(|finding| finding.may_be_forgotten);
+        warnings.extend(unseen::omissions(&job.world, &job.findings));
+        warnings.extend(remarks.others);
+        Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, is_blind, fail_on }
     }
 
     pub fn render(&self, format: Format) -> String {
@@ -78,7 +95,7 @@ impl<'a> Report<'a> {
     pub fn verdict(&self) -> Verdict {
         match self.fail_on {
             Some(level) if self.findings.iter().any(|finding| finding.level >= level) => Verdict::Fail,
-            Some(_) if self.world.processes.values().any(|process| blind_spot(process).is_some()) => Verdict::Blind,
+            Some(_) if self.is_blind => Verdict::Blind,
             _ => Verdict::Pass,
         }
     }
@@ -91,35 +108,4 @@ impl<'a> Report<'a> {
         let running = tree.iter().map(|(_, process)| *process).filter(|process| process.ending.is_none());
         running.filter(|process| ended.contains(&process.pid.task())).collect()
     }
-}
-
-/// Why the absence of findings says nothing about a process that used CUDA.
-pub fn blind_spot(process: &Process) -> Option<String> {
-    if let Watch::Unhooked(reason) = &process.watch {
-        return Some(format!("not watched: {reason}"));
-    }
-    let gaps = &process.gaps;
-    let mut reasons = Vec::new();
-    if gaps.lifecycle > 0 {
-        reasons.push(format!("{} lifecycle events were overwritten before they were read", gaps.lifecycle));
-    }
-    if gaps.other > 0 {
-        reasons.push(format!("{} events about resources and work were overwritten before they were read", gaps.other));
-    }
-    for missed in &process.missed {
-        let reason = match missed {
-            Missed::Memory => "the agent ran out of memory, so calls or their lines are missing",
-            Missed::Threads => "the agent could keep no state for a thread, so its calls are missing",
-            Missed::Sites => "the agent's table of frames is full, so later calls have no owner",
-            Missed::PythonLines => continue,
-        };
-        reasons.push(reason.to_owned());
-    }
-    if reasons.is_empty() { None } else { Some(text::list(reasons)) }
-}
-
-/// Why a process's calls have no Python lines.
-fn missing_lines(process: &Process) -> Option<&'static str> {
-    let reason = "Python's lines could not be read, so owners are known only by their libraries. That takes a release build of CPython 3.10 to 3.15 that exports its symbols";
-    process.missed.contains(&Missed::PythonLines).then_some(reason)
 }

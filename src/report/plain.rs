@@ -1,6 +1,7 @@
 //! The report for people: 100 columns, ready to paste.
 
-use super::{Report, blind_spot, finding_heading, finding_rows, libraries, missing_lines, tasks, waits};
+use super::unseen::missing_details;
+use super::{Report, blind_spot, finding_heading, finding_rows, libraries, tasks, waits};
 use crate::diagnose::{Finding, Level, UNEXPLAINED};
 use crate::event::{Ordinal, Pid, Watch};
 
@@ -117,7 +118,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     }
     lines.extend(waits::present(world, process));
     lines.extend(blind_spot(process));
-    lines.extend(missing_lines(process).map(str::to_owned));
+    lines.extend(missing_details(process));
     lines
 }
 
@@ -133,17 +134,16 @@ pub(super) fn conclusion(report: &Report<'_>) -> String {
             failed.origin.call, failed.result
         );
     }
-    let (mut used_cuda, mut watched, mut blind) = (false, false, false);
-    for process in report.world.processes.values() {
-        used_cuda |= process.watch != Watch::NoCuda;
-        watched |= process.is_watched();
-        blind |= blind_spot(process).is_some();
-    }
+    let used_cuda = report.world.processes.values().any(|process| process.watch != Watch::NoCuda);
+    let watched = report.world.processes.values().any(|process| process.is_watched());
+    let blind = report.is_blind;
     let costly = report.findings.iter().filter(|found| found.is_notable()).count() as u64;
     if costly > 0 && !blind {
         return format!("Nothing is broken, but see {} on time or memory above.", text::count(costly, "note"));
     }
-    let words = if report.world.processes.is_empty() {
+    let words = if blind && (watched || !used_cuda) {
+        "Nothing was found in what was seen, but not everything was seen."
+    } else if report.world.processes.is_empty() {
         "Nothing to judge: no process was recorded."
     } else if libraries::are_worth_following(report.world) {
         "Nothing to judge: it failed before CUDA started. If an import failed, `ctxtop run --libraries` shows which CUDA libraries it got."
@@ -151,8 +151,6 @@ pub(super) fn conclusion(report: &Report<'_>) -> String {
         "Nothing to judge: CUDA was never started."
     } else if !watched {
         "Nothing to judge: no process could be watched."
-    } else if blind {
-        "Nothing was found in what was seen, but not everything was seen."
     } else if report.world.stuck_since().is_some() {
         "No findings, but a thread was still waiting in the driver."
     } else if report.hidden.iter().any(|entry| !entry.findings.is_empty()) {

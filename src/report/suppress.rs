@@ -69,6 +69,13 @@ impl Rule {
         let is_at_site = site.matches("") || lead.origin.frames.iter().any(|frame| names_frame(site, frame));
         kind.matches(finding.kind.name) && owner.matches(lead.owner()) && is_at_site
     }
+
+    /// Whether it names what all of a finding's call paths have in common, and so also those that were not kept.
+    fn matches_every_path(&self, finding: &Finding) -> bool {
+        let site = &self.patterns[2];
+        let shared = finding.lead().map_or(Vec::new(), |lead| lead.origin.telling_frames());
+        self.matches(finding) && (site.matches("") || shared.iter().any(|frame| names_frame(site, frame)))
+    }
 }
 
 impl Suppressions {
@@ -94,14 +101,19 @@ impl Suppressions {
     }
 
     /// The findings that remain, and what each entry hid.
-    pub fn apply(&self, mut findings: Vec<Finding>) -> (Vec<Finding>, Vec<Hidden>) {
-        let hide = |entry: &Rule| Hidden {
-            line: entry.line,
-            text: entry.text.clone(),
-            findings: findings.iter().filter(|finding| entry.matches(finding)).cloned().collect(),
-        };
-        let hidden = self.0.iter().map(hide).collect();
-        findings.retain(|finding| !self.0.iter().any(|entry| entry.matches(finding)));
-        (findings, hidden)
+    pub fn apply(&self, findings: &[Finding]) -> (Vec<Finding>, Vec<Hidden>) {
+        let mut hidden = Vec::new();
+        for entry in &self.0 {
+            let findings = findings.iter().filter_map(|finding| finding.part(|path| entry.matches(path))).collect();
+            hidden.push(Hidden { line: entry.line, text: entry.text.clone(), findings });
+        }
+        (findings.iter().filter_map(|finding| self.rest_of(finding)).collect(), hidden)
+    }
+
+    /// The call paths of a finding that no entry names. One whose paths were not all kept may have such a one.
+    fn rest_of(&self, finding: &Finding) -> Option<Finding> {
+        let rest = finding.part(|path| !self.0.iter().any(|entry| entry.matches(path)));
+        let may_have_more = finding.has_more_paths() && !self.0.iter().any(|entry| entry.matches_every_path(finding));
+        rest.or(may_have_more.then(|| finding.clone()))
     }
 }

@@ -130,6 +130,7 @@ fn what_real_traces_never_hold_reads_back_too() {
         LibraryNews::Shadowed(Shadow {
             asker,
             owner,
+            rpath_of: Some("python".into()),
             got: file("a"),
             own: file("b"),
             is_earlier: true,
@@ -143,8 +144,15 @@ fn what_real_traces_never_hold_reads_back_too() {
     let point = Point { stream, tick: 9 };
     let waits = [
         WaitNews::Unfinished(Queued { at: point, awaits: Some(Point { tick: 2, ..point }), is_quick: true }),
-        WaitNews::Began(Began { ago: Some(1), context, point: Some(point), amount: 2 }),
-        WaitNews::Began(Began { ago: None, context, point: None, amount: 0 }),
+        WaitNews::Began(Began {
+            ago: Some(1),
+            context,
+            point: Some(point),
+            amount: 2,
+            addresses: vec![context],
+            is_first_launch: true,
+        }),
+        WaitNews::Began(Began { ago: None, context, ..Began::default() }),
         WaitNews::Ended(Some(3)),
         WaitNews::Spent(4),
         WaitNews::Busy { context, beside: Handle(8), microseconds: 5 },

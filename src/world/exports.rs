@@ -37,6 +37,7 @@ impl Process {
         let made = self.resources.find(role, handle).map(|resource| resource.made.clone());
         if self.exports.0.len() >= MOST {
             self.exports.0.pop_first();
+            self.bounds.insert(super::Bound::Exports);
         }
         let index = made.as_ref().unwrap_or(call).index;
         self.exports.0.insert(index, Export { token, call: call.clone(), made, freed: None });

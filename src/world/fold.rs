@@ -2,7 +2,8 @@
 
 use super::gaps::Repair;
 use super::{
-    Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process, Thread,
+    Bound, Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process,
+    Thread,
 };
 use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
 use std::sync::Arc;
@@ -64,6 +65,8 @@ impl Process {
             let mut settled = self.clone();
             if resources.count() <= SETTLED_RESOURCES {
                 settled.resources = resources.clone();
+            } else {
+                self.bounds.insert(Bound::ListedResources);
             }
             self.before_exit = Some(Arc::new(settled));
             self.resources = resources;
@@ -332,6 +335,7 @@ impl Process {
     }
 
     fn forget_dead(&mut self) {
+        self.bounds.insert(Bound::Tombstones);
         for id in self.dead.drain(..DEAD_CONTEXTS) {
             if self.primaries.values().all(|primary| primary.context != Some(id)) {
                 self.contexts.remove(&id);

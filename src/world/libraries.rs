@@ -35,6 +35,7 @@ pub struct Libraries {
     pub packages: BTreeMap<Name, Name>,
     pub shadowed: Vec<Shadowed>,
     pub not_found: Vec<(NotFound, Mark)>,
+    pub(super) has_overflowed: bool,
 }
 
 /// "libcudnn" for any copy of it.
@@ -78,6 +79,8 @@ impl Libraries {
         self.loaded.retain(|old| old.file.path != file.path);
         if self.loaded.len() < MOST {
             self.loaded.push(Library { file: file.clone(), load, needed_by: Vec::new(), is_unloaded: false });
+        } else {
+            self.has_overflowed = true;
         }
     }
 
@@ -110,6 +113,7 @@ impl Libraries {
                 self.not_found.retain(|(old, _)| (&old.name, old.is_needed) != (&wanted.name, wanted.is_needed));
                 self.not_found.push((wanted.clone(), load));
             }
+            (LibraryNews::Shadowed(_) | LibraryNews::NotFound(_), Some(_)) => self.has_overflowed = true,
             _ => {}
         }
     }

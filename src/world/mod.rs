@@ -1,5 +1,6 @@
 //! The state that events fold into, and the rules that say what a call does in it. No I/O, no clock.
 
+mod bounds;
 pub mod captures;
 mod context;
 mod exports;
@@ -19,6 +20,7 @@ pub mod waits;
 pub mod why;
 mod work;
 
+pub use bounds::Bound;
 pub use context::{Context, ContextId, ContextKind, Death, Holding, Holdings, KilledBy};
 pub use gaps::Gaps;
 pub use history::{History, Past};
@@ -37,6 +39,7 @@ use std::sync::Arc;
 const ENDED_PROCESSES: usize = 1024;
 /// Past this many, all neighbours are forgotten.
 const MOST_NEIGHBOURS: usize = 1024;
+const MOST_BLIND: usize = 4;
 
 /// A call that something in the world points back to. It is its own evidence, and outlives history.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,8 +94,26 @@ impl Basis {
     }
 }
 
+/// The processes that are no longer listed: they ended long ago, or another program has taken over their pid.
+#[derive(Clone, Debug, Default)]
+pub struct Forgotten {
+    /// How many watched ones have made room for later ones.
+    pub watched: u64,
+    /// The first few in which a fault may have been missed.
+    pub blind: Vec<Arc<Process>>,
+}
+
+impl Forgotten {
+    fn keep_if_blind(&mut self, process: &Process) {
+        if process.is_blind() && self.blind.len() < MOST_BLIND {
+            self.blind.push(Arc::new(process.summary()));
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct World {
+    pub forgotten: Forgotten,
     pub processes: BTreeMap<Pid, Arc<Process>>,
     /// The latest sample of each device, by its trace in a job and NVML's index.
     pub gpus: BTreeMap<(u32, u32), Arc<GpuSample>>,
@@ -129,6 +150,10 @@ impl World {
         for (pid, process) in &other.processes {
             self.processes.insert(*pid, Arc::new(process.summary()));
         }
+        self.forgotten.watched += other.forgotten.watched;
+        for process in &other.forgotten.blind {
+            self.forgotten.keep_if_blind(process);
+        }
         self.gpus.extend(other.gpus.clone());
         self.time = self.time.max(other.time);
     }
@@ -142,7 +167,13 @@ impl World {
         let origin = event.origin.clone()?;
         // A wait is sampled, and says nothing of whether the test has changed since the last recorded call.
         let is_in_test = self.has_tests && matches!(event.what, What::Call { .. } | What::ErrorRead(_));
-        let test = if is_in_test { self.process(event.pid).and_then(|process| process.test.clone()) } else { None };
+        let test_of = |pid| self.process(pid).and_then(|process| process.test.clone());
+        let test = match event.what {
+            _ if !is_in_test => None,
+            // A fork is recorded by its child, when the parent may be at any other test.
+            What::Call { op: Op::Fork { child }, .. } => test_of(child).or(test_of(event.pid)),
+            _ => test_of(event.pid),
+        };
         Some(Mark {
             index: self.events,
             time: self.time.max(event.time),
@@ -209,7 +240,12 @@ impl World {
                 process.libraries = old.libraries.clone();
             }
         }
-        self.processes.insert(pid, Arc::new(process));
+        // One that only seemed to have no agent is still the same process, and has lost nothing.
+        if let Some(old) = self.processes.insert(pid, Arc::new(process))
+            && (old.is_watched() || old.ending.is_some() && !matches!(watch, Watch::Unhooked(_)))
+        {
+            self.forgotten.keep_if_blind(&old);
+        }
     }
 
     fn retire(&mut self, pid: Pid) {
@@ -218,8 +254,11 @@ impl World {
             // Shells and helpers go first: they say nothing about CUDA.
             let idle = |pid: &Pid| self.process(*pid).is_none_or(|p| p.watch == Watch::NoCuda);
             let oldest = self.ended.iter().position(idle).unwrap_or(0);
-            if let Some(pid) = self.ended.remove(oldest) {
-                self.processes.remove(&pid);
+            if let Some(pid) = self.ended.remove(oldest)
+                && let Some(process) = self.processes.remove(&pid)
+            {
+                self.forgotten.watched += u64::from(process.is_watched());
+                self.forgotten.keep_if_blind(&process);
             }
         }
     }

@@ -6,7 +6,9 @@ use super::launches::Launches;
 use super::libraries::Libraries;
 use super::resource::Resources;
 use super::waits::Waits;
-use super::{Basis, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Ledger, Mark, Primary, Resource, Thread};
+use super::{
+    Basis, Bound, Context, ContextId, ContextKind, Entry, Gaps, Holdings, Ledger, Mark, Primary, Resource, Thread,
+};
 use crate::event::{DeviceInfo, Ending, Handle, Missed, Name, Op, Ordinal, Pid, ResourceKind, Tid, Watch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -62,6 +64,8 @@ pub struct Process {
     pub before_exit: Option<Arc<Process>>,
     pub gaps: Gaps,
     pub missed: BTreeSet<Missed>,
+    /// See `passed_bounds`, which has them all.
+    pub(super) bounds: BTreeSet<Bound>,
     pub calls: u64,
     pub pairs: u64,
     /// How often the driver's state was found to differ from what the calls implied.
@@ -108,6 +112,7 @@ impl Process {
             before_exit: None,
             gaps: Gaps::default(),
             missed: BTreeSet::new(),
+            bounds: BTreeSet::new(),
             calls: 0,
             pairs: 0,
             corrections: 0,
@@ -146,6 +151,7 @@ impl Process {
     pub(super) fn summary(&self) -> Process {
         let before_exit = self.before_exit.as_ref().map(|settled| Arc::new(settled.summary()));
         let mut kept = Resources::default();
+        kept.has_forgotten = self.resources.has_forgotten;
         if !self.waits.current.is_empty() {
             for stream in self.resources.iter().filter(|it| it.kind == ResourceKind::Stream) {
                 kept.insert(stream.clone());

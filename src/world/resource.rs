@@ -52,6 +52,7 @@ pub struct Resources {
     /// Stored densely: making and freeing then walk through memory in order, and a checkpoint copies no gaps.
     handles: IndexMap<Handle, Resource, FxBuildHasher>,
     tombstones: VecDeque<(Role, Handle, u64)>,
+    pub(super) has_forgotten: bool,
 }
 
 impl Resources {
@@ -125,6 +126,7 @@ impl Resources {
     fn forget_oldest(&mut self) {
         let Some((role, handle, index)) = self.tombstones.pop_front() else { return };
         let same = matches!(self.exact(role, handle), Some(Resource { freed: Some(by), .. }) if by.index == index);
+        self.has_forgotten |= same;
         match role {
             _ if !same => {}
             Role::Memory => drop(self.memory.remove(&handle)),

@@ -38,7 +38,11 @@ impl Process {
     pub(super) fn make(&mut self, op: &Op, mark: &Mark) {
         let &Op::Make { kind, handle, bytes, within, flags } = op else { return };
         self.note_use(mark, kind.is_device_memory());
-        if handle.is_null() || self.resources.is_full() {
+        if self.resources.is_full() {
+            self.bounds.insert(super::Bound::Resources);
+            return;
+        }
+        if handle.is_null() {
             return;
         }
         let (context, within) = self.home_for(kind, within, mark.tid);

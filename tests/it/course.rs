@@ -122,3 +122,49 @@ fn an_answer_that_only_dodges_a_goal_fails() {
         assert!(done.code == 1 && done.out.contains("missed"), "{}", done.out);
     }
 }
+
+#[test]
+fn progress_that_an_editor_has_saved_is_read_and_one_that_is_damaged_is_left_alone() {
+    let state = Scratch::new();
+    let open = || {
+        Terminal::with(&[("XDG_STATE_HOME", &state.path(""))], &["--backend", "model", "play", "the-stack"], 120, 24)
+    };
+    let saved = "\u{feff}{\r\n\"drafts\": {\"first-context\": \"# mine\"}, \"later\": 1}";
+    let file = state.write("ctxtop/progress.json", saved);
+    open().press(" ", "Script 1/").quit();
+    let kept = json(&std::fs::read_to_string(&file).unwrap());
+    assert!(kept["drafts"]["first-context"] == "# mine" && kept["later"] == 1 && kept["last"][0] == "the-stack");
+    state.write("ctxtop/progress.json", &saved[..40]);
+    open().press("", "progress is not kept").press(" ", "Script 1/").quit();
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), saved[..40]);
+}
+
+#[test]
+fn an_answer_is_never_saved_over_its_challenge() {
+    let scratch = Scratch::new();
+    let challenge = ctxtop(&["challenges", "first-context"]).out;
+    let file = scratch.write("lab.ctx", &challenge);
+    let mut terminal = Terminal::open(&["--backend", "model", "play", &file], 160, 30);
+    terminal.press("", "Goals").press("icreate mine\r", "Solved").press(&format!("w\x15{file}\r"), "cannot save");
+    let mut terminal = Terminal::open(&["--backend", "model", "play", &file], 160, 30);
+    terminal.press("", "Goals").press("icreate mine\r", "Solved").press("w\r", "Saved");
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), challenge);
+    assert_eq!(ctxtop(&["grade", &file, &scratch.path("lab-answer.ctx")]).code, 0);
+}
+
+#[test]
+#[ignore = "needs root, to be two users"]
+fn as_root_a_folder_that_cannot_be_read_costs_only_that_students_mark() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::CommandExt;
+    let scratch = Scratch::new();
+    let solution = ctxtop(&["challenges", "first-context", "--solution"]).out;
+    scratch.write("class/a/answer.ctx", &solution);
+    scratch.write("class/b.ctx", &solution);
+    finish(&mut command("cp", &[CTXTOP, &scratch.path("ctxtop")]));
+    for (folder, mode) in [("", 0o755), ("class/a", 0o700)] {
+        std::fs::set_permissions(scratch.path(folder), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let done = finish(command(scratch.path("ctxtop"), &["grade", "first-context", &scratch.path("class")]).uid(61001));
+    assert!(done.out.contains("Permission denied") && done.out.contains("1 of 2 answers solved"), "{}", done.out);
+}

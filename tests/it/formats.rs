@@ -140,6 +140,7 @@ fn real_traces_keep_their_memory_figures() {
 fn real_traces_keep_their_waits() {
     for (name, kind) in [
         ("free_stalls_server", "stalled-by-neighbour"),
+        ("first_launch_stalls_copier", "stalled-by-neighbour"),
         ("two_busy_contexts", "contexts-take-turns"),
         ("callback_waits_for_gil", "callback-deadlock"),
         ("callback_frees_pinned", "call-in-callback"),

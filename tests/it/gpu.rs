@@ -17,9 +17,17 @@ fn the_driver_matches_every_recording_and_lesson() {
 #[test]
 #[ignore = "needs a GPU, nvcc, PyTorch, CuPy, JAX, Numba and Triton"]
 fn real_frameworks_are_unharmed_diagnosed_and_attached_to() {
-    for script in
-        ["diagnose.py", "attach.py", "memory.py", "waits.py", "reports.py", "jobs.py", "exports.py", "python_lines.py"]
-    {
+    for script in [
+        "diagnose.py",
+        "attach.py",
+        "memory.py",
+        "waits.py",
+        "reports.py",
+        "jobs.py",
+        "exports.py",
+        "python_lines.py",
+        "fixes.py",
+    ] {
         let scratch = Scratch::new();
         let done =
             finish(Command::new("python3").arg(source("tests/gpu").join(script)).args([CTXTOP, &scratch.path("")]));

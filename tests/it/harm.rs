@@ -141,3 +141,58 @@ fn a_file_in_shared_memory_is_replaced_and_redirected_output_is_kept() {
     finish(&mut command("sh", &["-c", "\"$0\" run --report /dev/stdout echo first > \"$1\"", CTXTOP, &file]));
     assert!(std::fs::read_to_string(file).unwrap().starts_with("first\nctxtop "));
 }
+
+#[test]
+fn a_preloaded_library_keeps_the_imports_that_are_not_yet_bound() {
+    let scratch = Scratch::new();
+    let shim = scratch.library("libshim.so", "const char *cudaGetErrorString(int code) { return \"shim\"; }", &[]);
+    let code = "int main() { void *p; puts(cudaGetErrorString(cudaMalloc(&p, 1ull << 50))); }";
+    let program = scratch.program("app", code, &["-Wl,-z,lazy"]);
+    assert_eq!(assert_like_bare(&["env"], &["env", &format!("LD_PRELOAD={shim}"), &program]), "shim\n");
+}
+
+#[test]
+fn a_coroutine_whose_stack_has_shrunk_is_not_read_past_its_end() {
+    let code = "static ucontext_t home, coroutine; static size_t length; static void *kernel;
+        static void work(void) { void *p; cuMemAlloc_v2(&p, 8); launch(kernel); cuCtxSynchronize(); }
+        static void body(void) { volatile char row[length]; row[0] = 1; work(); }
+        int main() {
+          UP; kernel = load(\"nop\");
+          for (size_t size = 3 << 16; size; size -= 1 << 16) {
+            static char *area;
+            area = mmap(area, 4 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (area ? MAP_FIXED : 0), -1, 0);
+            mprotect(area, size, PROT_READ | PROT_WRITE);
+            length = size - (1 << 16) + 64;
+            getcontext(&coroutine); coroutine.uc_stack = (stack_t){area, 0, size}; coroutine.uc_link = &home;
+            makecontext(&coroutine, body, 0); swapcontext(&home, &coroutine);
+          }
+          puts(\"done\");
+        }";
+    assert_eq!(assert_like_bare(&["env"], &[&Scratch::new().program("app", code, &[])]), "done\n");
+}
+
+#[test]
+fn following_libraries_stops_no_program_for_its_thread_local_storage() {
+    let scratch = Scratch::new();
+    let script = scratch.write("script", "#!/bin/sh\necho \"$0\" \"$1\" \"$KEPT\"");
+    finish(&mut command("chmod", &["+x", &script]));
+    for bytes in [2632, 300_000] {
+        let code = format!(
+            "__attribute__((tls_model(\"initial-exec\"))) __thread char x[{bytes}]; char *f(void) {{ return x; }}"
+        );
+        let preload = format!("LD_PRELOAD={}", scratch.library("liballocator.so", &code, &[]));
+        let tunable = "GLIBC_TUNABLES=glibc.malloc.check=0";
+        let done =
+            ctxtop(&["run", "--libraries", "--report", "/dev/null", "env", &preload, tunable, "KEPT=b", &script, "a"]);
+        assert_eq!((done.out, done.err), (format!("{script} a b\n"), String::new()));
+    }
+}
+
+#[test]
+fn a_program_that_can_hide_the_auditor_does_not_pass_it_on() {
+    let scratch = Scratch::new();
+    let code =
+        "int main(int count) { printf(\"[%s]\", getenv(\"LD_AUDIT\")); return count > 9 && mount(0, 0, 0, 0, 0); }";
+    assert_eq!(ctxtop(&["run", "--libraries", &scratch.program("sandbox", code, &[])]).out, "[]");
+    assert!(ctxtop(&["run", "--libraries", "printenv", "LD_AUDIT"]).out.contains("auditor.so"));
+}

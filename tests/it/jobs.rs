@@ -161,8 +161,10 @@ fn with_tools(scratch: &Scratch, options: &[&str], arguments: &[&str]) -> std::p
 }
 
 fn under_pytest(format: &str, workers: &str) -> String {
-    let (scratch, pytest) =
-        (Scratch::new(), ["-m", "pytest", "-p", "no:cacheprovider", "--rootdir=.", workers, "suite.py"]);
+    let (scratch, pytest) = (
+        Scratch::new(),
+        ["-m", "pytest", "-p", "no:cacheprovider", "--rootdir=.", "--dist=loadfile", workers, "suite.py"],
+    );
     finish(&mut with_tools(&scratch, &["--format", format], &pytest));
     std::fs::read_to_string(scratch.path("r")).unwrap()
 }
@@ -174,6 +176,7 @@ fn provided_pytest_names_the_test_whose_fixture_did_it() {
         let report = json(&under_pytest("json", workers));
         let found = faults(&report)[0];
         assert_eq!(found["cause"]["test"], "suite.py::TestModel::test_export[a::b]", "{found:#}");
+        assert_eq!(found["cause"]["owner"], "tests");
         assert!(found["failed"]["test"].as_str().unwrap().contains("test_predict"));
     }
     let junit = under_pytest("junit", "-n0");
@@ -185,13 +188,16 @@ fn provided_pytest_names_the_test_whose_fixture_did_it() {
 fn provided_ipykernel_shows_the_guilty_cell() {
     let scratch = Scratch::new();
     let mut kernel = Running::start(&mut with_tools(&scratch, &["--trace", &scratch.path("t")], &["notebook.py"]));
-    eventually("the last cell is recorded", || ctxtop(&["report", &scratch.path("t")]).out.contains("cuMemsetD8_v2"));
+    eventually("the last cell is recorded", || ctxtop(&["report", &scratch.path("t")]).out.contains("In[7]"));
     kernel.go_on();
     kernel.finish();
     let text = std::fs::read_to_string(scratch.path("r")).unwrap();
     assert!(
         text.contains("Cell In[2]:2  driver.cu.cuDevicePrimaryCtxReset_v2(0)")
-            && text.contains("from Cell In[3]:1  tidy()"),
+            && text.contains("from Cell In[3]:1  tidy()")
+            && text.contains("Cell In[5]:3  driver.cu.cuMemFree_v2(timed)")
+            && text.contains("Cell In[6]:4  driver.cu.cuMemFree_v2(captured)")
+            && text.contains("Cell In[7]:1  driver.cu.cuMemFree_v2(captured)"),
         "{text}"
     );
 }
@@ -208,4 +214,24 @@ fn provided_pytest_names_each_test_that_repeats_a_cause() {
     finish(&mut with_tools(&scratch, &[], &pytest));
     let text = std::fs::read_to_string(scratch.path("r")).unwrap();
     assert!(text.contains("test_it[1]") && text.contains("test_it[2]"), "{text}");
+}
+
+#[test]
+fn a_rank_that_a_worker_sets_itself_stands() {
+    let scratch = Scratch::new();
+    let script =
+        "import os, driver\nos.environ['RANK'] = '7'\ndriver.retain_primary()\nprint('ready', flush=True)\ninput()";
+    let mut run = command(CTXTOP, &["run", "--trace", &scratch.path("t"), "python3", &scratch.write("a.py", script)]);
+    let mut running = Running::start(run.env("SLURM_PROCID", "0").env("PYTHONPATH", source("tests/gpu/workloads")));
+    let process = || report_of(&scratch.path("t"))["processes"][0].clone();
+    eventually("it has been looked at from outside", || process()["threads"][0]["python_name"] == "MainThread");
+    assert_eq!(process()["rank"], 7);
+    running.go_on();
+}
+
+#[test]
+fn an_annotation_starts_its_line_after_a_progress_bar() {
+    let line = "\"$0\" reset faulty; printf '100%%' >&2";
+    let done = ctxtop(&["run", "--format", "github", "sh", "-c", line, &built("kinds")]);
+    assert!(done.err.starts_with("100%\n::error "), "{}", done.err);
 }

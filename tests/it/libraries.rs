@@ -204,3 +204,26 @@ fn explain_knows_the_loaders_errors() {
         assert!(out.contains(kind) && out.contains("--libraries"), "{out}");
     }
 }
+
+#[test]
+fn where_an_rpath_wins_the_search_path_is_not_blamed() {
+    let wheels = Wheels(Scratch::new());
+    let core = wheels.package("site-packages", "seer", "9.5.1", "older", false);
+    let old = wheels.cudnn("conda", "9.1.0");
+    let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", Path::new(&old).parent().unwrap().display());
+    let host = wheels.0.program("host", &format!("int main() {{ dlopen({core:?}, RTLD_NOW); UP; }}"), &[&rpath]);
+    let search = format!("{}:{}", Path::new(&old).parent().unwrap().display(), BUILT.display());
+    for options in [&["--libraries"][..], &[]] {
+        let mut run = command(CTXTOP, &[&["run", "--format", "json"], options, &[&host]].concat());
+        let report = json(&finish(run.env("LD_LIBRARY_PATH", &search)).err);
+        let found = &report["findings"][0];
+        assert_eq!(
+            json!([found["library"]["rpath_of"], found["library"]["variable"]]),
+            json!([host, null]),
+            "{options:?}"
+        );
+        assert!(found["fix"].as_str().unwrap().contains("LD_PRELOAD"));
+    }
+    let preload = format!("LD_PRELOAD={}", wheels.0.path("site-packages/nvidia/cudnn/lib/libcudnn.so.9"));
+    assert!(verdicts(&watched(&["env", &preload, &host]).1).is_empty());
+}

@@ -70,7 +70,11 @@ impl Terminal {
         self.child.process_id().unwrap()
     }
 
+    /// The shell that keeps a watched program's output does not count.
     fn first_child(&self) -> u32 {
+        let is_relay = |pid: &u32| {
+            std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains("until cat"))
+        };
         let parent = format!(") S {} ", self.pid());
         let is_child =
             |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(&parent));
@@ -79,7 +83,7 @@ impl Terminal {
             found = std::fs::read_dir("/proc")
                 .unwrap()
                 .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-                .find(is_child);
+                .find(|pid| is_child(pid) && !is_relay(pid));
             found.is_some()
         });
         found.unwrap()
@@ -190,4 +194,23 @@ fn an_editor_gets_the_line_and_the_keys_and_the_screen_comes_back() {
     let typed = std::fs::read_to_string(scratch.path("typed")).unwrap();
     assert!(typed.starts_with("q hello /") && typed.ends_with("kinds.c\n"), "{typed}");
     terminal.press("q", "").restored();
+}
+
+/// A limit on the size of files stands for a full disk.
+#[test]
+fn a_watched_program_can_print_more_than_its_output_file_takes() {
+    let scratch = Scratch::new();
+    let line = "read go; head -c 3000000 /dev/zero; echo $? > \"$0\"";
+    let mut terminal = Terminal::open(&["watch", "sh", "-c", line, &scratch.path("status")], 100, 30);
+    let program = terminal.press("", "Output").first_child();
+    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", terminal.pid())).unwrap();
+    for child in children.split_whitespace() {
+        let below = std::fs::read_to_string(format!("/proc/{child}/task/{child}/children")).unwrap();
+        for pid in below.split_whitespace().chain([child]) {
+            assert_eq!(finish(&mut command("prlimit", &["--fsize=4096", "--pid", pid])).code, 0);
+        }
+    }
+    std::fs::write(format!("/proc/{program}/fd/0"), "\n").unwrap();
+    eventually("it has printed", || std::fs::read(scratch.path("status")).is_ok_and(|status| !status.is_empty()));
+    assert_eq!(std::fs::read_to_string(scratch.path("status")).unwrap(), "0\n");
 }

@@ -85,7 +85,7 @@ fn every_lesson_passes_and_every_kind_has_one() {
     assert!(cases.iter().all(|[_, kind, ..]| kinds.contains(&kind.as_str())));
     for kind in kinds {
         // Those that take time or other files to show have their cases beside their own tests.
-        let has_own = kind == "memory-growth"
+        let has_own = ["memory-growth", "hung"].contains(&kind)
             || [include_str!("waits.rs"), include_str!("libraries.rs")]
                 .iter()
                 .any(|tests| tests.contains(&format!("{kind}\"")));

@@ -177,8 +177,23 @@ impl Scratch {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        std::fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
         self.path(name)
+    }
+
+    /// Builds C code against the stand-in. It needs no `#include`, and `UP` makes GPU 0's primary context current.
+    pub fn program(&self, name: &str, code: &str, flags: &[&str]) -> String {
+        let mut cc = Command::new("cc");
+        cc.args(["-g", "-w", "-pthread", "-D_GNU_SOURCE", "-include"]).arg(source("tests/programs/snippet.h"));
+        cc.arg(self.write(&format!("{name}.c"), code)).args(flags).args(["-o", &self.path(name)]);
+        let done = finish(cc.arg("-L").arg(&*BUILT).args(["-lcudart", "-l:libcuda.so.1", "-ldl"]));
+        assert!(done.code == 0, "{}", done.err);
+        self.path(name)
+    }
+
+    pub fn library(&self, name: &str, code: &str, flags: &[&str]) -> String {
+        self.program(name, code, &[&["-shared", "-fPIC"], flags].concat())
     }
 }
 

@@ -1,6 +1,6 @@
 // Graph captures. Each piece of captured work is one bit, and a stream or an event has the bits that it comes after.
 enum { ILLEGAL_STATE = 401, UNSUPPORTED = 900, INVALIDATED, MERGE, UNMATCHED, UNJOINED, ISOLATION, IMPLICIT, CAPTURED_EVENT, WRONG_THREAD };
-enum { GLOBAL, THREAD_LOCAL, RELAXED, CAPTURES = 64 };
+enum { GLOBAL, THREAD_LOCAL, RELAXED, CAPTURES = 128 };
 typedef struct Capture { Object *origin; pthread_t thread; int mode, open, broken, has_blocking, pieces; uint64_t work; } Capture;
 
 static Capture *captures[CAPTURES];

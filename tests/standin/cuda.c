@@ -2,7 +2,8 @@
 // It shares nothing with ctxtop's rules on purpose, and is held to the same recordings.
 // STANDIN_DEVICES sets the number of GPUs. Built with -DODD_STUBS, its stubs have an unknown shape.
 // STANDIN_QUIRK=kernels-outlive-modules breaks one rule. STANDIN_INIT makes cuInit fail with that code.
-// A kernel named "sleep" runs for as many milliseconds as its grid is wide.
+// A kernel named "sleep" runs for as many milliseconds as its grid is wide, and a wait for a value for that value.
+// One named "lazy" is loaded at its first launch, which waits for the whole context under the lock.
 // STANDIN_CARD names a folder in which each process keeps what it takes of GPU 0, for the others and for NVML.
 #define _GNU_SOURCE
 #define STANDIN_ITSELF
@@ -36,7 +37,7 @@ typedef struct Context {
 } Context;
 
 // A stream has a queue. An event has the one on which it was recorded, and how many jobs that had then.
-typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, non_blocking; struct Queue *queue; long jobs;
+typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, lazy, non_blocking; struct Queue *queue; long jobs;
                         struct Capture *capture; uint64_t after; int recorded; } Object;
 enum { BLOCKS, ELSEWHERE, POOLED, VIRTUAL };
 typedef struct { int device, destroyed; uint64_t reserved, threshold; } Pool;
@@ -378,7 +379,7 @@ static int touch(uint64_t address) { LOCKED; TRY(usable()); return find(address)
 EXPORT(cuMemAlloc_v2, uint64_t *address, size_t size) { return allocate(address, size, BLOCKS, NULL); }
 EXPORT(cuMemAllocManaged, uint64_t *address, size_t size, unsigned flags) { return allocate(address, size, ELSEWHERE, NULL); }
 EXPORT(cuMemAllocHost_v2, uint64_t *address, size_t size) { return allocate(address, size, ELSEWHERE, NULL); }
-EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { TRY(usable()); return allocate(address, size, POOLED, &pools[home()->device]); }
+EXPORT(cuMemAllocAsync, uint64_t *address, size_t size, Object *stream) { TRY(usable()); return allocate(address, size, POOLED, &pools[(stream ? stream->context : home())->device]); }
 EXPORT(cuMemAllocFromPoolAsync, uint64_t *address, size_t size, Pool *pool, Object *stream) { return allocate(address, size, POOLED, pool); }
 EXPORT(cuMemCreate, uint64_t *handle, size_t size, const Properties *properties, uint64_t flags) { return allocate(handle, size, VIRTUAL, NULL); }
 EXPORT(cuMemPoolCreate, Pool **pool, const Properties *properties) { LOCKED; (*pool = &pools[pool_count++])->device = properties->device; return OK; }
@@ -386,7 +387,11 @@ EXPORT(cuMemPoolDestroy, Pool *pool) { LOCKED; pool->destroyed = 1; if (!needed_
 EXPORT(cuMemPoolTrimTo, Pool *pool, size_t kept) { LOCKED; trim(pool, kept); return OK; }
 EXPORT(cuMemPoolSetAttribute, Pool *pool, int attribute, uint64_t *value) { pool->threshold = *value; return OK; }
 EXPORT(cuDeviceGetMemPool, Pool **pool, int device) { *pool = &pools[device]; return OK; }
-EXPORT(cuCtxSetLimit, int limit, size_t value) { LOCKED; TRY(usable()); charge(home(), value * 1024); return OK; }
+EXPORT(cuDeviceGetDefaultMemPool, Pool **pool, int device) { *pool = &pools[device]; return OK; }
+// Only the host's is asked for.
+EXPORT(cuMemGetDefaultMemPool, Pool **pool, int *location, int type) { LOCKED; (*pool = &pools[pool_count++])->device = -1; return OK; }
+EXPORT(cuCtxSetCacheConfig, int config) { READY; await_context(home()); return usable(); }
+EXPORT(cuCtxSetLimit, int limit, size_t value) { LOCKED; TRY(usable()); await_context(home()); charge(home(), value * 1024); return OK; }
 
 EXPORT(cuMemPoolGetAttribute, Pool *pool, int attribute, uint64_t *value) {
   if (pool->destroyed) raise(SIGSEGV);
@@ -429,6 +434,13 @@ EXPORT(cuMemcpyDtoHAsync_v2, void *host, uint64_t address, size_t size, Object *
   memset(host, 0, size);
   return OK;
 }
+
+EXPORT(cuMemcpy, uint64_t target, uint64_t source, size_t size) {
+  READY;
+  if (touch(target) || touch(source)) await_stream(NULL);
+  return touch(target) ? touch(source) : OK;
+}
+EXPORT(cuPointerGetAttributes, unsigned count, int *attributes, unsigned **values, uint64_t address) { LOCKED; **values = find(address) ? 2 : 0; return OK; }
 
 EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
   *pitch = (width + 511) & ~511ull;
@@ -478,6 +490,10 @@ EXPORT(cuStreamSynchronize, Object *stream) { READY; if (!stream) TRY(usable());
 EXPORT(cuEventCreate, Object **event, unsigned flags) { return make(event); }
 EXPORT(cuEventDestroy_v2, Object *event) { return discard(event); }
 EXPORT(cuEventRecord, Object *event, Object *stream) { LOCKED; TRY(run_in(event, stream) ?: add_record(event, stream)); mark(event, stream); return OK; }
+// Only the flag for an external event is used.
+EXPORT(cuEventRecordWithFlags, Object *event, Object *stream, unsigned flags) { LOCKED; return run_in(event, stream) ?: add_work(stream); }
+EXPORT(cuEventElapsedTime, float *time, Object *first, Object *second) { READY; *time = 0; return first->context == second->context ? OK : INVALID_HANDLE; }
+EXPORT(cuStreamWaitValue32_v2, Object *stream, uint64_t address, unsigned value, unsigned flags) { LOCKED; return add_work(stream) ?: enqueue(stream, (Job){.milliseconds = value}); }
 EXPORT(cuEventSynchronize, Object *event) { READY; TRY(sync_of_event(event)); await(event->queue, event->jobs); return wait_in(event->context); }
 EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
 EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
@@ -489,7 +505,7 @@ EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
   return event->queue ? enqueue(stream, (Job){.after = event->queue, .jobs = event->jobs}) : OK;
 }
 EXPORT(cuLaunchHostFunc, Object *stream, void (*function)(void *), void *data) { LOCKED; TRY(usable()); return enqueue(stream, (Job){function, data}); }
-EXPORT(cuModuleLoadData, Object **module, const void *image) { return make(module); }
+EXPORT(cuModuleLoadData, Object **module, const void *image) { READY; await_context(home()); return make(module); }
 EXPORT(cuModuleUnload, Object *module) { if (valid(module)) TRY(unsafe_call()); return discard(module); }
 EXPORT(cuCtxSynchronize, void) { READY; TRY(sync_of_context()); await_context(home()); return wait_for_device(); }
 
@@ -499,13 +515,14 @@ EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   if (!strcmp(name, "missing")) return NOT_FOUND;
   *(*kernel = malloc(sizeof **kernel)) = *module;
   (*kernel)->module = getenv("STANDIN_QUIRK") ? NULL : module;
-  (*kernel)->faults = !strcmp(name, "fault"), (*kernel)->sleeps = !strcmp(name, "sleep");
+  (*kernel)->faults = !strcmp(name, "fault"), (*kernel)->sleeps = !strcmp(name, "sleep"), (*kernel)->lazy = !strcmp(name, "lazy");
   return OK;
 }
 
 EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, Object *stream, void *parameters, void *extra) {
   TRY(run_in(kernel, stream) ?: add_work(stream));
-  return kernel->sleeps ? enqueue(stream, (Job){.milliseconds = gx}) : OK;
+  if (kernel->lazy) { LOCKED; await_context(home()), kernel->lazy = 0; }
+  return kernel->sleeps && !capture_of(stream) ? enqueue(stream, (Job){.milliseconds = gx}) : OK;
 }
 
 EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream) ?: add_work(config->stream); }

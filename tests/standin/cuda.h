@@ -50,6 +50,9 @@ int cuEventSynchronize(void *), cuEventQuery(void *), cuMemcpyDtoH_v2(void *, vo
 int cuStreamBeginCapture_v2(void *, int), cuStreamEndCapture(void *, void **), cuStreamDestroy_v2(void *), cuModuleUnload(void *);
 int cuMemHostRegister_v2(void *, size_t, unsigned), cuMemHostUnregister(void *), cuStreamIsCapturing(void *, int *);
 int cuIpcGetMemHandle(Token *, void *), cuIpcOpenMemHandle_v2(void **, Token, unsigned), cuIpcCloseMemHandle(void *);
+int cuMemcpy(void *, void *, size_t), cuMemcpyDtoHAsync_v2(void *, void *, size_t, void *), cuMemsetD8Async(void *, unsigned char, size_t, void *);
+int cuStreamWaitValue32_v2(void *, void *, unsigned, unsigned), cuEventRecordWithFlags(void *, void *, unsigned), cuCtxSetCacheConfig(int);
+int cuDeviceGetDefaultMemPool(void **, int), cuMemGetDefaultMemPool(void **, int *, int), cuEventElapsedTime(float *, void *, void *);
 void standin_hidden_push(void *);
 uint64_t standin_memory(int, int);
 

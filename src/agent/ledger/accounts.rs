@@ -34,6 +34,8 @@ pub struct Accounts {
     free: Vec<Slot>,
     capacity: usize,
     changed: Vec<Slot>,
+    /// The table has been too full for a site.
+    pub has_lost_sites: bool,
 }
 
 impl Whose {
@@ -45,13 +47,21 @@ impl Whose {
 
 impl Accounts {
     pub fn new(capacity: usize) -> Accounts {
-        Accounts { all: Vec::new(), slots: Map::default(), free: Vec::new(), capacity, changed: Vec::new() }
+        Accounts {
+            all: Vec::new(),
+            slots: Map::default(),
+            free: Vec::new(),
+            capacity,
+            changed: Vec::new(),
+            has_lost_sites: false,
+        }
     }
 
     /// None if there is no room. Something must then be added to the account.
     pub fn open(&mut self, mut whose: Whose) -> Option<Slot> {
         if self.slots.len() >= self.capacity - SITELESS_SLOTS && !self.slots.contains_key(&whose.id()) {
             whose.site = Site::default();
+            self.has_lost_sites = true;
         }
         let id = whose.id();
         if let Some(slot) = self.slots.get(&id) {

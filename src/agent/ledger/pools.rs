@@ -83,6 +83,12 @@ impl Pools {
         }
     }
 
+    pub fn add_if_new(&mut self, handle: u64, device: Option<u32>) {
+        if self.find(handle).is_none_or(|pool| pool.is_destroyed) {
+            self.add(handle, device);
+        }
+    }
+
     /// A call that `was_quick` took nothing from the device, unless the sums say that it must have.
     pub fn allocate(
         &mut self,
@@ -92,9 +98,7 @@ impl Pools {
         (address, bytes): (u64, u64),
         was_quick: bool,
     ) {
-        if self.find(handle).is_none_or(|pool| pool.is_destroyed) {
-            self.add(handle, Some(whose.device));
-        }
+        self.add_if_new(handle, Some(whose.device));
         self.put(accounts, Pooled { pool: handle, address, bytes });
         let Some(pool) = self.find(handle) else { return };
         pool.in_use = pool.in_use.saturating_add(bytes);

@@ -9,7 +9,11 @@ pub const SYS_FUTEX: c_long = 202;
 pub const SYS_PROCESS_VM_READV: c_long = 310;
 pub const SYS_MEMFD_CREATE: c_long = 319;
 
-pub const EFAULT: c_int = 14;
+pub const EPERM: c_int = 1;
+pub const EACCES: c_int = 13;
+pub const ENOSYS: c_int = 38;
+pub const AT_RANDOM: usize = 25;
+pub const O_PATH: c_int = 0o10000000;
 pub const CLOCK_REALTIME: c_int = 0;
 pub const CLOCK_MONOTONIC: c_int = 1;
 pub const RLIMIT_FSIZE: c_int = 1;
@@ -140,6 +144,7 @@ pub type Visitor = extern "C" fn(&LoadedObject, usize, *mut c_void) -> c_int;
 unsafe extern "C" {
     pub static mut environ: *const *const c_char;
     pub safe fn __errno_location() -> *mut c_int;
+    pub safe fn getauxval(key: usize) -> usize;
     pub safe fn getppid() -> u32;
     pub safe fn geteuid() -> u32;
     pub safe fn sched_yield() -> c_int;

@@ -7,39 +7,37 @@ use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The kernel has refused to read memory for us, or to let us write to code or imports.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 const ZEROS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
-/// Has the kernel copy from `address`, so that a bad one gives an error and no crash.
-fn copy_from(address: u64, bytes: &mut [u8]) -> Result<(), c_int> {
+pub fn was_refused() -> bool {
+    WAS_REFUSED.load(Relaxed)
+}
+
+/// Has the kernel copy from `address` as far as it can be read, so that a bad one does not crash. Returns how far.
+pub fn peek_some(address: u64, bytes: &mut [u8]) -> usize {
     let _errno = Errno::keep();
     let local = Iovec { base: bytes.as_mut_ptr() as usize, length: bytes.len() };
     let remote = Iovec { base: address as usize, length: bytes.len() };
     let pid = std::process::id() as usize;
     // SAFETY: the kernel writes only into `bytes`.
-    match unsafe { libc::syscall(libc::SYS_PROCESS_VM_READV, pid, &local, 1usize, &remote, 1usize, 0usize) } {
-        -1 => Err(Errno::now()),
-        copied if copied as usize == bytes.len() => Ok(()),
-        _ => Err(libc::EFAULT),
+    let copied = unsafe { libc::syscall(libc::SYS_PROCESS_VM_READV, pid, &local, 1usize, &remote, 1usize, 0usize) };
+    if copied < 0 && [libc::EPERM, libc::EACCES, libc::ENOSYS].contains(&Errno::now()) {
+        WAS_REFUSED.store(true, Relaxed);
     }
+    copied.max(0) as usize
 }
 
 /// Reads through a pointer that is not to be trusted: a refused call's argument, or a handle.
 pub fn peek<const N: usize>(address: u64) -> Option<[u8; N]> {
     let mut bytes = [0; N];
-    copy_from(address, &mut bytes).ok().and(Some(bytes))
-}
-
-/// The same for up to a page of bytes that may run past the end of their mapping.
-pub fn peek_some(address: u64, bytes: &mut [u8]) {
-    let (first, rest) = bytes.split_at_mut(bytes.len().min(PAGE - address as usize % PAGE));
-    let _ = copy_from(address, first).and_then(|()| copy_from(address + first.len() as u64, rest));
-}
-
-/// Whether reading there is sure to crash.
-pub fn is_unreadable(address: usize) -> bool {
-    copy_from(address as u64, &mut [0]) == Err(libc::EFAULT)
+    (peek_some(address, &mut bytes) == N).then_some(bytes)
 }
 
 /// Has the kernel add 0 to a word, and wake nobody.
@@ -130,6 +128,8 @@ pub unsafe fn while_writable(range: Range<usize>, pages: ReadOnly, write: impl F
         if libc::mprotect(start, range.end - start, rights | libc::PROT_WRITE) == 0 {
             write();
             libc::mprotect(start, range.end - start, rights);
+        } else {
+            WAS_REFUSED.store(true, Relaxed);
         }
     }
 }

@@ -4,12 +4,25 @@ use super::libc::{self, Iovec, Msghdr, Rights, SockaddrUn, Ucred};
 use std::ffi::{c_int, c_uint};
 use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
-/// Connects to an abstract socket without waiting, if our own user or root listens there.
-fn connect(name: &[u8]) -> Option<OwnedFd> {
+/// To the abstract socket of this name.
+pub fn connect_by_name(name: &[u8]) -> Option<OwnedFd> {
+    connect(&[&[0], name].concat())
+}
+
+/// A socket's path must be short, so the folder is named by a descriptor.
+pub fn connect_in_folder(folder: &Path, file: &str) -> Option<OwnedFd> {
+    let folder = std::fs::File::options().read(true).custom_flags(libc::O_PATH).open(folder).ok()?;
+    connect(format!("/proc/self/fd/{}/{file}\0", folder.as_raw_fd()).as_bytes())
+}
+
+/// Connects without waiting, if our own user or root listens there.
+fn connect(path: &[u8]) -> Option<OwnedFd> {
     let mut address = SockaddrUn { family: libc::AF_UNIX, path: [0; _] };
-    address.path.get_mut(1..=name.len())?.copy_from_slice(name);
-    let size = (offset_of!(SockaddrUn, path) + 1 + name.len()) as c_uint;
+    address.path.get_mut(..path.len())?.copy_from_slice(path);
+    let size = (offset_of!(SockaddrUn, path) + path.len()) as c_uint;
     let fd = libc::socket(libc::AF_UNIX.into(), libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC, 0);
     if fd < 0 {
         return None;
@@ -26,9 +39,8 @@ fn connect(name: &[u8]) -> Option<OwnedFd> {
     }
 }
 
-/// Sends one byte, and a descriptor with it if one is given.
-pub fn send(name: &[u8], byte: u8, descriptor: Option<c_int>) {
-    let Some(socket) = connect(name) else { return };
+/// Sends one byte, and a descriptor with it if one is given. Returns whether it went.
+pub fn send(socket: &OwnedFd, byte: u8, descriptor: Option<c_int>) -> bool {
     let data = Iovec { base: &raw const byte as usize, length: 1 };
     let rights = Rights {
         length: offset_of!(Rights, descriptor) + size_of::<c_int>(),
@@ -46,5 +58,5 @@ pub fn send(name: &[u8], byte: u8, descriptor: Option<c_int>) {
         flags: 0,
     };
     // SAFETY: the message points only to the locals above.
-    unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) };
+    unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) == 1 }
 }

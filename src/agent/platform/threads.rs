@@ -20,6 +20,12 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// An address above every frame on the calling thread's own stack, and in the same mapping.
+pub fn stack_top() -> usize {
+    // The kernel leaves its random bytes on the main thread's stack. Any other thread's descriptor lies on its own.
+    if tid() == std::process::id() { libc::getauxval(libc::AT_RANDOM) } else { thread_pointer() }
+}
+
 /// Where the calling thread's descriptor holds this value of a key, if it does so exactly once. It is valid for as
 /// long as the thread lives.
 pub fn find_specific(value: usize) -> Option<&'static AtomicUsize> {

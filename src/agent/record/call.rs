@@ -1,6 +1,6 @@
 //! Makes a call that will be recorded, and builds its record.
 
-use crate::calls::{Arg, Row, TOKEN_BYTES};
+use crate::calls::{Arg, Class, Purpose, ResourceKind, Row, TOKEN_BYTES, Work};
 use crate::hash::mix;
 use crate::hooks;
 use crate::platform::hook_code::Call;
@@ -8,6 +8,9 @@ use crate::platform::{memory, process};
 use crate::thread::Thread;
 use crate::wire::{Record, Site, kind};
 use std::sync::atomic::Ordering::Relaxed;
+
+/// A pool cannot get more memory from the device in fewer nanoseconds.
+pub const QUICK: u64 = 10_000;
 
 pub fn row(call: Call) -> &'static Row {
     hooks::row(call.hook())
@@ -39,26 +42,41 @@ impl Returned {
     }
 }
 
+/// # Safety
+/// `address` points to that many bytes, as a call's argument does once the call has succeeded.
+pub unsafe fn valid_bytes<const N: usize>(address: u64) -> [u8; N] {
+    // SAFETY: as the caller promises.
+    if address == 0 { [0; N] } else { unsafe { (address as *const [u8; N]).read() } }
+}
+
+/// What an argument points to. Unless the call is known to have succeeded, the pointer may be a bad one.
+fn pointed_to<const N: usize>(address: u64, result: Option<u32>) -> Option<[u8; N]> {
+    // SAFETY: the driver has used the same pointer without fault.
+    if result == Some(0) { Some(unsafe { valid_bytes(address) }) } else { memory::peek(address) }
+}
+
 /// The hash of the bytes by which processes share a buffer or an event.
-fn token_at(address: u64) -> u64 {
-    let Some(bytes) = memory::peek::<TOKEN_BYTES>(address) else { return 0 };
+fn token_at(address: u64, result: Option<u32>) -> u64 {
+    let Some(bytes) = pointed_to::<TOKEN_BYTES>(address, result) else { return 0 };
     bytes.as_chunks().0.iter().fold(1, |state, word| mix(state, u64::from_ne_bytes(*word)))
 }
 
-/// A record with the call's arguments, and after them the handles that lie in its structure.
-fn with_arguments(call: Call, kind: u16, site: Site) -> Record {
+/// A record with the call's arguments, and after them the handles that lie in its structure. A call that has not
+/// been made yet has no result.
+fn with_arguments(call: Call, result: Option<u32>, site: Site) -> Record {
+    let kind = if result.is_some() { kind::CALL } else { kind::BEGIN };
     let row = row(call);
     let mut record = Record { kind, hook: call.hook(), site, ..Record::default() };
     for at in 0..row.args.len() {
         record.args[at] = match row.args[at] {
-            Arg::Token => token_at(call.stack_arguments()),
-            Arg::MadeToken => token_at(call.arg(at)),
+            Arg::Token => token_at(call.stack_arguments(), result),
+            Arg::MadeToken => token_at(call.arg(at), result),
             _ => call.arg(at),
         };
     }
     if let Some((pointer, structure)) = row.structure() {
         for (at, field) in structure.fields.iter().enumerate() {
-            let bytes = memory::peek(call.arg(pointer).wrapping_add(field.offset));
+            let bytes = pointed_to(call.arg(pointer).wrapping_add(field.offset), result);
             record.args[row.args.len() + at] = bytes.map_or(0, u64::from_ne_bytes);
         }
     }
@@ -74,7 +92,7 @@ pub fn show_structure(thread: &Thread, call: Call) {
 }
 
 pub fn show_arguments(thread: &Thread, call: Call) {
-    for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, kind::BEGIN, Site::default()).args) {
+    for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, None, Site::default()).args) {
         cell.store(arg, Relaxed);
     }
 }
@@ -89,11 +107,29 @@ pub unsafe fn written(call: Call, at: usize) -> u64 {
     if place.is_null() { 0 } else { unsafe { place.read_unaligned() } }
 }
 
+/// Whether a call is rare and telling enough to look for the Python thread that waits for it, which takes about a
+/// millisecond. Those are the calls that fail, and those that take memory from the device.
+fn is_worth_a_waiter(call: Call, returned: Returned) -> bool {
+    match row(call).class {
+        Class::Use(Work::Ask) => false,
+        _ if returned.result != 0 => true,
+        Class::Make(ResourceKind::Pooled) => returned.ended - returned.began >= 10 * QUICK,
+        Class::Make(kind) => Purpose::of(kind).is_some() && !kind.is_part(),
+        _ => false,
+    }
+}
+
 /// The record of a call that has returned. What it made replaces the pointer that received it.
 pub fn describe(thread: &mut Thread, call: Call, returned: Returned) -> Record {
-    let mut record = with_arguments(call, kind::CALL, thread.sites.of(call));
-    (record.tid, record.result, record.began, record.time) =
-        (thread.tid, returned.result, returned.began, returned.ended);
+    let mut site = thread.sites.of(call);
+    if thread.sites.has_lacked_python && is_worth_a_waiter(call, returned) {
+        site = thread.sites.with_waiters(site);
+    }
+    let mut record = with_arguments(call, Some(returned.result), site);
+    record.tid = thread.tid;
+    record.result = returned.result;
+    record.began = returned.began;
+    record.time = returned.ended;
     for (at, arg) in row(call).args.iter().enumerate() {
         if returned.result == 0 && matches!(arg, Arg::Made | Arg::Pitch) {
             // SAFETY: both conditions have just been checked.
@@ -105,5 +141,5 @@ pub fn describe(thread: &mut Thread, call: Call, returned: Returned) -> Record {
 
 /// The record of a call that is about to be made.
 pub fn announce(thread: &mut Thread, call: Call) -> Record {
-    Record { tid: thread.tid, ..with_arguments(call, kind::BEGIN, thread.sites.of(call)) }
+    Record { tid: thread.tid, ..with_arguments(call, None, thread.sites.of(call)) }
 }

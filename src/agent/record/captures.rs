@@ -1,8 +1,8 @@
 //! Graph captures, and the calls that are worth a record only during one or with a destroyed handle.
 
-use super::order::{STREAM, SUBJECT, named};
+use super::order::{STREAM, SUBJECT, find_stream, named};
 use super::work::make_recorded;
-use crate::calls::{Class, Work};
+use crate::calls::{Class, Order, Work};
 use crate::hash::mix;
 use crate::hooks;
 use crate::platform::hook_code::Call;
@@ -16,17 +16,18 @@ pub fn begin(thread: &mut Thread, call: Call) -> u32 {
     let result = make_recorded(thread, call, Call::forward);
     if result == 0 {
         thread.session.captures.begin(named(thread, call, call.chosen(STREAM)).key());
+        thread.session.streams.begin_capture(find_stream(thread, call, call.chosen(STREAM)));
         thread.session.changes.fetch_add(1, Relaxed);
     }
     result
 }
 
 pub fn end(thread: &mut Thread, call: Call) -> u32 {
-    let (stream, result) = (named(thread, call, call.chosen(STREAM)), make_recorded(thread, call, Call::forward));
+    let stream = named(thread, call, call.chosen(STREAM));
+    let result = make_recorded(thread, call, Call::forward);
     if result != UNMATCHED {
         thread.session.captures.end(stream.key());
-        // What a capture took never runs on its stream.
-        thread.session.streams.finish_all(stream);
+        thread.session.streams.end_capture(thread.session.streams.find(stream));
     }
     result
 }
@@ -62,12 +63,13 @@ fn show_destroyed_use(thread: &mut Thread, call: Call, stream: u64) {
 
 #[cold]
 fn notice_in_capture(thread: &mut Thread, call: Call, stream: u64) {
-    match hooks::row(call.hook()).class {
-        Class::Use(Work::Record | Work::Wait) => thread.record_next(call),
-        Class::Use(Work::Launch | Work::Copy) if !thread.session.captures.has(named(thread, call, stream).key()) => {
-            let site = thread.sites.of(call);
-            record_once(thread, call, mix(site.pack(), stream));
-        }
-        _ => {}
+    let row = hooks::row(call.hook());
+    let is_work = matches!(row.class, Class::Use(Work::Launch | Work::Copy))
+        || matches!(row.order, Some(Order::Queues | Order::QueuesHostFunction));
+    if matches!(row.class, Class::Use(Work::Record | Work::Wait)) {
+        thread.record_next(call);
+    } else if is_work && !thread.session.captures.has(named(thread, call, stream).key()) {
+        let site = thread.sites.of(call);
+        record_once(thread, call, mix(site.pack(), stream));
     }
 }

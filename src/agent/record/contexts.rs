@@ -53,8 +53,15 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
     }
     let mut writer = thread.write();
     writer.add(Lane::Lifecycle, record);
-    let (Some(device), Some(made)) = (device, row(call).position(Arg::Made)) else { return 0 };
+    let Some(made) = row(call).position(Arg::Made) else { return 0 };
     let context = record.args[made];
+    if let Some(green) = argument(call, Arg::Green) {
+        session.streams.green_named(green, context);
+    }
+    let Some(device) = device else { return 0 };
+    if class == Class::GreenCreate {
+        session.streams.green_made(context, device);
+    }
     if class == Class::Create {
         thread.stack.push(Placement { context, site: record.site, hook: call.hook() });
         thread.stack.mark_recorded();
@@ -91,6 +98,7 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
             }
         }
         (Class::GreenDestroy, _) => {
+            session.streams.green_destroyed(context);
             released = tables::remove_context(&mut writer, context);
             if let Some(device) = released {
                 tables::count_reference(&mut writer, session, device, &end, -1);

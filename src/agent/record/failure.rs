@@ -2,6 +2,7 @@
 
 use super::call::{Returned, announce, describe, row};
 use crate::calls::{Arg, Class, Role, Work};
+use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::platform::process;
 use crate::thread::Thread;
@@ -10,7 +11,7 @@ use crate::writer::Lane;
 use crate::{driver, driver_log, hooks, last_error, python};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How often the same failure is recorded.
+/// How often in a row the same failure at the same site is recorded.
 const REPEATS: u64 = 64;
 const QUESTION_REPEATS: u64 = 1;
 
@@ -27,8 +28,11 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
         return result;
     }
     let is_question = row(call).class == Class::Use(Work::Ask);
-    let key = thread.key(call, call.depth() as u64 ^ u64::from(result) << 32 ^ 1);
-    let count = thread.recorded.get(key).unwrap_or(0);
+    let site = thread.sites.of(call);
+    let key = thread.key(call, mix(site.pack(), result.into()));
+    // A line that has recovered a thousand times may not do so the next time, so any progress starts the count again.
+    let first_count = thread.progress * (REPEATS + 1);
+    let count = thread.recorded.get(key).unwrap_or(0).saturating_sub(first_count);
     // A program that often recovers from a lack of memory may one day not.
     let is_shortage = result == wire::OUT_OF_MEMORY && matches!(row(call).class, Class::Make(_));
     // The end of a capture changes the state even when it fails.
@@ -38,9 +42,9 @@ pub fn failed_timed(thread: &mut Thread, call: Call, returned: Returned) -> u32 
     {
         return result;
     }
-    thread.recorded.set(key, count + 1);
+    thread.recorded.set(key, first_count + REPEATS.min(count + 1));
     let driver_says = driver_log::take(thread);
-    if !is_question {
+    if !row(call).is_probe() {
         thread.await_retry(call);
     }
     note_circumstances(thread, call, result);

@@ -11,6 +11,7 @@ use crate::platform::{PAGE, memory};
 use crate::streams::{LAUNCHES, Places};
 use crate::thread::{Frequent, Repeat, Thread};
 use crate::wire::Site;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// # Safety
 /// If `Call::offset` is not 0, the chosen argument points to a structure with the stream there whenever the call succeeds.
@@ -50,10 +51,19 @@ fn queue(thread: &mut Thread, call: Call, stream: u64, site: Site) -> Places {
     thread.session.streams.queue(find_stream(thread, call, stream), LAUNCHES, queued(thread, call, site))
 }
 
+/// A kernel's first launch loads it, which waits for the whole context and holds its lock.
+fn show_if_first(thread: &mut Thread, call: Call) {
+    let key = thread.key(call, call.chosen(SUBJECT));
+    if thread.recorded.get(key).is_none() {
+        thread.slot.present.first_launch.store(thread.slot.calls.load(Relaxed), Relaxed);
+    }
+}
+
 #[cold]
 fn learn(thread: &mut Thread, call: Call, stream: u64, frequent: Frequent) -> u32 {
     notice(thread, call, stream);
     let site = thread.sites.of_slowly(call);
+    show_if_first(thread, call);
     thread.show(site);
     let result = first_use(thread, call, call.chosen(SUBJECT));
     if result == 0 {
@@ -70,6 +80,7 @@ unsafe fn with_distant_stream(thread: &mut Thread, call: Call, place: u64) -> u3
     if thread.session.captures.are_open() {
         notice(thread, call, memory::peek(place).map_or(0, u64::from_ne_bytes));
     }
+    show_if_first(thread, call);
     let site = show_line(thread, call, call.chosen(SUBJECT));
     let result = first_use(thread, call, call.chosen(SUBJECT));
     if result == 0 {

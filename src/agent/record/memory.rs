@@ -1,18 +1,16 @@
 //! What each call does to the ledger.
 
-use super::call::{argument, row, written};
-use crate::calls::{Arg, Class, Effect, LOCATION_OFFSET, Purpose, Role};
+use super::call::{QUICK, argument, row, valid_bytes, written};
+use super::order::find_stream;
+use crate::calls::{Arg, Class, Effect, LOCATION_OFFSET, Order, Purpose, Role};
 use crate::ledger::{Books, Buffer, Pooled, Serial, Whose};
 use crate::platform::hook_code::Call;
-use crate::platform::memory;
 use crate::platform::threads::Errno;
 use crate::thread::Thread;
 use crate::wire::{Record, Site, Total, missed};
 use crate::{driver, hooks};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A pool cannot get more memory from the device in fewer nanoseconds.
-const QUICK: u64 = 10_000;
 /// A stream-ordered free is looked for at this many syncs.
 const SYNCS_AFTER_FREE: u32 = 8;
 const LOCATION_DEVICE: u32 = 1;
@@ -29,6 +27,9 @@ fn update(thread: &mut Thread, change: impl FnOnce(&mut Books) -> Option<()>) {
     let Some(mut books) = session.ledger.lock() else { return session.miss(missed::MEMORY) };
     if change(&mut books).is_none() {
         session.miss(missed::MEMORY);
+    }
+    if books.accounts.has_lost_sites {
+        session.miss(missed::TOTALS);
     }
     if books.accounts.has_changed() {
         let tid = thread.tid;
@@ -50,9 +51,17 @@ fn whose(call: Call, site: Site, purpose: Purpose, context: u64) -> Whose {
     Whose { site, hook: call.hook(), device: driver::current_device().unwrap_or(0), context, purpose }
 }
 
-/// The device that a call's properties name. None for the host.
-fn located_device(call: Call) -> Option<u32> {
-    let [a, b, c, d, id @ ..] = memory::peek::<8>(argument(call, Arg::Location)?.wrapping_add(LOCATION_OFFSET))?;
+/// The device that a call names, by itself or in a location. None for the host.
+///
+/// # Safety
+/// The call has succeeded.
+unsafe fn located_device(call: Call) -> Option<u32> {
+    if let Some(device) = argument(call, Arg::Device) {
+        return Some(device as u32);
+    }
+    let in_properties = argument(call, Arg::Properties).map(|properties| properties + LOCATION_OFFSET);
+    // SAFETY: the driver has just read the same location.
+    let [a, b, c, d, id @ ..] = unsafe { valid_bytes::<8>(in_properties.or(argument(call, Arg::Location))?) };
     (u32::from_ne_bytes([a, b, c, d]) == LOCATION_DEVICE).then_some(u32::from_ne_bytes(id))
 }
 
@@ -94,7 +103,14 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
         return;
     };
     let context = if kind.dies_with_context() { owning_context(thread) } else { Total::NO_CONTEXT };
-    let (mut whose, has_memory) = (whose(call, record.site, purpose, context), thread.session.has_memory());
+    let mut whose = whose(call, record.site, purpose, context);
+    // A stream-ordered allocation comes from the pool of its stream's device, whichever is current.
+    if let Some(stream) = argument(call, Arg::Takes(Role::Stream))
+        && let Some(device) = thread.session.streams.device_of(find_stream(thread, call, stream))
+    {
+        whose.device = device;
+    }
+    let has_memory = thread.session.has_memory();
     update(thread, |books| {
         has_memory.then_some(())?;
         if purpose == Purpose::Pool {
@@ -106,7 +122,8 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
         if purpose != Purpose::Mapped {
             return add_buffer(books, whose, made, bytes, record.time);
         }
-        match located_device(call) {
+        // SAFETY: only a call that has succeeded makes a resource.
+        match unsafe { located_device(call) } {
             Some(device) => whose.device = device,
             None => whose.purpose = Purpose::Pinned,
         }
@@ -136,7 +153,14 @@ pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -
         };
         Some(())
     });
+    let streams = &thread.session.streams;
+    let waits_for_context =
+        matches!(given_up, Some(GivenUp::Buffer(_))) && row(call).order == Some(Order::DrainsWithLock);
+    let tick = waits_for_context.then(|| streams.tick());
     let result = make(thread);
+    if let (0, Some(tick)) = (result, tick) {
+        streams.finish_context(thread.stack.top(), tick);
+    }
     let Some(given_up) = given_up else { return result };
     update(thread, |Books { accounts, buffers, mappings, pools }| {
         match (given_up, result) {
@@ -182,6 +206,8 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
     }
     // SAFETY: the call has succeeded, and the position is from its row.
     let made = row(call).position(Arg::Made).map_or(0, |at| unsafe { written(call, at) });
+    // SAFETY: the call has succeeded.
+    let device = unsafe { located_device(call) };
     let ledger = &thread.session.ledger;
     update(thread, |books| {
         books.mappings.has_room().then_some(())?;
@@ -189,7 +215,8 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
             Effect::Map => books.mappings.map(address, bytes, word(Arg::Takes(Role::Other))),
             Effect::Unmap => books.mappings.unmap(&mut books.accounts, address, bytes),
             Effect::RetainAllocation => _ = books.mappings.retain(made),
-            Effect::MakePool => books.pools.add(made, located_device(call)),
+            Effect::MakePool => books.pools.add(made, device),
+            Effect::FindPool => books.pools.add_if_new(made, device),
             Effect::TrimPool | Effect::DestroyPool if books.pools.read_all(&mut books.accounts) => {
                 ledger.syncs_to_check.store(SYNCS_AFTER_FREE, Relaxed)
             }

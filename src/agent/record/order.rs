@@ -1,6 +1,9 @@
 //! Calls that queue work on a stream, wait for it, or show that it has finished.
 
+use super::call::{argument, row, valid_bytes};
 use super::work::{first_use, plain};
+use crate::calls::{Arg, HOST_MEMORY, MEMORY_TYPE_DISTANCE, Role, UNIFIED_MEMORY};
+use crate::driver;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::streams::{HOST_FUNCTIONS, LAUNCHES, Named, Queued};
@@ -52,14 +55,34 @@ pub(super) fn queued(thread: &Thread, call: Call, site: Site) -> Queued {
     Queued { site, tid: thread.tid, hook: call.hook(), awaits: None }
 }
 
-pub fn copy(thread: &mut Thread, call: Call) -> u32 {
-    let (point, bytes) = (point_of(thread, call, 0), call.chosen(SUBJECT));
-    let site = show_wait(thread, call, point, bytes);
+/// Lets a reader tell whose memory a copy moves.
+fn show_addresses(thread: &Thread, call: Call) {
+    for (at, cell) in thread.slot.present.addresses.iter().enumerate() {
+        cell.store(call.arg(at), Relaxed);
+    }
+}
+
+/// `has_waited` says of a copy that has succeeded whether it returned only once its stream's earlier work was done.
+#[inline(always)]
+fn make_copy(thread: &mut Thread, call: Call, has_waited: impl FnOnce() -> bool) -> u32 {
+    let point = Point { stream: find_stream(thread, call, call.chosen(STREAM)), tick: thread.session.streams.tick() };
+    let bytes = call.chosen(SUBJECT);
+    show_addresses(thread, call);
+    let site = show_wait(thread, call, Some(point), bytes);
     let result = first_use(thread, call, call.depth() as u64);
-    if let (0, Some(point), false) = (result, point, (1..=SMALL_COPY).contains(&bytes)) {
+    if result != 0 {
+        return result;
+    }
+    if has_waited() {
+        thread.session.streams.finish(point);
+    } else if !(1..=SMALL_COPY).contains(&bytes) {
         thread.session.streams.queue(point.stream, LAUNCHES, queued(thread, call, site));
     }
-    result
+    0
+}
+
+pub fn copy(thread: &mut Thread, call: Call) -> u32 {
+    make_copy(thread, call, || false)
 }
 
 /// Makes a call that returns only once `point` has been reached.
@@ -73,7 +96,34 @@ fn wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64) -> u
 }
 
 pub fn blocking_copy(thread: &mut Thread, call: Call) -> u32 {
-    wait(thread, call, point_of(thread, call, 0), call.chosen(SUBJECT))
+    make_copy(thread, call, || true)
+}
+
+/// Whether a copy has the host's memory at one of its ends.
+///
+/// # Safety
+/// The copy has succeeded.
+unsafe fn has_host_end(call: Call) -> bool {
+    let Some((pointer, structure)) = row(call).structure() else {
+        return !driver::is_device_memory(call.arg(0)) || !driver::is_device_memory(call.arg(1));
+    };
+    for field in structure.fields {
+        let place = call.arg(pointer) + field.offset;
+        // SAFETY: the driver has just read the same structure.
+        let (memory_type, address) = unsafe { (valid_bytes(place - MEMORY_TYPE_DISTANCE), valid_bytes(place)) };
+        match u32::from_ne_bytes(memory_type) {
+            HOST_MEMORY => return true,
+            UNIFIED_MEMORY if !driver::is_device_memory(u64::from_ne_bytes(address)) => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// A copy that waits for its stream's earlier work, unless it goes from device to device.
+pub fn copy_in_any_direction(thread: &mut Thread, call: Call) -> u32 {
+    // SAFETY: it is asked only of a copy that has succeeded.
+    make_copy(thread, call, || unsafe { has_host_end(call) })
 }
 
 /// Of a stream or an event.
@@ -119,14 +169,40 @@ pub fn wait_for_event(thread: &mut Thread, call: Call) -> u32 {
         return result;
     }
     let stream = find_stream(thread, call, call.chosen(STREAM));
-    if let Some(point) = streams.point_of(call.chosen(SUBJECT))
-        && point.stream != stream
-        && !streams.has_finished(point)
-    {
-        let site = show_line(thread, call, 0);
-        streams.queue(stream, LAUNCHES, Queued { awaits: Some(point), ..queued(thread, call, site) });
+    // An event that we do not know, such as another process's, may be waited for as long as any work.
+    let point = streams.point_of(call.chosen(SUBJECT));
+    if let Some(point) = point {
+        if thread.session.captures.are_open() && argument(call, Arg::EventFlags).unwrap_or(0) as u32 == 0 {
+            streams.join_capture(stream, point);
+        }
+        if point.stream == stream || streams.has_finished(point) {
+            return 0;
+        }
     }
+    let site = show_line(thread, call, 0);
+    streams.queue(stream, LAUNCHES, Queued { awaits: point, ..queued(thread, call, site) });
     0
+}
+
+/// Notes a call that has queued something other than a kernel, a copy or a host function.
+pub(super) fn note_other_work(thread: &mut Thread, call: Call, site: Site) {
+    let stream = find_stream(thread, call, argument(call, Arg::Takes(Role::Stream)).unwrap_or(0));
+    thread.session.streams.queue(stream, LAUNCHES, queued(thread, call, site));
+}
+
+pub fn other_work(thread: &mut Thread, call: Call) -> u32 {
+    let site = show_line(thread, call, 0);
+    let result = plain(thread, call, Call::forward);
+    if result == 0 {
+        note_other_work(thread, call, site);
+    }
+    result
+}
+
+/// A call that is only counted, but may last, so that readers need its line.
+pub fn may_block(thread: &mut Thread, call: Call) -> u32 {
+    show_line(thread, call, 0);
+    plain(thread, call, Call::forward)
 }
 
 pub fn host_function(thread: &mut Thread, call: Call) -> u32 {

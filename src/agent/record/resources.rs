@@ -3,9 +3,9 @@
 use super::call::{Returned, argument, describe, row, written};
 use super::failure::{failed, failed_timed, make_announced};
 use super::memory;
-use super::order::show_line;
+use super::order::{note_other_work, show_line};
 use super::work::{self, count_after_failure};
-use crate::calls::{Arg, Class, Effect, ResourceKind, Role};
+use crate::calls::{Arg, Class, Effect, Order, ResourceKind, Role};
 use crate::last_error;
 use crate::platform::hook_code::Call;
 use crate::thread::{Repeat, Thread};
@@ -16,21 +16,29 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     thread.check_top();
     let record = describe(thread, call, returned);
     thread.record(Lane::Detail, record);
+    thread.progress += 1;
     thread.session.destroyed.remove(record.args[0]);
     last_error::keep_watching(thread.session);
     memory::made(thread, call, &record);
     if row(call).class == Class::Make(ResourceKind::Stream) {
         let flags = argument(call, Arg::Flags).unwrap_or(0) as u32;
-        thread.session.streams.made(record.args[0], thread.stack.top(), flags);
+        let context = argument(call, Arg::Green).unwrap_or(thread.stack.top());
+        thread.session.streams.made(record.args[0], context, flags);
     }
 }
 
 pub fn make(thread: &mut Thread, call: Call) -> u32 {
     thread.slot.present.amount.store(0, Relaxed);
     show_line(thread, call, 0);
+    let streams = &thread.session.streams;
+    // Loading a module waits for every stream of the context.
+    let tick = (row(call).order == Some(Order::Drains)).then(|| streams.tick());
     let returned = Returned::timed(|| call.forward());
     if returned.result != 0 {
         return failed_timed(thread, call, returned);
+    }
+    if let Some(tick) = tick.filter(|_| !thread.session.captures.are_open()) {
+        streams.finish_context(thread.stack.top(), tick);
     }
     record_made(thread, call, returned);
     0
@@ -91,9 +99,13 @@ pub fn free(thread: &mut Thread, call: Call) -> u32 {
 /// A call that moves memory without making or freeing a resource.
 pub fn move_memory(thread: &mut Thread, call: Call) -> u32 {
     thread.slot.present.amount.store(0, Relaxed);
-    show_line(thread, call, 0);
-    match row(call).effect {
+    let site = show_line(thread, call, 0);
+    let result = match row(call).effect {
         Some(Effect::Costs(_)) | None => work::make_recorded(thread, call, Call::forward),
         Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call, Call::forward)),
+    };
+    if result == 0 && row(call).order == Some(Order::Queues) {
+        note_other_work(thread, call, site);
     }
+    result
 }

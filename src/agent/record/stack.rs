@@ -91,6 +91,7 @@ fn replace_top(thread: &mut Thread, call: Call, context: u64) -> u32 {
         return failed_timed(thread, call, returned);
     }
     let record = describe(thread, call, returned);
+    thread.progress += u64::from(context != 0);
     let mut writer = thread.write();
     writer.add(Lane::Lifecycle, record);
     thread.stack.replace_top(Placement { context, site: record.site, hook: call.hook() });

@@ -15,6 +15,7 @@ pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
     let retry = &mut thread.retry;
     let is_retry = retry.calls_left > 0 && retry.hook == call.hook();
     retry.calls_left = if is_retry { 0 } else { retry.calls_left.saturating_sub(1) };
+    thread.progress += u64::from(is_retry);
     is_retry
 }
 

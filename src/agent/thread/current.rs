@@ -209,11 +209,15 @@ fn claim_slot(session: &'static Session, tid: u32) -> &'static ThreadSlot {
             &region.threads[at]
         }
         // Such a thread is still recorded, and each of its pushes at once.
-        // SAFETY: a slot is all atomic integers, for which zero is valid.
-        None => Box::leak(Box::new(unsafe { std::mem::zeroed::<ThreadSlot>() })),
+        None => {
+            session.miss(missed::THREAD_SLOTS);
+            // SAFETY: a slot is all atomic integers, for which zero is valid.
+            Box::leak(Box::new(unsafe { std::mem::zeroed::<ThreadSlot>() }))
+        }
     };
     slot.inside.store(0, Relaxed);
     slot.present.call.store(0, Relaxed);
+    slot.present.first_launch.store(0, Relaxed);
     slot.driver_says.length.store(0, Relaxed);
     slot.depth.store(0, Relaxed);
     slot.recorded.store(0, Relaxed);

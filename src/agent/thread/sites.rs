@@ -3,10 +3,10 @@
 use super::repeats::Repeats;
 use crate::hash::{self, Map};
 use crate::platform::hook_code::Call;
-use crate::platform::threads::{Return, Uninterrupted};
+use crate::platform::threads::{self, Return, Uninterrupted};
 use crate::session::{Session, lock};
 use crate::unwind::{self, Paths};
-use crate::wire::Site;
+use crate::wire::{Site, WAITER_FOLLOWS};
 use crate::{elf, python};
 
 /// Past this many Python stacks the cache starts over.
@@ -22,6 +22,8 @@ pub struct Sites {
     /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
     loads: u64,
     python: Map<u64, u32>,
+    /// It has made a call with no Python frames, so it may be a library's own thread, such as autograd's.
+    pub has_lacked_python: bool,
 }
 
 impl Sites {
@@ -31,6 +33,7 @@ impl Sites {
             native: Paths::default(),
             loads: 0,
             python: Map::default(),
+            has_lacked_python: false,
             repeats: Repeats::default(),
             python_thread: python::Thread::default(),
         }
@@ -63,6 +66,25 @@ impl Sites {
         Site { native, python: self.python_node() }
     }
 
+    /// Adds the stacks of the Python threads that may be waiting for this one. A reader decides if one of them is.
+    #[cold]
+    pub fn with_waiters(&mut self, site: Site) -> Site {
+        if !python::is_readable() || threads::tid() == std::process::id() || !self.session.has_memory() {
+            return site;
+        }
+        let _guard = Uninterrupted::begin();
+        let waiters = python::waiters();
+        if waiters.is_empty() {
+            return site;
+        }
+        let mut frames = python::frames();
+        for waiter in waiters {
+            frames.push(python::Frame { file: String::new(), function: String::new(), line: WAITER_FOLLOWS });
+            frames.extend(waiter);
+        }
+        Site { python: lock(&self.session.interner).python(&frames), ..site }
+    }
+
     fn unwind(&self, from: usize) -> (Vec<Return>, u32) {
         if !self.session.has_memory() {
             return (Vec::new(), 0);
@@ -79,7 +101,7 @@ impl Sites {
         let _guard = Uninterrupted::begin();
         let loads = elf::loads();
         if std::mem::replace(&mut self.loads, loads) != loads {
-            self.native = Paths::default();
+            self.native.forget();
         }
         let (path, node) = self.unwind(call.depth());
         self.native.remember(call, path, node);
@@ -88,7 +110,10 @@ impl Sites {
 
     #[inline(always)]
     fn python_node(&mut self) -> u32 {
-        let Some(fingerprint) = python::fingerprint() else { return 0 };
+        let Some(fingerprint) = python::fingerprint() else {
+            self.has_lacked_python = true;
+            return 0;
+        };
         match self.python.get(&fingerprint) {
             Some(node) => *node,
             None => self.learn_python(fingerprint),

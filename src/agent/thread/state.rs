@@ -37,6 +37,8 @@ pub struct Thread {
     /// Its count of calls at its latest failure that a runtime may keep, or 0, and the reads of that recorded since.
     pub failed_at: u64,
     pub error_reads: u64,
+    /// Rises whenever it retries a failed call with success, makes a resource or sets another context.
+    pub progress: u64,
     /// How often its destructor has run.
     pub(super) destructor_rounds: u8,
 }
@@ -54,6 +56,7 @@ impl Thread {
             sites: Sites::new(session),
             failed_at: 0,
             error_reads: 0,
+            progress: 0,
             destructor_rounds: 0,
         }
     }

@@ -21,8 +21,8 @@ impl Looks {
         let mut events = Vec::from_iter(look.rank.map(|rank| Event::about(pid, time, What::Ranked(rank))));
         for Sighted { tid, place, news } in look.sighted {
             let mut event = Event::new(pid, Tid(tid.unwrap_or(pid.0)), time, What::Wait(Box::new(news)));
-            if let Some((call, stack)) = place {
-                Notebook::default().learn(pid, &stack, blamer);
+            if let Some((call, mut stack)) = place {
+                Notebook::default().learn(pid, &mut stack, blamer);
                 let resolve =
                     |(_, call, stack): &(Pid, Name, Stack)| blamer.blame(program, call.clone(), stack).origin.into();
                 event.origin = Some(self.0.entry((pid, call, stack)).or_insert_with_key(resolve).clone());

@@ -13,7 +13,7 @@ use super::outside::Look;
 use super::poller::Item;
 use super::procfs;
 use super::reader::Raw;
-use crate::blame::{Blamer, Program};
+use crate::blame::Blamer;
 use crate::event::{Event, Name, Pid, What};
 use looks::Looks;
 use process::Decoder;
@@ -46,8 +46,7 @@ impl Decoders {
     fn look(&mut self, pid: Pid, look: Look, events: &mut Vec<Event>) {
         let time = look.time.saturating_sub(self.start) / 1000;
         let Some(decoder) = self.processes.get_mut(&pid) else {
-            let (name, root) = (self.inherited_name(pid, None), procfs::foreign_root(pid));
-            let program = Program { name, executable: String::new(), is_typed: false, root };
+            let program = procfs::program(pid);
             return events.extend(self.looks.events(pid, time, look, &program, &mut self.blamer));
         };
         for event in self.looks.events(pid, time, look, &decoder.origins.program, &mut self.blamer) {
@@ -83,12 +82,13 @@ impl Decoders {
             }
             Item::Region { parent, view } => {
                 let parent = parent.or(Some(view.parent()));
-                let name = view.program_name().unwrap_or(self.inherited_name(pid, parent));
+                let program = view.program(pid, self.inherited_name(pid, parent));
+                let name = program.name.clone();
                 let watch = view.watch();
                 if self.inventories.get(&pid).is_some_and(|inventory| !inventory.is_followed) {
                     self.inventories.remove(&pid);
                 }
-                self.processes.insert(pid, Decoder::new(pid, name.clone(), view, self.start));
+                self.processes.insert(pid, Decoder::new(pid, program, view, self.start));
                 What::Process { parent, name, watch }
             }
             Item::Look(look) => return self.look(pid, look, events),

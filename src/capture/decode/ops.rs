@@ -1,6 +1,6 @@
 //! From a call's row and raw arguments to what it does.
 
-use crate::event::calls::{Arg, Class, Row};
+use crate::event::calls::{Arg, Class, EXTERNAL_EVENT, Row, Work};
 use crate::event::wire::{ARGS, LAST_DEFAULT_STREAM};
 use crate::event::{CaptureMode, Handle, Op, Role};
 
@@ -92,6 +92,9 @@ pub fn op(row: &'static Row, values: &[u64; ARGS], succeeded: bool) -> Op {
         Class::Export => {
             let role = if args.get(Arg::Takes(Role::Event)).is_some() { Role::Event } else { Role::Memory };
             Op::Export { role, handle: handle(Arg::Takes(role)), token: handle(Arg::MadeToken) }
+        }
+        Class::Use(_) if args.word(Arg::EventFlags) as u32 & EXTERNAL_EVENT != 0 => {
+            Op::Use { work: Work::Other, args: args.handles() }
         }
         Class::Use(work) => Op::Use { work, args: args.handles() },
     }

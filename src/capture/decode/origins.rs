@@ -1,11 +1,11 @@
 //! One process's hooks and sites, each resolved once.
 
-use crate::blame::{Blamer, Program, Stack};
+use crate::blame::{Blamed, Blamer, Program, Stack};
 use crate::capture::outside::Notebook;
 use crate::capture::region::View;
 use crate::event::calls::{self, Row};
-use crate::event::wire::Site;
-use crate::event::{Origin, Pid};
+use crate::event::wire::{MAX_NATIVE_FRAMES, Site};
+use crate::event::{Missed, Origin, Pid, python};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,8 +21,8 @@ const SURELY_WHOLE: usize = 60;
 pub struct Resolved {
     pub origin: Arc<Origin>,
     pub row: &'static Row,
-    /// It comes from Python code, in an interpreter whose frames the agent cannot read.
-    pub lacks_python_lines: bool,
+    /// What its stack lacks.
+    pub missed: Option<Missed>,
     under_exit: bool,
     after_script: bool,
 }
@@ -39,12 +39,21 @@ pub struct Origins {
     notebook: Notebook,
     pub view: Arc<View>,
     pub program: Program,
+    /// Once an owner has been named from Python's frames, the name of the user's code must not change.
+    has_seen_python: bool,
     sites: FxHashMap<(Option<u16>, Site), Resolved>,
 }
 
 impl Origins {
     pub fn new(pid: Pid, view: Arc<View>, program: Program) -> Origins {
-        Origins { pid, notebook: Notebook::default(), view, program, sites: FxHashMap::default() }
+        Origins {
+            pid,
+            notebook: Notebook::default(),
+            view,
+            program,
+            has_seen_python: false,
+            sites: FxHashMap::default(),
+        }
     }
 
     /// Python runs its `atexit` functions and frees its modules long before C's `exit`.
@@ -55,7 +64,20 @@ impl Origins {
         let whole = !stack.native.is_empty() && stack.python.len() < SURELY_WHOLE && !self.view.is_out_of_nodes();
         has_reliable_frames
             && whole
-            && stack.python.last().is_none_or(|(_, function, _)| !MAIN_FUNCTIONS.contains(&function.as_str()))
+            && stack.python.last().is_none_or(|frame| !MAIN_FUNCTIONS.contains(&frame.function.as_str()))
+    }
+
+    fn missed(&self, stack: &Stack, blamed: &Blamed) -> Option<Missed> {
+        let is_cut_off = stack.native.len() >= MAX_NATIVE_FRAMES || stack.python.len() >= python::MAX_FRAMES;
+        if is_cut_off && blamed.has_no_owner {
+            Some(Missed::Owners)
+        } else if blamed.in_interpreter && self.view.region().header.python.load(Relaxed) != 1 {
+            Some(Missed::PythonLines)
+        } else if is_cut_off && blamed.origin.site().is_none() {
+            Some(Missed::OuterFrames)
+        } else {
+            None
+        }
     }
 
     /// With no hook, the call is a fork.
@@ -70,13 +92,17 @@ impl Origins {
             Some(hook) => self.view.hook_name(hook),
             None => "fork".to_owned(),
         };
-        let stack = self.view.stack(site);
-        self.notebook.learn(self.pid, &stack, blamer);
+        let mut stack = self.view.stack(site);
+        self.notebook.learn(self.pid, &mut stack, blamer);
+        if !self.has_seen_python && !stack.python.is_empty() {
+            self.has_seen_python = true;
+            blamer.tell_tool_from_user(&mut self.program, &stack);
+        }
         let blamed = blamer.blame(&self.program, name.as_str().into(), &stack);
         let resolved = Resolved {
+            missed: self.missed(&stack, &blamed),
             origin: Arc::new(blamed.origin),
             row: calls::find(&name).unwrap_or(&calls::UNLISTED),
-            lacks_python_lines: blamed.in_interpreter && self.view.region().header.python.load(Relaxed) != 1,
             under_exit: blamed.under_exit,
             after_script: self.is_after_script(&stack),
         };

@@ -27,7 +27,8 @@ pub struct Decoder {
     time: u64,
     pub(super) origins: Origins,
     exiting: bool,
-    lacks_python_lines: bool,
+    /// What stacks have lacked so far. Each is told once.
+    missed: Vec<Missed>,
     /// The pieces so far of a test's id.
     test: Vec<u8>,
     sequencer: Sequencer,
@@ -39,16 +40,9 @@ pub(super) fn thread_name(words: [u64; 2]) -> What {
 }
 
 impl Decoder {
-    pub fn new(pid: Pid, name: Name, view: Arc<View>, start: u64) -> Decoder {
-        let header = &view.region().header;
-        let (main_thread, watch) = (header.pid.load(Relaxed) as u32, view.watch());
-        let executable = view.text(header.executable.load(Relaxed));
-        let program = Program {
-            name,
-            executable,
-            is_typed: Program::is_typed(&view.arguments()),
-            root: procfs::foreign_root(pid),
-        };
+    pub fn new(pid: Pid, program: Program, view: Arc<View>, start: u64) -> Decoder {
+        let main_thread = view.region().header.pid.load(Relaxed) as u32;
+        let watch = view.watch();
         let origins = Origins::new(pid, view, program);
         let mut decoder = Decoder {
             pid,
@@ -57,7 +51,7 @@ impl Decoder {
             time: 0,
             origins,
             exiting: false,
-            lacks_python_lines: false,
+            missed: Vec::new(),
             test: Vec::new(),
             sequencer: Sequencer::default(),
         };
@@ -120,6 +114,10 @@ impl Decoder {
                     (missed::MEMORY, Missed::Memory),
                     (missed::THREADS, Missed::Threads),
                     (missed::SITES, Missed::Sites),
+                    (missed::SYSTEM_CALLS, Missed::SystemCalls),
+                    (missed::TOTALS, Missed::Totals),
+                    (missed::THREAD_SLOTS, Missed::ThreadSlots),
+                    (missed::REASONS, Missed::Reasons),
                 ] {
                     if bits & bit != 0 {
                         self.tell(What::Missed(what));
@@ -235,8 +233,11 @@ impl Decoder {
         if resolved.shows_exit(record.tid == self.main_thread) {
             self.begin_exit();
         }
-        if resolved.lacks_python_lines && !std::mem::replace(&mut self.lacks_python_lines, true) {
-            self.tell(What::Missed(Missed::PythonLines));
+        if let Some(missed) = resolved.missed
+            && !self.missed.contains(&missed)
+        {
+            self.missed.push(missed);
+            self.tell(What::Missed(missed));
         }
         let result = if record.kind == kind::BEGIN { Code::NEVER_RETURNED } else { Code(record.result) };
         let what = What::Call { op: ops::op(resolved.row, &record.args, result.is_ok()), result };

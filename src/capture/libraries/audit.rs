@@ -1,6 +1,6 @@
 //! `--libraries`: hears the auditor in each process, which waits until it has been heard.
 
-use super::{Sighting, elf};
+use super::{Route, Sighting, elf};
 use crate::blame::under_root;
 use crate::capture::outside::PythonStack;
 use crate::capture::poller::Request;
@@ -8,7 +8,7 @@ use crate::capture::procfs::{self, Identity};
 use crate::event::{Pid, audit, nvidia};
 use std::collections::HashMap;
 use std::io;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::UnixListener;
 use std::sync::mpsc::Sender;
 
 /// Past this many processes, what is known of their interpreters is forgotten.
@@ -16,7 +16,7 @@ const MOST_PROCESSES: usize = 1024;
 
 pub struct Audit {
     pub name: [u8; 32],
-    socket: UnixDatagram,
+    socket: UnixListener,
 }
 
 struct Message {
@@ -27,50 +27,43 @@ struct Message {
 }
 
 #[cfg(target_os = "linux")]
-fn listen(name: &[u8]) -> io::Result<UnixDatagram> {
-    use nix::sys::socket::{setsockopt, sockopt};
-    use std::os::linux::net::SocketAddrExt;
-    let socket = UnixDatagram::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(name)?)?;
-    setsockopt(&socket, sockopt::PassCred, &true)?;
-    Ok(socket)
+fn listen(name: &[u8]) -> io::Result<UnixListener> {
+    use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
+    let listener = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None)?;
+    socket::bind(std::os::fd::AsRawFd::as_raw_fd(&listener), &UnixAddr::new_abstract(name)?)?;
+    socket::listen(&listener, Backlog::MAXCONN)?;
+    Ok(listener.into())
 }
 
-/// Takes one message, and answers it once `hear` has returned.
+/// Takes one message, and answers it once `hear` has returned. It fails only if no connection can be taken.
 #[cfg(target_os = "linux")]
-fn exchange(socket: &UnixDatagram, hear: impl FnOnce(Message)) -> io::Result<()> {
-    use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixAddr, UnixCredentials, recvmsg, sendto};
-    use std::os::fd::AsRawFd;
+fn exchange(listener: &UnixListener, hear: impl FnOnce(Message)) -> io::Result<()> {
+    use nix::sys::socket::{getsockopt, sockopt};
+    use std::io::Read;
 
-    let (mut bytes, mut space) = ([0; audit::LONGEST], nix::cmsg_space!(UnixCredentials));
-    let mut data = [io::IoSliceMut::new(&mut bytes)];
-    let received = recvmsg::<UnixAddr>(socket.as_raw_fd(), &mut data, Some(&mut space), MsgFlags::empty())?;
-    let (length, address) = (received.bytes, received.address);
-    let control = received.cmsgs().ok().and_then(|mut all| all.next());
-    if let Some(ControlMessageOwned::ScmCredentials(peer)) = control
+    let (mut connection, _) = listener.accept()?;
+    let peer = getsockopt(&connection, sockopt::PeerCredentials)?;
+    let sender = Pid::new(peer.pid() as u32);
+    // A process that is stopped between its two calls must not hold the others up until they give up.
+    connection.set_read_timeout(Some(std::time::Duration::from_millis(500)))?;
+    let mut bytes = [0; audit::LONGEST];
+    if procfs::is_ours(sender, peer.uid())
+        && let Ok(length) = connection.read(&mut bytes)
         && let [sort, text @ ..] = &bytes[..length]
         && let Some((path, asker)) = String::from_utf8_lossy(text).split_once('\0')
-        && procfs::is_ours(Pid::new(peer.pid() as u32), peer.uid())
     {
-        hear(Message {
-            sender: Pid::new(peer.pid() as u32),
-            sort: *sort,
-            path: path.to_owned(),
-            asker: asker.to_owned(),
-        });
-    }
-    if let Some(address) = address {
-        let _ = sendto(socket.as_raw_fd(), &[], &address, MsgFlags::MSG_DONTWAIT);
+        hear(Message { sender, sort: *sort, path: path.to_owned(), asker: asker.to_owned() });
     }
     Ok(())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn listen(_: &[u8]) -> io::Result<UnixDatagram> {
+fn listen(_: &[u8]) -> io::Result<UnixListener> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn exchange(_: &UnixDatagram, _: impl FnOnce(Message)) -> io::Result<()> {
+fn exchange(_: &UnixListener, _: impl FnOnce(Message)) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -96,7 +89,9 @@ fn sighting(Message { sender, sort, path, asker }: Message, python: &mut PythonS
             Sighting::Started(super::Setting::of(sender))
         }
         audit::WANTS => Sighting::Wants { name: path, asker: absolute(sender, &asker), python: python.read(sender) },
-        audit::TRIES => Sighting::Tries(absolute(sender, &path)),
+        audit::TRIES_VARIABLE => Sighting::Tries(absolute(sender, &path), Route::Variable),
+        audit::TRIES_RUN_PATH => Sighting::Tries(absolute(sender, &path), Route::RunPath),
+        audit::TRIES => Sighting::Tries(absolute(sender, &path), Route::Other),
         audit::OPENED => {
             let path = absolute(sender, &path);
             Sighting::Opened {

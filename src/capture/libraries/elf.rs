@@ -12,6 +12,8 @@ pub struct Dynamic {
     pub soname: Option<String>,
     pub needed: Vec<String>,
     pub run_path: Vec<String>,
+    /// That is a `DT_RUNPATH`, which the loader searches after `LD_LIBRARY_PATH`. A `DT_RPATH` comes before.
+    pub is_searched_late: bool,
 }
 
 /// The watched process chose the path, and opening a pipe or a device could block for ever.
@@ -32,6 +34,7 @@ pub fn dynamic(path: &Path) -> Option<Dynamic> {
     let mut found = Dynamic::default();
     for entry in entries {
         let text = || entry.string(endian, strings).ok().map(|text| String::from_utf8_lossy(text).into_owned());
+        found.is_searched_late |= entry.d_tag(endian) == DT_RUNPATH;
         match entry.d_tag(endian) {
             DT_SONAME => found.soname = text(),
             DT_NEEDED => found.needed.extend(text()),

@@ -52,12 +52,21 @@ impl Setting {
         real(a) == real(b)
     }
 
-    pub(super) fn variable_for(&self, path: &str) -> Option<Name> {
-        let (folder, name) = path.rsplit_once('/')?;
-        if self.preloaded.split([' ', ':']).any(|preloaded| text::file_name(preloaded) == name) {
-            return Some("LD_PRELOAD".into());
-        }
-        self.folders.iter().any(|listed| **listed == *folder).then(|| "LD_LIBRARY_PATH".into())
+    pub(super) fn is_preloaded(&self, path: &str) -> bool {
+        self.preloaded.split([' ', ':']).any(|preloaded| text::file_name(preloaded) == text::file_name(path))
+    }
+
+    pub(super) fn is_on_library_path(&self, path: &str) -> bool {
+        path.rsplit_once('/').is_some_and(|(folder, _)| self.folders.iter().any(|listed| **listed == *folder))
+    }
+
+    /// Whether one of the folders in an object's run path holds the library.
+    pub(super) fn leads_to(&self, object: &str, run_path: &[String], library: &str) -> bool {
+        let origin = object.rsplit_once('/').map_or("", |(folder, _)| folder);
+        run_path.iter().any(|entry| {
+            let folder = entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin);
+            self.are_one_file(&format!("{folder}/{}", text::file_name(library)), library)
+        })
     }
 }
 

@@ -21,14 +21,22 @@ const MOST_FOLDERS: usize = 32;
 const FRAMEWORKS: [&str; 10] =
     ["torch", "jax", "cupy", "numba", "tensorflow", "triton", "pycuda", "onnxruntime", "warp", "paddle"];
 
-type PythonFrames = Vec<(String, String, u32)>;
+type PythonFrames = Vec<crate::blame::PythonFrame>;
 pub type News = Vec<(Option<Arc<Origin>>, LibraryNews)>;
+
+/// Which of the loader's searches has led to a place.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Variable,
+    RunPath,
+    Other,
+}
 
 /// What the loader does. Without an auditor there is only `Opened`, and no Python line.
 pub enum Sighting {
     Started(Setting),
     Wants { name: String, asker: String, python: PythonFrames },
-    Tries(String),
+    Tries(String, Route),
     Opened { path: String, python: PythonFrames },
     Closed(String),
 }
@@ -40,6 +48,9 @@ struct Object {
     soname: String,
     needed: Vec<String>,
     run_path: Vec<String>,
+    is_searched_late: bool,
+    /// How the loader found it, if an auditor has told.
+    route: Option<Route>,
     owner: (Name, Author),
     load: Arc<Origin>,
     is_cuda: bool,
@@ -50,6 +61,7 @@ struct Search {
     not_found: NotFound,
     load: Arc<Origin>,
     last_tried: String,
+    route: Route,
 }
 
 /// One process's objects, in the order of their loading.
@@ -86,15 +98,16 @@ impl Inventory {
     }
 
     pub fn take(&mut self, sighting: Sighting, files: &mut Files, blamer: &mut Blamer) -> News {
-        let mut news = if matches!(sighting, Sighting::Tries(_)) { News::new() } else { self.end_search() };
+        let route = self.search.as_ref().map(|search| search.route);
+        let mut news = if matches!(sighting, Sighting::Tries(..)) { News::new() } else { self.end_search() };
         match sighting {
             Sighting::Started(setting) => {
                 *self = Inventory { is_followed: true, ..Inventory::new(setting) };
                 news.push((None, LibraryNews::Followed));
             }
             Sighting::Wants { name, asker, python } => self.begin_search(name, &asker, python, blamer),
-            Sighting::Tries(path) => self.add_try(path),
-            Sighting::Opened { path, python } => self.open(&path, python, files, blamer, &mut news),
+            Sighting::Tries(path, route) => self.add_try(path, route),
+            Sighting::Opened { path, python } => news.extend(self.open(&path, route, python, files, blamer)),
             Sighting::Closed(path) => {
                 let path = self.setting.plain(&path);
                 for object in self.objects.extract_if(.., |object| object.path == path) {
@@ -111,7 +124,7 @@ impl Inventory {
         if python.is_empty() {
             return None;
         }
-        let stack = Stack { native: Vec::new(), python };
+        let stack = Stack { python, ..Stack::default() };
         Some(Arc::new(blamer.blame(&self.setting.program, "dlopen".into(), &stack).origin))
     }
 
@@ -122,13 +135,13 @@ impl Inventory {
         let load = self.python_load(python, blamer).unwrap_or_else(|| load_for(Some((&asker, &of_asker))));
         let owner = if is_needed { of_asker.0 } else { load.owner().clone() };
         let not_found = NotFound { name: text::file_name(&name).into(), asker, owner, folders: Vec::new(), is_needed };
-        self.search = Some(Search { not_found, load, last_tried: String::new() });
+        self.search = Some(Search { not_found, load, last_tried: String::new(), route: Route::Other });
         if name.contains('/') {
-            self.add_try(name);
+            self.add_try(name, Route::Other);
         }
     }
 
-    fn add_try(&mut self, path: String) {
+    fn add_try(&mut self, path: String, route: Route) {
         let Some(search) = &mut self.search else { return };
         let folder = self.setting.plain(path.rsplit_once('/').map_or("", |(folder, _)| folder));
         let folders = &mut search.not_found.folders;
@@ -138,6 +151,7 @@ impl Inventory {
             folders.push(folder);
         }
         search.last_tried = path;
+        search.route = route;
     }
 
     /// The loader stops at the first file that is there.
@@ -150,10 +164,18 @@ impl Inventory {
         }
     }
 
-    fn open(&mut self, path: &str, python: PythonFrames, files: &mut Files, blamer: &mut Blamer, news: &mut News) {
+    fn open(
+        &mut self,
+        path: &str,
+        route: Option<Route>,
+        python: PythonFrames,
+        files: &mut Files,
+        blamer: &mut Blamer,
+    ) -> News {
+        let mut news = News::new();
         let path = self.setting.plain(path);
         if self.objects.len() >= MOST_OBJECTS || self.objects.iter().any(|object| object.path == path) {
-            return;
+            return news;
         }
         let dynamic = elf::dynamic(&self.setting.locate(&path)).unwrap_or_default();
         let soname = dynamic.soname.unwrap_or(text::file_name(&path).to_owned());
@@ -166,8 +188,9 @@ impl Inventory {
                 _ => load_for(Some((&path, &owner))),
             }
         });
-        let object = Object { path, soname, needed: dynamic.needed, run_path: dynamic.run_path, owner, load, is_cuda };
-        self.tell_package(&object, files, news);
+        let elf::Dynamic { needed, run_path, is_searched_late, .. } = dynamic;
+        let object = Object { path, soname, needed, run_path, is_searched_late, route, owner, load, is_cuda };
+        self.tell_package(&object, files, &mut news);
         if object.is_cuda {
             news.push((Some(object.load.clone()), LibraryNews::Loaded(files.library(&self.setting, &object.path))));
         }
@@ -175,15 +198,44 @@ impl Inventory {
         let is_first = !self.objects.iter().any(|other| other.soname == object.soname);
         for other in &self.objects {
             if object.is_cuda && is_first && other.needed.contains(&object.soname) {
-                self.link(other, &object, false, files, news);
+                self.link(other, &object, false, files, &mut news);
             }
         }
         for name in &object.needed {
             if let Some(library) = self.objects.iter().find(|other| other.is_cuda && other.soname == *name) {
-                self.link(&object, library, true, files, news);
+                self.link(&object, library, true, files, &mut news);
             }
         }
         self.objects.push(object);
+        news
+    }
+
+    /// The object whose `DT_RPATH` leads to a library. The loader searches that of the object that needs it, then
+    /// those of the objects that needed that one, and the program's. A `DT_RUNPATH` in the first turns them all off.
+    fn rpath_to(&self, library: &Object) -> Option<Name> {
+        if library.route.is_some_and(|route| route != Route::RunPath) || self.setting.is_preloaded(&library.path) {
+            return None;
+        }
+        let needer_of = |needed: &Object| self.objects.iter().find(|other| other.needed.contains(&needed.soname));
+        let first = needer_of(library);
+        if first.is_some_and(|first| first.is_searched_late) {
+            return None;
+        }
+        let needers = std::iter::successors(first, |object| needer_of(object)).take(MOST_FOLDERS);
+        let mut searched = needers.chain(self.objects.first()).filter(|object| !object.is_searched_late);
+        Some(searched.find(|object| self.setting.leads_to(&object.path, &object.run_path, &library.path))?.path.clone())
+    }
+
+    /// The variable that has led the loader to a library. Without an auditor, it is one that could have.
+    fn variable_for(&self, library: &Object) -> Option<Name> {
+        let is_by_path = match library.route {
+            Some(route) => route == Route::Variable,
+            None => self.setting.is_on_library_path(&library.path) && self.rpath_to(library).is_none(),
+        };
+        if self.setting.is_preloaded(&library.path) {
+            return Some("LD_PRELOAD".into());
+        }
+        is_by_path.then(|| "LD_LIBRARY_PATH".into())
     }
 
     fn tell_package(&mut self, object: &Object, files: &mut Files, news: &mut News) {
@@ -214,7 +266,9 @@ impl Inventory {
             got: files.library(setting, &library.path),
             own: files.library(setting, &own),
             is_earlier,
-            variable: setting.variable_for(&library.path),
+            variable: self.variable_for(library),
+            // A copy that another package has loaded as its own is a matter of the imports' order.
+            rpath_of: if is_earlier { None } else { self.rpath_to(library) },
             symbol: elf::lacking_symbol(&needs, &has, &lacks).map(Name::from),
         };
         news.push((Some(asker.load.clone()), LibraryNews::Shadowed(shadow)));

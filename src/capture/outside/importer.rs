@@ -2,7 +2,7 @@
 
 use super::memory::Remote;
 use super::python::Interpreter;
-use super::subject::python_stack;
+use crate::blame::PythonFrame;
 use crate::capture::procfs;
 use crate::event::Pid;
 
@@ -15,7 +15,7 @@ pub struct PythonStack(Option<Interpreter>);
 
 impl PythonStack {
     /// Empty unless it is clear which thread that is.
-    pub fn read(&mut self, pid: Pid) -> Vec<(String, String, u32)> {
+    pub fn read(&mut self, pid: Pid) -> Vec<PythonFrame> {
         let Some(memory) = Remote::open(pid) else { return Vec::new() };
         if self.0.is_none() {
             self.0 = Interpreter::find(pid, &memory, &procfs::mappings(pid));
@@ -25,7 +25,7 @@ impl PythonStack {
             let waiting = receivers(pid);
             threads.retain(|thread| waiting.contains(&thread.tid));
         }
-        threads.first().map_or(Vec::new(), |thread| python_stack(&thread.frames))
+        threads.first().map_or(Vec::new(), |thread| thread.frames.clone())
     }
 }
 
@@ -43,7 +43,7 @@ fn receivers(pid: Pid) -> Vec<u32> {
     tids.into_iter().map(|tid| procfs::own_tid(pid, tid)).collect()
 }
 
-/// Whether a thread waits for a datagram with no room for its bytes, as only the auditor does.
+/// Whether a thread waits for a packet with no room for its bytes, as only the auditor does.
 fn is_receiving(pid: Pid, tid: u32) -> bool {
     let call = procfs::read(pid, &format!("task/{tid}/syscall"));
     matches!(call.split(' ').collect::<Vec<_>>()[..], [RECVFROM, _, "0x0", "0x0", ..])

@@ -3,24 +3,85 @@
 use super::attribute::Attributes;
 use super::memory::Remote;
 use super::python::Interpreter;
-use crate::blame::{Blamer, Stack};
+use crate::blame::{Blamer, Cell, PythonFrame, Stack};
 use crate::capture::procfs;
 use crate::event::Pid;
-use std::collections::BTreeMap;
+use crate::text::file_name;
+use std::collections::HashMap;
 
 const LONGEST_CELL: usize = 1 << 20;
+const MOST_CELLS: usize = 1 << 14;
+/// ipykernel names a cell's file after the MurmurHash2 of its text, with this seed.
+const HASH_SEED: u32 = 0xC70F_6907;
+/// The files that `%%time` and `%%timeit` compile the rest of their cell as.
+const TIMED_FILES: [&str; 3] = ["<timed exec>", "<timed eval>", "<magic-timeit>"];
 
 /// ipykernel names a cell's file `/tmp/ipykernel_PID/HASH.py`.
 fn is_cell(file: &str) -> bool {
-    file.rsplit('/')
-        .nth(1)
-        .and_then(|folder| folder.strip_prefix("ipykernel_"))
-        .is_some_and(|pid| pid.parse::<u32>().is_ok())
+    let Some(folder) = file.rsplit('/').nth(1) else { return false };
+    folder.strip_prefix("ipykernel_").is_some_and(|pid| pid.parse::<u32>().is_ok())
 }
 
 /// Most attributes of IPython's objects are traits, which lie in a dict of their own.
 fn trait_of(objects: Attributes<'_>, object: usize, name: &str) -> Option<usize> {
     objects.item(objects.find(object, "_trait_values")?, name)
+}
+
+/// IPython drops the blank lines at the start of any code, and counts lines from what follows.
+fn without_blank_start(mut code: &str) -> &str {
+    while let Some((first, rest)) = code.split_once('\n')
+        && first.trim().is_empty()
+    {
+        code = rest;
+    }
+    code
+}
+
+/// What follows the first line, if that is a magic for the whole cell, such as `%%capture`.
+fn body_of(code: &str) -> Option<&str> {
+    Some(without_blank_start(code).strip_prefix("%%")?.split_once('\n')?.1)
+}
+
+/// The cell as it is shown, where `code` is the part at its end that was compiled.
+fn cell_of(number: u32, typed: &str, code: &str) -> Cell {
+    let text = without_blank_start(typed);
+    let skipped_lines = text.lines().count() - without_blank_start(code).lines().count();
+    Cell { number, text: text.to_owned(), skipped_lines: skipped_lines as u32 }
+}
+
+/// Each cell of the history by the names of the files that it may have been compiled as. A magic such as `%%capture`
+/// runs the rest of its cell as a cell of its own, under the number of the next one.
+fn cells_by_name(history: &[String]) -> HashMap<String, Cell> {
+    let mut cells = HashMap::new();
+    for (number, typed) in (0..).zip(history) {
+        for code in std::iter::successors(Some(typed.as_str()), |code| body_of(code)) {
+            // The history has lost the line breaks at the end.
+            for ending in ["", "\n", "\n\n", "\n\n\n"] {
+                let hash = murmur2::murmur2(format!("{code}{ending}").as_bytes(), HASH_SEED);
+                cells.insert(format!("{hash}.py"), cell_of(number, typed, code));
+            }
+        }
+    }
+    cells
+}
+
+/// Timed code has the same file whichever cell it is from. It is known only while that cell runs, as one of its callers.
+fn name_timed_frames(frames: &mut [PythonFrame], blamer: &mut Blamer) {
+    for at in 0..frames.len() {
+        if !TIMED_FILES.contains(&frames[at].file.as_str()) {
+            continue;
+        }
+        let Some(caller) = frames[at..].iter().rfind(|frame| is_cell(&frame.file)) else { continue };
+        let Some(cell) = blamer.cell(&caller.file) else { continue };
+        let Some(body) = std::iter::successors(body_of(&cell.text), |code| body_of(code)).last() else { continue };
+        let function = frames[at].function.as_str();
+        let is_in_cell = ["<module>", "inner"].contains(&function) || body.contains(&format!("def {function}("));
+        if is_in_cell {
+            let file = format!("{}:timed", caller.file);
+            blamer.add_cell(&file, cell_of(cell.number, &cell.text, body));
+            frames[at].file = file;
+        }
+    }
 }
 
 /// A process's interpreter, once a cell has been seen in it.
@@ -29,9 +90,12 @@ pub struct Notebook(Option<Interpreter>);
 
 impl Notebook {
     /// If a stack passes through a new cell, reads all that are new, since the kernel may not live long.
-    pub fn learn(&mut self, pid: Pid, stack: &Stack, blamer: &mut Blamer) {
-        if stack.python.iter().any(|(file, ..)| is_cell(file) && !blamer.knows_cell(file)) {
-            self.read(pid, blamer);
+    pub fn learn(&mut self, pid: Pid, stack: &mut Stack, blamer: &mut Blamer) {
+        for frames in std::iter::once(&mut stack.python).chain(&mut stack.waiters) {
+            if frames.iter().any(|frame| is_cell(&frame.file) && blamer.cell(&frame.file).is_none()) {
+                self.read(pid, blamer);
+            }
+            name_timed_frames(frames, blamer);
         }
     }
 
@@ -43,21 +107,20 @@ impl Notebook {
         let python = self.0.as_ref()?;
         let objects = python.attributes(&memory);
         let shell = trait_of(objects, python.self_in(&memory, "ipykernel/kernelapp.py", "start")?, "shell")?;
-        let history = trait_of(objects, trait_of(objects, shell, "history_manager")?, "input_hist_parsed")?;
-        let mut files = BTreeMap::<u32, Vec<String>>::new();
-        for (file, number) in objects.items(objects.find(objects.find(shell, "compile")?, "_filename_map")?) {
-            files.entry(objects.small_integer(number)).or_default().push(objects.python.string(file));
+        let typed = trait_of(objects, trait_of(objects, shell, "history_manager")?, "input_hist_raw")?;
+        let mut history = Vec::new();
+        while history.len() < MOST_CELLS
+            && let Some(text) = objects.element(typed, history.len())
+        {
+            history.push(objects.python.long_string(text, LONGEST_CELL));
         }
-        for (number, mut files) in files {
-            // Code that is run silently shares its number with a real cell, and is in no history.
-            let text = if files.len() == 1 { objects.element(history, number as usize) } else { None };
-            files.retain(|file| !blamer.knows_cell(file));
-            for file in files {
-                blamer.add_cell(
-                    &file,
-                    number,
-                    text.map(|text| objects.python.long_string(text, LONGEST_CELL)).unwrap_or_default(),
-                );
+        let mut cells = cells_by_name(&history);
+        for (file, number) in objects.items(objects.find(objects.find(shell, "compile")?, "_filename_map")?) {
+            let file = objects.python.string(file);
+            if blamer.cell(&file).is_none() {
+                // Code that is run silently is in no history.
+                let silent = cell_of(objects.small_integer(number), "", "");
+                blamer.add_cell(&file, cells.remove(file_name(&file)).unwrap_or(silent));
             }
         }
         Some(())

@@ -12,7 +12,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 const MOST_THREADS: usize = 4096;
-const NEXT_STATE: usize = 8;
 /// In the C library's block for a thread: its number, and how far to look for the function that it was started with.
 const TID: usize = 720;
 const BLOCK_WORDS: usize = 288;
@@ -148,7 +147,8 @@ impl Interpreter {
     fn states<'a>(&self, reader: Reader<'a, &'a Remote>) -> impl Iterator<Item = usize> + 'a {
         let interpreter = reader.word(self.runtime.wrapping_add(self.interpreters));
         let first = reader.word(interpreter.wrapping_add(self.threads));
-        let states = std::iter::successors(Some(first), move |state| Some(reader.word(state.wrapping_add(NEXT_STATE))));
+        let states =
+            std::iter::successors(Some(first), move |state| Some(reader.word(state.wrapping_add(layout::NEXT_THREAD))));
         states.take_while(|state| *state != 0).take(MOST_THREADS)
     }
 

@@ -3,12 +3,11 @@
 use super::earlier::{self, Earlier};
 use super::memory::Remote;
 use super::python::{Interpreter, Thread};
-use crate::blame::Stack;
+use crate::blame::{NativeFrame, Stack};
 use crate::capture::procfs::{self, Identity};
 use crate::capture::region::View;
-use crate::event::python::Frame;
+use crate::event::Name;
 use crate::event::wait::{Began, WaitNews};
-use crate::event::{Handle, Name};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -50,10 +49,6 @@ pub struct Subject {
     calls: HashMap<u32, ((Name, Stack), u64)>,
 }
 
-pub(super) fn python_stack(frames: &[Frame]) -> Vec<(String, String, u32)> {
-    frames.iter().map(|frame| (frame.file.clone(), frame.function.clone(), frame.line)).collect()
-}
-
 impl Subject {
     pub fn new(identity: Identity, view: Option<Arc<View>>) -> Subject {
         Subject {
@@ -75,7 +70,8 @@ impl Subject {
     /// Of the processes with no agent only a launcher's ranks matter, and not the workers that inherit their numbers.
     fn search(&mut self, memory: &Remote) {
         let pid = self.identity.pid;
-        self.rank = procfs::rank(pid);
+        // `/proc` has only what a process inherited. An agent has read what the process has set since.
+        self.rank = self.view.as_ref().and_then(|view| view.rank()).or_else(|| procfs::rank(pid));
         let is_rank = self.rank.is_some() && self.identity.parent.and_then(procfs::rank) != self.rank;
         if self.view.is_some() || is_rank {
             let mappings = procfs::mappings(pid);
@@ -128,11 +124,13 @@ impl Subject {
             let python = threads.iter().find(|thread| thread.tid == call.tid).map_or(&[][..], |thread| &thread.frames);
             let in_loop = |address: &u64| self.python.as_ref().is_some_and(|it| it.eval_loop.contains(address));
             let callers = call.callers.iter().take_while(|(address, ..)| python.is_empty() || !in_loop(address));
-            let native = callers.map(|(_, object, position)| (object.clone(), *position)).collect();
-            let place =
-                (call.name.as_deref().unwrap_or(UNNAMED).into(), Stack { native, python: python_stack(python) });
+            let mut stack = Stack { python: python.to_vec(), ..Stack::default() };
+            for (_, object, position) in callers {
+                stack.native.push(NativeFrame { object: object.clone(), stamp: 0, address: *position });
+            }
+            let place = (call.name.as_deref().unwrap_or(UNNAMED).into(), stack);
             self.calls.insert(call.tid, (place.clone(), time));
-            let began = Began { ago: None, context: Handle::NULL, point: None, amount: 0 };
+            let began = Began::default();
             sighted.push(self.sight(call.tid, Some(place), WaitNews::Began(began)));
         }
         self.earlier = (!earlier.calls.is_empty()).then_some(earlier);
@@ -165,7 +163,7 @@ impl Subject {
                 None => before.about.name != thread.about.name,
             });
             if is_news {
-                let stack = Stack { native: Vec::new(), python: python_stack(&thread.frames) };
+                let stack = Stack { python: thread.frames.clone(), ..Stack::default() };
                 let place = (!thread.frames.is_empty()).then_some(("".into(), stack));
                 sighted.push(self.sight(thread.tid, place, WaitNews::Python(thread.about.clone())));
             }

@@ -5,7 +5,7 @@ mod streams;
 use super::reader::Raw;
 use super::region::View;
 use crate::event::Handle;
-use crate::event::calls::{Class, Order, Reach, Row, Work};
+use crate::event::calls::{Arg, Class, Order, Reach, Role, Row, Work};
 use crate::event::wait::{Began, WaitNews};
 use crate::event::wire::{Point, Site, ThreadSlot};
 use rustc_hash::FxHashMap;
@@ -42,6 +42,8 @@ struct InCall {
     context: u64,
     point: Option<Point>,
     amount: u64,
+    addresses: [u64; 2],
+    is_first_launch: bool,
     since: u64,
     /// It began before we attached.
     is_older: bool,
@@ -82,12 +84,31 @@ fn call_of(view: &View, slot: &ThreadSlot, now: u64) -> Option<InCall> {
         context: if names_context { amount } else { slot.top() },
         point,
         amount: if names_context { 0 } else { amount },
+        addresses: present.addresses.each_ref().map(|address| if is_shown { address.load(Relaxed) } else { 0 }),
+        is_first_launch: present.first_launch.load(Relaxed) == number,
         since: now,
         is_older: false,
         is_recorded: false,
         counted: 0,
     };
     (slot.calls.load(Acquire) == number).then_some(call)
+}
+
+impl InCall {
+    fn may_hold_lock(&self) -> bool {
+        self.row.order == Some(Order::DrainsWithLock) || self.is_first_launch
+    }
+
+    /// For a copy, those of its ends that may be in device memory.
+    fn device_addresses(&self) -> Vec<Handle> {
+        let mut found = Vec::new();
+        for (arg, address) in self.row.args.iter().zip(self.addresses) {
+            if self.row.class == Class::Use(Work::Copy) && *arg == Arg::Takes(Role::Memory) {
+                found.push(Handle(address));
+            }
+        }
+        found
+    }
 }
 
 impl Sampler {
@@ -98,7 +119,7 @@ impl Sampler {
     fn count(&mut self, tid: u32, call: &mut InCall, now: u64, step: u64) {
         let awaits_work = call.row.reach() != Reach::Nothing;
         let is_waiting = (awaits_work && call.row.order != Some(Order::Drains))
-            || ((call.row.needs_lock() || awaits_work) && now - call.since >= SHORTEST);
+            || (call.row.can_be_kept_waiting() && now - call.since >= SHORTEST);
         if is_waiting && self.spent.len() < MOST_SITES {
             let total = (now - call.since).max(call.counted + step.min(LONGEST_STEP));
             let (last_tid, spent) = self.spent.entry(call.source).or_default();
@@ -128,7 +149,8 @@ impl Sampler {
             self.calls.insert(tid, call);
         }
         for (tid, call) in before.into_iter().filter(|(_, call)| call.is_recorded) {
-            let took = now - step / 2 - call.since;
+            // It ended at some time since the last look. If that is long ago, only the part that was seen is known.
+            let took = self.looked + step.min(LONGEST_STEP) / 2 - call.since;
             if let Some((_, longest)) = self.recorded.get_mut(&call.source) {
                 *longest = took.max(*longest);
             }
@@ -153,9 +175,8 @@ impl Sampler {
         let mut due: Vec<(u32, InCall)> = self.calls.iter().map(|(tid, call)| (*tid, *call)).collect();
         due.retain(|(_, call)| !call.is_recorded);
         let any_needs_lock = due.iter().any(|(_, call)| call.row.needs_lock() && self.is_worth_recording(call));
-        let may_hold_lock = |call: &InCall| call.row.order == Some(Order::DrainsWithLock);
-        due.retain(|(_, call)| last || self.is_worth_recording(call) || any_needs_lock && may_hold_lock(call));
-        due.sort_by_key(|(tid, call)| (!may_hold_lock(call), call.since, *tid));
+        due.retain(|(_, call)| last || self.is_worth_recording(call) || any_needs_lock && call.may_hold_lock());
+        due.sort_by_key(|(tid, call)| (!call.may_hold_lock(), call.since, *tid));
         if self.recorded.len() >= MOST_SITES {
             self.recorded.clear();
         }
@@ -168,7 +189,14 @@ impl Sampler {
                 self.streams.list_unfinished(view, self.looked, out);
             }
             let ago = (!call.is_older).then_some((self.looked - call.since) / 1000);
-            let news = WaitNews::Began(Began { ago, context, point, amount: call.amount });
+            let news = WaitNews::Began(Began {
+                ago,
+                context,
+                point,
+                amount: call.amount,
+                addresses: call.device_addresses(),
+                is_first_launch: call.is_first_launch,
+            });
             out.push(Raw::Wait(Sampled { tid, time: self.looked, source: Some(call.source), news }));
         }
     }

@@ -50,7 +50,7 @@ static OWN_STREAM: Fix = Fix {
     changes: &[(Change::LaunchInCapture, "launch on the captured stream"), MOVE[0]],
 };
 static JOIN: Fix = Fix {
-    advice: "Before the capture ends, make its first stream wait for this one: record an event here, and wait for it there.",
+    advice: "Before the capture ends, make its first stream wait for the one that joined it: record an event on that one after its last work, and wait for it on the first. In PyTorch that is first.wait_stream(other).",
     changes: &[(Change::DropCause, "leave that stream out of the capture")],
 };
 static OWN_EVENTS: Fix = Fix {
@@ -114,17 +114,33 @@ fn about(process: &Process, capture: &Capture, finding: Finding) -> Finding {
     }
 }
 
+/// A line's repeated work is recorded only once, so the stream that was left out is not always known.
+fn unjoined(process: &Process, capture: &Capture) -> Finding {
+    let capturer = capture.began().owner();
+    let others = &capture.members[1..];
+    let only = if others.len() == 1 { others.first() } else { None };
+    let Some(member) = capture.unjoined().or(only) else {
+        let summary = format!("A stream joined {capturer}'s graph capture, and its work was never joined back.");
+        let suspects = others.iter().map(|member| member.since.clone()).collect();
+        return Finding { suspects, ..Finding::new(&KIND, Level::Broken, None, summary) };
+    };
+    let summary = format!(
+        "{} drew {} into {capturer}'s graph capture, and its work was never joined back.",
+        member.since.owner(),
+        process.name_of_stream(member.stream)
+    );
+    Finding::new(&KIND, Level::Broken, Some(&member.since), summary)
+}
+
 fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
     let Moment { process, mark, .. } = *moment;
     let capturer = capture.began().owner();
-    if mark.result == Code::CAPTURE_UNJOINED
-        && let Some(member) = capture.unjoined()
-    {
-        let (who, stream) = (member.since.owner(), process.name_of_stream(member.stream));
-        let summary =
-            format!("{who} drew {stream} into {capturer}'s graph capture, and its work was never joined back.");
-        let finding = Finding::new(&KIND, Level::Broken, Some(&member.since), summary);
-        return Finding { fix: &JOIN, failed: Some(mark.clone()), ..about(process, capture, finding) };
+    if mark.result == Code::CAPTURE_UNJOINED {
+        return Finding {
+            fix: &JOIN,
+            failed: Some(mark.clone()),
+            ..about(process, capture, unjoined(process, capture))
+        };
     }
     let (how, fix) = circumstances(moment, capture);
     let whose = if capturer == mark.owner() { "its own".to_owned() } else { format!("{capturer}'s") };

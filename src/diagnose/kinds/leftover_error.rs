@@ -86,8 +86,12 @@ impl Detector for LeftoverError {
         if let Some(finding) = self.left.remove(&key).and_then(|old| old.unreported(false)) {
             add_or_absorb(&mut self.found, finding);
         }
-        if self.left.len() >= MOST {
-            return;
+        // The oldest makes room. Its thread has most likely ended.
+        if self.left.len() >= MOST
+            && let Some(oldest) = self.left.iter().min_by_key(|(_, left)| left.call.index).map(|(key, _)| key.clone())
+            && let Some(finding) = self.left.remove(&oldest).and_then(|old| old.unreported(false))
+        {
+            add_or_absorb(&mut self.found, finding);
         }
         // A failure that another kind explains is that kind's, wherever it is reported.
         let made = match reason {

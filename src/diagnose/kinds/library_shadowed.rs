@@ -29,6 +29,11 @@ static THE_PATH: Fix = Fix {
     changes: &[],
 };
 
+static THE_RPATH: Fix = Fix {
+    advice: "The loader searches a DT_RPATH before LD_LIBRARY_PATH, so that variable cannot help. Name the package's own copy in LD_PRELOAD, or remove the other copy from the environment.",
+    changes: &[],
+};
+
 /// The loader's own status when a program cannot be started.
 const LOADER_FAILED: i32 = 127;
 
@@ -55,6 +60,9 @@ fn why(process: &Process, shadow: &Shadow) -> String {
         let line = library.load.origin.site().map_or(String::new(), |site| format!(" at {}", site.place()));
         format!("{} had loaded that{line}", library.loaded_by().map_or("something", |owner| owner))
     });
+    if let (None, Some(object)) = (&earlier, &shadow.rpath_of) {
+        return format!("the DT_RPATH of {} leads to that first", crate::text::file_name(object));
+    }
     match (earlier, &shadow.variable) {
         (Some(earlier), Some(variable)) => format!("{earlier}, through {variable}"),
         (Some(earlier), None) => earlier,
@@ -87,6 +95,7 @@ fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -
     };
     Some(Finding {
         fix: match (&shadow.variable, shadow.is_earlier) {
+            _ if shadow.rpath_of.is_some() => &THE_RPATH,
             (Some(_), _) => &THE_VARIABLE,
             (None, true) => &KIND.fix,
             (None, false) => &THE_PATH,

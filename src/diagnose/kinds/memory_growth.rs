@@ -2,7 +2,7 @@ use super::Kind;
 use crate::diagnose::{Detector, Finding, Fix, Level};
 use crate::event::{Code, Purpose};
 use crate::text;
-use crate::world::ledger::High;
+use crate::world::ledger::Step;
 use crate::world::{Account, Process};
 
 pub static KIND: Kind = Kind {
@@ -39,17 +39,18 @@ pub struct Pace {
     pub seconds_until_full: Option<f64>,
 }
 
-fn per_second(from: High, to: High) -> f64 {
+fn per_second(from: Step, to: Step) -> f64 {
     to.level.saturating_sub(from.level) as f64 * 1e6 / to.time.saturating_sub(from.time).max(1) as f64
 }
 
 /// How fast it grows, if it still does so steadily.
 fn rate(account: &Account, now: u64) -> Option<f64> {
-    let (first, latest) = (account.growth.first(), account.growth.latest);
-    let has_shrunk = account.level() < latest.level - latest.level / 4;
-    if has_shrunk {
-        return None;
-    }
+    let growth = &account.growth;
+    rate_since(account, growth.first(), now).or_else(|| rate_since(account, growth.resumed()?, now))
+}
+
+fn rate_since(account: &Account, first: Step, now: u64) -> Option<f64> {
+    let latest = account.growth.latest;
     let grown = latest.level.saturating_sub(first.level);
     if account.call.is_scripted() {
         if latest.rises < SCRIPTED_RISES || account.purpose.is_inferred() {
@@ -60,7 +61,7 @@ fn rate(account: &Account, now: u64) -> Option<f64> {
     let length = latest.time.saturating_sub(first.time);
     let least = if account.purpose.is_inferred() { LEAST_COUNT } else { LEAST_BYTES };
     let has_stopped = now.saturating_sub(latest.time) > length / 5;
-    if length < SHORTEST || latest.rises < FEWEST_RISES || grown < least || has_stopped {
+    if length < SHORTEST || latest.rises + 1 < first.rises + FEWEST_RISES || grown < least || has_stopped {
         return None;
     }
     let early = account.growth.at(first.time + length / 3);
@@ -107,7 +108,7 @@ fn finding(process: &Process, account: &Account, rate: f64) -> Finding {
         }
         None => {}
     }
-    let inferred = Some(format!("{} rises, with nothing given back", account.growth.latest.rises));
+    let inferred = Some(format!("{} rises, none of which was given back", account.growth.latest.rises));
     Finding {
         device: account.device,
         pace: Some(pace),
@@ -165,6 +166,15 @@ mod tests {
                 .summary
                 .contains("streams here, 20.0 a second")
         );
+    }
+
+    #[test]
+    fn a_leak_is_found_after_a_burst_and_after_a_long_pause() {
+        for start in [0, 600_000] {
+            let times = std::iter::repeat_n(0, 1000).chain((0..120).map(move |turn| start + 50 * turn));
+            let found = findings("a: alloc x 1MiB", times, start + 6000);
+            assert_eq!((found[0].pace.unwrap().per_second / 1048576.0).round(), 20.0);
+        }
     }
 
     #[test]

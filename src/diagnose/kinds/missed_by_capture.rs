@@ -10,7 +10,7 @@ pub static KIND: Kind = Kind {
     harm: "missing from the graph of",
     symptom: "A graph's replay gives wrong or stale numbers, with no error",
     fix: Fix {
-        advice: "Launch on the stream that is captured. In an extension that is at::cuda::getCurrentCUDAStream(), and in CuPy: with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream). Work that is meant to run only once belongs before the capture.",
+        advice: "Launch on the stream that is captured. In an extension that is at::cuda::getCurrentCUDAStream(), and in CuPy: with cupy.cuda.Stream.from_external(torch.cuda.current_stream()). Work that is meant to run only once belongs before the capture.",
         changes: &[(Change::LaunchInCapture, "launch on the captured stream")],
     },
     errors: &[],

@@ -11,6 +11,7 @@ mod environment_too_late;
 mod flags_changed;
 mod foreign_context;
 mod fork_after_init;
+mod hung;
 mod late_teardown;
 mod leftover_error;
 mod library_missing;
@@ -85,6 +86,7 @@ pub static KINDS: &[&Kind] = &[
     &library_missing::KIND,
     &out_of_memory::KIND,
     &memory_growth::KIND,
+    &hung::KIND,
     &stalled_by_neighbour::KIND,
     &contexts_take_turns::KIND,
     &context_leak::KIND,

@@ -2,9 +2,9 @@
 
 use super::Kind;
 use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
-use crate::event::{Op, ResourceKind};
+use crate::event::{Code, Handle, Op, ResourceKind, Role};
 use crate::world::rules::Reason;
-use crate::world::why;
+use crate::world::{Bound, why};
 
 pub static INVALID_CALL: Kind = Kind {
     name: "invalid-call",
@@ -44,10 +44,40 @@ impl Detector for InvalidCall {
     }
 }
 
+/// Whether the call was refused as one with a dead handle is, after the oldest of those have been forgotten.
+fn names_forgotten_handle(moment: &Moment<'_>) -> bool {
+    const REFUSALS: [Code; 5] = [
+        Code::INVALID_VALUE,
+        Code::INVALID_HANDLE,
+        Code::INVALID_CONTEXT,
+        Code::CONTEXT_IS_DESTROYED,
+        Code::NEVER_RETURNED,
+    ];
+    let Moment { world, process, op, mark } = *moment;
+    if let Op::Make { kind: ResourceKind::Imported, .. } = op {
+        return world.processes.values().any(|other| other.passed_bounds().contains(&Bound::Exports));
+    }
+    let is_unknown = |(role, handle): (Role, Handle)| match role {
+        Role::Context => process.context_at(handle).is_none(),
+        _ => process.resources.find(role, handle).is_none(),
+    };
+    let is_top_unknown = process.top(mark.tid).is_some_and(|top| process.context_of(top).is_none());
+    REFUSALS.contains(&mark.result)
+        && process.passed_bounds().contains(&Bound::Tombstones)
+        && (is_top_unknown || op.handles().into_iter().any(is_unknown))
+}
+
 impl Detector for Unexplained {
     fn blame(&self, moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
         let Moment { process, mark, .. } = *moment;
-        let blind = if process.is_complete() { "" } else { " Some of what came before it was not seen." };
+        let may_be_forgotten = names_forgotten_handle(moment);
+        let blind = if may_be_forgotten {
+            " It names a handle that may have died so long ago that ctxtop has forgotten it."
+        } else if process.is_complete() {
+            ""
+        } else {
+            " Some of what came before it was not seen."
+        };
         let summary = format!(
             "{}'s {} gave {}, and the state of the contexts does not explain it.{blind}",
             mark.owner(),
@@ -60,6 +90,6 @@ impl Detector for Unexplained {
             }
             _ => None,
         };
-        Some(Finding { import, ..Finding::new(&UNEXPLAINED, Level::Note, None, summary) })
+        Some(Finding { import, may_be_forgotten, ..Finding::new(&UNEXPLAINED, Level::Note, None, summary) })
     }
 }

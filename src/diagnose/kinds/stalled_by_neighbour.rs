@@ -1,15 +1,15 @@
 use super::Kind;
 use super::callback_deadlock::starved_thread;
 use crate::diagnose::{Delay, Detector, Finding, Fix, Level, MOST};
+use crate::event::Role;
 use crate::event::calls::{Class, Order, Work};
-use crate::event::{Role, Tid};
 use crate::text;
 use crate::world::waits::{Blocker, Link};
 use crate::world::{Mark, Process, Wait};
 
 pub static KIND: Kind = Kind {
     name: "stalled-by-neighbour",
-    meaning: "A call waits long for another owner's work. A free or a device sync waits for every stream, and the default stream for every blocking one. A waiting cuMemFree also holds the context's lock, so that no other thread can even launch.",
+    meaning: "A call waits long for another owner's work. A free or a device sync waits for every stream, and the default stream for every blocking one. A waiting cuMemFree, or a kernel's first launch, also holds the context's lock, so that no other thread can even launch.",
     harm: "stalls",
     symptom: "A quick call now and then takes as long as somebody else's kernel",
     fix: Fix {
@@ -26,6 +26,13 @@ static FOR_A_FREE: Fix = Fix {
     changes: &[],
 };
 
+static FOR_A_FIRST_LAUNCH: Fix = Fix {
+    advice: "A kernel is loaded at its first launch, and that waits for every stream. Run the same step once before the long work starts, or set CUDA_MODULE_LOADING=EAGER.",
+    changes: &[],
+};
+
+/// In microseconds: what a first launch may take with nobody to wait for.
+const LOADING_TIME: u64 = 250_000;
 /// In microseconds: one wait of this length is a stall, and so are shorter ones that add up to the second.
 const LONG: u64 = 100_000;
 const LONG_IN_ALL: u64 = 500_000;
@@ -51,6 +58,7 @@ struct Stalled(Vec<Stall>);
 /// How long the call may take with nobody to wait for. None where that has no bound, as when a module is compiled.
 fn own_time(wait: &Wait) -> Option<u64> {
     match wait.row().class {
+        _ if wait.lock.as_deref().unwrap_or(wait).is_first_launch => Some(LOADING_TIME),
         _ if wait.lock.is_some() => Some(0),
         Class::Use(Work::Sync) | Class::Free(Role::Module) => Some(0),
         Class::Free(_) if wait.row().order == Some(Order::DrainsWithLock) => {
@@ -61,9 +69,12 @@ fn own_time(wait: &Wait) -> Option<u64> {
     }
 }
 
-/// A thread that queues work through one library and then asks another to wait for it means to.
-fn is_own(blocker: &Blocker, owner: &str, tid: Tid) -> bool {
-    **blocker.call.owner() == *owner || blocker.call.tid == tid && matches!(blocker.link, Link::Asked | Link::Event(_))
+/// A thread that queues work through one library and then asks another to wait for it, or to copy its result, means
+/// to. A library that copies its own memory has asked for no such thing.
+fn is_own(blocker: &Blocker, wait: &Wait) -> bool {
+    let is_meant =
+        matches!(blocker.link, Link::Event(_)) || matches!(blocker.link, Link::Asked) && !wait.copies_own_memory;
+    blocker.call.owner() == wait.call.owner() || blocker.call.tid == wait.call.tid && is_meant
 }
 
 /// The work that a wait must have been for, if none of that is the caller's own.
@@ -73,7 +84,7 @@ fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
     }
     let mut slow: Vec<&Blocker> = Vec::new();
     for blocker in wait.behind.iter().filter(|blocker| !blocker.is_quick) {
-        if is_own(blocker, wait.call.owner(), wait.call.tid) || blocker.call.origin.frames.is_empty() {
+        if is_own(blocker, wait) || blocker.call.origin.frames.is_empty() {
             return None;
         }
         if !slow.iter().any(|other| other.call.origin.same_place(&blocker.call.origin)) {
@@ -94,7 +105,7 @@ fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
     if holder.call.owner() == wait.call.owner() || holder.call.origin.frames.is_empty() {
         return None;
     }
-    Some((vec![holder.call.clone()], "free"))
+    Some((vec![holder.call.clone()], if holder.is_first_launch { "first launch" } else { "free" }))
 }
 
 fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
@@ -108,8 +119,12 @@ fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
     };
     let stall = match stalls.iter().position(is_same) {
         Some(at) => &mut stalls[at],
-        None if stalls.len() >= MOST => return,
         None => {
+            // The least of them makes room, so that many short waits cannot hide a long one.
+            if stalls.len() >= MOST {
+                stalls.sort_by_key(|stall| std::cmp::Reverse(stall.total));
+                stalls.pop();
+            }
             let at = stalls.len();
             stalls.push(Stall { suspects, noun, waits: Vec::new(), total: 0 });
             &mut stalls[at]
@@ -151,14 +166,19 @@ fn summary(stall: &Stall) -> String {
 fn finding(process: &Process, stall: &Stall) -> Finding {
     let (length, first) = &stall.waits[0];
     let is_certain = stall.suspects.len() == 1;
-    let is_free = first.lock.is_some() || first.row().class == Class::Free(Role::Memory);
+    let waiter = first.lock.as_deref().unwrap_or(first);
+    let fix = match waiter.row().class {
+        _ if waiter.is_first_launch => &FOR_A_FIRST_LAUNCH,
+        Class::Free(Role::Memory) => &FOR_A_FREE,
+        _ => &KIND.fix,
+    };
     let others = stall.waits[1..].iter().map(|(length, wait)| (wait.call.clone(), *length)).collect();
     let cause = if is_certain { stall.suspects.first() } else { None };
     let finding = Finding::new(&KIND, Level::Note, cause, summary(stall));
     Finding {
         failed: Some(first.call.clone()),
         suspects: if is_certain { Vec::new() } else { stall.suspects.clone() },
-        fix: if is_free { &FOR_A_FREE } else { &KIND.fix },
+        fix,
         delay: Some(Delay { microseconds: *length, others }),
         inferred: Some("the driver's rules, and the work that no sync had shown to be finished".to_owned()),
         ..finding

@@ -91,6 +91,8 @@ pub enum Effect {
     /// It takes one more reference to the virtual allocation at an address.
     RetainAllocation,
     MakePool,
+    /// It gives the handle of a pool that the driver has made, and so shows where that pool's memory is.
+    FindPool,
     /// It may make a pool give back some of its reserve.
     TrimPool,
     DestroyPool,

@@ -104,6 +104,8 @@ pub enum Arg {
     Graph,
     Device,
     Flags,
+    /// Flags of which `EXTERNAL_EVENT` is one.
+    EventFlags,
     /// Points to where the new handle goes.
     Made,
     Bytes,
@@ -118,6 +120,8 @@ pub enum Arg {
     /// Points to where those go.
     MadeToken,
     /// Points to properties that say, at `LOCATION_OFFSET`, where memory is to be.
+    Properties,
+    /// Points to such a location alone.
     Location,
     /// Points to a structure with handles in it.
     Holds(&'static Structure),
@@ -131,6 +135,13 @@ impl Arg {
 
 pub const LOCATION_OFFSET: u64 = 8;
 pub const TOKEN_BYTES: usize = 64;
+/// In a structure that describes a copy, each end's type of memory lies this far before its device address.
+pub const MEMORY_TYPE_DISTANCE: u64 = 16;
+pub const HOST_MEMORY: u32 = 1;
+pub const DEVICE_MEMORY: u32 = 2;
+pub const UNIFIED_MEMORY: u32 = 4;
+/// With this flag a capture takes a record or a wait as a node of its graph, and the event draws no stream into it.
+pub const EXTERNAL_EVENT: u32 = 1;
 /// In a stream's flags.
 pub const NON_BLOCKING: u32 = 1;
 /// The bits of a context's flags that say how its threads wait for the GPU.
@@ -192,6 +203,13 @@ impl Row {
     fn has_name(&self, name: &str) -> bool {
         // The first test only saves time: the agent looks up every export as the program starts.
         self.names.len() >= name.len() && self.names.split(' ').any(|own| own == name)
+    }
+
+    /// Whether it is a question that healthy libraries ask by failing, as they do about contexts, devices and
+    /// pointers. One about a stream, an event or a kernel fails only if that handle is bad.
+    pub fn is_probe(&self) -> bool {
+        let takes_handle = |arg: &Arg| matches!(arg, Arg::Takes(Role::Stream | Role::Event | Role::Function));
+        self.class == Class::Use(Work::Ask) && !self.args.iter().any(takes_handle)
     }
 
     /// Where an argument is, among the call's own or the fields that a record holds after them.

@@ -9,10 +9,15 @@ pub enum Order {
     Drains,
     /// The same, and it holds the context's lock meanwhile.
     DrainsWithLock,
+    /// NVIDIA's header lets it block, and does not say on what.
+    MayBlock,
     QueuesHostFunction,
-
+    /// It queues something that is no kernel, copy or host function, such as a prefetch or a wait for a value.
+    Queues,
     /// Its success shows that nothing is left to wait for on its stream, or before its event.
     ShowsFinished,
+    /// The same for a copy, if one of its ends is in the host's memory.
+    ShowsFinishedWithHost,
 }
 
 /// The work that a call waits for.
@@ -51,6 +56,12 @@ impl Row {
             (Class::Use(Work::Copy), _) => Reach::Stream,
             _ => Reach::Nothing,
         }
+    }
+
+    /// Whether the time that it lasts counts as time waited. Any call may block, but starting CUDA and making a
+    /// context always take long, and wait for nobody.
+    pub fn can_be_kept_waiting(&self) -> bool {
+        !matches!(self.class, Class::Init | Class::Retain | Class::Create | Class::GreenCreate)
     }
 
     /// Whether it waits while another thread's call holds the context's lock.

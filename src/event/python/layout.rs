@@ -18,6 +18,7 @@ pub const OWNED_BY_INTERPRETER: u8 = 3;
 pub const TAG: usize = 3;
 
 /// In a thread's state.
+pub const NEXT_THREAD: usize = 8;
 pub const INTERPRETER: usize = 16;
 /// From the flag at `Layout::collecting`.
 pub const COLLECTORS_LIST: usize = 16;

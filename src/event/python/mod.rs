@@ -5,4 +5,6 @@ pub mod layout;
 mod lines;
 mod reader;
 
+#[allow(unused_imports, reason = "only the reader outside uses it")]
+pub use reader::MAX_FRAMES;
 pub use reader::{Frame, Memory, Objects, Reader};

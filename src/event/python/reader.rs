@@ -3,12 +3,14 @@
 use super::layout::{self, Instructions, Layout};
 use super::lines;
 
-const MAX_FRAMES: usize = 256;
+pub const MAX_FRAMES: usize = 256;
+/// So much of a code object's table of lines goes into its identity.
+const TELLING_BYTES: usize = 32;
 const LONGEST_STRING: usize = 2048;
 const LONGEST_TABLE: usize = 1 << 18;
 const WORD: usize = size_of::<usize>();
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub file: String,
     pub function: String,
@@ -89,15 +91,25 @@ impl<M: Memory> Reader<'_, M> {
         (owner == layout::OWNED_BY_GENERATOR || offset >= prologue).then_some((code, offset))
     }
 
+    #[inline(always)]
+    fn innermost(self, thread_state: usize) -> usize {
+        let hop = |from: usize, offset: usize| if from == 0 { 0 } else { self.word(from.wrapping_add(offset)) };
+        let (first, second) = self.python.layout.current_frame;
+        let frame = hop(thread_state, first);
+        second.map_or(frame, |second| hop(frame, second))
+    }
+
+    /// The file in which a thread stands, if it has a frame.
+    pub fn innermost_file(self, thread_state: usize) -> Option<String> {
+        let frame = Some(self.innermost(thread_state)).filter(|frame| *frame as isize > 0)?;
+        let (code, _) = self.position(frame)?;
+        Some(self.string(self.word(self.field(code, self.python.layout.code.file))))
+    }
+
     /// Visits each frame of a thread, innermost first.
     #[inline(always)]
     fn each_frame(self, thread_state: usize, mut visit: impl FnMut(usize)) {
-        let hop = |from: usize, offset: usize| if from == 0 { 0 } else { self.word(from.wrapping_add(offset)) };
-        let (first, second) = self.python.layout.current_frame;
-        let mut frame = hop(thread_state, first);
-        if let Some(second) = second {
-            frame = hop(frame, second);
-        }
+        let mut frame = self.innermost(thread_state);
         for _ in 0..MAX_FRAMES {
             // Freed memory may hold any number.
             if frame as isize <= 0 {
@@ -127,12 +139,37 @@ impl<M: Memory> Reader<'_, M> {
         });
     }
 
-    /// A freed code object's address is soon reused, as each imported module's and each cell's is.
+    /// Visits `length` bytes a word at a time. What lies past their end in the last word is left out.
     #[inline(always)]
-    pub fn identity(self, code: usize) -> usize {
+    fn each_word(self, start: usize, length: usize, visit: &mut impl FnMut(usize)) {
+        for at in (0..length).step_by(WORD) {
+            let unused_bits = 8 * WORD.saturating_sub(length - at);
+            visit(self.word(start.wrapping_add(at)) << unused_bits);
+        }
+    }
+
+    /// Visits words that depend on a string's text: its hash if Python has worked that out, and else its characters.
+    #[inline(always)]
+    fn each_word_of_string(self, string: usize, visit: &mut impl FnMut(usize)) {
+        let hash = self.word(self.field(string, layout::HASH));
+        if hash != usize::MAX {
+            visit(hash);
+        } else if let Some((start, length, width)) = self.characters(string) {
+            self.each_word(start, length.min(LONGEST_STRING) * width, visit);
+        }
+    }
+
+    /// Visits words that tell a code object from an earlier one at its address. Such an address is soon reused, and so
+    /// are those of its strings, so only what they hold counts.
+    #[inline(always)]
+    pub fn identity(self, code: usize, mut visit: impl FnMut(usize)) {
         let fields = &self.python.layout.code;
-        let (file, name) = (self.word(self.field(code, fields.file)), self.word(self.field(code, fields.name)));
-        file ^ name.rotate_left(24) ^ self.word(self.field(file, layout::HASH))
+        self.each_word_of_string(self.word(self.field(code, fields.file)), &mut visit);
+        self.each_word_of_string(self.word(self.field(code, fields.name)), &mut visit);
+        let table = self.word(self.field(code, fields.line_table));
+        let length = self.word(self.field(table, layout::LENGTH));
+        visit(length ^ (self.int(self.field(code, fields.first_line)) as usize) << 32);
+        self.each_word(self.field(table, layout::BYTES), length.min(TELLING_BYTES), &mut visit);
     }
 
     pub fn describe(self, code: usize, offset: usize) -> Frame {
@@ -168,19 +205,27 @@ impl<M: Memory> Reader<'_, M> {
         self.long_string(object, LONGEST_STRING)
     }
 
-    /// A compact string is followed by its characters, each of one, two or four bytes.
-    pub fn long_string(self, object: usize, most: usize) -> String {
+    /// A compact string is followed by its characters. Returns where they start, their number, and the bytes of each.
+    #[inline(always)]
+    fn characters(self, object: usize) -> Option<(usize, usize, usize)> {
         if !self.has_type(object, self.python.string_type) {
-            return String::new();
+            return None;
         }
         let state = self.int(self.field(object, layout::STRING_STATE)) >> self.python.layout.width_bit;
-        let (width, compact, ascii) = ((state & 7) as usize, state & 8 != 0, state & 16 != 0);
-        if !compact || ![1, 2, 4].contains(&width) {
-            return String::new();
+        let width = (state & 7) as usize;
+        let is_compact = state & 8 != 0;
+        let is_ascii = state & 16 != 0;
+        if !is_compact || ![1, 2, 4].contains(&width) {
+            return None;
         }
         let (ascii_start, other_start) = self.python.layout.characters;
-        let start = self.field(object, if ascii { ascii_start } else { other_start });
-        let length = self.word(self.field(object, layout::LENGTH)).min(most);
+        let start = self.field(object, if is_ascii { ascii_start } else { other_start });
+        Some((start, self.word(self.field(object, layout::LENGTH)), width))
+    }
+
+    pub fn long_string(self, object: usize, most: usize) -> String {
+        let Some((start, length, width)) = self.characters(object) else { return String::new() };
+        let length = length.min(most);
         let mut string = String::new();
         for character in self.copy(start, length * width).chunks(width) {
             let mut bytes = [0; 4];

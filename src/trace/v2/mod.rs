@@ -15,7 +15,18 @@ use crate::event::{Author, CaptureMode, Missed, Purpose, ResourceKind, Role, Wor
 
 // Each value is stored as its place in its list.
 const AUTHORS: &[Author] = &[Author::User, Author::Package, Author::Vendor, Author::Script];
-const MISSES: &[Missed] = &[Missed::Memory, Missed::Threads, Missed::Sites, Missed::PythonLines];
+const MISSES: &[Missed] = &[
+    Missed::Memory,
+    Missed::Threads,
+    Missed::Sites,
+    Missed::PythonLines,
+    Missed::SystemCalls,
+    Missed::Totals,
+    Missed::ThreadSlots,
+    Missed::Reasons,
+    Missed::OuterFrames,
+    Missed::Owners,
+];
 const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other, Work::Wait];
 const ROLES: &[Role] =
     &[Role::Context, Role::Memory, Role::Stream, Role::Event, Role::Module, Role::Function, Role::Other, Role::Library];

@@ -197,6 +197,8 @@ fn wait(tag: u8, fields: &mut Fields<'_>) -> Result<WaitNews, Unread> {
             context: fields.handle()?,
             point: any_point(fields)?,
             amount: fields.next()?,
+            addresses: fields.next::<Vec<u64>>()?.into_iter().map(Handle).collect(),
+            is_first_launch: fields.next()?,
         }),
         tag::WAIT_ENDED => WaitNews::Ended(fields.next()?),
         tag::SPENT => WaitNews::Spent(fields.next()?),
@@ -229,6 +231,7 @@ fn library(tag: u8, fields: &mut Fields<'_>) -> Result<LibraryNews, Unread> {
             is_earlier: fields.next()?,
             variable: fields.next()?,
             symbol: fields.next()?,
+            rpath_of: fields.next()?,
         }),
         tag::NOT_FOUND => LibraryNews::NotFound(NotFound {
             name: fields.next()?,

@@ -194,7 +194,9 @@ impl Encoder {
                 self.add(tag::UNFINISHED, (point_fields(queued.at), queued.awaits.map(point_fields), queued.is_quick))
             }
             WaitNews::Began(began) => {
-                self.add(tag::WAIT_BEGAN, (began.ago, began.context.0, began.point.map(point_fields), began.amount))
+                let addresses: Vec<u64> = began.addresses.iter().map(|address| address.0).collect();
+                let place = (began.context.0, began.point.map(point_fields));
+                self.add(tag::WAIT_BEGAN, (began.ago, place, began.amount, addresses, began.is_first_launch))
             }
             WaitNews::Ended(microseconds) => self.add(tag::WAIT_ENDED, microseconds),
             WaitNews::Spent(microseconds) => self.add(tag::SPENT, microseconds),
@@ -215,9 +217,9 @@ impl Encoder {
             LibraryNews::Needed { path, by } => self.add(tag::NEEDED, (path, by)),
             LibraryNews::Unloaded(path) => self.add(tag::UNLOADED, path),
             LibraryNews::Package { name, version } => self.add(tag::PACKAGE, (name, version)),
-            LibraryNews::Shadowed(Shadow { asker, owner, got, own, is_earlier, variable, symbol }) => {
+            LibraryNews::Shadowed(Shadow { asker, owner, got, own, is_earlier, variable, symbol, rpath_of }) => {
                 let files = (&got.path, &got.version, &own.path, &own.version);
-                self.add(tag::SHADOWED, (asker, owner, files, is_earlier, variable, symbol))
+                self.add(tag::SHADOWED, (asker, owner, files, is_earlier, variable, symbol, rpath_of))
             }
             LibraryNews::NotFound(NotFound { name, asker, owner, folders, is_needed }) => {
                 self.add(tag::NOT_FOUND, (name, asker, owner, folders, is_needed))

@@ -3,6 +3,7 @@
 pub mod rules;
 
 use super::{ContextId, Mark, Process};
+use crate::event::calls::{Class, Order, Row};
 use crate::event::wire::LAST_DEFAULT_STREAM;
 use crate::event::{CaptureMode, CaptureState, Code, Handle, Op, Role, Tid, Work};
 use std::collections::BTreeMap;
@@ -47,6 +48,16 @@ enum Recorded {
 pub struct Captures {
     pub open: Vec<Capture>,
     events: BTreeMap<Handle, Recorded>,
+    pub(super) has_overflowed: bool,
+}
+
+/// Whether a capture takes the call into its graph. A record or a wait that is `Work::Other` is of an external event.
+fn becomes_a_node(work: Work, call: &Mark) -> bool {
+    let is_queued = |row: &Row| {
+        matches!(row.class, Class::Use(Work::Record | Work::Wait))
+            || matches!(row.order, Some(Order::Queues | Order::QueuesHostFunction))
+    };
+    matches!(work, Work::Launch | Work::Copy) || work == Work::Other && call.origin.row().is_some_and(is_queued)
 }
 
 impl Member {
@@ -110,6 +121,8 @@ impl Captures {
                 _ => Recorded::Outside,
             };
             self.events.insert(event, recorded);
+        } else {
+            self.has_overflowed = true;
         }
     }
 
@@ -119,7 +132,10 @@ impl Captures {
         if !capture.has(mark.tid, stream) && capture.members.len() < MOST_STREAMS {
             capture.members.push(Member { stream, since: mark.clone(), progress: Progress::new() });
         }
-        let Some(member) = capture.members.iter_mut().find(|member| member.is(mark.tid, stream)) else { return };
+        let Some(member) = capture.members.iter_mut().find(|member| member.is(mark.tid, stream)) else {
+            self.has_overflowed = true;
+            return;
+        };
         for (other, done) in progress {
             let own = member.progress.entry(*other).or_default();
             *own = (*own).max(*done);
@@ -138,6 +154,7 @@ impl Process {
         self.captures.end(mark.tid, stream);
         if self.captures.open.len() >= MOST_CAPTURES {
             self.captures.open.remove(0);
+            self.captures.has_overflowed = true;
         }
         let members = vec![Member { stream, since: mark.clone(), progress: Progress::new() }];
         self.captures.open.push(Capture { mode, context, members, broken_by: None, suspect: None });
@@ -155,7 +172,7 @@ impl Process {
                 captures.end(tid, stream)
             }
             Op::Use { work: Work::Wait, .. } => captures.wait(mark, op.handle(Role::Event), op.handle(Role::Stream)),
-            Op::Use { work: Work::Launch | Work::Copy, .. } => {
+            Op::Use { work, .. } if becomes_a_node(work, mark) => {
                 if let Some(member) = captures.member(tid, op.handle(Role::Stream)) {
                     *member.progress.entry(member.stream).or_default() += 1;
                 }

@@ -8,7 +8,7 @@ mod footprint;
 mod growth;
 
 pub use footprint::Footprint;
-pub use growth::{Growth, High};
+pub use growth::{Growth, Step};
 
 use super::{ContextId, Mark};
 use crate::event::{Author, Name, Ordinal, Purpose};
@@ -162,7 +162,7 @@ fn shares<'a>(accounts: impl Iterator<Item = (&'a Account, u64)>) -> Vec<Share> 
     accounts.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
     let mut lines = IndexMap::<_, Share>::new();
     for (Account { call, purpose, device, amount, .. }, bytes) in accounts {
-        let key = (call.owner(), call.origin.telling_frames(), *purpose, *device);
+        let key = (call.owner(), call.origin.telling_frames(), call.origin.caller.inferred, *purpose, *device);
         let share = lines.entry(key).or_insert_with(|| Share {
             call: call.clone(),
             purpose: *purpose,

@@ -4,7 +4,7 @@ use super::Wait;
 use crate::event::calls::{Class, Order, Reach, StreamSort, Work};
 use crate::event::wait::{Point, Queued, Stream};
 use crate::event::{Handle, Tid};
-use crate::world::Mark;
+use crate::world::{Mark, Process};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -42,6 +42,8 @@ impl Blocker {
         match self.call.origin.class() {
             _ if self.is_host_function() => "host function",
             Some(Class::Use(Work::Copy)) => "copy",
+            Some(Class::Use(Work::Wait)) => "wait for an event",
+            Some(Class::Use(Work::Other)) => "queued work",
             _ => "kernel",
         }
     }
@@ -83,6 +85,13 @@ impl Search<'_> {
         }
     }
 
+    /// A neighbour may have launched any amount, but unlisted work where the waiting thread works may be its own.
+    fn note_unlisted_work_of(&mut self, tid: Tid) {
+        for (_, blocker) in &self.found {
+            self.is_partial |= blocker.stream.has_unlisted && blocker.call.tid == tid;
+        }
+    }
+
     fn follow(&mut self, point: Point, link: Link) {
         self.take(&link, |work| work.stream.id == point.stream.id && work.tick < point.tick);
         self.take(&Link::DefaultStream, |work| are_ordered(&work.stream, &point.stream) && work.tick < point.tick);
@@ -99,13 +108,8 @@ fn lock_holder<'a>(wait: &Wait, others: &'a BTreeMap<Tid, Arc<Wait>>) -> Option<
     })
 }
 
-pub(super) fn infer(
-    wait: &mut Wait,
-    point: Option<Point>,
-    unfinished: &[(Queued, Mark)],
-    others: &BTreeMap<Tid, Arc<Wait>>,
-) {
-    if let Some(holder) = lock_holder(wait, others) {
+pub(super) fn infer(wait: &mut Wait, point: Option<Point>, unfinished: &[(Queued, Mark)], process: &Process) {
+    if let Some(holder) = lock_holder(wait, &process.waits.current) {
         wait.lock = Some(holder.clone());
         wait.behind = holder.behind.clone();
         wait.is_partial = holder.is_partial;
@@ -113,24 +117,23 @@ pub(super) fn infer(
     }
     let mut search =
         Search { unfinished, is_taken: vec![false; unfinished.len()], found: Vec::new(), is_partial: false };
-    let (row, context) = (wait.row(), wait.context);
+    let row = wait.row();
+    let is_in_context = |work: &Point| process.covers(wait.context, work.stream.context);
     match (row.reach(), point) {
         (Reach::Stream | Reach::Event, Some(point)) => {
             search.follow(point, Link::Asked);
             search.is_partial |= point.stream.has_unlisted;
         }
         (Reach::Context, _) if row.class == Class::Use(Work::Sync) => {
-            search.take(&Link::Asked, |work| work.stream.context == context);
-            // A neighbour may have launched any amount, but unlisted work where the caller works may be its own.
-            for (_, blocker) in &search.found {
-                search.is_partial |= blocker.stream.has_unlisted && blocker.call.tid == wait.call.tid;
-            }
+            search.take(&Link::Asked, is_in_context);
+            search.note_unlisted_work_of(wait.call.tid);
         }
-        (Reach::Context, _) => search.take(&Link::Implied, |work| work.stream.context == context),
-        // A launch waits if its queue is full, or if its kernel has yet to be loaded.
+        (Reach::Context, _) => search.take(&Link::Implied, is_in_context),
+        // A first launch waits for the whole context while its kernel is loaded. Any other waits if its queue is full.
         _ if row.class == Class::Use(Work::Launch) => {
-            search.take(&Link::Implied, |work| work.stream.context == context);
-            search.is_partial = true;
+            search.take(&Link::Implied, is_in_context);
+            search.note_unlisted_work_of(wait.call.tid);
+            search.is_partial |= !wait.is_first_launch;
         }
         _ => search.is_partial = true,
     }

@@ -6,7 +6,7 @@ mod ranks;
 pub use behind::{Blocker, Link};
 pub use ranks::{RankGroup, Standing};
 
-use super::{ContextId, Mark, Process};
+use super::{ContextId, ContextKind, Mark, Process};
 use crate::event::calls::{self, Order, Reach, Row, StreamSort};
 use crate::event::wait::{Began, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{Code, Ending, Handle, Name, Role, Tid};
@@ -32,6 +32,10 @@ pub struct Wait {
     pub stream: Option<Stream>,
     /// What it copies or frees, if that is known.
     pub bytes: Option<u64>,
+    /// It is a copy of memory that its own owner allocated, and so not of another owner's result.
+    pub copies_own_memory: bool,
+    /// It is a kernel's first launch, which loads the kernel.
+    pub is_first_launch: bool,
     /// The call of another thread that holds the context's lock. `behind` is then what that waits for.
     pub lock: Option<Arc<Wait>>,
     /// Inferred from the rules. The likeliest comes first.
@@ -96,25 +100,25 @@ impl Wait {
     }
 
     pub fn holds_lock(&self) -> bool {
-        self.lock.is_none() && self.row().order == Some(Order::DrainsWithLock)
+        self.lock.is_none() && (self.row().order == Some(Order::DrainsWithLock) || self.is_first_launch)
     }
 
     /// Whether waiting for the GPU is what its call is for, or a measured part of it.
     pub fn is_for_work(&self) -> bool {
-        self.row().reach() != Reach::Nothing
+        self.row().reach() != Reach::Nothing || self.is_first_launch && !self.behind.is_empty()
     }
 }
 
 impl Waits {
     /// Longest first.
     pub fn spent(&self) -> Vec<&Spent> {
-        let mut spent: Vec<_> = self.spent.values().collect();
+        let mut spent: Vec<_> = self.spent.values().filter(|spent| spent.microseconds > 0).collect();
         spent.sort_by_key(|spent| std::cmp::Reverse(spent.microseconds));
         spent
     }
 
     pub fn has_any(&self) -> bool {
-        !self.spent.is_empty()
+        self.spent.values().any(|spent| spent.microseconds > 0)
     }
 
     fn spent_at(&mut self, call: &Mark) -> Option<&mut Spent> {
@@ -134,7 +138,7 @@ impl Waits {
     pub(super) fn end(&mut self, tid: Tid, took: Option<u64>, now: u64) {
         let Some(wait) = self.current.remove(&tid) else { return };
         let wait = wait.ended(took, now);
-        if !wait.is_for_work() && wait.lock.is_none() {
+        if !wait.row().can_be_kept_waiting() {
             return;
         }
         if let Some(spent) = self.spent_at(&wait.call) {
@@ -183,13 +187,30 @@ impl Process {
         }
     }
 
+    /// Whether one owner allocated every buffer that is known among these addresses, and at least one is.
+    fn are_all_made_by(&self, addresses: &[Handle], owner: &Name) -> bool {
+        let mut buffers = addresses.iter().filter_map(|address| self.resources.find(Role::Memory, *address)).peekable();
+        buffers.peek().is_some() && buffers.all(|buffer| buffer.made.owner() == owner)
+    }
+
+    /// Whether a wait for all of one context is also for the work in another, as a primary's is for its green ones'.
+    fn covers(&self, waiting: Handle, other: Handle) -> bool {
+        let (Some(whole), Some(part)) = (self.context_at(waiting), self.context_at(other)) else {
+            return waiting == other;
+        };
+        whole.id == part.id || whole.is_primary() && part.kind == ContextKind::Green && part.device == whole.device
+    }
+
     fn begin_wait(&mut self, began: &Began, mut call: Mark) {
         let (tid, now) = (call.tid, self.time);
         self.thread(tid);
         self.waits.end(tid, None, now);
         call.result = Code::NEVER_RETURNED;
+        let copies_own_memory = self.are_all_made_by(&began.addresses, call.owner());
         let mut wait = Wait {
             call,
+            copies_own_memory,
+            is_first_launch: began.is_first_launch,
             since: now.saturating_sub(began.ago.unwrap_or(0)),
             is_older: began.ago.is_none(),
             took: None,
@@ -208,7 +229,7 @@ impl Process {
             _ => None,
         };
         let unfinished = std::mem::take(&mut self.waits.unfinished);
-        behind::infer(&mut wait, began.point, &unfinished, &self.waits.current);
+        behind::infer(&mut wait, began.point, &unfinished, self);
         self.waits.current.insert(tid, Arc::new(wait));
     }
 

@@ -44,7 +44,7 @@ impl Call {
     fn words_before_stack_end(self) -> u8 {
         let page_end = (self.depth() + 1).next_multiple_of(PAGE);
         let in_page = (page_end - self.depth()) / size_of::<u64>() - 1;
-        if in_page < UNKNOWN_WORDS.into() && memory::is_unreadable(page_end) { in_page as u8 } else { UNKNOWN_WORDS }
+        if in_page < UNKNOWN_WORDS.into() && !memory::is_writable(page_end) { in_page as u8 } else { UNKNOWN_WORDS }
     }
 
     /// `forward` for a short function, which is quicker.

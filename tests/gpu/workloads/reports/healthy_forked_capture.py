@@ -8,7 +8,7 @@ view += 1
 with torch.cuda.graph(graph):
     x *= 2
     side.wait_stream(torch.cuda.current_stream())
-    with cupy.cuda.ExternalStream(side.cuda_stream):
+    with cupy.cuda.Stream.from_external(side):
         view += 1
     torch.cuda.current_stream().wait_stream(side)
 graph.replay()

@@ -2,6 +2,9 @@
 //!
 //! Threads write these slots without a lock. A race can lose an entry, which costs a suspect and nothing else.
 
+mod captured;
+mod green;
+
 use crate::calls::{NON_BLOCKING, StreamSort};
 use crate::hash::{self, Map, mix};
 use crate::platform::threads::Uninterrupted;
@@ -75,6 +78,9 @@ pub struct Streams {
     events: Box<[Recorded]>,
     /// The context and the sort of each stream that was seen made. Its lock also guards the taking of places.
     made: Mutex<Map<u64, (u64, StreamSort)>>,
+    greens: Mutex<Vec<green::Green>>,
+    /// By place.
+    captured: Box<[captured::Captured]>,
 }
 
 impl Named {
@@ -108,6 +114,8 @@ impl Streams {
             hints: [const { AtomicU8::new(0) }; 256],
             events: std::iter::repeat_with(Recorded::default).take(EVENTS).collect(),
             made: Mutex::default(),
+            greens: Mutex::default(),
+            captured: std::iter::repeat_with(Default::default).take(region.streams.len()).collect(),
         }
     }
 
@@ -178,7 +186,10 @@ impl Streams {
         // After an attach, anything may be running there already.
         slot.unlisted.store(self.region.header.attached.load(Relaxed), Relaxed);
         slot.handle.store(named.plain_handle(), Relaxed);
-        slot.context.store(context, Relaxed);
+        let green = self.green(context);
+        slot.context.store(green.map_or(context, |green| green.context), Relaxed);
+        slot.green_device.store(green.map_or(0, |green| green.device + 1), Relaxed);
+        self.captured[usize::from(place)].since.store(0, Relaxed);
         slot.sort.store(sort as u32, Relaxed);
         slot.key.store(named.key(), Release);
         place
@@ -270,13 +281,32 @@ impl Streams {
         }
     }
 
-    pub fn finish_all(&self, named: Named) {
-        self.finish_one(Point { stream: self.find(named), tick: self.tick() });
+    /// The device whose primary context this is.
+    fn device_of_primary(&self, context: u64) -> Option<u32> {
+        let devices = self.region.used_devices();
+        Some(devices.iter().position(|device| device.primary.load(Relaxed) == context)? as u32)
     }
 
+    /// The device of a stream's context, if that context is known.
+    pub fn device_of(&self, stream: u8) -> Option<u32> {
+        let slot = self.slot(stream);
+        let context = slot.context.load(Relaxed);
+        if context == 0 {
+            return None;
+        }
+        if let Some(device) = slot.green_device.load(Relaxed).checked_sub(1).or(self.device_of_primary(context)) {
+            return Some(device);
+        }
+        let created = self.region.used_contexts().iter().find(|created| created.value.load(Relaxed) == context)?;
+        Some(created.device.load(Relaxed))
+    }
+
+    /// All work from before the tick has finished: in this context and, if it is a primary, in its green contexts.
     pub fn finish_context(&self, context: u64, tick: u64) {
         for (stream, slot) in (0..=u8::MAX).zip(self.region.used_streams()) {
-            if slot.context.load(Relaxed) == context {
+            let green_device = slot.green_device.load(Relaxed).checked_sub(1);
+            let is_its_green = green_device.is_some() && green_device == self.device_of_primary(context);
+            if slot.context.load(Relaxed) == context || is_its_green {
                 self.finish_one(Point { stream, tick });
             }
         }
