@@ -25,7 +25,7 @@ fn compile(name: &str, flags: &[&str]) {
 }
 
 fn main() {
-    for shared in ["wire.rs", "calls", "python", "audit.rs", "build.rs", "nvidia.rs"] {
+    for shared in ["wire", "calls", "python", "audit.rs", "build.rs", "nvidia.rs"] {
         println!("cargo::rerun-if-changed=src/event/{shared}");
     }
     println!("cargo::rustc-check-cfg=cfg(has_agent)");

@@ -54,9 +54,9 @@ fn join(hints: Hints) {
             slot.primary.store(unsafe { driver::primary_handle(device) }.unwrap_or(0), Relaxed);
         }
     }
-    // Once before any thread lists its stack, and again for what changed while the gate was shut.
+    // Once before any thread lists its stack, and again for what changed while the hooks were off.
     tables::publish_primaries(session, 0);
-    hook_code::open_gate(true);
+    hook_code::switch(true);
     tables::publish_primaries(session, 0);
 }
 

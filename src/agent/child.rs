@@ -3,8 +3,7 @@
 use crate::platform::threads::Return;
 use crate::python;
 use crate::session::{Session, lock};
-use crate::wire::{Hints, Record, Site, kind, state};
-use crate::writer::Lane;
+use crate::wire::{Hints, News, Site, state};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -43,11 +42,10 @@ pub fn open_session() -> Option<&'static Session> {
     if fork.cuda_had_started {
         let native = lock(&session.interner).native(&fork.native);
         let site = Site { native, python: lock(&session.interner).python(&fork.python) };
-        let record = Record { tid: fork.tid, site, ..Record::new(kind::FORK, &[fork.parent.into()]) };
         let mut writer = session.write();
         // The child still has the environment of the fork, which says what test that was in.
         session.test.note(&mut writer, fork.tid);
-        writer.add(Lane::Lifecycle, record);
+        writer.note(fork.tid, News::Forked { parent: fork.parent, site });
     }
     session.publish(state::HOOKED);
     Some(session)

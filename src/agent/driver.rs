@@ -114,7 +114,8 @@ impl Device {
 }
 
 pub fn describe(device: u32) -> Device {
-    let (mut name, mut uuid) = ([0u8; 128], [0u64; 2]);
+    let mut name = [0u8; 128];
+    let mut uuid = [0u64; 2];
     // SAFETY: each answer has a place of the size that the call is told, or documents.
     unsafe {
         call(hooks::real("cuDeviceGetName"), [name.as_mut_ptr() as u64, 127, device.into()]);
@@ -125,7 +126,8 @@ pub fn describe(device: u32) -> Device {
 
 /// A primary's flags, and whether it is active.
 pub fn primary_state(device: u32) -> Option<(u32, bool)> {
-    let (mut flags, mut active) = (0u32, 0u32);
+    let mut flags = 0u32;
+    let mut active = 0u32;
     // SAFETY: both answers have a place of the right size.
     unsafe { call(GET_STATE.load(Ordering::Relaxed), [device.into(), &raw mut flags as u64, &raw mut active as u64]) }?;
     Some((flags, active != 0))
@@ -145,7 +147,8 @@ pub unsafe fn primary_handle(device: u32) -> Option<u64> {
 
 /// Asks in such a way that no graph capture, on any thread, can be killed by it.
 fn outside_captures<T>(ask: impl FnOnce() -> Option<T>) -> Option<T> {
-    let (exchange, mut mode) = (EXCHANGE_CAPTURE_MODE.load(Ordering::Relaxed), CAPTURE_MODE_RELAXED);
+    let exchange = EXCHANGE_CAPTURE_MODE.load(Ordering::Relaxed);
+    let mut mode = CAPTURE_MODE_RELAXED;
     // SAFETY: it takes only the place of a mode, which it swaps with the thread's.
     unsafe { call(exchange, [&raw mut mode as u64, 0, 0]) }?;
     let answer = ask();

@@ -35,7 +35,8 @@ unsafe extern "C" fn on_message(_data: *mut c_void, _level: c_int, message: *con
     if message.starts_with(SUMMARY) {
         return;
     }
-    let (says, call) = (&slot.driver_says, slot.calls.load(Relaxed));
+    let says = &slot.driver_says;
+    let call = slot.calls.load(Relaxed);
     let mut used = if says.call.swap(call, Relaxed) == call { says.length.load(Relaxed) as usize } else { 0 };
     let separator: &[u8] = if used == 0 { b"" } else { b"; " };
     for (cell, byte) in says.text.iter().skip(used).zip(separator.iter().chain(message)) {

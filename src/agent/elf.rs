@@ -174,7 +174,8 @@ impl Tables<'_> {
 
     /// The loader makes most of these absolute, but not in a read-only dynamic section.
     fn address(&self, tag: u64) -> Option<usize> {
-        let (address, bias) = (self.value(tag)?, self.object.bias);
+        let address = self.value(tag)?;
+        let bias = self.object.bias;
         Some(if address < bias { address + bias } else { address })
     }
 
@@ -257,7 +258,8 @@ impl Tables<'_> {
     }
 
     fn relocations(&self, start: u64, size: u64) -> &'static [Relocation] {
-        let (Some(start), Some(size)) = (self.address(start), self.value(size)) else { return &[] };
+        let Some(start) = self.address(start) else { return &[] };
+        let Some(size) = self.value(size) else { return &[] };
         // SAFETY: the dynamic section gives the table's place and its size in bytes.
         unsafe { slice::from_raw_parts(start as *const Relocation, size / size_of::<Relocation>()) }
     }

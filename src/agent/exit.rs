@@ -2,14 +2,14 @@
 //! and no slot is reached. So once exit begins, and not before, two more ways in are opened.
 
 use crate::calls::RUNTIME_WITHOUT_STATUS;
-use crate::platform::hook_code::{Call, Handler};
+use crate::platform::hook_code::Handler;
 use crate::platform::process;
-use crate::platform::threads::{self, Uninterrupted};
+use crate::platform::threads::Uninterrupted;
+use crate::record::gate;
 use crate::session::{EXIT_HAS_BEGUN, INSTALLING, Session, lock};
 use crate::thread::current;
-use crate::wire::{self, kind, state};
-use crate::writer::Lane;
-use crate::{elf, hooks, record, runtime, stubs};
+use crate::wire::{News, phase, state};
+use crate::{elf, hooks, runtime, stubs};
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -47,12 +47,6 @@ pub fn prepare() {
     process::on_exit(exiting, 0);
 }
 
-fn enter_phase(session: &Session, phase: u16) {
-    if session.region.header.phase.fetch_max(phase.into(), Relaxed) < phase.into() {
-        session.write().note(threads::tid(), phase, &[]);
-    }
-}
-
 /// A report describes the state just before exit, to which every thread's open pushes belong.
 fn list_open_pushes(session: &Session) {
     let mut writer = session.write();
@@ -61,10 +55,8 @@ fn list_open_pushes(session: &Session) {
         if tid == 0 {
             continue;
         }
-        for (place, push) in (0..).zip(slot.open_pushes()) {
-            let mut record = push.as_record(kind::OPEN, tid);
-            record.args[1] = place;
-            writer.add(Lane::Lifecycle, record);
+        for (depth, push) in slot.open_pushes().into_iter().enumerate() {
+            writer.note(tid, News::OpenPush { push, is_lowest: depth == 0 });
         }
     }
 }
@@ -85,32 +77,15 @@ fn begin() {
     }
     elf::without_forks(|| lock(&session.interner).list_objects());
     list_open_pushes(session);
-    enter_phase(session, kind::EXIT_BEGAN);
+    session.enter_phase(phase::EXIT_BEGAN);
     if stubs::are_hooked() {
         // SAFETY: the driver is loaded, and from now on the hooks refuse calls once it has shut down.
         unsafe { stubs::keep_open() };
     }
     runtime::wrap(|name| !RUNTIME_WITHOUT_STATUS.contains(&name), &mut |name, real| {
         // SAFETY: `real` is the export of that name.
-        unsafe { hooks::arm(hooks::take(name)?, real, real, Handler::new(runtime_call)) }
+        unsafe { hooks::arm(hooks::take(name)?, real, real, Handler::new(gate::pass_to_runtime)) }
     });
     session.name_hooks();
     session.note_refusals();
-}
-
-/// Records a call that came after shutdown, and gives the answer that the driver's stub would have.
-#[cold]
-pub fn refuse(call: Call) -> u32 {
-    if let Some(mut entered) = current::enter(call) {
-        enter_phase(entered.thread().session, kind::SHUT_DOWN);
-        record::failed(entered.thread(), call, wire::DEINITIALIZED);
-    }
-    wire::DEINITIALIZED
-}
-
-extern "C" fn runtime_call(call: Call) -> u32 {
-    match call.forward() {
-        wire::DEINITIALIZED => refuse(call),
-        result => result,
-    }
 }

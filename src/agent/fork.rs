@@ -69,6 +69,6 @@ extern "C" fn in_child() {
     }
     match finish() {
         Some(fork) if is_awaited => child::set_origin(fork),
-        _ => hook_code::open_gate(EXIT_HAS_BEGUN.load(Relaxed)),
+        _ => hook_code::switch(EXIT_HAS_BEGUN.load(Relaxed)),
     }
 }

@@ -16,7 +16,7 @@ fn prepare() {
     exit::prepare();
 }
 
-/// Returns the session if it is new. Its gate is still shut. The caller must be `Uninterrupted`.
+/// Returns the session if it is new. The hooks are still off. The caller must be `Uninterrupted`.
 ///
 /// `entry` is where a later attach can wake the agent.
 pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Session> {
@@ -37,7 +37,7 @@ pub fn start(attached: bool, hints: Hints, entry: usize) -> Option<&'static Sess
         header.slots.store(found.stub_count() as u64, Relaxed);
         hooked = found.is_understood();
         if hooked {
-            hook_code::open_gate(false);
+            hook_code::switch(false);
             found.hook(dispatch::handler);
             driver::find();
             PREPARED.call_once(prepare);

@@ -89,7 +89,8 @@ impl Interner {
             return *place;
         }
         let place = self.text_used;
-        let (Some(room), Ok(())) = (self.region.text.get(place..=place + text.len()), self.texts.try_reserve(1)) else {
+        let can_remember = self.texts.try_reserve(1).is_ok();
+        let Some(room) = self.region.text.get(place..=place + text.len()).filter(|_| can_remember) else {
             self.region.header.missed.fetch_or(missed::SITES, Relaxed);
             return 0;
         };
@@ -122,7 +123,8 @@ impl Interner {
             return Some(*node);
         }
         let number = self.nodes.len() + 1;
-        let (Some(node), Ok(())) = (self.region.nodes.get(number), self.nodes.try_reserve(1)) else {
+        let can_remember = self.nodes.try_reserve(1).is_ok();
+        let Some(node) = self.region.nodes.get(number).filter(|_| can_remember) else {
             self.region.header.missed.fetch_or(missed::SITES, Relaxed);
             return None;
         };
@@ -192,7 +194,8 @@ impl Interner {
             if frame.file.contains("/_pytest/") {
                 self.region.header.pytest.store(1, Relaxed);
             }
-            let (file, function) = (self.text(frame.file.as_bytes()), self.text(frame.function.as_bytes()));
+            let file = self.text(frame.file.as_bytes());
+            let function = self.text(frame.function.as_bytes());
             let Some(node) = self.node([caller, file, function, frame.line]) else { return 0 };
             caller = node;
         }

@@ -5,8 +5,7 @@ use crate::platform::hook_code;
 use crate::platform::threads::Uninterrupted;
 use crate::session::{INSTALLING, Session};
 use crate::thread::current;
-use crate::wire::{Record, kind};
-use crate::writer::Lane;
+use crate::wire::{News, Source};
 use crate::{elf, hooks, runtime};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, AtomicUsize};
@@ -39,7 +38,7 @@ extern "C" fn entry<const WHICH: usize>(code: u32) -> usize {
     // SAFETY: an entry is handed out only once its function is stored.
     let answer = unsafe { std::mem::transmute::<usize, Function>(wrapped.real.load(Acquire)) }(code);
     let code = if wrapped.describes.load(Relaxed) { code } else { answer as u32 };
-    if code != 0 && hook_code::is_open() {
+    if code != 0 && hook_code::are_on() {
         record(wrapped, code);
     }
     answer
@@ -49,16 +48,16 @@ extern "C" fn entry<const WHICH: usize>(code: u32) -> usize {
 fn record(wrapped: &Wrapped, code: u32) {
     let _guard = Uninterrupted::begin();
     let Some(mut entered) = current::enter_outside_hooks() else { return };
-    let (thread, hook) = (entered.thread(), wrapped.hook.load(Relaxed));
+    let thread = entered.thread();
+    let hook = wrapped.hook.load(Relaxed);
     // A loop that goes on peeking must not fill the rings, or unwind at every turn.
     if thread.failed_at == 0 || thread.error_reads >= REPEATS {
         return;
     }
     thread.error_reads += 1;
     let calls_since = thread.slot.calls.load(Relaxed).wrapping_sub(thread.failed_at);
-    let values = [code.into(), calls_since];
     let site = thread.sites.through(wrapped.real.load(Relaxed));
-    thread.record(Lane::Lifecycle, Record { hook, site, ..Record::new(kind::ERROR_READ, &values) });
+    thread.note(News::ErrorRead { source: Source { hook, site }, code, calls_since });
 }
 
 fn entry_for(name: &str, real: usize) -> Option<usize> {

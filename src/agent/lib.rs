@@ -12,7 +12,7 @@ mod calls;
 #[path = "../event/python/mod.rs"]
 mod cpython;
 mod hash;
-#[path = "../event/wire.rs"]
+#[path = "../event/wire/mod.rs"]
 mod wire;
 
 mod platform;
@@ -50,7 +50,6 @@ mod last_error;
 mod variables;
 
 mod fork;
-mod questions;
 mod record;
 
 mod exit;
@@ -66,7 +65,7 @@ use platform::{hook_code, process};
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::Ordering::Relaxed;
-use wire::{Record, kind};
+use wire::{Invocation, News, Source};
 
 /// The driver calls this inside the first `cuInit`, because `CUDA_INJECTION64_PATH` names us.
 #[unsafe(no_mangle)]
@@ -80,7 +79,7 @@ pub extern "C" fn InitializeInjection() -> i32 {
     let _guard = Uninterrupted::begin();
     if let Some(session) = install::start(false, waited.unwrap_or_default(), attach::entry()) {
         session.leased.store(waited.is_some(), Relaxed);
-        hook_code::open_gate(true);
+        hook_code::switch(true);
         variables::remember();
         record_init();
     }
@@ -88,12 +87,15 @@ pub extern "C" fn InitializeInjection() -> i32 {
 }
 
 fn record_init() {
-    let (Some(mut entered), Some(hook)) = (thread::current::enter_outside_hooks(), hooks::find("cuInit")) else {
+    let Some(mut entered) = thread::current::enter_outside_hooks() else {
+        return;
+    };
+    let Some(hook) = hooks::find("cuInit") else {
         return;
     };
     let thread = entered.thread();
-    let site = thread.sites.here();
-    thread.record(writer::Lane::Lifecycle, Record { hook, site, ..Record::new(kind::UNTIMED_CALL, &[]) });
+    let source = Source { hook, site: thread.sites.here() };
+    thread.note(News::Untimed { call: Invocation { source, ..Invocation::default() } });
     exit::watch_main_thread(thread.tid);
 }
 
@@ -105,4 +107,11 @@ fn chain(path: OsString) -> Option<i32> {
     // SAFETY: this is what the driver would have done with the library that the user named.
     let initialise = unsafe { process::load_function(&path, c"InitializeInjection") }?;
     Some(initialise())
+}
+
+/// Property tests take the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0x00c7_8709), failure_persistence: None, ..Config::default() }
 }

@@ -3,15 +3,15 @@
 
 use crate::hash::mix;
 use crate::platform::{memory, process};
-use crate::wire::{ARGS, Record, kind};
-use crate::writer::{Lane, Writer};
+use crate::wire::News;
+use crate::writer::Writer;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub const VARIABLE: &str = "PYTEST_CURRENT_TEST";
 const WORD: u64 = size_of::<u64>() as u64;
-const PIECE: usize = ARGS * WORD as usize;
-const PIECES: usize = 6;
+/// A test's id is cut off after this many bytes.
+const LONGEST_VALUE: usize = 528;
 const MOST_VARIABLES: u64 = 4096;
 
 /// Where the variable was last found. The C library never changes or frees an entry, so the same one is the same test.
@@ -51,8 +51,8 @@ fn is_ours(entry: u64) -> bool {
 }
 
 /// The value's bytes, as far as they fit.
-fn value(entry: u64) -> [u8; PIECE * PIECES] {
-    let mut bytes = [0; PIECE * PIECES];
+fn value(entry: u64) -> [u8; LONGEST_VALUE] {
+    let mut bytes = [0; LONGEST_VALUE];
     if entry != 0 {
         memory::peek_some(entry + VARIABLE.len() as u64 + 1, &mut bytes);
     }
@@ -85,10 +85,7 @@ impl CurrentTest {
             return;
         }
         let bytes = value(entry);
-        let pieces = (bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()) / PIECE + 1).min(PIECES);
-        for (left, piece) in (0..pieces as u32).rev().zip(bytes.as_chunks::<PIECE>().0) {
-            let args = std::array::from_fn(|at| u64::from_le_bytes(piece.as_chunks().0[at]));
-            writer.add(Lane::Lifecycle, Record { tid, kind: kind::TEST, result: left, args, ..Record::default() });
-        }
+        let value = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
+        writer.note(tid, News::Test { value: value.into() });
     }
 }

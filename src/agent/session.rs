@@ -3,13 +3,13 @@
 use crate::handles::{Captures, Destroyed};
 use crate::interner::Interner;
 use crate::ledger::Ledger;
-use crate::platform::threads::Uninterrupted;
+use crate::platform::threads::{self, Uninterrupted};
 use crate::platform::{hook_code, memory, process};
 use crate::pytest::{self, CurrentTest};
 use crate::refcounts::Refcounts;
 use crate::region::Shared;
 use crate::streams::Streams;
-use crate::wire::{self, Hints, Region, missed, state};
+use crate::wire::{self, Hints, News, Region, missed, phase, state};
 use crate::writer::Writer;
 use crate::{heap, hooks, python};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,7 +20,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const FIRST_LEASE: u64 = 5_000_000_000;
 
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
-/// Held while hooks are put in or the gate changes, since `cuInit`, an attach and exit can race.
+/// Held while hooks are put in or switched on or off, since `cuInit`, an attach and exit can race.
 pub static INSTALLING: Mutex<()> = Mutex::new(());
 pub static EXIT_HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 
@@ -184,8 +184,16 @@ impl Session {
         let _guard = Uninterrupted::begin();
         let Ok(_installing) = INSTALLING.try_lock() else { return };
         if self.is_current() {
-            hook_code::open_gate(false);
+            hook_code::switch(false);
             self.region.header.state.store(state::ASLEEP, Release);
+        }
+    }
+
+    /// Tells readers how far exit has gone, once for each of `wire::phase`.
+    pub fn enter_phase(&self, reached: u64) {
+        if self.region.header.phase.fetch_max(reached, Relaxed) < reached {
+            let news = if reached == phase::SHUT_DOWN { News::ShutDown } else { News::ExitBegan };
+            self.write().note(threads::tid(), news);
         }
     }
 

@@ -118,7 +118,7 @@ impl Driver {
         ESSENTIAL.iter().all(|name| self.stub(name).is_some())
     }
 
-    /// Swaps every slot. The gate must be shut until the agent is ready for calls.
+    /// Swaps every slot. The hooks must be off until the agent is ready for calls.
     pub fn hook(mut self, handler: fn(&'static Row) -> Handler) {
         self.stubs.retain(|stub| stub.name != LEFT_ALONE);
         // Two names for one function share a slot, which must be swapped only once.
@@ -165,7 +165,8 @@ pub unsafe fn is_shut_down() -> bool {
 /// The hooked driver is still loaded, and the hooks now give the answer that its stubs would have given.
 pub unsafe fn keep_open() {
     let places: Vec<usize> = hooked().iter().map(|stub| stub.constant).collect();
-    let (Some(first), Some(last)) = (places.iter().min(), places.iter().max()) else { return };
+    let Some(first) = places.iter().min() else { return };
+    let Some(last) = places.iter().max() else { return };
     // SAFETY: the places are in the driver's code, and one byte changes atomically under running code.
     unsafe {
         memory::while_writable(*first..*last + 1, ReadOnly::Code, || {

@@ -4,15 +4,22 @@
 
 use crate::driver;
 use crate::session::{Session, lock};
-use crate::wire::{CallSlot, MAX_DEVICES, Record, UNKNOWN, kind};
+use crate::wire::{CallSlot, MAX_DEVICES, News, PrimaryState, Source, UNKNOWN};
 use crate::writer::Writer;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-fn fill(slot: &CallSlot, value: u64, device: u32, call: &Record) {
-    slot.site.store(call.site.pack(), Relaxed);
+/// The call that an entry of a table comes from.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub tid: u32,
+    pub source: Source,
+}
+
+fn fill(slot: &CallSlot, value: u64, device: u32, call: Caller) {
+    slot.site.store(call.source.site.pack(), Relaxed);
     slot.device.store(device, Relaxed);
-    slot.hook.store(call.hook.into(), Relaxed);
+    slot.hook.store(call.source.hook.into(), Relaxed);
     slot.tid.store(call.tid, Relaxed);
     slot.value.store(value, Relaxed);
 }
@@ -27,7 +34,7 @@ fn context_slot(writer: &Writer<'_>, context: u64) -> Option<&'static CallSlot> 
     writer.region.used_contexts().iter().find(|slot| context != 0 && slot.value.load(Relaxed) == context)
 }
 
-pub fn add_context(writer: &mut Writer<'_>, context: u64, device: u32, call: &Record) {
+pub fn add_context(writer: &mut Writer<'_>, context: u64, device: u32, call: Caller) {
     let region = writer.region;
     if let Some(slot) = context_slot(writer, context).or_else(|| free_slot(&region.contexts, &region.header.contexts)) {
         fill(slot, context, device, call);
@@ -45,21 +52,19 @@ pub fn remove_context(writer: &mut Writer<'_>, context: u64) -> Option<u32> {
 pub fn discover_context(writer: &mut Writer<'_>, session: &Session, tid: u32, context: u64, device: u32) {
     let Some(slot) = writer.region.devices.get(device as usize) else { return };
     if session.hints.handle_lookup && context != slot.primary.load(Relaxed) && context_slot(writer, context).is_none() {
-        add_context(writer, context, device, &Record { tid, ..Record::default() });
-        writer.note(tid, kind::CONTEXT, &[context, device.into()]);
+        add_context(writer, context, device, Caller { tid, source: Source::default() });
+        writer.note(tid, News::Context { context, device });
     }
 }
 
 /// Adds to the references of the call's site.
-pub fn count_reference(writer: &mut Writer<'_>, session: &Session, device: u32, call: &Record, change: i32) {
+pub fn count_reference(writer: &mut Writer<'_>, session: &Session, device: u32, call: Caller, change: i32) {
     if !lock(&session.refcounts).count(device, change) {
         return;
     }
     let region = writer.region;
-    let wanted = (call.site.pack(), device, u32::from(call.hook));
     let same = region.used_references().iter().find(|slot| {
-        slot.value.load(Relaxed) != 0
-            && (slot.site.load(Relaxed), slot.device.load(Relaxed), slot.hook.load(Relaxed)) == wanted
+        slot.value.load(Relaxed) != 0 && slot.source() == call.source && slot.device.load(Relaxed) == device
     });
     if let Some(slot) = same.or_else(|| free_slot(&region.references, &region.header.references)) {
         fill(slot, slot.value.load(Relaxed).wrapping_add_signed(change.into()), device, call);
@@ -67,7 +72,7 @@ pub fn count_reference(writer: &mut Writer<'_>, session: &Session, device: u32, 
 }
 
 /// Counts a successful reset, and keeps who made it.
-pub fn count_reset(writer: &mut Writer<'_>, device: u32, call: &Record) {
+pub fn count_reset(writer: &mut Writer<'_>, device: u32, call: Caller) {
     if let Some(slot) = writer.region.devices.get(device as usize) {
         fill(&slot.resets, slot.resets.value.load(Relaxed).wrapping_add(1), device, call);
     }
@@ -89,7 +94,7 @@ pub fn publish_devices(session: &Session, tid: u32) {
     }
     let mut writer = session.write();
     writer.region.header.devices.store(count.into(), Relaxed);
-    writer.note(tid, kind::DEVICES, &[]);
+    writer.note(tid, News::Devices);
 }
 
 /// Records the driver's own view of a primary, unless another thread is changing it.
@@ -103,13 +108,13 @@ pub fn publish_primary(session: &Session, tid: u32, device: u32) {
         return;
     }
     let primary = slot.primary.load(Relaxed);
-    let refcount = lock(&session.refcounts).read(device, primary, session.attached).map_or(UNKNOWN, u64::from);
+    let refcount = lock(&session.refcounts).read(device, primary, session.attached);
     if slot.active.swap(active.into(), Relaxed) != 0 && !active {
         session.epoch.fetch_add(1, Relaxed);
     }
     slot.flags.store(flags.into(), Relaxed);
-    slot.refcount.store(refcount, Relaxed);
-    writer.note(tid, kind::PRIMARY, &[device.into(), primary, active.into(), flags.into(), refcount]);
+    slot.refcount.store(refcount.map_or(UNKNOWN, u64::from), Relaxed);
+    writer.note(tid, News::Primary { state: PrimaryState { device, handle: primary, active, flags, refcount } });
 }
 
 pub fn publish_primaries(session: &Session, tid: u32) {

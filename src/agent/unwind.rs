@@ -29,7 +29,8 @@ pub fn callers(from: usize) -> Vec<Return> {
 /// Whether a jump or an exception has left the hook that was entered at `outer`. Otherwise it is still
 /// on the stack, or the stack cannot be read so far. `own_hooks` is 1 if the caller runs in a hook itself.
 pub fn was_left(outer: usize, own_hooks: usize) -> bool {
-    let (mut hooks, mut passed) = (0, false);
+    let mut hooks = 0;
+    let mut passed = false;
     walk_stack(&mut |frame| {
         hooks += usize::from(hook_code::contains(frame.address));
         passed |= frame.place >= outer;

@@ -3,8 +3,7 @@
 use crate::platform::threads::Uninterrupted;
 use crate::session::lock;
 use crate::thread::Thread;
-use crate::wire::{Record, UNKNOWN, VARIABLES, kind};
-use crate::writer::Lane;
+use crate::wire::{News, Source, VARIABLES};
 use std::ffi::OsString;
 use std::sync::Mutex;
 
@@ -18,18 +17,15 @@ pub fn remember() {
     }
 }
 
-/// `made` is the record of a call that has made or retained a context. The caller must be `Uninterrupted`.
-pub fn compare(thread: &mut Thread, made: &Record) {
+/// `source` is that of a call that has made or retained a context. The caller must be `Uninterrupted`.
+pub fn compare(thread: &mut Thread, source: Source) {
     let Some(at_start) = AT_START.try_lock().ok().and_then(|mut at_start| at_start.take()) else { return };
-    for (at, (name, was)) in (0..).zip(VARIABLES.into_iter().zip(at_start)) {
+    for (which, (name, was)) in (0..).zip(VARIABLES.into_iter().zip(at_start)) {
         let now = std::env::var_os(name);
         if now != was {
-            let place = |value: OsString| lock(&thread.session.interner).text(value.as_encoded_bytes()).into();
-            let values = [at, was.map_or(UNKNOWN, place), now.map_or(UNKNOWN, place)];
-            thread.record(
-                Lane::Lifecycle,
-                Record { hook: made.hook, site: made.site, ..Record::new(kind::VARIABLE, &values) },
-            );
+            let place = |value: OsString| lock(&thread.session.interner).text(value.as_encoded_bytes());
+            let news = News::Variable { source, which, was: was.map(place), now: now.map(place) };
+            thread.note(news);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The right to add records and change tables. Readers see all of a change or none.
 
 use crate::platform::{process, threads};
-use crate::wire::{Record, Region, Ring};
+use crate::wire::{News, Record, Region};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, fence};
 
@@ -23,19 +23,13 @@ pub struct Writer<'a> {
 /// that. The lock guards only atomics, so taking it from a live holder at worst garbles a record.
 #[cold]
 fn wait_for(lock: &AtomicBool, region: &Region) {
-    let (mut attempt, mut edition) = (0, 0);
+    let mut attempt = 0;
+    let mut edition = 0;
     while attempt < PATIENCE && lock.swap(true, Acquire) {
         threads::give_way(attempt);
         let before = std::mem::replace(&mut edition, region.header.edition.load(Relaxed));
         attempt = if before == edition { attempt + 1 } else { 0 };
     }
-}
-
-fn append<const N: usize>(ring: &Ring<N>, record: &Record) {
-    let head = ring.head.load(Relaxed);
-    fence(Release);
-    record.store(&ring.records[head as usize % N]);
-    ring.head.store(head.wrapping_add(1), Release);
 }
 
 impl<'a> Writer<'a> {
@@ -49,22 +43,22 @@ impl<'a> Writer<'a> {
         Writer { region, lock }
     }
 
-    /// Returns the record's sequence number. One that has no time gets the present.
-    pub fn add(&mut self, lane: Lane, record: Record) -> u64 {
+    /// Returns the record's sequence number. A `time` of 0 stands for the present.
+    pub fn add(&mut self, lane: Lane, tid: u32, time: u64, news: News<'_>) -> u64 {
         let sequence = self.region.header.sequence.load(Relaxed);
-        let time = if record.time == 0 { process::now() } else { record.time };
-        let record = Record { sequence, time, ..record };
+        let time = if time == 0 { process::now() } else { time };
+        let record = Record { sequence, time, tid, news };
         match lane {
-            Lane::Lifecycle => append(&self.region.lifecycle, &record),
-            Lane::Detail => append(&self.region.detail, &record),
+            Lane::Lifecycle => self.region.lifecycle.append(&record),
+            Lane::Detail => self.region.detail.append(&record),
         }
         self.region.header.sequence.store(sequence.wrapping_add(1), Release);
         sequence
     }
 
-    /// Adds a lifecycle record that is not a call.
-    pub fn note(&mut self, tid: u32, kind: u16, values: &[u64]) {
-        self.add(Lane::Lifecycle, Record { tid, ..Record::new(kind, values) });
+    /// Adds a lifecycle record of the present.
+    pub fn note(&mut self, tid: u32, news: News<'_>) {
+        self.add(Lane::Lifecycle, tid, 0, news);
     }
 }
 

@@ -80,9 +80,13 @@ impl Object {
 
     /// The symbols that an object takes from others come first in its table, before those that its hash table covers.
     pub fn imports(&self, function: &[u8]) -> bool {
-        let (Some(hashes), Some(symbols), Some(names)) =
-            (self.address(DT_GNU_HASH), self.address(DT_SYMTAB), self.address(DT_STRTAB))
-        else {
+        let Some(hashes) = self.address(DT_GNU_HASH) else {
+            return false;
+        };
+        let Some(symbols) = self.address(DT_SYMTAB) else {
+            return false;
+        };
+        let Some(names) = self.address(DT_STRTAB) else {
             return false;
         };
         // SAFETY: the three tables are read as the loader itself reads them.

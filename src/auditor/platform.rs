@@ -142,10 +142,12 @@ fn is_trusted(socket: usize) -> bool {
 
 /// Sends one packet if our own user or root listens, and waits for the answer. Returns whether it came.
 pub fn exchange(name: [u8; 32], parts: [&[u8]; 4]) -> bool {
-    let (address, patience) = (Address { family: AF_UNIX, start: 0, name }, PATIENCE);
+    let address = Address { family: AF_UNIX, start: 0, name };
+    let patience = PATIENCE;
     let pieces = parts.map(|part| Piece { base: part.as_ptr() as usize, length: part.len() });
     let message = Message { pieces: pieces.as_ptr() as usize, count: pieces.len(), ..Message::default() };
-    let (place, length) = (&raw const address as usize, size_of::<u16>() + 1 + name.len());
+    let place = &raw const address as usize;
+    let length = size_of::<u16>() + 1 + name.len();
     // SAFETY: each pointer is to a local of the stated size, and the answer has no bytes to store.
     unsafe {
         let Ok(socket) = usize::try_from(call(SOCKET, [AF_UNIX.into(), SEQPACKET_CLOEXEC, 0, 0, 0])) else {

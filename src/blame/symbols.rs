@@ -89,7 +89,8 @@ impl Symbols {
             if !native.object.is_empty() {
                 frame.module = Some(String::from_utf8_lossy(&native.object).into());
             }
-            if let (Some(file), Some(line)) = (&frame.file, frame.line)
+            if let Some(file) = &frame.file
+                && let Some(line) = frame.line
                 && part.is_users()
                 && !BORROWED_SOURCES.iter().any(|mark| file.contains(mark))
             {

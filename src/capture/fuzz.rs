@@ -5,7 +5,9 @@ use super::poller::Item;
 use super::reader::Reader;
 use super::region::View;
 use super::sampler::Sampler;
-use crate::event::wire::{self, Record, Region, Site};
+use crate::event::wire::{
+    self, Invocation, News, Outcome, Placement, PrimaryState, Record, Region, Site, Source, Total,
+};
 use crate::event::{Ending, Event, Pid, What};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -51,25 +53,48 @@ fn word(byte: u8) -> u64 {
     }
 }
 
-fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Record {
-    Record {
-        sequence,
-        time: word(site),
-        began: word(hook),
-        tid: u32::from(result >> 6),
-        kind: if kind < 128 { wire::kind::CALL } else { u16::from(kind % 20) },
-        hook: u16::from(hook % 20),
-        result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)],
-        driver_says: 0,
-        site: Site::unpack(word(site)),
-        args: std::array::from_fn(|at| word(args[at % args.len()])),
-    }
+fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Record<'static> {
+    let source = Source { hook: u16::from(hook % 20), site: Site::unpack(word(site)) };
+    let call = Invocation { source, args: std::array::from_fn(|at| word(args[at % args.len()])) };
+    let outcome = Outcome { result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)], driver_says: 0 };
+    let [a, b, c, d, e, f, g, _] = args.map(word);
+    let device = b as u32;
+    let refcount = d.try_into().ok();
+    let total = Total { id: a, device, context: c, purpose: d as u8, bytes: e, held: f, count: g };
+    let news = match if kind < 128 { 0 } else { kind % 24 } {
+        0 => News::Returned { call, outcome, began: word(hook) },
+        1 => News::Untimed { call },
+        2 => News::Began { call },
+        3 => News::Ended { beginning: a, hook: source.hook, outcome },
+        4 => News::Top { context: a },
+        5 => News::Stack { contexts: call.args[..a as usize % call.args.len()].to_vec().into() },
+        6 => News::Primary { state: PrimaryState { device, handle: a, active: c != 0, flags: e as u32, refcount } },
+        7 => News::Context { context: a, device },
+        8 => News::Devices,
+        9 => News::Total { source, total },
+        10 => News::ThreadStarted { name: [a, b] },
+        11 => News::ThreadEnded,
+        12 => News::Forked { parent: device, site: source.site },
+        13 => News::OpenPush { push: Placement { context: a, source }, is_lowest: b == 0 },
+        14 => News::ExitBegan,
+        15 => News::ShutDown,
+        16 => News::Synced,
+        17 => News::RecalledLaunch { source },
+        18 => News::MoreLaunches,
+        19 => News::InCallback,
+        20 => News::Collecting,
+        21 => News::ErrorRead { source, code: a as u32, calls_since: b },
+        22 => News::Variable { source, which: a as u8, was: refcount, now: Some(device) },
+        _ => News::Test { value: args.repeat(hook.into()).into() },
+    };
+    Record { sequence, time: word(site), tid: u32::from(result >> 6), news }
 }
 
 /// Each twelve bytes are a record, a stray write or a look by the reader.
 pub fn events(bytes: &[u8]) -> Vec<Event> {
     let file = region_file(wire::VERSION, true);
-    let (mut reader, mut raw) = (Reader::new(View::open(&file).unwrap().unwrap()), Vec::new());
+    let mut reader = Reader::new(View::open(&file).unwrap().unwrap());
+    let mut raw = Vec::new();
     let view = reader.view.clone();
     let region = view.region();
     for (cell, byte) in region.text.iter().zip(NAMES.bytes()) {
@@ -78,7 +103,8 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
     for (cell, (at, _)) in region.hooks.iter().zip(NAMES.match_indices('\0')) {
         cell.store(at as u32 + 1, Relaxed);
     }
-    let (mut sampler, mut now) = (Sampler::new(false), 0);
+    let mut sampler = Sampler::new(false);
+    let mut now = 0;
     for chunk in bytes.as_chunks::<12>().0 {
         match *chunk {
             [250..=255, ..] => {
@@ -93,17 +119,14 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
                 let place = TABLES[usize::from(table) % TABLES.len()] + 8 * usize::from(at);
                 file.write_all_at(&(word(low) | word(high) << 32).to_le_bytes(), place as u64).unwrap();
             }
-            _ => {
-                let ring = &region.lifecycle;
-                let slot = &ring.records[ring.head.fetch_add(1, Relaxed) as usize % ring.records.len()];
-                record(region.header.sequence.fetch_add(1, Relaxed), *chunk).store(slot);
-            }
+            _ => region.lifecycle.append(&record(region.header.sequence.fetch_add(1, Relaxed), *chunk)),
         }
     }
     reader.drain(true, &mut raw);
     reader.read_unrecorded(Ending::Signalled(libc::SIGSEGV), &mut raw);
     reader.count(&mut raw);
-    let ((items, backlog), (sink, events)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
+    let (items, backlog) = std::sync::mpsc::channel();
+    let (sink, events) = std::sync::mpsc::channel();
     for item in [Item::Region { parent: None, view }, Item::Raw(raw), Item::Event(What::Ended(Ending::Unknown))] {
         items.send((Pid::new(1), item)).unwrap();
     }

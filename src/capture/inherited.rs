@@ -22,7 +22,8 @@ static BEFORE_MAIN: extern "C" fn() = remember;
 
 extern "C" fn remember() {
     let blocked = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
-    let (mut ignored, mut closed) = (Vec::new(), Vec::new());
+    let mut ignored = Vec::new();
+    let mut closed = Vec::new();
     for each in Signal::iterator() {
         // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
         let action = unsafe {

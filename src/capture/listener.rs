@@ -48,7 +48,9 @@ fn receive(connection: &UnixStream) -> io::Result<Message> {
     if !procfs::is_ours(sender, peer.uid()) {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    let (mut byte, mut space, mut region) = ([0], nix::cmsg_space!([RawFd; 1]), None);
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([RawFd; 1]);
+    let mut region = None;
     let mut data = [io::IoSliceMut::new(&mut byte)];
     let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
     let received = recvmsg::<()>(connection.as_raw_fd(), &mut data, Some(&mut space), flags)?;

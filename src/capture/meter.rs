@@ -123,8 +123,8 @@ impl Meter {
             for sample in sample_all(FAILURE_PATIENCE / 2) {
                 for process in sample.processes.iter().flatten() {
                     // A trace has no arguments, and least of all other people's.
-                    if let (Some(found), Some(command)) =
-                        (procfs::describe(process.pid), procfs::short_name(process.pid))
+                    if let Some(found) = procfs::describe(process.pid)
+                        && let Some(command) = procfs::short_name(process.pid)
                     {
                         events.push((process.pid, What::Neighbour { user: found.user.into(), command }));
                     }

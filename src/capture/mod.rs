@@ -80,7 +80,8 @@ impl Capture {
 
     /// Waits until the capture has ended and the sink has had every event.
     pub fn wait(self) -> anyhow::Result<()> {
-        let (poller, decoder) = (self.poller.join(), self.decoder.join());
+        let poller = self.poller.join();
+        let decoder = self.decoder.join();
         poller.and(decoder).map_err(|_| anyhow::anyhow!("ctxtop failed while watching. Please report this as a bug"))
     }
 }

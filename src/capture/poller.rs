@@ -9,7 +9,7 @@ use super::procfs::{self, Identity};
 use super::reader::{Raw, Reader, is_crash};
 use super::region::View;
 use super::sampler::Sampler;
-use crate::event::wire::{OUT_OF_MEMORY, kind};
+use crate::event::wire::{News, OUT_OF_MEMORY, Record};
 use crate::event::{Ending, Name, Pid, Watch, What};
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
@@ -79,13 +79,35 @@ struct Poller {
     out: SyncSender<(Pid, Item)>,
 }
 
-/// Whether the interval has passed. If so it starts again.
-fn is_due(since: &mut Instant, interval: Duration) -> bool {
-    let due = since.elapsed() >= interval;
-    if due {
-        *since = Instant::now();
+/// What a read does beside draining the rings, which every read does.
+#[derive(Clone, Copy, Default)]
+struct Chores {
+    /// Renew the lease, look at the threads' open pushes, and list newly loaded objects.
+    look: bool,
+    /// Record the counts of calls and the time waited.
+    count: bool,
+    /// Record every call that a thread is still in, however short, since no other read follows.
+    is_last: bool,
+}
+
+/// Says when an interval has passed, and then starts it again.
+struct Timer {
+    interval: Duration,
+    since: Instant,
+}
+
+impl Timer {
+    fn new(interval: Duration) -> Timer {
+        Timer { interval, since: Instant::now() }
     }
-    due
+
+    fn is_due(&mut self) -> bool {
+        let is_due = self.since.elapsed() >= self.interval;
+        if is_due {
+            self.since = Instant::now();
+        }
+        is_due
+    }
 }
 
 fn ending_of(child: &mut Child) -> Option<Ending> {
@@ -96,56 +118,93 @@ fn ending_of(child: &mut Child) -> Option<Ending> {
     })
 }
 
+impl Source {
+    /// How the program has ended, if it has. One that is not our child is asked only at a look, which costs more.
+    fn ending(&mut self, chores: Chores) -> Option<Ending> {
+        match self {
+            Source::Launched { child, .. } => ending_of(child),
+            Source::Attached(root) => (chores.look && !root.is_alive()).then_some(Ending::Unknown),
+        }
+    }
+
+    /// What agents and auditors have sent since the last time.
+    fn arrivals(&mut self) -> Vec<Request> {
+        match self {
+            Source::Launched { listener, .. } => listener.arrivals(),
+            Source::Attached(_) => Vec::new(),
+        }
+    }
+
+    /// Once the program has ended: its children that live on, and the agents that never reached us.
+    fn stragglers(&mut self) -> Vec<Request> {
+        let mut requests = Vec::new();
+        if let Source::Launched { listener, .. } = self {
+            requests.extend(listener.survivors());
+            requests.extend(listener.unreached());
+        }
+        requests
+    }
+}
+
+/// Reads every process in rounds, until the program ends or somebody asks to stop.
 pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
     let mut poller = Poller::new(&source, nvml, out);
-    let (mut looked, mut counted) = (Instant::now(), Instant::now());
+    let mut look_timer = Timer::new(LOOK_INTERVAL);
+    let mut count_timer = Timer::new(COUNT_INTERVAL);
     let mut pause = BUSY_PAUSE;
     loop {
+        // This is the pause between two rounds. A request cuts it short.
         let mut pending = Vec::from_iter(requests.recv_timeout(pause));
-        let look = is_due(&mut looked, LOOK_INTERVAL);
-        // Deaths are noted before the listener is checked: a region that was sent is never missed.
-        let ending = match &mut source {
-            Source::Launched { child, .. } => ending_of(child),
-            Source::Attached(root) => (look && !root.is_alive()).then_some(Ending::Unknown),
-        };
-        let dead = if look || ending.is_some() { poller.dead_children() } else { Vec::new() };
+        let chores = Chores { look: look_timer.is_due(), count: count_timer.is_due(), is_last: false };
+
+        // Deaths are noticed before arrivals are collected. Whatever a dead process has sent is then among the
+        // arrivals, so its region is read before it is declared dead.
+        let ending = source.ending(chores);
+        let dead = if chores.look || ending.is_some() { poller.dead_children() } else { Vec::new() };
         pending.extend(requests.try_iter());
-        if let Source::Launched { listener, .. } = &mut source {
-            pending.extend(listener.arrivals());
-            if ending.is_some() {
-                pending.extend(listener.survivors());
-                pending.extend(listener.unreached());
-            }
+        pending.extend(source.arrivals());
+        if ending.is_some() {
+            pending.extend(source.stragglers());
         }
-        let mut stop = ending.is_some();
+
+        let is_asked_to_stop = pending.iter().any(|request| matches!(request, Request::Stop));
         for request in pending {
-            stop |= matches!(request, Request::Stop);
             poller.handle(request);
         }
         poller.send_looks(poller.outside.looks());
         for pid in dead {
             poller.end(pid, Ending::Unknown);
         }
-        if stop && ending.is_none() {
-            poller.read(look, true, false);
-            let looks = poller.outside.last_looks();
-            poller.send_looks(looks);
-        }
-        let count = is_due(&mut counted, COUNT_INTERVAL) || stop;
-        pause = if poller.read(look, count, stop) { BUSY_PAUSE } else { IDLE_PAUSE };
+
         if let Some(ending) = ending {
-            for pid in poller.dead_children() {
-                poller.end(pid, Ending::Unknown);
-            }
-            poller.end(poller.root.pid, ending);
+            return poller.finish_with_program(ending, chores);
         }
-        if stop {
-            return;
+        if is_asked_to_stop {
+            return poller.leave_program_running(chores);
         }
+        let had_records = poller.read(chores);
+        pause = if had_records { BUSY_PAUSE } else { IDLE_PAUSE };
     }
 }
 
 impl Poller {
+    fn finish_with_program(mut self, ending: Ending, chores: Chores) {
+        self.read(Chores { count: true, is_last: true, ..chores });
+        // A child may have died, or first been heard of, since this round began.
+        for pid in self.dead_children() {
+            self.end(pid, Ending::Unknown);
+        }
+        self.end(self.root.pid, ending);
+    }
+
+    fn leave_program_running(mut self, chores: Chores) {
+        // A read shows whether a thread hangs. If so the others' stacks are worth a last look from outside.
+        self.read(Chores { count: true, ..chores });
+        let looks = self.outside.last_looks();
+        self.send_looks(looks);
+        self.read(Chores { count: true, is_last: true, ..chores });
+    }
+
     fn new(source: &Source, nvml: Nvml, out: SyncSender<(Pid, Item)>) -> Poller {
         let root = match source {
             Source::Launched { child, .. } => Identity::of_or_gone(Pid::new(child.id())),
@@ -190,12 +249,12 @@ impl Poller {
     }
 
     fn send_raw(&mut self, pid: Pid, raw: Vec<Raw>) {
-        if raw.iter().any(|raw| matches!(raw, Raw::Record(record) if record.result == OUT_OF_MEMORY)) {
+        if raw.iter().any(|raw| matches!(raw.returned(), Some((_, OUT_OF_MEMORY)))) {
             for (about, what) in self.meter.holders() {
                 self.send(about, Item::Remark(what));
             }
         }
-        if raw.iter().any(|raw| matches!(raw, Raw::Record(record) if record.kind == kind::THREAD_START)) {
+        if raw.iter().any(|raw| matches!(raw, Raw::Record(Record { news: News::ThreadStarted { .. }, .. }))) {
             self.outside.order(Order::NewThread(pid));
         }
         let mut raw = raw.into_iter().peekable();
@@ -271,8 +330,9 @@ impl Poller {
     }
 
     /// Returns whether there was anything to read.
-    fn read(&mut self, look: bool, count: bool, last: bool) -> bool {
-        let (mut batches, mut any) = (Vec::new(), false);
+    fn read(&mut self, chores: Chores) -> bool {
+        let mut batches = Vec::new();
+        let mut any = false;
         for (pid, process) in &mut self.processes {
             let Some(reader) = &mut process.reader else { continue };
             let mut raw = Vec::new();
@@ -280,16 +340,16 @@ impl Poller {
             let ended = raw.len();
             reader.drain(false, &mut raw);
             any |= raw.len() > ended;
-            process.sampler.announce(&reader.view, last && process.identity.is_alive(), &mut raw);
+            process.sampler.announce(&reader.view, chores.is_last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
-            if look || last {
+            if chores.look || chores.is_last {
                 reader.list_objects(&mut raw);
             }
-            if look {
+            if chores.look {
                 reader.view.renew_lease();
                 reader.look_at_stacks(&mut raw);
             }
-            if count {
+            if chores.count {
                 process.sampler.flush(&reader.view, &mut raw);
                 reader.count(&mut raw);
             }

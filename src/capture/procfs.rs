@@ -167,7 +167,8 @@ pub fn descendants(root: Pid) -> Vec<Identity> {
     // Listing every process is the slow way, for kernels that do not list a thread's children.
     let is_listed = Path::new("/proc/thread-self/children").exists();
     let everyone: Vec<Identity> = if is_listed { Vec::new() } else { all().filter_map(Identity::of).collect() };
-    let (mut found, mut pending) = (Vec::new(), vec![root]);
+    let mut found = Vec::new();
+    let mut pending = vec![root];
     while found.len() < MOST_DESCENDANTS
         && let Some(parent) = pending.pop()
     {

@@ -3,8 +3,8 @@
 use super::region::View;
 use super::sampler::Sampled;
 use crate::event::calls::{Class, Work};
-use crate::event::wire::{CallSlot, DeviceSlot, Placement, Record, Ring, Site, ThreadSlot, kind};
-use crate::event::{Code, Ending, Name, Reading};
+use crate::event::wire::{CallSlot, DeviceSlot, Invocation, Placement, PrimaryState, Record, Site, Source, ThreadSlot};
+use crate::event::{Ending, Name, Reading};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -25,33 +25,7 @@ pub struct Held {
     pub value: u64,
     pub device: u32,
     pub tid: u32,
-    pub hook: u16,
-    pub site: Site,
-}
-
-pub struct PrimaryState {
-    pub device: u32,
-    pub handle: u64,
-    pub active: bool,
-    pub flags: u32,
-    pub refcount: u64,
-}
-
-impl PrimaryState {
-    pub fn from_record(record: &Record) -> PrimaryState {
-        let [device, handle, active, flags, refcount, ..] = record.args;
-        PrimaryState { device: device as u32, handle, active: active != 0, flags: flags as u32, refcount }
-    }
-
-    fn from_slot(device: u32, slot: &DeviceSlot) -> PrimaryState {
-        PrimaryState {
-            device,
-            handle: slot.primary.load(Relaxed),
-            active: slot.active.load(Relaxed) != 0,
-            flags: slot.flags.load(Relaxed) as u32,
-            refcount: slot.refcount.load(Relaxed),
-        }
-    }
+    pub source: Source,
 }
 
 #[derive(Default)]
@@ -61,13 +35,17 @@ pub struct Snapshot {
     pub references: Vec<Held>,
     pub resets: Vec<Held>,
     pub primaries: Vec<PrimaryState>,
-    pub phase: u16,
+    pub phase: u64,
 }
 
 pub enum Raw {
-    Record(Record),
+    Record(Record<'static>),
     /// The call that a thread was inside when its process crashed.
-    Crashed(Record),
+    Crashed {
+        tid: u32,
+        time: u64,
+        call: Invocation,
+    },
     Lost {
         lifecycle: u64,
         other: u64,
@@ -78,7 +56,7 @@ pub enum Raw {
     Missed(u64),
     Snapshot(Box<Snapshot>),
     /// The table of totals, after records were lost.
-    Totals(Vec<Record>),
+    Totals(Vec<Record<'static>>),
     /// What NVML counts for the process on a device, after the records so far.
     Footprint(u32, Reading<u64>),
     /// A thread's pushes that have stayed open without being recorded.
@@ -116,32 +94,29 @@ pub fn is_crash(ending: Ending) -> bool {
 }
 
 fn held(slot: &CallSlot) -> Option<Held> {
-    let (device, tid, hook) = (slot.device.load(Relaxed), slot.tid.load(Relaxed), slot.hook.load(Relaxed) as u16);
     let value = slot.value.load(Relaxed);
-    (value != 0).then_some(Held { value, device, tid, hook, site: Site::unpack(slot.site.load(Relaxed)) })
+    let device = slot.device.load(Relaxed);
+    (value != 0).then_some(Held { value, device, tid: slot.tid.load(Relaxed), source: slot.source() })
 }
 
-/// The oldest record that is still whole. The slot after the newest may be half-written.
-fn oldest<const N: usize>(ring: &Ring<N>) -> u64 {
-    ring.head.load(Acquire).saturating_sub(N as u64 - 1)
+fn primary_state(device: u32, slot: &DeviceSlot) -> PrimaryState {
+    PrimaryState {
+        device,
+        handle: slot.primary.load(Relaxed),
+        active: slot.active.load(Relaxed) != 0,
+        flags: slot.flags.load(Relaxed) as u32,
+        refcount: u32::try_from(slot.refcount.load(Relaxed)).ok(),
+    }
 }
 
-/// Copies the records numbered below `until`, and returns them with the count that was overwritten.
-fn read_ring<const N: usize>(ring: &Ring<N>, next: &mut u64, until: u64) -> (Vec<Record>, u64) {
-    let first = oldest(ring).max(*next);
-    let mut records = Vec::new();
-    for index in (first..ring.head.load(Acquire)).take(N) {
-        records.push(Record::load(&ring.records[index as usize % N]));
+impl Raw {
+    /// If it is the record of a call that has just returned: its hook and its result.
+    pub fn returned(&self) -> Option<(u16, u32)> {
+        match self {
+            Raw::Record(record) => record.news.returned(),
+            _ => None,
+        }
     }
-    fence(Acquire);
-    let torn = (oldest(ring).saturating_sub(first) as usize).min(records.len());
-    records.drain(..torn);
-    if let Some(later) = records.iter().position(|record| record.sequence >= until) {
-        records.truncate(later);
-    }
-    let lost = first + torn as u64 - *next;
-    *next += lost + records.len() as u64;
-    (records, lost)
 }
 
 impl Reader {
@@ -177,7 +152,7 @@ impl Reader {
         let mut snapshot = Snapshot {
             contexts: region.used_contexts().iter().filter_map(held).collect(),
             references: region.used_references().iter().filter_map(held).collect(),
-            phase: region.header.phase.load(Relaxed) as u16,
+            phase: region.header.phase.load(Relaxed),
             ..Snapshot::default()
         };
         for (tid, slot) in self.threads() {
@@ -187,7 +162,7 @@ impl Reader {
             snapshot.threads.push(ThreadState { tid, name, stack });
         }
         for (device, slot) in (0..).zip(region.used_devices()) {
-            snapshot.primaries.push(PrimaryState::from_slot(device, slot));
+            snapshot.primaries.push(primary_state(device, slot));
             snapshot.resets.extend(held(&slot.resets));
         }
         snapshot
@@ -201,7 +176,8 @@ impl Reader {
             if edition % 2 == 1 && !dead {
                 continue;
             }
-            let (snapshot, sequence) = (self.copy_tables(), header.sequence.load(Relaxed));
+            let snapshot = self.copy_tables();
+            let sequence = header.sequence.load(Relaxed);
             fence(Acquire);
             if header.edition.load(Relaxed) == edition {
                 return Some((sequence, snapshot));
@@ -224,25 +200,20 @@ impl Reader {
             self.drain_records(sequence, out);
             out.push(Raw::Snapshot(Box::new(snapshot)));
             // If the ring has overtaken the snapshot already, the next read opens a new gap.
-            self.in_gap = oldest(&self.view.region().lifecycle) > self.next_lifecycle;
+            self.in_gap = self.view.region().lifecycle.oldest() > self.next_lifecycle;
             self.open.clear();
         }
         // Each total is whole in itself, so one that is newer than the records does no lasting harm.
         if std::mem::take(&mut self.lacks_totals) {
-            let totals = self.view.region().used_totals().iter().map(Record::load);
-            out.push(Raw::Totals(totals.filter(|record| record.kind == kind::TOTAL).collect()));
+            let totals = self.view.region().used_totals();
+            out.push(Raw::Totals(totals.iter().filter_map(|cell| cell.load()).collect()));
         }
     }
 
     /// Whether the driver may have taken memory for itself, or given some back, in one of these.
     pub fn may_cost(&self, raw: &[Raw]) -> bool {
-        raw.iter().any(|raw| match raw {
-            Raw::Record(record) if matches!(record.kind, kind::CALL | kind::END) => {
-                let row = self.view.row(record.hook);
-                row.costs().is_some() || row.class.is_lethal()
-            }
-            _ => false,
-        })
+        let mut rows = raw.iter().filter_map(Raw::returned).map(|(hook, _)| self.view.row(hook));
+        rows.any(|row| row.costs().is_some() || row.class.is_lethal())
     }
 
     /// Whether every record has been drained, and no thread is in a call that moves memory.
@@ -278,19 +249,20 @@ impl Reader {
 
     fn drain_records(&mut self, until: u64, out: &mut Vec<Raw>) {
         let region = self.view.region();
-        let (mut records, lifecycle) = read_ring(&region.lifecycle, &mut self.next_lifecycle, until);
-        let (detail, other) = read_ring(&region.detail, &mut self.next_detail, until);
-        self.in_gap |= lifecycle > 0;
-        self.lacks_totals |= lifecycle > 0 || other > 0;
+        let lifecycle = region.lifecycle.read(&mut self.next_lifecycle, until);
+        let detail = region.detail.read(&mut self.next_detail, until);
+        self.in_gap |= lifecycle.lost > 0;
         self.drained = until;
-        if lifecycle > 0 || other > 0 {
-            out.push(Raw::Lost { lifecycle, other });
+        if lifecycle.lost > 0 || detail.lost > 0 {
+            self.lacks_totals = true;
+            out.push(Raw::Lost { lifecycle: lifecycle.lost, other: detail.lost });
         }
-        records.extend(detail);
+        let mut records = lifecycle.records;
+        records.extend(detail.records);
         records.sort_by_key(|record| record.sequence);
         for record in records {
             // A record settles its thread's open pushes: they were recorded before it, or popped.
-            if matches!(record.kind, kind::CALL | kind::UNTIMED_CALL | kind::BEGIN) && !self.open.is_empty() {
+            if record.news.is_new_call() && !self.open.is_empty() {
                 self.open.remove(&record.tid);
             }
             out.push(Raw::Record(record));
@@ -301,7 +273,8 @@ impl Reader {
     pub fn look_at_stacks(&mut self, out: &mut Vec<Raw>) {
         let mut open = HashMap::new();
         for (tid, slot) in self.threads() {
-            let (pushes, pairs) = (slot.open_pushes(), slot.pairs.load(Relaxed));
+            let pushes = slot.open_pushes();
+            let pairs = slot.pairs.load(Relaxed);
             let (stayed, reported) = match self.open.get(&tid) {
                 Some(old) => (old.pushes == pushes && (old.reported || old.pairs == pairs), old.reported),
                 None => (false, false),
@@ -328,7 +301,8 @@ impl Reader {
 
     pub fn count(&mut self, out: &mut Vec<Raw>) {
         let header = &self.view.region().header;
-        let (mut calls, mut pairs) = (header.calls.load(Relaxed), header.pairs.load(Relaxed));
+        let mut calls = header.calls.load(Relaxed);
+        let mut pairs = header.pairs.load(Relaxed);
         for (_, slot) in self.threads() {
             calls = calls.wrapping_add(slot.calls.load(Relaxed));
             pairs = pairs.wrapping_add(slot.pairs.load(Relaxed));
@@ -344,14 +318,13 @@ impl Reader {
         let time = super::now();
         for (tid, slot) in self.threads() {
             for push in slot.open_pushes() {
-                out.push(Raw::Record(Record { time, ..push.as_record(kind::UNTIMED_CALL, tid) }));
+                out.push(Raw::Record(Record { sequence: 0, time, tid, news: push.as_push() }));
             }
             if crashed && let Ok(hook) = u16::try_from(slot.inside.load(Relaxed).wrapping_sub(1)) {
                 let args = slot.args.each_ref().map(|arg| arg.load(Relaxed));
                 let is_shown = slot.present.call.load(Relaxed) == slot.calls.load(Relaxed);
                 let site = if is_shown { Site::unpack(slot.present.site.load(Relaxed)) } else { Site::default() };
-                let call = Record { site, ..Record::new(kind::UNTIMED_CALL, &args) };
-                out.push(Raw::Crashed(Record { tid, time, hook, result: Code::NEVER_RETURNED.0, ..call }));
+                out.push(Raw::Crashed { tid, time, call: Invocation { source: Source { hook, site }, args } });
             }
         }
     }

@@ -78,7 +78,8 @@ impl View {
         match self.state() {
             state::WAITING => Watch::NoCuda,
             state::UNKNOWN_STUBS => {
-                let (slots, exports) = (header.slots.load(Relaxed), header.exports.load(Relaxed));
+                let slots = header.slots.load(Relaxed);
+                let exports = header.exports.load(Relaxed);
                 let reason = format!(
                     "this driver's stubs have an unknown shape ({slots} of {exports} recognised), so nothing was touched. Please report the driver's version"
                 );

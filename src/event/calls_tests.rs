@@ -187,7 +187,8 @@ fn needs_row(name: &str, types: &[String]) -> bool {
 #[ignore = "needs the include folders of CUDA 12 and 13 in CTXTOP_TEST_HEADERS"]
 fn provided_headers_agree_with_every_row() {
     let folders = std::env::var_os("CTXTOP_TEST_HEADERS").expect("set CTXTOP_TEST_HEADERS, as .ci/run does");
-    let (mut declared, mut mistakes) = (BTreeSet::new(), Vec::new());
+    let mut declared = BTreeSet::new();
+    let mut mistakes = Vec::new();
     for include in std::env::split_paths(&folders) {
         let mut code = String::new();
         for (name, types) in prototypes(&include) {

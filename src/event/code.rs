@@ -47,7 +47,8 @@ impl Code {
 
     /// The device faults.
     pub const STICKY: [Code; super::wire::STICKY.len()] = {
-        let (mut codes, mut at) = ([Code::SUCCESS; _], 0);
+        let mut codes = [Code::SUCCESS; _];
+        let mut at = 0;
         while at < super::wire::STICKY.len() {
             codes[at] = Code(super::wire::STICKY[at]);
             at += 1;

@@ -19,6 +19,8 @@ pub mod python;
 mod sample;
 pub mod wait;
 pub mod wire;
+#[cfg(test)]
+mod wire_tests;
 
 pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use capture::{CaptureMode, CaptureState};
@@ -49,6 +51,14 @@ impl Handle {
     pub const NULL: Handle = Handle(0);
     /// What the driver writes when it cannot create a stream. Null would stand for the default stream.
     pub const NO_STREAM: Handle = Handle(u64::MAX);
+
+    /// The calling thread's own default stream, as CUDA numbers it. Null is the legacy one, which is the context's.
+    pub const PER_THREAD_STREAM: Handle = Handle(wire::PER_THREAD_STREAM);
+
+    /// For a stream's handle: whether it is one of those that nobody makes.
+    pub fn is_default_stream(self) -> bool {
+        self.0 <= wire::PER_THREAD_STREAM
+    }
 
     pub fn is_null(self) -> bool {
         self == Handle::NULL

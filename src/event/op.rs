@@ -75,7 +75,6 @@ pub enum Op {
     Fork {
         child: Pid,
     },
-    /// A default stream is null.
     BeginCapture {
         stream: Handle,
         mode: CaptureMode,
@@ -146,8 +145,29 @@ impl Op {
         matches!(self, Op::Use { work: Work::Ask, .. })
     }
 
-    /// The handles that the call uses or frees.
+    /// The stream that the call works on. It is null for the legacy default stream, and if the call has none.
+    pub fn stream(&self) -> Handle {
+        match *self {
+            Op::Use { ref args, .. } => {
+                args.iter().find(|(role, _)| *role == Role::Stream).map_or(Handle::NULL, |(_, handle)| *handle)
+            }
+            Op::Free { role: Role::Stream, handle: stream, .. }
+            | Op::Free { stream, .. }
+            | Op::BeginCapture { stream, .. }
+            | Op::EndCapture { stream }
+            | Op::Make { kind: ResourceKind::Pooled, within: stream, .. } => stream,
+            _ => Handle::NULL,
+        }
+    }
+
+    /// The handles that the call uses or frees. A thread's default stream is nobody's resource, and is left out.
     pub fn handles(&self) -> Vec<(Role, Handle)> {
+        let mut handles = self.named_handles();
+        handles.retain(|named| *named != (Role::Stream, Handle::PER_THREAD_STREAM));
+        handles
+    }
+
+    fn named_handles(&self) -> Vec<(Role, Handle)> {
         match *self {
             Op::Use { ref args, .. } => args.clone(),
             Op::Free { role, handle, stream } if !stream.is_null() => vec![(role, handle), (Role::Stream, stream)],

@@ -31,7 +31,10 @@ impl Frame {
 
     /// Whether it is Python's standard library or generated code, which tell nobody where to look.
     fn is_plumbing(&self) -> bool {
-        let (Some(file), None) = (&self.file, &self.module) else { return false };
+        if self.module.is_some() {
+            return false;
+        }
+        let Some(file) = &self.file else { return false };
         !self.user && (file.starts_with('<') || is_in_python_folder(file) && within_packages(file).is_none())
     }
 }

@@ -64,7 +64,8 @@ impl Runner {
         let name = function_of(op);
         let Some(row) = calls::find(name).filter(|row| row.reach() == Reach::Context) else { return Ok(()) };
         let Some(context) = self.process(actor.pid).current(actor.tid) else { return Ok(()) };
-        let (id, context) = (context.id, context.handle);
+        let id = context.id;
+        let context = context.handle;
         let here = self.running().filter(|bench| bench.context == id && bench.actor.pid == actor.pid);
         let here: Vec<_> = here.map(|bench| (bench.actor.clone(), bench.job)).collect();
         let Some((rival, _)) = here.iter().find(|(_, job)| job.is_long) else { return Ok(()) };

@@ -75,7 +75,8 @@ fn read_version(input: &mut impl Read) -> Result<u32> {
 /// The next block, unpacked, or why there is none.
 fn next_block(input: &mut impl Read) -> io::Result<Result<Vec<u8>, Completeness>> {
     let Some(head) = take(input, 8)? else { return Ok(Err(Completeness::CutOff)) };
-    let (length, checksum) = (word(&head) as usize, word(&head[4..]));
+    let length = word(&head) as usize;
+    let checksum = word(&head[4..]);
     if (length, checksum) == (0, 0) {
         return Ok(Err(if take(input, 1)?.is_some() { Completeness::Followed } else { Completeness::Whole }));
     }
@@ -93,7 +94,8 @@ fn next_block(input: &mut impl Read) -> io::Result<Result<Vec<u8>, Completeness>
 pub fn read(mut input: impl Read, mut each: impl FnMut(Event)) -> Result<Summary> {
     let version = read_version(&mut input)?;
     let mut tables = Tables::default();
-    let (mut events, mut skipped) = (0, 0);
+    let mut events = 0;
+    let mut skipped = 0;
     let mut counted = |event| {
         events += 1;
         each(event);

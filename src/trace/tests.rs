@@ -113,7 +113,8 @@ fn what_real_traces_never_hold_reads_back_too() {
         What::Neighbour { user: "ml".into(), command: "train.py".into() },
     ];
     let file = |path: &str| LibraryFile { path: path.into(), version: Some(path.into()) };
-    let (asker, owner) = (Arc::<str>::from("asker"), Arc::<str>::from("owner"));
+    let asker = Arc::<str>::from("asker");
+    let owner = Arc::<str>::from("owner");
     let libraries = [
         LibraryNews::Followed,
         LibraryNews::Loaded(file("a")),

@@ -17,7 +17,8 @@ pub fn write_header(out: &mut impl Write, version: u32) -> io::Result<()> {
 
 pub fn write_block(out: &mut impl Write, block: &[u8]) -> io::Result<()> {
     let packed = lz4_flex::compress_prepend_size(block);
-    let (length, checksum) = (packed.len() as u32, crc32fast::hash(&packed));
+    let length = packed.len() as u32;
+    let checksum = crc32fast::hash(&packed);
     out.write_all(&[&length.to_le_bytes()[..], &checksum.to_le_bytes(), &packed].concat())
 }
 

@@ -5,7 +5,7 @@ use super::{
     Bound, Context, ContextId, ContextKind, Death, Entry, Holdings, KilledBy, Mark, Move, Phase, Primary, Process,
     Thread,
 };
-use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What};
+use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Role, Tid, Watch, What, Work};
 use std::sync::Arc;
 
 /// Dead contexts that are kept as tombstones, with their resources. Up to twice as many may be.
@@ -51,7 +51,10 @@ impl Process {
             What::Missed(missed) => _ = self.missed.insert(*missed),
             What::SnapshotBegan => self.begin_snapshot(),
             What::SnapshotEnded => self.end_snapshot(),
-            What::Counts { calls, pairs } => (self.calls, self.pairs) = (*calls, *pairs),
+            What::Counts { calls, pairs } => {
+                self.calls = *calls;
+                self.pairs = *pairs;
+            }
             What::Label { handle, name } => self.label(*handle, name),
             What::ErrorRead(_) | What::VariableChanged(_) => {}
             What::Returned | What::Process { .. } | What::Gpu(_) | What::NoGpus(_) | What::Neighbour { .. } => {}
@@ -96,6 +99,7 @@ impl Process {
         }
         if mark.took_effect(op) {
             self.succeed(op, &mark);
+            self.order_call(op, &mark);
             self.capture_call(op, &mark);
         } else if mark.result.is_sticky() {
             self.poisoned.get_or_insert(mark.clone());
@@ -163,7 +167,7 @@ impl Process {
             Op::Pop | Op::Set { .. } => self.thread(tid).pop(Move::Pop, mark),
             Op::Make { .. } => self.make(op, mark),
             Op::Free { role, handle, .. } => self.free(role, handle, mark),
-            Op::Use { work, ref args } => self.work(work, args, mark),
+            Op::Use { work, .. } => self.note_use(mark, matches!(work, Work::Launch | Work::Copy)),
             Op::BeginCapture { stream, mode } => self.begin_capture(stream, mode, mark),
             Op::Export { role, handle, token } => self.export(role, handle, token, mark),
             Op::Fork { .. } | Op::EndCapture { .. } => {}
@@ -305,7 +309,8 @@ impl Process {
         let Some(context @ Context { death: None, .. }) = self.context_at(green) else { return };
         // The reference is the green context's own, whoever destroys it.
         let holder = context.made.as_ref().unwrap_or(mark).origin.caller.holder.clone();
-        let (id, device) = (context.id, context.device);
+        let id = context.id;
+        let device = context.device;
         self.kill(id, Death { how: KilledBy::Destroy, by: Some(mark.clone()), over_release: None });
         if let Some(device) = device {
             let mut origin = (*mark.origin).clone();

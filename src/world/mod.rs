@@ -11,6 +11,7 @@ mod launches;
 pub mod ledger;
 pub mod libraries;
 mod observe;
+pub mod order;
 mod primary;
 mod process;
 mod resource;
@@ -225,7 +226,8 @@ impl World {
             && (started || !scripted)
         {
             let child = Arc::make_mut(child);
-            (child.forked, child.inherited_init) = (mark, init);
+            child.forked = mark;
+            child.inherited_init = init;
         }
     }
 

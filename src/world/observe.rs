@@ -27,7 +27,8 @@ impl Process {
             Seen::Flags { device, flags } => self.primary(device).flags = Some(flags),
             Seen::Refcount { device, count } => {
                 let primary = self.primary(device);
-                (primary.refcount, primary.measured) = (Some(count), true);
+                primary.refcount = Some(count);
+                primary.measured = true;
                 primary.settle();
             }
             Seen::Context { device, context } => {
@@ -80,7 +81,8 @@ impl Process {
         let differs = !thread.partial && (agreed < handles.len() || agreed < thread.stack.len());
         thread.stack.truncate(agreed);
         thread.stack.extend(entries.into_iter().skip(agreed));
-        (thread.partial, thread.measured) = (false, true);
+        thread.partial = false;
+        thread.measured = true;
         self.corrections += u64::from(differs);
     }
 

@@ -4,6 +4,7 @@ use super::captures::Captures;
 use super::exports::Exports;
 use super::launches::Launches;
 use super::libraries::Libraries;
+use super::order::Streams;
 use super::resource::Resources;
 use super::waits::Waits;
 use super::{
@@ -52,6 +53,7 @@ pub struct Process {
     pub inherited_init: Option<Mark>,
     /// The first call that reported a device fault.
     pub poisoned: Option<Mark>,
+    pub(super) streams: Streams,
     pub launches: Launches,
     pub waits: Waits,
     pub captures: Captures,
@@ -101,6 +103,7 @@ impl Process {
             forked: None,
             inherited_init: None,
             poisoned: None,
+            streams: Streams::default(),
             launches: Launches::default(),
             waits: Waits::default(),
             captures: Captures::default(),
@@ -299,6 +302,6 @@ impl Process {
         // The maps that hold resources may be half empty.
         let resources = 2 * (self.resources.count() + self.contexts.len());
         let parts = self.ledger.weight() + self.waits.weight() + self.captures.weight() + self.exports.weight();
-        ITEM_BYTES * (8 + threads + resources + parts)
+        ITEM_BYTES * (8 + threads + resources + parts + self.streams.weight())
     }
 }

@@ -228,7 +228,10 @@ impl<'a> Obstacles<'a> {
                 }
             }
             Op::BeginCapture { stream, .. } | Op::EndCapture { stream } if stream.is_null() => self.blind = true,
-            Op::BeginCapture { stream, .. } | Op::EndCapture { stream } => self.need_resource(Role::Stream, stream),
+            Op::BeginCapture { stream, .. } | Op::EndCapture { stream } => match stream {
+                Handle::PER_THREAD_STREAM => self.need_context(),
+                _ => self.need_resource(Role::Stream, stream),
+            },
             Op::Use { work, ref args } => self.check_use(work, args),
         }
     }
@@ -310,7 +313,8 @@ impl<'a> Obstacles<'a> {
     fn need_current(&mut self, context: Option<&Context>) {
         self.need_alive(context);
         self.need_entry();
-        if let (Some(context), Some(here)) = (context, self.process.current(self.tid))
+        if let Some(context) = context
+            && let Some(here) = self.process.current(self.tid)
             && context.id != here.id
         {
             self.fail(Code::INVALID_CONTEXT, Reason::NotCurrent { context: context.id, here: here.id });
@@ -324,7 +328,7 @@ impl<'a> Obstacles<'a> {
         if kind.needs_context() {
             self.need_context();
         }
-        if !within.is_null() {
+        if !within.is_default_stream() {
             self.need_resource(if kind.is_part() { Role::Module } else { Role::Stream }, within);
         }
         if kind != ResourceKind::Buffer {
@@ -379,7 +383,7 @@ impl<'a> Obstacles<'a> {
 
     fn check_use(&mut self, work: Work, args: &[(Role, Handle)]) {
         let must_match = matches!(work, Work::Launch | Work::Record);
-        let stream = args.iter().find(|(role, handle)| *role == Role::Stream && !handle.is_null());
+        let stream = args.iter().find(|(role, handle)| *role == Role::Stream && !handle.is_default_stream());
         if let Some(&(role, handle)) = stream {
             self.need_resource(role, handle);
             if must_match && let Some(known) = self.process.resources.find(role, handle) {

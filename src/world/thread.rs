@@ -44,7 +44,8 @@ impl Entry {
 
     /// Whether `owner` opened this level or placed its context, or it is not known who did.
     pub fn may_belong_to(&self, owner: &Name) -> bool {
-        let (Some((_, opener)), Some((_, placer))) = (&self.opened, &self.placed) else { return true };
+        let Some((_, opener)) = &self.opened else { return true };
+        let Some((_, placer)) = &self.placed else { return true };
         opener.owner() == owner || placer.owner() == owner
     }
 }
@@ -94,7 +95,8 @@ impl Thread {
     }
 
     pub(super) fn push(&mut self, entry: Entry) {
-        if let (Some(top), Some((how, by))) = (self.top(), &entry.placed)
+        if let Some(top) = self.top()
+            && let Some((how, by)) = &entry.placed
             && top.handle != entry.handle
         {
             self.depart(top.clone(), *how, by);

@@ -162,7 +162,7 @@ fn pop(process: &Process, tid: Tid) -> String {
 pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
     let top = process.top(tid).map(|top| context_name(process, top.handle));
     let here = top.clone().unwrap_or("no context".to_owned());
-    let stream = op.handle(Role::Stream);
+    let stream = op.stream();
     match *op {
         Op::Init => "CUDA starts, and registers its own exit handler.".to_owned(),
         Op::Retain { device, .. } => retain(process, device).to_owned(),

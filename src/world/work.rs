@@ -1,13 +1,7 @@
 //! What making, freeing and using resources does to a process.
 
 use super::{ContextId, ContextKind, Entry, Holdings, Mark, Process, Resource};
-use crate::event::calls::Arg;
-use crate::event::{Handle, Op, ResourceKind, Role, Tid, Work, calls};
-
-/// The handle of this role among a call's.
-fn handle_of(args: &[(Role, Handle)], wanted: Role) -> Option<Handle> {
-    Some(args.iter().find(|(role, handle)| *role == wanted && !handle.is_null())?.1)
-}
+use crate::event::{Handle, Op, ResourceKind, Role, Tid, calls};
 
 impl Process {
     /// The context that a new resource belongs to, and what it is made within.
@@ -94,43 +88,19 @@ impl Process {
         }
     }
 
-    /// Returns the live context that the call works in.
-    fn note_use(&mut self, mark: &Mark, real_work: bool) -> Option<ContextId> {
-        let context = self.workplace_mut(mark.tid)?;
+    /// Notes that a call has worked in its thread's context. `real_work` is an allocation, a copy or a launch.
+    pub(super) fn note_use(&mut self, mark: &Mark, real_work: bool) {
+        let Some(context) = self.workplace_mut(mark.tid) else { return };
         if !context.is_alive() {
-            return None;
+            return;
         }
         context.last_used = mark.index;
         if context.made.is_none() && !context.old_users.contains_key(mark.owner()) {
             context.old_users.insert(mark.owner().clone(), mark.clone());
         }
-        let (id, device) = (context.id, context.device);
+        let device = context.device;
         if real_work {
             self.worked_on.extend(device);
         }
-        Some(id)
     }
-
-    pub(super) fn work(&mut self, work: Work, args: &[(Role, Handle)], mark: &Mark) {
-        let current = self.note_use(mark, matches!(work, Work::Launch | Work::Copy));
-        let stream = handle_of(args, Role::Stream);
-        match (work, stream) {
-            (Work::Launch, _) if self.poisoned.is_none() => {
-                let known = self.resources.find(Role::Stream, stream.unwrap_or(Handle::NULL));
-                self.launches.add(mark, known.map_or(current, |stream| stream.context), stream);
-            }
-            (Work::Sync, Some(stream)) => self.launches.sync_stream(stream),
-            (Work::Sync, None) if waits_for_context(mark) => {
-                let named = self.context_at(handle_of(args, Role::Context).unwrap_or(Handle::NULL));
-                self.launches.sync_context(named.map(|context| context.id).or(current));
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Whether a sync waits for a whole context, rather than for an event or a default stream.
-fn waits_for_context(sync: &Mark) -> bool {
-    let Some(row) = calls::find(&sync.origin.call) else { return false };
-    row.args.iter().all(|arg| *arg == Arg::Takes(Role::Context))
 }

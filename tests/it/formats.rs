@@ -42,7 +42,8 @@ fn version_1_of_the_script_language() {
 #[test]
 fn each_faulty_workloads_trace_gives_its_one_finding_and_a_script() {
     for (name, text) in workloads("faulty") {
-        let (report, kind) = (report(&name), text.split("culprit: ").nth(1).unwrap().lines().next().unwrap());
+        let report = report(&name);
+        let kind = text.split("culprit: ").nth(1).unwrap().lines().next().unwrap();
         let found = faults(&report);
         assert!(found.len() == 1 && found[0]["kind"] == kind && blames(found[0], "culprit"), "{name}: {found:#?}");
         match found[0]["failed"]["call"].as_str() {
@@ -78,7 +79,8 @@ fn a_trace_that_starts_at_an_attach_blames_a_later_reset() {
 
 #[test]
 fn a_cut_trace_says_so_and_passes_no_gate() {
-    let (scratch, whole) = (Scratch::new(), std::fs::read(trace("four_frameworks")).unwrap());
+    let scratch = Scratch::new();
+    let whole = std::fs::read(trace("four_frameworks")).unwrap();
     let done = ctxtop(&["report", "--fail-on", "broken", &scratch.write("cut", &whole[..whole.len() / 2])]);
     assert!(
         done.code == 125 && done.out.contains("The trace is cut off after") && done.out.contains("torch"),
@@ -162,7 +164,8 @@ fn real_traces_keep_their_waits() {
 #[test]
 fn real_traces_of_public_reports_keep_their_verdicts() {
     for path in files("tests/gpu/workloads/reports") {
-        let (name, text) = (path.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let text = std::fs::read_to_string(&path).unwrap();
         let kind = text
             .split("culprit: ")
             .nth(1)

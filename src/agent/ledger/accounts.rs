@@ -2,7 +2,7 @@
 
 use crate::calls::Purpose;
 use crate::hash::{Map, mix};
-use crate::wire::{Record, Site, Total, kind};
+use crate::wire::{News, Record, Site, Source, Total};
 use crate::writer::{Lane, Writer};
 
 /// The last slots are for totals with no site, so that a full table loses lines and never bytes.
@@ -11,8 +11,7 @@ const SITELESS_SLOTS: usize = 256;
 /// Whose memory it is, and where.
 #[derive(Clone, Copy)]
 pub struct Whose {
-    pub site: Site,
-    pub hook: u16,
+    pub source: Source,
     pub device: u32,
     /// As in `Total`.
     pub context: u64,
@@ -40,8 +39,8 @@ pub struct Accounts {
 
 impl Whose {
     fn id(&self) -> u64 {
-        let rest = u64::from(self.device) << 32 | u64::from(self.hook) << 8 | self.purpose as u64;
-        mix(mix(mix(0, self.site.pack()), self.context), rest) | 1
+        let rest = u64::from(self.device) << 32 | u64::from(self.source.hook) << 8 | self.purpose as u64;
+        mix(mix(mix(0, self.source.site.pack()), self.context), rest) | 1
     }
 }
 
@@ -60,7 +59,7 @@ impl Accounts {
     /// None if there is no room. Something must then be added to the account.
     pub fn open(&mut self, mut whose: Whose) -> Option<Slot> {
         if self.slots.len() >= self.capacity - SITELESS_SLOTS && !self.slots.contains_key(&whose.id()) {
-            whose.site = Site::default();
+            whose.source.site = Site::default();
             self.has_lost_sites = true;
         }
         let id = whose.id();
@@ -98,6 +97,22 @@ impl Accounts {
         &mut self.all[slot as usize].total
     }
 
+    /// Books one more allocation, which holds exactly its size.
+    pub fn add(&mut self, slot: Slot, bytes: u64) {
+        let total = self.total(slot);
+        total.bytes += bytes;
+        total.held += bytes;
+        total.count += 1;
+    }
+
+    /// Gives back bytes that `add` booked. `is_gone` says that nothing is left of their allocation.
+    pub fn subtract(&mut self, slot: Slot, bytes: u64, is_gone: bool) {
+        let total = self.total(slot);
+        total.bytes -= bytes;
+        total.held -= bytes;
+        total.count -= u64::from(is_gone);
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }
@@ -106,12 +121,13 @@ impl Accounts {
     pub fn publish(&mut self, writer: &mut Writer<'_>, tid: u32) {
         for slot in self.changed.drain(..) {
             let Account { whose, total } = &self.all[slot as usize];
-            let record = Record { tid, hook: whose.hook, site: whose.site, ..Record::new(kind::TOTAL, &total.words()) };
-            let is_empty = total.count == 0 && total.held == 0;
-            if is_empty { Record::default() } else { record }.store(&writer.region.totals[slot as usize]);
+            let news = News::Total { source: whose.source, total: *total };
+            let cell = &writer.region.totals[slot as usize];
+            cell.store(&Record { sequence: 0, time: 0, tid, news: news.clone() });
             writer.region.header.totals.store(self.all.len() as u64, std::sync::atomic::Ordering::Relaxed);
-            writer.add(Lane::Detail, record);
-            if is_empty {
+            writer.add(Lane::Detail, tid, 0, news);
+            if total.count == 0 && total.held == 0 {
+                cell.clear();
                 self.slots.remove(&total.id);
                 self.free.push(slot);
             }

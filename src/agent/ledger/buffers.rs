@@ -25,7 +25,8 @@ pub struct Buffers {
 
 /// The blocks at a buffer's two ends, and the bytes of those between them.
 fn blocks(buffer: &Buffer) -> ([u64; 2], u64) {
-    let (first, last) = (buffer.address / BLOCK, buffer.address.saturating_add(buffer.bytes.max(1) - 1) / BLOCK);
+    let first = buffer.address / BLOCK;
+    let last = buffer.address.saturating_add(buffer.bytes.max(1) - 1) / BLOCK;
     ([first, last], (last - first).saturating_sub(1) * BLOCK)
 }
 
@@ -36,13 +37,14 @@ impl Buffers {
 
     pub fn add(&mut self, accounts: &mut Accounts, buffer: Buffer) {
         let total = accounts.total(buffer.account);
-        (total.bytes, total.count) = (total.bytes.wrapping_add(buffer.bytes), total.count + 1);
+        total.bytes = total.bytes.wrapping_add(buffer.bytes);
+        total.count += 1;
         // Its context has died unseen.
         if let Some(stale) = self.by_address.insert(buffer.address, buffer) {
             self.subtract(accounts, stale);
         }
-        let (is_in_blocks, (ends, between)) =
-            (accounts.whose(buffer.account).purpose == Purpose::Buffers, blocks(&buffer));
+        let is_in_blocks = accounts.whose(buffer.account).purpose == Purpose::Buffers;
+        let (ends, between) = blocks(&buffer);
         accounts.total(buffer.account).held += if is_in_blocks { between } else { buffer.bytes };
         for block in if is_in_blocks { &ends[..] } else { &[] } {
             let (users, _) = self.shared.entry(*block).or_insert((0, buffer.account));
@@ -66,10 +68,11 @@ impl Buffers {
     }
 
     pub fn subtract(&mut self, accounts: &mut Accounts, buffer: Buffer) {
-        let (is_in_blocks, (ends, between)) =
-            (accounts.whose(buffer.account).purpose == Purpose::Buffers, blocks(&buffer));
+        let is_in_blocks = accounts.whose(buffer.account).purpose == Purpose::Buffers;
+        let (ends, between) = blocks(&buffer);
         let total = accounts.total(buffer.account);
-        (total.bytes, total.count) = (total.bytes.wrapping_sub(buffer.bytes), total.count - 1);
+        total.bytes = total.bytes.wrapping_sub(buffer.bytes);
+        total.count -= 1;
         total.held -= if is_in_blocks { between } else { buffer.bytes };
         for block in if is_in_blocks { &ends[..] } else { &[] } {
             let Some((users, payer)) = self.shared.get_mut(block) else { continue };

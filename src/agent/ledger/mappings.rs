@@ -30,8 +30,7 @@ impl Mappings {
     }
 
     pub fn create(&mut self, accounts: &mut Accounts, account: Slot, handle: u64, bytes: u64) {
-        let total = accounts.total(account);
-        (total.bytes, total.held, total.count) = (total.bytes + bytes, total.held + bytes, total.count + 1);
+        accounts.add(account, bytes);
         self.last += 1;
         self.by_handle.insert(handle, self.last);
         self.allocations.insert(self.last, Allocation { account, bytes, users: 1 });
@@ -53,8 +52,7 @@ impl Mappings {
         if allocation.users > 0 {
             return;
         }
-        let (total, bytes) = (accounts.total(allocation.account), allocation.bytes);
-        (total.bytes, total.held, total.count) = (total.bytes - bytes, total.held - bytes, total.count - 1);
+        accounts.subtract(allocation.account, allocation.bytes, true);
         self.allocations.remove(&serial);
         if self.by_handle.len() > 2 * self.allocations.len() + 1024 {
             self.by_handle.retain(|_, serial| self.allocations.contains_key(serial));

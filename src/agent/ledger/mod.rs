@@ -4,6 +4,8 @@ mod accounts;
 mod buffers;
 mod mappings;
 mod pools;
+#[cfg(test)]
+mod tests;
 
 pub use accounts::Whose;
 pub use buffers::Buffer;

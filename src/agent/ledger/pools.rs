@@ -39,11 +39,11 @@ impl Pool {
         while self.reserved > reserved
             && let Some((account, left)) = self.growths.last_mut()
         {
-            let (total, given) = (accounts.total(*account), (self.reserved - reserved).min(*left));
-            (total.bytes, total.held) = (total.bytes - given, total.held - given);
-            (*left, self.reserved) = (*left - given, self.reserved - given);
+            let given = (self.reserved - reserved).min(*left);
+            *left -= given;
+            self.reserved -= given;
+            accounts.subtract(*account, given, *left == 0);
             if *left == 0 {
-                total.count -= 1;
                 self.growths.pop();
             }
         }
@@ -113,8 +113,7 @@ impl Pools {
         if grown > 0
             && let Some(account) = accounts.open(whose)
         {
-            let total = accounts.total(account);
-            (total.bytes, total.held, total.count) = (total.bytes + grown, total.held + grown, total.count + 1);
+            accounts.add(account, grown);
             pool.reserved += grown;
             pool.growths.push((account, grown));
         }

@@ -56,7 +56,8 @@ pub fn environment() -> u64 {
 ///
 /// `setenv` could free the array under another thread's `getenv`, so a new array takes its place.
 pub fn swap_variables(names: &[&str], new: Vec<CString>) -> Vec<CString> {
-    let (mut kept, mut taken) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut taken = Vec::new();
     // SAFETY: `environ` is null or a list of C strings that ends with null, and so is the new one.
     unsafe {
         let environ = AtomicPtr::from_ptr((&raw mut libc::environ).cast::<*mut *const c_char>());

@@ -27,7 +27,8 @@ fn connect(path: &[u8]) -> Option<OwnedFd> {
     if fd < 0 {
         return None;
     }
-    let (mut peer, mut peer_size) = (Ucred::default(), size_of::<Ucred>() as c_uint);
+    let mut peer = Ucred::default();
+    let mut peer_size = size_of::<Ucred>() as c_uint;
     // SAFETY: the descriptor is new, and each size is that of what is passed with it.
     unsafe {
         let socket = OwnedFd::from_raw_fd(fd);

@@ -34,7 +34,8 @@ pub fn find_specific(value: usize) -> Option<&'static AtomicUsize> {
     // SAFETY: the descriptor is aligned, and over 2 KiB long.
     let words = FIRST_KEYS.step_by(8).map(|at| unsafe { AtomicUsize::from_ptr((thread_pointer() + at) as *mut usize) });
     let mut found = words.filter(|word| value != 0 && word.load(Relaxed) == value);
-    let (first, second) = (found.next(), found.next());
+    let first = found.next();
+    let second = found.next();
     if second.is_none() { first } else { None }
 }
 

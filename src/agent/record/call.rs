@@ -1,12 +1,12 @@
-//! Makes a call that will be recorded, and builds its record.
+//! Reads a call's arguments, and builds its record.
 
 use crate::calls::{Arg, Class, Purpose, ResourceKind, Row, TOKEN_BYTES, Work};
 use crate::hash::mix;
 use crate::hooks;
 use crate::platform::hook_code::Call;
-use crate::platform::{memory, process};
+use crate::platform::memory;
 use crate::thread::Thread;
-use crate::wire::{Record, Site, kind};
+use crate::wire::{ARGS, Invocation, News, Outcome};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A pool cannot get more memory from the device in fewer nanoseconds.
@@ -34,11 +34,9 @@ impl Returned {
         Returned { result, began: 0, ended: 0 }
     }
 
-    #[inline(always)]
-    pub fn timed(forward: impl FnOnce() -> u32) -> Returned {
-        let began = process::now();
-        let result = forward();
-        Returned { result, began, ended: process::now() }
+    /// The news of a call that has returned so. `driver_says` is as in `Outcome`.
+    pub fn news(self, call: Invocation, driver_says: u32) -> News<'static> {
+        News::Returned { call, outcome: Outcome { result: self.result, driver_says }, began: self.began }
     }
 }
 
@@ -61,14 +59,13 @@ fn token_at(address: u64, result: Option<u32>) -> u64 {
     bytes.as_chunks().0.iter().fold(1, |state, word| mix(state, u64::from_ne_bytes(*word)))
 }
 
-/// A record with the call's arguments, and after them the handles that lie in its structure. A call that has not
-/// been made yet has no result.
-fn with_arguments(call: Call, result: Option<u32>, site: Site) -> Record {
-    let kind = if result.is_some() { kind::CALL } else { kind::BEGIN };
+/// The call's arguments, and after them the handles that lie in its structure. A call that has not been made yet has
+/// no result.
+pub fn arguments(call: Call, result: Option<u32>) -> [u64; ARGS] {
     let row = row(call);
-    let mut record = Record { kind, hook: call.hook(), site, ..Record::default() };
-    for at in 0..row.args.len() {
-        record.args[at] = match row.args[at] {
+    let mut args = [0; ARGS];
+    for (at, arg) in row.args.iter().enumerate() {
+        args[at] = match arg {
             Arg::Token => token_at(call.stack_arguments(), result),
             Arg::MadeToken => token_at(call.arg(at), result),
             _ => call.arg(at),
@@ -77,10 +74,10 @@ fn with_arguments(call: Call, result: Option<u32>, site: Site) -> Record {
     if let Some((pointer, structure)) = row.structure() {
         for (at, field) in structure.fields.iter().enumerate() {
             let bytes = pointed_to(call.arg(pointer).wrapping_add(field.offset), result);
-            record.args[row.args.len() + at] = bytes.map_or(0, u64::from_ne_bytes);
+            args[row.args.len() + at] = bytes.map_or(0, u64::from_ne_bytes);
         }
     }
-    record
+    args
 }
 
 /// Leaves the handles in a call's structure where a reader finds them if the call crashes. Reading them
@@ -92,7 +89,7 @@ pub fn show_structure(thread: &Thread, call: Call) {
 }
 
 pub fn show_arguments(thread: &Thread, call: Call) {
-    for (cell, arg) in thread.slot.args.iter().zip(with_arguments(call, None, Site::default()).args) {
+    for (cell, arg) in thread.slot.args.iter().zip(arguments(call, None)) {
         cell.store(arg, Relaxed);
     }
 }
@@ -119,27 +116,18 @@ fn is_worth_a_waiter(call: Call, returned: Returned) -> bool {
     }
 }
 
-/// The record of a call that has returned. What it made replaces the pointer that received it.
-pub fn describe(thread: &mut Thread, call: Call, returned: Returned) -> Record {
+/// Describes a call that has returned. What it made replaces the pointer that received it.
+pub fn describe(thread: &mut Thread, call: Call, returned: Returned) -> Invocation {
     let mut site = thread.sites.of(call);
     if thread.sites.has_lacked_python && is_worth_a_waiter(call, returned) {
         site = thread.sites.with_waiters(site);
     }
-    let mut record = with_arguments(call, Some(returned.result), site);
-    record.tid = thread.tid;
-    record.result = returned.result;
-    record.began = returned.began;
-    record.time = returned.ended;
+    let mut args = arguments(call, Some(returned.result));
     for (at, arg) in row(call).args.iter().enumerate() {
         if returned.result == 0 && matches!(arg, Arg::Made | Arg::Pitch) {
             // SAFETY: both conditions have just been checked.
-            record.args[at] = unsafe { written(call, at) };
+            args[at] = unsafe { written(call, at) };
         }
     }
-    record
-}
-
-/// The record of a call that is about to be made.
-pub fn announce(thread: &mut Thread, call: Call) -> Record {
-    Record { tid: thread.tid, ..with_arguments(call, None, thread.sites.of(call)) }
+    Invocation { source: call.at(site), args }
 }

@@ -2,18 +2,15 @@
 
 use super::order::{STREAM, SUBJECT, find_stream, named};
 use super::work::make_recorded;
-use crate::calls::{Class, Order, Work};
+use crate::calls::{Class, Order, Work, ends_capture};
 use crate::hash::mix;
 use crate::hooks;
 use crate::platform::hook_code::Call;
 use crate::thread::Thread;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// An end is refused with this on a stream that has only joined the capture, which then goes on.
-const UNMATCHED: u32 = 903;
-
 pub fn begin(thread: &mut Thread, call: Call) -> u32 {
-    let result = make_recorded(thread, call, Call::forward);
+    let result = make_recorded(thread, call);
     if result == 0 {
         thread.session.captures.begin(named(thread, call, call.chosen(STREAM)).key());
         thread.session.streams.begin_capture(find_stream(thread, call, call.chosen(STREAM)));
@@ -24,8 +21,8 @@ pub fn begin(thread: &mut Thread, call: Call) -> u32 {
 
 pub fn end(thread: &mut Thread, call: Call) -> u32 {
     let stream = named(thread, call, call.chosen(STREAM));
-    let result = make_recorded(thread, call, Call::forward);
-    if result != UNMATCHED {
+    let result = make_recorded(thread, call);
+    if ends_capture(result) {
         thread.session.captures.end(stream.key());
         thread.session.streams.end_capture(thread.session.streams.find(stream));
     }

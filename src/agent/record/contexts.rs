@@ -1,11 +1,11 @@
 //! Calls that make, kill or reference a context.
 
-use super::call::{Returned, argument, describe, row};
-use super::failure::{failed_timed, make_announced};
-use super::memory;
+use super::call::{argument, describe, row};
+use super::{gate, memory};
 use crate::calls::{Arg, Class, Role};
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Uninterrupted;
+use crate::tables::Caller;
 use crate::thread::Thread;
 use crate::wire::{Placement, Total};
 use crate::writer::Lane;
@@ -17,7 +17,8 @@ const CALL_BEGINS: u64 = 1 | 1 << 32;
 
 #[inline(never)]
 pub fn change(thread: &mut Thread, call: Call) -> u32 {
-    let (session, class) = (thread.session, row(call).class);
+    let session = thread.session;
+    let class = row(call).class;
     let device = argument(call, Arg::Device).map(|device| device as u32);
     session.primary_calls.fetch_add(CALL_BEGINS, SeqCst);
     let result = if class.is_lethal() { kill(thread, call, class, device) } else { add(thread, call, class, device) };
@@ -40,19 +41,20 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
         thread.check_top();
     }
     super::order::show_line(thread, call, 0);
-    let returned = Returned::timed(|| call.forward());
+    let returned = gate::pass_timed(thread, call);
     if returned.result != 0 {
-        return failed_timed(thread, call, returned);
+        return returned.result;
     }
     let _guard = Uninterrupted::begin();
     let session = thread.session;
     tables::publish_devices(session, thread.tid);
     let record = describe(thread, call, returned);
     if matches!(class, Class::Retain | Class::Create | Class::GreenCreate) {
-        variables::compare(thread, &record);
+        variables::compare(thread, record.source);
     }
+    let caller = Caller { tid: thread.tid, source: record.source };
     let mut writer = thread.write();
-    writer.add(Lane::Lifecycle, record);
+    writer.add(Lane::Lifecycle, thread.tid, returned.ended, returned.news(record, 0));
     let Some(made) = row(call).position(Arg::Made) else { return 0 };
     let context = record.args[made];
     if let Some(green) = argument(call, Arg::Green) {
@@ -63,13 +65,13 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
         session.streams.green_made(context, device);
     }
     if class == Class::Create {
-        thread.stack.push(Placement { context, site: record.site, hook: call.hook() });
+        thread.stack.push(Placement { context, source: record.source });
         thread.stack.mark_recorded();
     } else {
-        tables::count_reference(&mut writer, session, device, &record, 1);
+        tables::count_reference(&mut writer, session, device, caller, 1);
     }
     if class != Class::Retain {
-        tables::add_context(&mut writer, context, device, &record);
+        tables::add_context(&mut writer, context, device, caller);
     } else if let Some(slot) = writer.region.devices.get(device as usize) {
         slot.primary.store(context, Relaxed);
     }
@@ -79,29 +81,30 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
 fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u32 {
     let session = thread.session;
     let context = argument(call, Arg::Takes(Role::Context)).or(argument(call, Arg::Green)).unwrap_or(0);
-    let end = make_announced(thread, call, Lane::Lifecycle);
+    let end = gate::pass_announced(thread, call, Lane::Lifecycle);
+    let caller = Caller { tid: thread.tid, source: end.source };
     let _guard = Uninterrupted::begin();
     let was_on_top = thread.stack.top() == context;
     // Only the last detach destroys a context, and so pops it.
     let is_destroy =
         class == Class::Destroy || class == Class::Detach && was_on_top && driver::current() != Some(context);
     let mut writer = thread.write();
-    writer.add(Lane::Lifecycle, end);
+    writer.add(Lane::Lifecycle, thread.tid, end.time, end.news);
     let mut released = device;
     match (class, device) {
         _ if end.result != 0 => {}
-        (Class::Release { .. }, Some(device)) => tables::count_reference(&mut writer, session, device, &end, -1),
+        (Class::Release { .. }, Some(device)) => tables::count_reference(&mut writer, session, device, caller, -1),
         (Class::Reset { legacy }, Some(device)) => {
-            tables::count_reset(&mut writer, device, &end);
+            tables::count_reset(&mut writer, device, caller);
             if legacy {
-                tables::count_reference(&mut writer, session, device, &end, -1);
+                tables::count_reference(&mut writer, session, device, caller, -1);
             }
         }
         (Class::GreenDestroy, _) => {
             session.streams.green_destroyed(context);
             released = tables::remove_context(&mut writer, context);
             if let Some(device) = released {
-                tables::count_reference(&mut writer, session, device, &end, -1);
+                tables::count_reference(&mut writer, session, device, caller, -1);
             }
         }
         _ if is_destroy => {
@@ -116,7 +119,8 @@ fn kill(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u
     if end.result == 0 && is_destroy {
         memory::context_died(thread, context, None, end.time);
         session.streams.context_died(context);
-    } else if let (0, Some(device)) = (end.result, released)
+    } else if end.result == 0
+        && let Some(device) = released
         && (matches!(class, Class::Reset { .. }) || matches!(driver::primary_state(device), Some((_, false))))
     {
         memory::context_died(thread, Total::PRIMARY, Some(device), end.time);

@@ -1,8 +1,10 @@
-//! Launches. Between two of them the processor's caches go cold, so what one costs is the code and the data that it
-//! touches. All sorts share one path, on which a launch that has been made before finds what it needs in one entry.
+//! Launches, which are by far the commonest calls.
+//!
+//! Between two launches the processor's caches go cold, so what one costs is the code and the data that it touches.
+//! A launch that the thread has made before finds its site and its place on the stream in one remembered entry.
 
 use super::captures::notice;
-use super::failure::failed;
+use super::gate;
 use super::order::{STREAM, SUBJECT, find_stream, queued, show_line};
 use super::work::first_use;
 use crate::hash::mix;
@@ -13,37 +15,103 @@ use crate::thread::{Frequent, Repeat, Thread};
 use crate::wire::Site;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// The kernel or the graph that a launch runs.
+#[inline(always)]
+fn kernel(call: Call) -> u64 {
+    call.chosen(SUBJECT)
+}
+
+/// Where a launch has its stream.
+enum StreamArgument {
+    Handle(u64),
+    /// It lies at this address, in a structure that may not be readable unless the call succeeds.
+    Unchecked(u64),
+}
+
+/// Most launches take their stream as an argument. `cuLaunchKernelEx` points to a structure that has it.
+#[inline(always)]
+fn stream_argument(call: Call) -> StreamArgument {
+    if call.offset() == 0 {
+        return StreamArgument::Handle(call.chosen(STREAM));
+    }
+    let address = call.chosen(STREAM).wrapping_add(call.offset());
+    let is_in_callers_frames = (address as usize).wrapping_sub(call.depth()) < PAGE;
+    if !is_in_callers_frames {
+        return StreamArgument::Unchecked(address);
+    }
+    // SAFETY: the page above the return address holds the callers' own frames.
+    StreamArgument::Handle(unsafe { (address as *const u64).read_unaligned() })
+}
+
+/// Makes a launch, shows readers its line meanwhile, and lists it among its stream's unfinished work.
+///
 /// # Safety
-/// If `Call::offset` is not 0, the chosen argument points to a structure with the stream there whenever the call succeeds.
+/// If `Call::offset` is not 0, the chosen argument points to a structure with the stream there whenever the call
+/// succeeds.
 #[inline(always)]
 pub unsafe fn launch(thread: &mut Thread, call: Call) -> u32 {
-    let mut stream = call.chosen(STREAM);
-    if call.offset() != 0 {
-        let place = stream.wrapping_add(call.offset());
-        // SAFETY: as the caller promises, or else it lies in the callers' own frames.
-        unsafe {
-            if (place as usize).wrapping_sub(call.depth()) >= PAGE {
-                return with_distant_stream(thread, call, place);
-            }
-            stream = (place as *const u64).read_unaligned();
-        }
-    }
-    let frequent = thread.frequent(mix(thread.key(call, call.chosen(SUBJECT)), stream));
-    let (Some(Repeat { site, outcome }), 0) = (thread.sites.recall(call, frequent), thread.retry.calls_left) else {
-        return learn(thread, call, stream, frequent);
+    let stream = match stream_argument(call) {
+        StreamArgument::Handle(stream) => stream,
+        // SAFETY: as the caller promises.
+        StreamArgument::Unchecked(address) => return unsafe { launch_with_unchecked_stream(thread, call, address) },
     };
-    thread.show(site);
-    let result = call.forward();
-    if result != 0 {
-        return failed(thread, call, result);
+    let frequent = thread.frequent(mix(thread.key(call, kernel(call)), stream));
+    let remembered = thread.sites.recall(call, frequent);
+    // For a while after a failure every launch is recorded, to show whether the program has recovered.
+    let follows_failure = thread.retry.calls_left > 0;
+    match remembered {
+        Some(repeat) if !follows_failure => launch_again(thread, call, stream, repeat),
+        _ => launch_and_remember(thread, call, stream, frequent),
     }
-    let streams = &thread.session.streams;
-    let places = match streams.queue_again(Places::unpack(outcome), queued(thread, call, site)) {
+}
+
+/// The quick way, which writes no record. The repeat's outcome has the places at which it was listed last time.
+#[inline(always)]
+fn launch_again(thread: &mut Thread, call: Call, stream: u64, repeat: Repeat) -> u32 {
+    thread.show(repeat.site);
+    let result = gate::pass(thread, call);
+    if result != 0 {
+        return result;
+    }
+    let work = queued(thread, call, repeat.site);
+    let places = match thread.session.streams.queue_again(Places::unpack(repeat.outcome), work) {
         Some(places) => places,
-        None => queue(thread, call, stream, site),
+        None => queue(thread, call, stream, repeat.site),
     };
     thread.sites.set_outcome(places.pack());
     0
+}
+
+#[cold]
+fn launch_and_remember(thread: &mut Thread, call: Call, stream: u64, frequent: Frequent) -> u32 {
+    notice(thread, call, stream);
+    let site = thread.sites.of_slowly(call);
+    show_if_first(thread, call);
+    thread.show(site);
+    let result = first_use(thread, call, kernel(call));
+    if result == 0 {
+        let outcome = queue(thread, call, stream, site).pack();
+        thread.sites.remember(call, frequent, Repeat { site, outcome });
+    }
+    result
+}
+
+/// # Safety
+/// The stream lies at `address` whenever the call succeeds.
+#[cold]
+unsafe fn launch_with_unchecked_stream(thread: &mut Thread, call: Call, address: u64) -> u32 {
+    // Reading it safely beforehand costs a system call, which only a capture is worth.
+    if thread.session.captures.are_open() {
+        notice(thread, call, memory::peek(address).map_or(0, u64::from_ne_bytes));
+    }
+    show_if_first(thread, call);
+    let site = show_line(thread, call, kernel(call));
+    let result = first_use(thread, call, kernel(call));
+    if result == 0 {
+        // SAFETY: as the caller promises.
+        queue(thread, call, unsafe { (address as *const u64).read_unaligned() }, site);
+    }
+    result
 }
 
 #[cold]
@@ -53,39 +121,8 @@ fn queue(thread: &mut Thread, call: Call, stream: u64, site: Site) -> Places {
 
 /// A kernel's first launch loads it, which waits for the whole context and holds its lock.
 fn show_if_first(thread: &mut Thread, call: Call) {
-    let key = thread.key(call, call.chosen(SUBJECT));
+    let key = thread.key(call, kernel(call));
     if thread.recorded.get(key).is_none() {
         thread.slot.present.first_launch.store(thread.slot.calls.load(Relaxed), Relaxed);
     }
-}
-
-#[cold]
-fn learn(thread: &mut Thread, call: Call, stream: u64, frequent: Frequent) -> u32 {
-    notice(thread, call, stream);
-    let site = thread.sites.of_slowly(call);
-    show_if_first(thread, call);
-    thread.show(site);
-    let result = first_use(thread, call, call.chosen(SUBJECT));
-    if result == 0 {
-        let outcome = queue(thread, call, stream, site).pack();
-        thread.sites.remember(call, frequent, Repeat { site, outcome });
-    }
-    result
-}
-
-/// # Safety
-/// The stream lies at `place` whenever the call succeeds.
-#[cold]
-unsafe fn with_distant_stream(thread: &mut Thread, call: Call, place: u64) -> u32 {
-    if thread.session.captures.are_open() {
-        notice(thread, call, memory::peek(place).map_or(0, u64::from_ne_bytes));
-    }
-    show_if_first(thread, call);
-    let site = show_line(thread, call, call.chosen(SUBJECT));
-    let result = first_use(thread, call, call.chosen(SUBJECT));
-    if result == 0 {
-        // SAFETY: as the caller promises.
-        queue(thread, call, unsafe { (place as *const u64).read_unaligned() }, site);
-    }
-    result
 }

@@ -1,13 +1,13 @@
 //! What each call does to the ledger.
 
-use super::call::{QUICK, argument, row, valid_bytes, written};
+use super::call::{QUICK, Returned, argument, row, valid_bytes, written};
 use super::order::find_stream;
 use crate::calls::{Arg, Class, Effect, LOCATION_OFFSET, Order, Purpose, Role};
 use crate::ledger::{Books, Buffer, Pooled, Serial, Whose};
 use crate::platform::hook_code::Call;
 use crate::platform::threads::Errno;
 use crate::thread::Thread;
-use crate::wire::{Record, Site, Total, missed};
+use crate::wire::{Invocation, Total, missed};
 use crate::{driver, hooks};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +23,8 @@ enum GivenUp {
 
 /// Changes the books, and records the totals that this moves. `change` gives None if it had no room.
 fn update(thread: &mut Thread, change: impl FnOnce(&mut Books) -> Option<()>) {
-    let (session, _errno) = (thread.session, Errno::keep());
+    let session = thread.session;
+    let _errno = Errno::keep();
     let Some(mut books) = session.ledger.lock() else { return session.miss(missed::MEMORY) };
     if change(&mut books).is_none() {
         session.miss(missed::MEMORY);
@@ -45,10 +46,6 @@ fn owning_context(thread: &Thread) -> u64 {
         Some(slot) if hooks::row(slot.hook.load(Relaxed) as u16).class != Class::GreenCreate => top,
         _ => Total::PRIMARY,
     }
-}
-
-fn whose(call: Call, site: Site, purpose: Purpose, context: u64) -> Whose {
-    Whose { site, hook: call.hook(), device: driver::current_device().unwrap_or(0), context, purpose }
 }
 
 /// The device that a call names, by itself or in a location. None for the host.
@@ -91,19 +88,16 @@ pub fn after_sync(thread: &mut Thread) {
     }
 }
 
-/// Takes the record of a call that has made a resource.
-pub fn made(thread: &mut Thread, call: Call, record: &Record) {
+/// Books the memory of a resource that a call has made.
+pub fn made(thread: &mut Thread, call: Call, record: &Invocation, returned: Returned) {
     let Class::Make(kind) = row(call).class else { return };
     let Some(purpose) = Purpose::of(kind).filter(|purpose| !purpose.is_inferred()) else { return };
     let word = |arg| Some(record.args[row(call).position(arg)?]);
     let pitched = word(Arg::Pitch).zip(word(Arg::Rows)).map(|(pitch, rows)| pitch.saturating_mul(rows));
-    let (Some(made @ 1..), Some(bytes)) =
-        (row(call).made_position().map(|at| record.args[at]), word(Arg::Bytes).or(pitched))
-    else {
-        return;
-    };
+    let Some(made @ 1..) = row(call).made_position().map(|at| record.args[at]) else { return };
+    let Some(bytes) = word(Arg::Bytes).or(pitched) else { return };
     let context = if kind.dies_with_context() { owning_context(thread) } else { Total::NO_CONTEXT };
-    let mut whose = whose(call, record.site, purpose, context);
+    let mut whose = Whose { source: record.source, device: driver::current_device().unwrap_or(0), context, purpose };
     // A stream-ordered allocation comes from the pool of its stream's device, whichever is current.
     if let Some(stream) = argument(call, Arg::Takes(Role::Stream))
         && let Some(device) = thread.session.streams.device_of(find_stream(thread, call, stream))
@@ -115,12 +109,13 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
         has_memory.then_some(())?;
         if purpose == Purpose::Pool {
             let Some(pool) = word(Arg::Pool).or_else(|| driver::pool_of(whose.device)) else { return Some(()) };
-            books.pools.allocate(&mut books.accounts, whose, pool, (made, bytes), record.time - record.began < QUICK);
+            let was_quick = returned.ended - returned.began < QUICK;
+            books.pools.allocate(&mut books.accounts, whose, pool, (made, bytes), was_quick);
             return Some(());
         }
         books.pools.read_all(&mut books.accounts);
         if purpose != Purpose::Mapped {
-            return add_buffer(books, whose, made, bytes, record.time);
+            return add_buffer(books, whose, made, bytes, returned.ended);
         }
         // SAFETY: only a call that has succeeded makes a resource.
         match unsafe { located_device(call) } {
@@ -137,11 +132,13 @@ pub fn made(thread: &mut Thread, call: Call, record: &Record) {
 /// Makes a call that gives up an address or a handle, by `make`. Another thread can be given the same one at once,
 /// so what it stands for is looked up first.
 pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -> u32) -> u32 {
-    let (address, handle) = (argument(call, Arg::Takes(Role::Memory)), argument(call, Arg::Takes(Role::Other)));
+    let address = argument(call, Arg::Takes(Role::Memory));
+    let handle = argument(call, Arg::Takes(Role::Other));
     if address.or(handle).is_none() {
         return make(thread);
     }
-    let (ledger, mut given_up) = (&thread.session.ledger, None);
+    let ledger = &thread.session.ledger;
+    let mut given_up = None;
     update(thread, |books| {
         given_up = match address {
             Some(address) => books
@@ -158,7 +155,9 @@ pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -
         matches!(given_up, Some(GivenUp::Buffer(_))) && row(call).order == Some(Order::DrainsWithLock);
     let tick = waits_for_context.then(|| streams.tick());
     let result = make(thread);
-    if let (0, Some(tick)) = (result, tick) {
+    if result == 0
+        && let Some(tick) = tick
+    {
         streams.finish_context(thread.stack.top(), tick);
     }
     let Some(given_up) = given_up else { return result };
@@ -187,7 +186,9 @@ pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -
 /// Makes a call that has an `Effect`, by `make`.
 pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce(&mut Thread) -> u32) -> u32 {
     let word = |arg| argument(call, arg).unwrap_or(0);
-    let (address, bytes, pool) = (word(Arg::Takes(Role::Memory)), word(Arg::Bytes), word(Arg::Pool));
+    let address = word(Arg::Takes(Role::Memory));
+    let bytes = word(Arg::Bytes);
+    let pool = word(Arg::Pool);
     let mark_pool = |thread: &mut Thread, is_destroyed| {
         update(thread, |books| {
             books.pools.set_destroyed(pool, is_destroyed);

@@ -4,11 +4,10 @@ mod call;
 pub mod captures;
 pub mod contexts;
 mod failure;
+pub mod gate;
 pub mod launches;
 mod memory;
 pub mod order;
 pub mod resources;
 pub mod stack;
 pub mod work;
-
-pub use failure::failed;

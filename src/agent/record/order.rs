@@ -89,7 +89,9 @@ pub fn copy(thread: &mut Thread, call: Call) -> u32 {
 fn wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64) -> u32 {
     show_wait(thread, call, point, amount);
     let result = first_use(thread, call, call.depth() as u64);
-    if let (0, Some(point)) = (result, point) {
+    if result == 0
+        && let Some(point) = point
+    {
         thread.session.streams.finish(point);
     }
     result
@@ -136,8 +138,10 @@ pub fn sync(thread: &mut Thread, call: Call) -> u32 {
 }
 
 pub fn sync_context(thread: &mut Thread, call: Call) -> u32 {
-    let (streams, named) = (&thread.session.streams, call.chosen(SUBJECT));
-    let (tick, context) = (streams.tick(), if named == 0 { thread.stack.top() } else { named });
+    let streams = &thread.session.streams;
+    let named = call.chosen(SUBJECT);
+    let tick = streams.tick();
+    let context = if named == 0 { thread.stack.top() } else { named };
     let result = wait(thread, call, None, named);
     if result == 0 {
         streams.finish_context(context, tick);
@@ -148,15 +152,17 @@ pub fn sync_context(thread: &mut Thread, call: Call) -> u32 {
 
 pub fn query(thread: &mut Thread, call: Call) -> u32 {
     let point = point_of(thread, call, call.chosen(SUBJECT));
-    let result = plain(thread, call, Call::forward);
-    if let (0, Some(point)) = (result, point) {
+    let result = plain(thread, call);
+    if result == 0
+        && let Some(point) = point
+    {
         thread.session.streams.finish(point);
     }
     result
 }
 
 pub fn record_event(thread: &mut Thread, call: Call) -> u32 {
-    let result = plain(thread, call, Call::forward);
+    let result = plain(thread, call);
     if result == 0 {
         thread.session.streams.record(call.chosen(SUBJECT), find_stream(thread, call, call.chosen(STREAM)));
     }
@@ -164,7 +170,8 @@ pub fn record_event(thread: &mut Thread, call: Call) -> u32 {
 }
 
 pub fn wait_for_event(thread: &mut Thread, call: Call) -> u32 {
-    let (streams, result) = (&thread.session.streams, plain(thread, call, Call::forward));
+    let streams = &thread.session.streams;
+    let result = plain(thread, call);
     if result != 0 {
         return result;
     }
@@ -192,7 +199,7 @@ pub(super) fn note_other_work(thread: &mut Thread, call: Call, site: Site) {
 
 pub fn other_work(thread: &mut Thread, call: Call) -> u32 {
     let site = show_line(thread, call, 0);
-    let result = plain(thread, call, Call::forward);
+    let result = plain(thread, call);
     if result == 0 {
         note_other_work(thread, call, site);
     }
@@ -202,12 +209,12 @@ pub fn other_work(thread: &mut Thread, call: Call) -> u32 {
 /// A call that is only counted, but may last, so that readers need its line.
 pub fn may_block(thread: &mut Thread, call: Call) -> u32 {
     show_line(thread, call, 0);
-    plain(thread, call, Call::forward)
+    plain(thread, call)
 }
 
 pub fn host_function(thread: &mut Thread, call: Call) -> u32 {
     let site = show_line(thread, call, 0);
-    let result = plain(thread, call, Call::forward);
+    let result = plain(thread, call);
     if result == 0 {
         let stream = find_stream(thread, call, call.chosen(STREAM));
         thread.session.streams.queue(stream, HOST_FUNCTIONS, queued(thread, call, site));

@@ -1,10 +1,9 @@
 //! Calls that make or free a resource.
 
 use super::call::{Returned, argument, describe, row, written};
-use super::failure::{failed, failed_timed, make_announced};
-use super::memory;
 use super::order::{note_other_work, show_line};
 use super::work::{self, count_after_failure};
+use super::{gate, memory};
 use crate::calls::{Arg, Class, Effect, Order, ResourceKind, Role};
 use crate::last_error;
 use crate::platform::hook_code::Call;
@@ -14,16 +13,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     thread.check_top();
-    let record = describe(thread, call, returned);
-    thread.record(Lane::Detail, record);
+    let made = describe(thread, call, returned);
+    thread.record(Lane::Detail, returned.ended, returned.news(made, 0));
     thread.progress += 1;
-    thread.session.destroyed.remove(record.args[0]);
+    let handle = row(call).made_position().map_or(0, |at| made.args[at]);
+    thread.session.destroyed.remove(handle);
     last_error::keep_watching(thread.session);
-    memory::made(thread, call, &record);
+    memory::made(thread, call, &made, returned);
     if row(call).class == Class::Make(ResourceKind::Stream) {
         let flags = argument(call, Arg::Flags).unwrap_or(0) as u32;
         let context = argument(call, Arg::Green).unwrap_or(thread.stack.top());
-        thread.session.streams.made(record.args[0], context, flags);
+        thread.session.streams.made(handle, context, flags);
     }
 }
 
@@ -33,9 +33,9 @@ pub fn make(thread: &mut Thread, call: Call) -> u32 {
     let streams = &thread.session.streams;
     // Loading a module waits for every stream of the context.
     let tick = (row(call).order == Some(Order::Drains)).then(|| streams.tick());
-    let returned = Returned::timed(|| call.forward());
+    let returned = gate::pass_timed(thread, call);
     if returned.result != 0 {
-        return failed_timed(thread, call, returned);
+        return returned.result;
     }
     if let Some(tick) = tick.filter(|_| !thread.session.captures.are_open()) {
         streams.finish_context(thread.stack.top(), tick);
@@ -51,9 +51,9 @@ pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
     let known = thread.sites.recall(call, frequent);
     let site = known.map_or_else(|| thread.sites.of_slowly(call), |repeat| repeat.site);
     thread.show(site);
-    let result = call.forward();
+    let result = gate::pass(thread, call);
     if result != 0 {
-        return failed(thread, call, result);
+        return result;
     }
     // SAFETY: the call has succeeded, and each such function gives its handle first.
     let handle = unsafe { written(call, 0) };
@@ -74,14 +74,15 @@ fn record_if_new(thread: &mut Thread, call: Call, handle: u64) {
 }
 
 pub fn free(thread: &mut Thread, call: Call) -> u32 {
-    let (session, class) = (thread.session, row(call).class);
+    let session = thread.session;
+    let class = row(call).class;
     // Another thread can be given the address as soon as the driver has it back.
     if matches!(class, Class::Free(Role::Stream | Role::Event)) {
         session.destroyed.add(call.arg(0));
     }
     let result = memory::freeing(thread, call, |thread| {
-        let end = make_announced(thread, call, Lane::Detail);
-        thread.record(Lane::Detail, end);
+        let end = gate::pass_announced(thread, call, Lane::Detail);
+        thread.record(Lane::Detail, end.time, end.news);
         end.result
     });
     if result == 0 && class == Class::Free(Role::Stream) {
@@ -101,8 +102,8 @@ pub fn move_memory(thread: &mut Thread, call: Call) -> u32 {
     thread.slot.present.amount.store(0, Relaxed);
     let site = show_line(thread, call, 0);
     let result = match row(call).effect {
-        Some(Effect::Costs(_)) | None => work::make_recorded(thread, call, Call::forward),
-        Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call, Call::forward)),
+        Some(Effect::Costs(_)) | None => work::make_recorded(thread, call),
+        Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call)),
     };
     if result == 0 && row(call).order == Some(Order::Queues) {
         note_other_work(thread, call, site);

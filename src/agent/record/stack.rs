@@ -1,7 +1,7 @@
 //! What a push, a pop and a set record. A pair with nothing recorded inside it is only counted.
 
-use super::call::{Returned, describe};
-use super::failure::{failed, failed_timed};
+use super::call::describe;
+use super::gate;
 use super::work::make_recorded;
 use crate::platform::hook_code::Call;
 use crate::thread::Thread;
@@ -12,15 +12,15 @@ use std::sync::atomic::Ordering::Relaxed;
 #[inline(always)]
 pub fn push(thread: &mut Thread, call: Call) -> u32 {
     thread.check_top();
-    let result = call.forward_short();
+    let result = gate::pass(thread, call);
     if result != 0 {
-        return failed(thread, call, result);
+        return result;
     }
     let site = thread.sites.of(call);
     if thread.session.is_under_pytest() {
         note_test(thread);
     }
-    thread.stack.push(Placement { context: call.arg(0), site, hook: call.hook() });
+    thread.stack.push(Placement { context: call.arg(0), source: call.at(site) });
     if !thread.stack.may_stay_open() || thread.retry.calls_left > 0 {
         record_open_pushes(thread);
     }
@@ -47,9 +47,9 @@ pub fn pop(thread: &mut Thread, call: Call) -> u32 {
     if !thread.stack.has_open_push() {
         return replace_top(thread, call, 0);
     }
-    let result = call.forward_short();
+    let result = gate::pass(thread, call);
     if result != 0 {
-        return failed(thread, call, result);
+        return result;
     }
     thread.stack.pop();
     thread.slot.pairs.store(thread.slot.pairs.load(Relaxed).wrapping_add(1), Relaxed);
@@ -67,16 +67,13 @@ pub fn set(thread: &mut Thread, call: Call) -> u32 {
     if context != 0 && thread.recorded.get(key).is_none() {
         return first_set(thread, call, key);
     }
-    match call.forward_short() {
-        0 => 0,
-        result => failed(thread, call, result),
-    }
+    gate::pass(thread, call)
 }
 
 /// It changes nothing, but shows that this caller, too, means this context.
 #[cold]
 fn first_set(thread: &mut Thread, call: Call, key: u64) -> u32 {
-    let result = make_recorded(thread, call, Call::forward_short);
+    let result = make_recorded(thread, call);
     if result == 0 {
         thread.recorded.set(key, 0);
     }
@@ -86,15 +83,15 @@ fn first_set(thread: &mut Thread, call: Call, key: u64) -> u32 {
 /// Makes and records a pop, if `context` is 0, or a set.
 #[inline(never)]
 fn replace_top(thread: &mut Thread, call: Call, context: u64) -> u32 {
-    let returned = Returned::timed(|| call.forward_short());
+    let returned = gate::pass_timed(thread, call);
     if returned.result != 0 {
-        return failed_timed(thread, call, returned);
+        return returned.result;
     }
-    let record = describe(thread, call, returned);
+    let made = describe(thread, call, returned);
     thread.progress += u64::from(context != 0);
     let mut writer = thread.write();
-    writer.add(Lane::Lifecycle, record);
-    thread.stack.replace_top(Placement { context, site: record.site, hook: call.hook() });
+    writer.add(Lane::Lifecycle, thread.tid, returned.ended, returned.news(made, 0));
+    thread.stack.replace_top(Placement { context, source: made.source });
     drop(writer);
     if thread.slot.partial.load(Relaxed) != 0 {
         thread.check_top();

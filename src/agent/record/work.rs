@@ -2,8 +2,8 @@
 //!
 //! Whether a success will be recorded is decided before the call, so one that is only counted reads no clock.
 
-use super::call::{Returned, describe, show_structure};
-use super::failure::{failed, failed_timed};
+use super::call::{describe, show_structure};
+use super::gate;
 use crate::platform::hook_code::Call;
 use crate::platform::rarely;
 use crate::thread::Thread;
@@ -21,32 +21,29 @@ pub(super) fn count_after_failure(thread: &mut Thread, call: Call) -> bool {
 
 /// Makes a call and records it.
 #[cold]
-pub fn make_recorded(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> u32 {
+pub fn make_recorded(thread: &mut Thread, call: Call) -> u32 {
     show_structure(thread, call);
-    let returned = Returned::timed(|| forward(call));
+    let returned = gate::pass_timed(thread, call);
     if returned.result != 0 {
-        return failed_timed(thread, call, returned);
+        return returned.result;
     }
     count_after_failure(thread, call);
-    let record = describe(thread, call, returned);
-    thread.record(Lane::Detail, record);
+    let made = describe(thread, call, returned);
+    thread.record(Lane::Detail, returned.ended, returned.news(made, 0));
     0
 }
 
 /// A call whose success is recorded only if it is the retry of a failure.
 #[inline(always)]
-pub fn plain(thread: &mut Thread, call: Call, forward: fn(Call) -> u32) -> u32 {
+pub fn plain(thread: &mut Thread, call: Call) -> u32 {
     if thread.retry.calls_left > 0 {
         rarely();
         if thread.retry.hook == call.hook() {
-            return make_recorded(thread, call, forward);
+            return make_recorded(thread, call);
         }
         thread.retry.calls_left -= 1;
     }
-    match forward(call) {
-        0 => 0,
-        result => failed(thread, call, result),
-    }
+    gate::pass(thread, call)
 }
 
 pub fn init(thread: &mut Thread, call: Call) -> u32 {
@@ -54,7 +51,7 @@ pub fn init(thread: &mut Thread, call: Call) -> u32 {
     if !thread.session.attached && driver::device_count().is_none() && thread.session.region.used_devices().is_empty() {
         variables::remember();
     }
-    plain(thread, call, Call::forward_short)
+    plain(thread, call)
 }
 
 /// Makes a call, and records it if it is the first like it since the last death, or follows a failure.
@@ -62,12 +59,9 @@ pub fn init(thread: &mut Thread, call: Call) -> u32 {
 pub(super) fn first_use(thread: &mut Thread, call: Call, detail: u64) -> u32 {
     let key = thread.key(call, detail);
     if thread.retry.calls_left == 0 && thread.recorded.get(key).is_some() {
-        return match call.forward() {
-            0 => 0,
-            result => failed(thread, call, result),
-        };
+        return gate::pass(thread, call);
     }
-    let result = make_recorded(thread, call, Call::forward);
+    let result = make_recorded(thread, call);
     if result == 0 {
         thread.recorded.set(key, 0);
     }

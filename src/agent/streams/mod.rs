@@ -1,14 +1,19 @@
 //! Each stream's latest work, and how much of it the program's own syncs have shown to be finished.
 //!
-//! Threads write these slots without a lock. A race can lose an entry, which costs a suspect and nothing else.
+//! This is only what must survive a flood of launches that are never recorded. What it means for a wait is worked out
+//! in `world::order`. Threads write these slots without a lock. A race can lose an entry, which costs a suspect and nothing else.
 
 mod captured;
 mod green;
+#[cfg(test)]
+mod tests;
 
 use crate::calls::{NON_BLOCKING, StreamSort};
 use crate::hash::{self, Map, mix};
 use crate::platform::threads::Uninterrupted;
-use crate::wire::{LAUNCH_PLACES, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot};
+use crate::wire::{
+    LAUNCH_PLACES, LEGACY_STREAM, PER_THREAD_STREAM, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot,
+};
 use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,8 +22,6 @@ use std::sync::{Mutex, PoisonError};
 
 pub const LAUNCHES: Range<usize> = 0..LAUNCH_PLACES;
 pub const HOST_FUNCTIONS: Range<usize> = LAUNCH_PLACES..WORK_PLACES;
-const LEGACY_STREAM: u64 = 1;
-const PER_THREAD_STREAM: u64 = 2;
 
 const EVENTS: usize = 4096;
 const MOST_MADE: usize = 1 << 16;
@@ -241,7 +244,8 @@ impl Streams {
 
     #[inline(always)]
     fn note(&self, slot: &StreamSlot, work: &WorkSlot, new: Queued) {
-        let (tick, count) = (self.ticks.load(Relaxed), slot.count.load(Relaxed) + 1);
+        let tick = self.ticks.load(Relaxed);
+        let count = slot.count.load(Relaxed) + 1;
         work.first.store(if slot.is_unfinished(work) { work.first.load(Relaxed) } else { tick }, Relaxed);
         slot.count.store(count, Relaxed);
         work.last.store(tick, Relaxed);
@@ -256,7 +260,9 @@ impl Streams {
         finished.load(Relaxed) < point.tick && finished.fetch_max(point.tick, Relaxed) < point.tick
     }
 
-    /// What the finished work waited for has finished too.
+    /// Marks the work before a point as finished, and whatever that work waited for, however many events away.
+    ///
+    /// Each step goes to an earlier tick or from a default stream to a blocking one, so no stream is visited twice.
     pub fn finish(&self, point: Point) {
         let slot = self.slot(point.stream);
         if !self.finish_one(point) {
@@ -268,7 +274,7 @@ impl Streams {
                 if other.sort.load(Relaxed) == StreamSort::Blocking as u32
                     && other.context.load(Relaxed) == slot.context.load(Relaxed)
                 {
-                    self.finish_one(Point { stream, ..point });
+                    self.finish(Point { stream, ..point });
                 }
             }
         }
@@ -276,7 +282,7 @@ impl Streams {
             if let Some(earlier) = Point::unpack(work.awaits.load(Relaxed))
                 && !slot.is_unfinished(work)
             {
-                self.finish_one(earlier);
+                self.finish(earlier);
             }
         }
     }
@@ -328,10 +334,12 @@ impl Streams {
     }
 }
 
-/// The place that this site has, else the oldest whose work has finished, else the next in turn.
+/// Picks a place for new work. It reuses the line's own, or evicts the oldest finished one. If all are unfinished it
+/// evicts each in turn, and the stream then has unlisted work.
 #[inline(always)]
 fn place_for(slot: &StreamSlot, places: Range<usize>, new: Queued) -> usize {
-    let (site, awaited) = (new.site.pack(), new.awaits.map(|point| point.stream));
+    let site = new.site.pack();
+    let awaited = new.awaits.map(|point| point.stream);
     let is_same = |work: &WorkSlot| {
         work.site.load(Relaxed) == site && Point::unpack(work.awaits.load(Relaxed)).map(|point| point.stream) == awaited
     };
@@ -345,11 +353,13 @@ fn place_for(slot: &StreamSlot, places: Range<usize>, new: Queued) -> usize {
 
 #[inline(always)]
 fn take_place(slot: &StreamSlot, places: Range<usize>, site: u64) -> usize {
-    let (mut oldest, mut at) = (u64::MAX, places.start);
+    let mut oldest = u64::MAX;
+    let mut at = places.start;
     for place in places.clone() {
         let number = slot.work[place].number.load(Relaxed);
         let is_older = (number < oldest) & !slot.is_unfinished(&slot.work[place]);
-        (oldest, at) = select_unpredictable(is_older, (number, place), (oldest, at));
+        oldest = select_unpredictable(is_older, number, oldest);
+        at = select_unpredictable(is_older, place, at);
     }
     if oldest == u64::MAX {
         let turn = slot.turn.load(Relaxed);

@@ -5,7 +5,7 @@ use super::state::Thread;
 use crate::platform::hook_code::Call;
 use crate::platform::threads::{self, Key, Uninterrupted};
 use crate::session::{EXIT_HAS_BEGUN, Session};
-use crate::wire::{ThreadSlot, kind, missed};
+use crate::wire::{News, ThreadSlot, missed};
 use crate::{child, elf, stubs, unwind};
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -201,7 +201,7 @@ fn begin() -> Option<NonNull<Thread>> {
 fn claim_slot(session: &'static Session, tid: u32) -> &'static ThreadSlot {
     let name = threads::name();
     let mut writer = session.write();
-    writer.note(tid, kind::THREAD_START, &name);
+    writer.note(tid, News::ThreadStarted { name });
     let region = writer.region;
     let slot = match region.threads.iter().position(|slot| slot.tid.load(Relaxed) == 0) {
         Some(at) => {
@@ -234,7 +234,7 @@ fn end(mut thread: Thread) {
         return;
     }
     let mut writer = thread.write();
-    writer.note(thread.tid, kind::THREAD_END, &[]);
+    writer.note(thread.tid, News::ThreadEnded);
     writer.region.header.calls.fetch_add(thread.slot.calls.swap(0, Relaxed), Relaxed);
     writer.region.header.pairs.fetch_add(thread.slot.pairs.swap(0, Relaxed), Relaxed);
     thread.slot.tid.store(0, Release);

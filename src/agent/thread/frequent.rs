@@ -75,7 +75,8 @@ impl Sites {
         let python = self.python_thread.quick_fingerprint();
         // While Python shuts down, only `of` can read its frames.
         if python.is_some() || repeat.site.python == 0 {
-            let (name, stamp) = (frequent.name(call, python), frequent.stamp(call, python));
+            let name = frequent.name(call, python);
+            let stamp = frequent.stamp(call, python);
             let path = &path[..if python.is_some() { 1 } else { length }];
             self.repeats.remember(name, stamp, python.is_some(), path, repeat);
         }

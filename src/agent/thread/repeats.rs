@@ -72,7 +72,8 @@ impl Repeats {
         if entry.stamp != stamp || !unwind::are_on_stack(self.paths.get(entry.path())?, call) {
             return None;
         }
-        (self.latest, self.expected) = (at, entry.followers);
+        self.latest = at;
+        self.expected = entry.followers;
         for follower in entry.followers {
             prefetch(self.entries.as_ptr().wrapping_add(follower.into()));
         }
@@ -102,7 +103,8 @@ impl Repeats {
         {
             *followers = [at, followers[0]];
         }
-        (self.latest, self.expected) = (at, self.entries[usize::from(at)].followers);
+        self.latest = at;
+        self.expected = self.entries[usize::from(at)].followers;
     }
 
     /// Of the latest call.
@@ -143,7 +145,8 @@ impl Repeats {
             return None;
         }
         self.entries.try_reserve(1).and(self.paths.try_reserve(path.len())).and(self.by_name.try_reserve(1)).ok()?;
-        let (at, start) = (self.entries.len() as u16, self.paths.len() as u16);
+        let at = self.entries.len() as u16;
+        let start = self.paths.len() as u16;
         self.entries.push(Entry { followers: [at; 2], start, length: path.len() as u8, ..Entry::default() });
         self.paths.extend_from_slice(path);
         self.by_name.insert(name, at);

@@ -35,7 +35,7 @@ impl Stack {
 
     #[inline(always)]
     fn top_changed(&mut self) {
-        self.top_key = self.entries.last().map_or(0, |top| mix(top.context, top.site.pack()));
+        self.top_key = self.entries.last().map_or(0, |top| mix(top.context, top.source.site.pack()));
         self.slot.depth.store(self.entries.len() as u32, Release);
     }
 

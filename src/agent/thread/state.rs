@@ -7,7 +7,7 @@ use super::stack::Stack;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::session::Session;
-use crate::wire::{ARGS, Placement, Record, Site, ThreadSlot, kind};
+use crate::wire::{MIRRORED_DEPTH, News, Placement, Site, Source, ThreadSlot};
 use crate::writer::{Lane, Writer};
 use crate::{driver, tables};
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -96,7 +96,7 @@ impl Thread {
     pub fn write(&mut self) -> Writer<'static> {
         let mut writer = self.session.write();
         for push in self.stack.open_pushes() {
-            writer.add(Lane::Lifecycle, push.as_record(kind::UNTIMED_CALL, self.tid));
+            writer.note(self.tid, push.as_push());
         }
         self.stack.mark_recorded();
         if self.session.is_under_pytest() {
@@ -105,9 +105,14 @@ impl Thread {
         writer
     }
 
-    /// Returns the record's sequence number.
-    pub fn record(&mut self, lane: Lane, record: Record) -> u64 {
-        self.write().add(lane, Record { tid: self.tid, ..record })
+    /// Returns the record's sequence number. A `time` of 0 stands for the present.
+    pub fn record(&mut self, lane: Lane, time: u64, news: News<'_>) -> u64 {
+        self.write().add(lane, self.tid, time, news)
+    }
+
+    /// Adds a lifecycle record of the present.
+    pub fn note(&mut self, news: News<'_>) {
+        self.record(Lane::Lifecycle, 0, news);
     }
 
     /// Holds the tracked top against the driver's, and records any difference.
@@ -123,25 +128,25 @@ impl Thread {
     #[cold]
     fn correct_top(&mut self, context: u64) {
         let mut writer = self.write();
-        writer.note(self.tid, kind::TOP, &[context]);
+        writer.note(self.tid, News::Top { context });
         if context == 0 {
             self.stack.clear();
         }
-        self.stack.replace_top(Placement { context, site: Site::default(), hook: 0 });
+        self.stack.replace_top(Placement { context, source: Source::default() });
     }
 
     /// After an attach: lists the stack by popping and pushing back. It stops at a dead context,
     /// which may not survive being popped.
     pub(super) fn learn_stack(&mut self) {
         let mut popped = Vec::new();
-        while popped.len() < ARGS - 1
+        while popped.len() < MIRRORED_DEPTH
             && let Some(device) = driver::current_device()
             && let Some(context) = driver::pop()
         {
             popped.insert(0, (context, device));
         }
         let is_whole = driver::current() == Some(0);
-        let mut listed = vec![popped.len() as u64];
+        let mut listed = Vec::new();
         for &(context, _) in &popped {
             driver::push(context);
             listed.push(context);
@@ -151,9 +156,9 @@ impl Thread {
             tables::discover_context(&mut writer, self.session, self.tid, context, device);
         }
         if is_whole {
-            writer.note(self.tid, kind::STACK, &listed);
+            writer.note(self.tid, News::Stack { contexts: listed.into() });
             for &(context, _) in &popped {
-                self.stack.push(Placement { context, site: Site::default(), hook: 0 });
+                self.stack.push(Placement { context, source: Source::default() });
             }
             self.slot.partial.store(0, Relaxed);
             self.stack.mark_recorded();

@@ -1,12 +1,14 @@
 //! From a call's row and raw arguments to what it does.
 
+use super::origins::Resolved;
 use crate::event::calls::{Arg, Class, EXTERNAL_EVENT, Row, Work};
-use crate::event::wire::{ARGS, LAST_DEFAULT_STREAM};
+use crate::event::wire::{ARGS, LEGACY_STREAM};
 use crate::event::{CaptureMode, Handle, Op, Role};
 
 struct Arguments<'a> {
     row: &'static Row,
     values: &'a [u64; ARGS],
+    is_per_thread: bool,
 }
 
 impl Arguments<'_> {
@@ -19,13 +21,18 @@ impl Arguments<'_> {
         self.get(arg).unwrap_or(0)
     }
 
-    /// The handles that it takes, without null ones and default streams.
+    /// The handles that it takes, without null ones and the legacy default stream.
     fn handles(&self) -> Vec<(Role, Handle)> {
         let mut handles = Vec::new();
         for (at, role) in self.row.handles() {
-            if self.values[at] > LAST_DEFAULT_STREAM {
-                handles.push((role, Handle(self.values[at])));
+            let handle = if role == Role::Stream { self.stream() } else { Handle(self.values[at]) };
+            if !handle.is_null() {
+                handles.push((role, handle));
             }
+        }
+        // A blocking copy takes no stream, and runs on a default one all the same.
+        if self.is_per_thread && self.get(Arg::Takes(Role::Stream)).is_none() {
+            handles.push((Role::Stream, Handle::PER_THREAD_STREAM));
         }
         handles
     }
@@ -36,9 +43,13 @@ impl Arguments<'_> {
         rows.saturating_mul(self.word(if succeeded { Arg::Pitch } else { Arg::RowBytes }))
     }
 
-    /// Null for a default stream.
+    /// Null for the legacy default stream, whichever way the call names that.
     fn stream(&self) -> Handle {
-        Handle(self.get(Arg::Takes(Role::Stream)).filter(|handle| *handle > LAST_DEFAULT_STREAM).unwrap_or(0))
+        match self.word(Arg::Takes(Role::Stream)) {
+            0 if self.is_per_thread => Handle::PER_THREAD_STREAM,
+            LEGACY_STREAM => Handle::NULL,
+            handle => Handle(handle),
+        }
     }
 
     /// What a new resource is made within.
@@ -48,11 +59,13 @@ impl Arguments<'_> {
     }
 }
 
-pub fn op(row: &'static Row, values: &[u64; ARGS], succeeded: bool) -> Op {
-    let args = Arguments { row, values };
+pub fn op(resolved: &Resolved, values: &[u64; ARGS], succeeded: bool) -> Op {
+    let row = resolved.row;
+    let args = Arguments { row, values, is_per_thread: resolved.is_per_thread };
     let handle = |arg| Handle(args.word(arg));
     let made = if succeeded { handle(Arg::Made) } else { Handle::NULL };
-    let (context, device) = (handle(Arg::Takes(Role::Context)), args.word(Arg::Device) as u32);
+    let context = handle(Arg::Takes(Role::Context));
+    let device = args.word(Arg::Device) as u32;
     match row.class {
         Class::Init => Op::Init,
         Class::Retain => Op::Retain { device, context: made },

@@ -118,12 +118,14 @@ impl Sequencer {
         if self.open.len() >= MOST_OPEN {
             return;
         }
-        let (tid, mut position) = (event.tid, None);
+        let tid = event.tid;
+        let mut position = None;
         if !is_free(&event) {
             // What an earlier free gives back was not lost with the context.
             for (tid, free) in &mut self.open {
                 if free.position.is_none() && is_free(&free.event) {
-                    (free.position, free.before) = (Some(self.released + self.queue.len()), Some(sequence));
+                    free.position = Some(self.released + self.queue.len());
+                    free.before = Some(sequence);
                     self.queue.push_back(Slot::Waiting { tid: *tid, since: Instant::now() });
                 }
             }
@@ -206,7 +208,8 @@ impl Sequencer {
                 Some(Slot::Ready(event)) => out.push(event),
                 Some(Slot::Waiting { tid, .. }) => {
                     if let Some(open) = self.open.get_mut(&tid) {
-                        (open.position, open.before) = (None, None);
+                        open.position = None;
+                        open.before = None;
                     }
                 }
                 _ => {}

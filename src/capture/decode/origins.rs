@@ -4,7 +4,7 @@ use crate::blame::{Blamed, Blamer, Program, Stack};
 use crate::capture::outside::Notebook;
 use crate::capture::region::View;
 use crate::event::calls::{self, Row};
-use crate::event::wire::{MAX_NATIVE_FRAMES, Site};
+use crate::event::wire::{MAX_NATIVE_FRAMES, Site, Source};
 use crate::event::{Missed, Origin, Pid, python};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -21,6 +21,8 @@ const SURELY_WHOLE: usize = 60;
 pub struct Resolved {
     pub origin: Arc<Origin>,
     pub row: &'static Row,
+    /// The function takes a null stream for the thread's own default stream.
+    pub is_per_thread: bool,
     /// What its stack lacks.
     pub missed: Option<Missed>,
     under_exit: bool,
@@ -80,8 +82,16 @@ impl Origins {
         }
     }
 
+    pub fn resolve(&mut self, source: Source, blamer: &mut Blamer) -> Resolved {
+        self.look_up(Some(source.hook), source.site, blamer)
+    }
+
+    pub fn of_fork(&mut self, site: Site, blamer: &mut Blamer) -> Arc<Origin> {
+        self.look_up(None, site, blamer).origin
+    }
+
     /// With no hook, the call is a fork.
-    pub fn resolve(&mut self, hook: Option<u16>, site: Site, blamer: &mut Blamer) -> Resolved {
+    fn look_up(&mut self, hook: Option<u16>, site: Site, blamer: &mut Blamer) -> Resolved {
         if let Some(known) = self.sites.get(&(hook, site)) {
             return known.clone();
         }
@@ -103,6 +113,7 @@ impl Origins {
             missed: self.missed(&stack, &blamed),
             origin: Arc::new(blamed.origin),
             row: calls::find(&name).unwrap_or(&calls::UNLISTED),
+            is_per_thread: calls::is_per_thread(&name),
             under_exit: blamed.under_exit,
             after_script: self.is_after_script(&stack),
         };

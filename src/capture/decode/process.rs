@@ -5,11 +5,13 @@ use super::order::Sequencer;
 use super::origins::Origins;
 use crate::blame::{Blamer, Program};
 use crate::capture::procfs;
-use crate::capture::reader::{PrimaryState, Raw};
+use crate::capture::reader::Raw;
 use crate::capture::region::View;
 use crate::capture::sampler::Sampled;
 use crate::event::calls::ErrorQuestion;
-use crate::event::wire::{self, AGENT_PREFIX, Placement, Record, UNKNOWN, kind, missed};
+use crate::event::wire::{
+    self, AGENT_PREFIX, Invocation, News, Outcome, Placement, PrimaryState, Record, Source, missed, phase,
+};
 use crate::event::{
     Code, ErrorRead, Event, Handle, Holder, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, Variable,
     WaitNews, Watch, What, Work,
@@ -17,7 +19,7 @@ use crate::event::{
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-const LONGEST_TEST: usize = 1024;
+const NEVER_RETURNED: Outcome = Outcome { result: Code::NEVER_RETURNED.0, driver_says: 0 };
 
 pub struct Decoder {
     pid: Pid,
@@ -29,14 +31,19 @@ pub struct Decoder {
     exiting: bool,
     /// What stacks have lacked so far. Each is told once.
     missed: Vec<Missed>,
-    /// The pieces so far of a test's id.
-    test: Vec<u8>,
     sequencer: Sequencer,
 }
 
 pub(super) fn thread_name(words: [u64; 2]) -> What {
     let bytes = [words[0].to_le_bytes(), words[1].to_le_bytes()].concat();
     What::ThreadNamed(String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into())
+}
+
+/// pytest's variable has the test's id, and then the stage that it is in.
+fn test_id(value: &str) -> Option<Name> {
+    let stages = [" (setup)", " (call)", " (teardown)"];
+    let id = stages.iter().find_map(|stage| value.strip_suffix(stage)).unwrap_or(value);
+    (!id.is_empty()).then(|| id.into())
 }
 
 impl Decoder {
@@ -52,7 +59,6 @@ impl Decoder {
             origins,
             exiting: false,
             missed: Vec::new(),
-            test: Vec::new(),
             sequencer: Sequencer::default(),
         };
         decoder.see(main_thread, Seen::Totals(Vec::new()));
@@ -97,16 +103,17 @@ impl Decoder {
 
     pub fn take(&mut self, raw: Raw, blamer: &mut Blamer) {
         match raw {
-            Raw::Record(record) => self.record(&record, blamer),
-            Raw::Crashed(record) => {
+            Raw::Record(record) => self.record(record, blamer),
+            Raw::Crashed { tid, time, call } => {
                 // A call that has begun is already on record, with its site.
-                if !self.sequencer.is_open(self.tid(record.tid)) {
-                    self.record(&record, blamer);
+                if !self.sequencer.is_open(self.tid(tid)) {
+                    self.time = self.microseconds(time);
+                    let event = self.call(tid, &call, NEVER_RETURNED, blamer);
+                    self.sequencer.push(event);
                 }
             }
             Raw::Lost { lifecycle, other } => {
                 self.sequencer.forget(lifecycle == 0);
-                self.test.clear();
                 self.tell(What::Lost { lifecycle, other });
             }
             Raw::Missed(bits) => {
@@ -125,15 +132,7 @@ impl Decoder {
                 }
             }
             Raw::Snapshot(snapshot) => self.snapshot(&snapshot, blamer),
-            Raw::Totals(totals) => {
-                self.see(
-                    self.main_thread,
-                    Seen::Totals(totals.iter().map(|total| wire::Total::from_record(total).id).collect()),
-                );
-                for total in &totals {
-                    self.total(total, blamer);
-                }
-            }
+            Raw::Totals(records) => self.all_totals(&records, blamer),
             Raw::Footprint(device, bytes) => self.see(self.main_thread, Seen::Footprint { device, bytes }),
             Raw::Open(tid, pushes) => {
                 self.emit(tid, None, What::Closed);
@@ -143,7 +142,7 @@ impl Decoder {
             }
             Raw::Wait(Sampled { tid, time, source, news }) => {
                 self.time = self.microseconds(time);
-                let origin = source.map(|(hook, site)| self.origins.resolve(Some(hook), site, blamer).origin);
+                let origin = source.map(|source| self.origins.resolve(source, blamer).origin);
                 self.emit(tid, origin, What::Wait(Box::new(news)));
             }
             Raw::Object(_) => {}
@@ -152,7 +151,7 @@ impl Decoder {
     }
 
     fn open(&mut self, tid: u32, push: Placement, blamer: &mut Blamer) {
-        let origin = self.origins.resolve(Some(push.hook), push.site, blamer).origin;
+        let origin = self.origins.resolve(push.source, blamer).origin;
         self.emit(tid, Some(origin), What::Open(Handle(push.context)));
     }
 
@@ -166,71 +165,105 @@ impl Decoder {
         }
     }
 
-    fn record(&mut self, record: &Record, blamer: &mut Blamer) {
-        let Record { tid, args, .. } = *record;
+    fn record(&mut self, record: Record<'_>, blamer: &mut Blamer) {
+        let tid = record.tid;
         self.time = self.microseconds(record.time);
-        if matches!(record.kind, kind::CALL | kind::UNTIMED_CALL | kind::BEGIN | kind::THREAD_END) {
+        if record.news.is_new_call() || record.news == News::ThreadEnded {
             self.sequencer.leave(self.tid(tid));
         }
-        match record.kind {
-            kind::CALL | kind::UNTIMED_CALL | kind::BEGIN => self.call(record, blamer),
-            kind::END => {
-                if let Some(reason) = self.driver_says(record) {
+        match record.news {
+            News::Returned { call, outcome, began } => {
+                let event = self.call(tid, &call, outcome, blamer);
+                let began = (began != 0).then_some(self.microseconds(began));
+                self.sequencer.push(Event { span: Span { began, ended: Some(self.time) }, ..event });
+            }
+            News::Untimed { call } => {
+                let event = self.call(tid, &call, Outcome::default(), blamer);
+                self.sequencer.push(event);
+            }
+            News::Began { call } => {
+                let mut event = self.call(tid, &call, NEVER_RETURNED, blamer);
+                event.span.began = Some(self.time);
+                self.sequencer.begin(record.sequence, event);
+            }
+            News::Ended { beginning, outcome, .. } => {
+                if let Some(reason) = self.driver_says(outcome) {
                     self.sequencer.add_reason(self.tid(tid), reason);
                 }
-                self.sequencer.end(self.tid(tid), args[0], self.time, Code(record.result));
+                self.sequencer.end(self.tid(tid), beginning, self.time, Code(outcome.result));
             }
-            kind::RECALLED => self.recalled_launch(record, blamer),
-            kind::FORK => {
-                let origin = Some(self.origins.resolve(None, record.site, blamer).origin);
+            News::Top { context } => self.see(tid, Seen::Top(Handle(context))),
+            News::Stack { contexts } => self.see(tid, Seen::Stack(contexts.iter().copied().map(Handle).collect())),
+            News::Primary { state } => self.primary(&state),
+            News::Context { context, device } => {
+                self.see(tid, Seen::Context { device: Some(device), context: Handle(context) });
+            }
+            News::Devices => self.devices(),
+            News::Total { source, total } => self.total(tid, source, total, blamer),
+            News::ThreadStarted { name } => self.emit(tid, None, thread_name(name)),
+            News::ThreadEnded => self.emit(tid, None, What::ThreadEnded),
+            News::Forked { parent, site } => {
+                let origin = Some(self.origins.of_fork(site, blamer));
                 let what = What::Call { op: Op::Fork { child: self.pid }, result: Code::SUCCESS };
-                self.sequencer
-                    .push(Event { origin, ..Event::new(Pid::new(args[0] as u32), Tid(tid), self.time, what) });
+                self.sequencer.push(Event { origin, ..Event::new(Pid::new(parent), Tid(tid), self.time, what) });
             }
-            kind::OPEN => {
-                if args[1] == 0 {
+            News::OpenPush { push, is_lowest } => {
+                if is_lowest {
                     self.emit(tid, None, What::Closed);
                 }
-                self.open(tid, Placement { context: args[0], site: record.site, hook: record.hook }, blamer);
+                self.open(tid, push, blamer);
             }
-            kind::TOP => self.see(tid, Seen::Top(Handle(args[0]))),
-            kind::STACK => {
-                let handles = args[1..].iter().copied().take(args[0] as usize).map(Handle);
-                self.see(tid, Seen::Stack(handles.collect()));
+            News::ExitBegan => self.phase(phase::EXIT_BEGAN),
+            News::ShutDown => self.phase(phase::SHUT_DOWN),
+            News::Synced => self.see(tid, Seen::Synced),
+            News::RecalledLaunch { source } => {
+                let op = Op::Use { work: Work::Launch, args: Vec::new() };
+                self.emit_from(tid, source, What::Call { op, result: Code::SUCCESS }, blamer);
             }
-            kind::PRIMARY => self.primary(&PrimaryState::from_record(record)),
-            kind::CONTEXT => self.see(tid, Seen::Context { device: Some(args[1] as u32), context: Handle(args[0]) }),
-            kind::IN_CALLBACK => self.emit(tid, None, What::Wait(Box::new(WaitNews::InCallback))),
-            kind::COLLECTING => self.see(tid, Seen::Collecting),
-            kind::ERROR_READ => self.error_read(record, blamer),
-            kind::TEST => self.test(record),
-            kind::VARIABLE => self.variable(record, blamer),
-            kind::SYNCED => self.see(tid, Seen::Synced),
-            kind::MORE_LAUNCHES => self.see(tid, Seen::MoreLaunches),
-            kind::THREAD_START => self.emit(tid, None, thread_name([args[0], args[1]])),
-            kind::THREAD_END => self.emit(tid, None, What::ThreadEnded),
-            kind::DEVICES => self.devices(),
-            kind::TOTAL => self.total(record, blamer),
-            phase => self.phase(phase),
+            News::MoreLaunches => self.see(tid, Seen::MoreLaunches),
+            News::InCallback => self.emit(tid, None, What::Wait(Box::new(WaitNews::InCallback))),
+            News::Collecting => self.see(tid, Seen::Collecting),
+            News::ErrorRead { source, code, calls_since } => {
+                self.error_read(tid, source, Code(code), calls_since, blamer);
+            }
+            News::Variable { source, which, was, now } => {
+                let Some(name) = wire::VARIABLES.get(usize::from(which)) else { return };
+                let was = was.map(|place| self.text(place));
+                let now = now.map(|place| self.text(place));
+                let variable = Variable { name: (*name).into(), was, now };
+                self.emit_from(tid, source, What::VariableChanged(Box::new(variable)), blamer);
+            }
+            News::Test { value } => self.tell(What::Test(test_id(&String::from_utf8_lossy(&value)))),
         }
     }
 
-    pub(super) fn phase(&mut self, phase: u16) {
-        if matches!(phase, kind::EXIT_BEGAN | kind::SHUT_DOWN) {
+    fn emit_from(&mut self, tid: u32, source: Source, what: What, blamer: &mut Blamer) {
+        let origin = self.origins.resolve(source, blamer).origin;
+        self.emit(tid, Some(origin), what);
+    }
+
+    /// `reached` is one of `wire::phase`, or 0 before exit.
+    pub(super) fn phase(&mut self, reached: u64) {
+        if matches!(reached, phase::EXIT_BEGAN | phase::SHUT_DOWN) {
             self.begin_exit();
         }
-        if phase == kind::SHUT_DOWN {
+        if reached == phase::SHUT_DOWN {
             self.tell(What::DriverShutDown);
         }
     }
 
-    fn driver_says(&self, record: &Record) -> Option<Name> {
-        if record.driver_says == 0 { None } else { Some(self.origins.view.text(record.driver_says.into()).into()) }
+    fn text(&self, place: u32) -> Name {
+        self.origins.view.text(place.into()).into()
     }
 
-    fn call(&mut self, record: &Record, blamer: &mut Blamer) {
-        let resolved = self.origins.resolve(Some(record.hook), record.site, blamer);
-        if resolved.shows_exit(record.tid == self.main_thread) {
+    fn driver_says(&self, outcome: Outcome) -> Option<Name> {
+        (outcome.driver_says != 0).then(|| self.text(outcome.driver_says))
+    }
+
+    /// The event for a call, with no span. What its stack reveals about the process is emitted first.
+    fn call(&mut self, tid: u32, call: &Invocation, outcome: Outcome, blamer: &mut Blamer) -> Event {
+        let resolved = self.origins.resolve(call.source, blamer);
+        if resolved.shows_exit(tid == self.main_thread) {
             self.begin_exit();
         }
         if let Some(missed) = resolved.missed
@@ -239,29 +272,31 @@ impl Decoder {
             self.missed.push(missed);
             self.tell(What::Missed(missed));
         }
-        let result = if record.kind == kind::BEGIN { Code::NEVER_RETURNED } else { Code(record.result) };
-        let what = What::Call { op: ops::op(resolved.row, &record.args, result.is_ok()), result };
-        let origin = match self.driver_says(record) {
+        let result = Code(outcome.result);
+        let what = What::Call { op: ops::op(&resolved, &call.args, result.is_ok()), result };
+        let origin = match self.driver_says(outcome) {
             Some(reason) => resolved.origin.with_reason(reason),
             None => resolved.origin,
         };
-        let mut event = self.event(record.tid, Some(origin), what);
-        match record.kind {
-            kind::BEGIN => {
-                event.span.began = Some(self.time);
-                return self.sequencer.begin(record.sequence, event);
-            }
-            kind::CALL => {
-                let began = (record.began != 0).then_some(self.microseconds(record.began));
-                event.span = Span { began, ended: Some(self.time) };
-            }
-            _ => {}
-        }
-        self.sequencer.push(event);
+        self.event(tid, Some(origin), what)
     }
 
-    fn total(&mut self, record: &Record, blamer: &mut Blamer) {
-        let wire::Total { id, device, context, purpose, bytes, held, count } = wire::Total::from_record(record);
+    /// Replaces every total that is known with those of the agent's table.
+    fn all_totals(&mut self, records: &[Record<'_>], blamer: &mut Blamer) {
+        let mut totals = Vec::new();
+        for record in records {
+            if let News::Total { source, total } = record.news {
+                totals.push((record.tid, source, total));
+            }
+        }
+        self.see(self.main_thread, Seen::Totals(totals.iter().map(|(_, _, total)| total.id).collect()));
+        for (tid, source, total) in totals {
+            self.total(tid, source, total, blamer);
+        }
+    }
+
+    fn total(&mut self, tid: u32, source: Source, total: wire::Total, blamer: &mut Blamer) {
+        let wire::Total { id, device, context, purpose, bytes, held, count } = total;
         let Some(&purpose) = Purpose::ALL.get(usize::from(purpose)).filter(|purpose| !purpose.is_inferred()) else {
             return;
         };
@@ -270,52 +305,25 @@ impl Decoder {
             wire::Total::PRIMARY => Some(Handle::NULL),
             created => Some(Handle(created)),
         };
-        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
         let total = Total { id, device, context, purpose, bytes, held, count };
-        self.emit(record.tid, Some(origin), What::Seen(Seen::Total(Box::new(total))));
+        self.emit_from(tid, source, What::Seen(Seen::Total(Box::new(total))), blamer);
     }
 
-    fn test(&mut self, record: &Record) {
-        self.test.extend(record.args.iter().flat_map(|word| word.to_le_bytes()));
-        if record.result == 0 || self.test.len() > LONGEST_TEST {
-            let bytes = std::mem::take(&mut self.test);
-            let value = String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
-            let id = [" (setup)", " (call)", " (teardown)"]
-                .iter()
-                .find_map(|phase| value.strip_suffix(phase))
-                .unwrap_or(&value);
-            self.tell(What::Test((!id.is_empty()).then(|| id.into())));
-        }
-    }
-
-    fn error_read(&mut self, record: &Record, blamer: &mut Blamer) {
-        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
+    fn error_read(&mut self, tid: u32, source: Source, code: Code, calls_since: u64, blamer: &mut Blamer) {
+        let origin = self.origins.resolve(source, blamer).origin;
         let Holder::Runtime(runtime) = origin.caller.holder.clone() else { return };
         let Some(question) = ErrorQuestion::of(&origin.call) else { return };
-        let read = ErrorRead { code: Code(record.args[0] as u32), runtime, question, calls_since: record.args[1] };
-        self.emit(record.tid, Some(origin), What::ErrorRead(Box::new(read)));
-    }
-
-    fn variable(&mut self, record: &Record, blamer: &mut Blamer) {
-        let Some(name) = wire::VARIABLES.get(record.args[0] as usize) else { return };
-        let value = |place: u64| (place != UNKNOWN).then(|| self.origins.view.text(place).into());
-        let variable = Variable { name: (*name).into(), was: value(record.args[1]), now: value(record.args[2]) };
-        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
-        self.emit(record.tid, Some(origin), What::VariableChanged(Box::new(variable)));
-    }
-
-    fn recalled_launch(&mut self, record: &Record, blamer: &mut Blamer) {
-        let origin = self.origins.resolve(Some(record.hook), record.site, blamer).origin;
-        let what = What::Call { op: Op::Use { work: Work::Launch, args: Vec::new() }, result: Code::SUCCESS };
-        self.emit(record.tid, Some(origin), what);
+        let read = ErrorRead { code, runtime, question, calls_since };
+        self.emit(tid, Some(origin), What::ErrorRead(Box::new(read)));
     }
 
     pub(super) fn primary(&mut self, state: &PrimaryState) {
-        let (tid, device) = (self.main_thread, state.device);
+        let tid = self.main_thread;
+        let device = state.device;
         self.see(tid, Seen::Primary { device, context: Handle(state.handle), active: state.active });
         self.see(tid, Seen::Flags { device, flags: state.flags });
-        if state.refcount != UNKNOWN {
-            self.see(tid, Seen::Refcount { device, count: state.refcount as u32 });
+        if let Some(count) = state.refcount {
+            self.see(tid, Seen::Refcount { device, count });
         }
     }
 

@@ -5,7 +5,7 @@ use super::process::{Decoder, thread_name};
 use crate::blame::Blamer;
 use crate::capture::reader::{Held, Snapshot, ThreadState};
 use crate::event::calls::Class;
-use crate::event::wire::Site;
+use crate::event::wire::{Site, Source};
 use crate::event::{Handle, Origin, Seen, What};
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ impl Decoder {
         self.tell(What::SnapshotBegan);
         self.devices();
         for held in &snapshot.contexts {
-            let (origin, class) = self.source(held.hook, held.site, blamer);
+            let (origin, class) = self.source(held.source, blamer);
             if class != Some(Class::GreenCreate) {
                 let seen = Seen::Context { device: Some(held.device), context: Handle(held.value) };
                 self.emit(held.tid, origin, What::Seen(seen));
@@ -40,16 +40,16 @@ impl Decoder {
     }
 
     /// The call behind a table's entry, if it was seen.
-    fn source(&mut self, hook: u16, site: Site, blamer: &mut Blamer) -> (Option<Arc<Origin>>, Option<Class>) {
-        if site == Site::default() {
+    fn source(&mut self, source: Source, blamer: &mut Blamer) -> (Option<Arc<Origin>>, Option<Class>) {
+        if source.site == Site::default() {
             return (None, None);
         }
-        let Resolved { origin, row, .. } = self.origins.resolve(Some(hook), site, blamer);
+        let Resolved { origin, row, .. } = self.origins.resolve(source, blamer);
         (Some(origin), Some(row.class))
     }
 
     fn held(&mut self, held: &Held, seen: Seen, blamer: &mut Blamer) {
-        let (origin, _) = self.source(held.hook, held.site, blamer);
+        let (origin, _) = self.source(held.source, blamer);
         self.emit(held.tid, origin, What::Seen(seen));
     }
 
@@ -58,7 +58,7 @@ impl Decoder {
         let Some(stack) = &thread.stack else { return self.see(thread.tid, Seen::Unknown) };
         self.see(thread.tid, Seen::Stack(Vec::new()));
         for entry in stack {
-            let (origin, class) = self.source(entry.hook, entry.site, blamer);
+            let (origin, class) = self.source(entry.source, blamer);
             let seen = Seen::Entry { context: Handle(entry.context), pushed: class == Some(Class::Push) };
             self.emit(thread.tid, origin, What::Seen(seen));
         }

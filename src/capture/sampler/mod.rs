@@ -7,7 +7,7 @@ use super::region::View;
 use crate::event::Handle;
 use crate::event::calls::{Arg, Class, Order, Reach, Role, Row, Work};
 use crate::event::wait::{Began, WaitNews};
-use crate::event::wire::{Point, Site, ThreadSlot};
+use crate::event::wire::{Point, Site, Source, ThreadSlot};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use streams::Streams;
@@ -22,9 +22,6 @@ const HANG: u64 = 250 * MILLISECOND;
 /// A look stands for no more time than this, however late it comes.
 const LONGEST_STEP: u64 = 50 * MILLISECOND;
 const MOST_SITES: usize = 1 << 16;
-
-/// A hook, and where it was called.
-pub type Source = (u16, Site);
 
 pub struct Sampled {
     pub tid: u32,
@@ -70,7 +67,8 @@ pub struct Sampler {
 fn call_of(view: &View, slot: &ThreadSlot, now: u64) -> Option<InCall> {
     let number = slot.calls.load(Acquire);
     let hook = u16::try_from(slot.inside.load(Acquire).wrapping_sub(1)).ok()?;
-    let (row, present) = (view.row(hook), &slot.present);
+    let row = view.row(hook);
+    let present = &slot.present;
     let is_shown = present.call.load(Acquire) == number;
     let site = if is_shown { Site::unpack(present.site.load(Relaxed)) } else { Site::default() };
     let amount = if is_shown && row.reach() != Reach::Nothing { present.amount.load(Relaxed) } else { 0 };
@@ -79,7 +77,7 @@ fn call_of(view: &View, slot: &ThreadSlot, now: u64) -> Option<InCall> {
     let names_context = row.class == Class::Use(Work::Sync) && amount != 0;
     let call = InCall {
         number,
-        source: (hook, site),
+        source: Source { hook, site },
         row,
         context: if names_context { amount } else { slot.top() },
         point,
@@ -134,7 +132,8 @@ impl Sampler {
         let step = if self.looked == 0 { 0 } else { now - self.looked };
         let mut before = std::mem::take(&mut self.calls);
         for slot in view.region().used_threads() {
-            let (tid @ 1.., Some(mut call)) = (slot.tid.load(Acquire), call_of(view, slot, now)) else { continue };
+            let tid @ 1.. = slot.tid.load(Acquire) else { continue };
+            let Some(mut call) = call_of(view, slot, now) else { continue };
             match before.get(&tid) {
                 Some(&InCall { number, since, is_older, is_recorded, counted, .. }) if number == call.number => {
                     call = InCall { since, is_older, is_recorded, counted, ..call };

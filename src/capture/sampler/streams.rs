@@ -1,12 +1,12 @@
 //! What the streams' slots show over time: which lines' work is quick, and which contexts are busy at once.
 
-use super::{MILLISECOND, MOST_SITES, Sampled, Source};
+use super::{MILLISECOND, MOST_SITES, Sampled};
 use crate::capture::reader::Raw;
 use crate::capture::region::View;
 use crate::event::Handle;
 use crate::event::calls::StreamSort;
 use crate::event::wait::{Point, Queued, Stream, WaitNews};
-use crate::event::wire::{self, Site, WorkSlot};
+use crate::event::wire::{self, Site, Source, WorkSlot};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -31,7 +31,7 @@ pub struct Streams {
 }
 
 fn who(work: &WorkSlot) -> Who {
-    (work.tid.load(Relaxed), (work.hook.load(Relaxed) as u16, Site::unpack(work.site.load(Relaxed))))
+    (work.tid.load(Relaxed), work.source())
 }
 
 pub fn describe(view: &View, point: wire::Point) -> Option<Point> {
@@ -64,8 +64,7 @@ impl Streams {
                         && (1..QUICK).contains(&step)
                         && self.quick.len() < MOST_SITES
                     {
-                        let (_, (_, site)) = who(work);
-                        let times = self.quick.entry(site).or_default();
+                        let times = self.quick.entry(work.source().site).or_default();
                         *times = times.saturating_add(1);
                     }
                 }
@@ -105,7 +104,7 @@ impl Streams {
                 let Some(at) = describe(view, wire::Point { stream, tick: work.first.load(Relaxed) }) else { continue };
                 let awaits = wire::Point::unpack(work.awaits.load(Relaxed)).and_then(|point| describe(view, point));
                 let (tid, source) = who(work);
-                let is_quick = self.quick.get(&source.1).is_some_and(|times| *times >= QUICK_TIMES);
+                let is_quick = self.quick.get(&source.site).is_some_and(|times| *times >= QUICK_TIMES);
                 let news = WaitNews::Unfinished(Queued { at, awaits, is_quick });
                 let recency = (work.last.load(Relaxed), work.number.load(Relaxed));
                 listed.push((recency, Sampled { tid, time, source: Some(source), news }));

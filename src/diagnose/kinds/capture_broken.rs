@@ -92,7 +92,7 @@ fn circumstances(moment: &Moment<'_>, capture: &Capture) -> (String, &'static Fi
     };
     let syncs_device =
         matches!(op, Op::Use { work: Work::Sync, args } if args.iter().all(|arg| arg.0 == Role::Context));
-    let is_outside = !capture.has(mark.tid, op.handle(Role::Stream));
+    let is_outside = !capture.has(mark.tid, op.stream());
     let fix = match mark.result {
         Code::CAPTURE_IMPLICIT => &OWN_STREAM,
         Code::CAPTURE_UNMATCHED | Code::CAPTURE_WRONG_THREAD => &SAME_PLACE,
@@ -225,7 +225,7 @@ impl Detector for CaptureBroken {
         if !struck.is_empty() {
             return true;
         }
-        let own = process.captures.of(mark.tid, op.handle(Role::Stream));
+        let own = process.captures.of(mark.tid, op.stream());
         match (own, reason) {
             (Some(capture), _) if mark.result == Code::CAPTURE_INVALIDATED => match self.of(capture) {
                 Some(known) => known.add_failure(mark),

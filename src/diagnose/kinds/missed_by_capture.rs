@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::finding::add_or_repeat;
 use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
-use crate::event::{Op, Role, Work};
+use crate::event::{Op, Work};
 use crate::world::Process;
 
 pub static KIND: Kind = Kind {
@@ -30,7 +30,7 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
         Op::Use { work: Work::Copy, .. } => (Level::Note, "copy"),
         _ => return None,
     };
-    let (began, stream) = (capture.began(), op.handle(Role::Stream));
+    let (began, stream) = (capture.began(), op.stream());
     let is_known = !mark.origin.frames.is_empty() && !began.origin.frames.is_empty();
     if !is_known
         || began.owner() == mark.owner()

@@ -9,7 +9,7 @@ mod resource;
 mod table;
 
 pub use memory::{Effect, Purpose};
-pub use order::{Order, Reach, StreamSort};
+pub use order::{Order, Reach, StreamSort, ends_capture};
 pub use resource::{ResourceKind, Role};
 #[allow(unused_imports, reason = "only the agent uses it")]
 pub use table::RUNTIME_WITHOUT_STATUS;

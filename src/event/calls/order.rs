@@ -46,6 +46,12 @@ impl StreamSort {
     pub const ALL: [StreamSort; 4] = [Self::Unknown, Self::Default, Self::Blocking, Self::NonBlocking];
 }
 
+/// Whether a capture is over after a call to end it has given this result. It is also over if it was invalidated, had
+/// an unjoined stream or was ended by the wrong thread. After any other refusal it goes on.
+pub fn ends_capture(result: u32) -> bool {
+    matches!(result, 0 | 901 | 904 | 908)
+}
+
 impl Row {
     pub fn reach(&self) -> Reach {
         match (self.class, self.order) {

@@ -24,7 +24,8 @@ pub(super) fn read_block(bytes: &[u8], tables: &mut Tables, each: &mut impl FnMu
         };
         tables.add_origin(call, Caller { owner, holder, author: author.into(), inferred, depth }, &frames, None)?;
     }
-    let (mut rest, mut time) = (block.events, 0u64);
+    let mut rest = block.events;
+    let mut time = 0u64;
     while !rest.is_empty() {
         let old: types::Event;
         (old, rest) = postcard::take_from_bytes(rest)?;

@@ -2,10 +2,10 @@
 
 pub mod rules;
 
+use super::order::{Clock, StreamId, StreamOrder};
 use super::{ContextId, Mark, Process};
-use crate::event::calls::{Class, Order, Row};
-use crate::event::wire::LAST_DEFAULT_STREAM;
-use crate::event::{CaptureMode, CaptureState, Code, Handle, Op, Role, Tid, Work};
+use crate::event::calls::{Class, Order, Row, StreamSort, ends_capture};
+use crate::event::{CaptureMode, CaptureState, Handle, Op, Role, Tid, Work};
 use std::collections::BTreeMap;
 
 /// Past this many captures, streams in one, or recorded events, the oldest or the new ones are not followed.
@@ -13,16 +13,13 @@ const MOST_CAPTURES: usize = 64;
 const MOST_STREAMS: usize = 256;
 const MOST_EVENTS: usize = 4096;
 
-/// For each stream of a capture, how much of its work comes before some point.
-type Progress = BTreeMap<Handle, u64>;
-
 #[derive(Clone, Debug)]
 pub struct Member {
-    /// Null for the default stream of the thread that drew it in.
+    /// A default stream is that of the thread which drew it in.
     pub stream: Handle,
     /// The call that began the capture, or the wait that drew this stream into it.
     pub since: Mark,
-    progress: Progress,
+    id: StreamId,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +31,8 @@ pub struct Capture {
     pub broken_by: Option<Mark>,
     /// The latest call on its streams that failed for a reason of its own, which can break it too.
     pub suspect: Option<Mark>,
+    /// The order of the graph's nodes. None of them runs, so it is apart from that of the process's streams.
+    order: StreamOrder,
 }
 
 /// Where an event was last recorded.
@@ -41,7 +40,7 @@ pub struct Capture {
 enum Recorded {
     Outside,
     /// In the capture that began with this call.
-    Inside(Mark, Progress),
+    Inside(Mark, Clock),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,7 +61,7 @@ fn becomes_a_node(work: Work, call: &Mark) -> bool {
 
 impl Member {
     fn is(&self, tid: Tid, stream: Handle) -> bool {
-        self.stream == stream && (stream.0 > LAST_DEFAULT_STREAM || self.since.tid == tid)
+        self.stream == stream && (!stream.is_default_stream() || self.since.tid == tid)
     }
 }
 
@@ -71,14 +70,24 @@ impl Capture {
         &self.members[0].since
     }
 
+    fn id_of(&self, tid: Tid, stream: Handle) -> Option<StreamId> {
+        Some(self.members.iter().find(|member| member.is(tid, stream))?.id)
+    }
+
     pub fn has(&self, tid: Tid, stream: Handle) -> bool {
-        self.members.iter().any(|member| member.is(tid, stream))
+        self.id_of(tid, stream).is_some()
+    }
+
+    /// Inside a graph only events order the streams.
+    fn draw_in(&mut self, stream: Handle, by: &Mark) {
+        let id = self.order.add_stream(Handle::NULL, StreamSort::NonBlocking);
+        self.members.push(Member { stream, since: by.clone(), id });
     }
 
     /// A stream with work that the first has not waited for.
     pub fn unjoined(&self) -> Option<&Member> {
-        let done = |by: &Member, stream| by.progress.get(&stream).copied().unwrap_or(0);
-        self.members.iter().find(|member| done(member, member.stream) > done(&self.members[0], member.stream))
+        let joined = self.order.position(self.members[0].id);
+        self.members.iter().find(|member| !joined.includes(self.order.latest(member.id)))
     }
 }
 
@@ -100,8 +109,12 @@ impl Captures {
         self.open.iter().find(|capture| capture.began().index == began.index)
     }
 
-    fn member(&mut self, tid: Tid, stream: Handle) -> Option<&mut Member> {
-        self.open.iter_mut().flat_map(|capture| &mut capture.members).find(|member| member.is(tid, stream))
+    fn add_node(&mut self, tid: Tid, stream: Handle) {
+        for capture in &mut self.open {
+            if let Some(id) = capture.id_of(tid, stream) {
+                capture.order.queue(id);
+            }
+        }
     }
 
     fn end(&mut self, tid: Tid, stream: Handle) {
@@ -110,14 +123,14 @@ impl Captures {
 
     fn record(&mut self, tid: Tid, event: Handle, stream: Handle) {
         let began = self.of(tid, stream).map(|capture| capture.began().clone());
-        let progress = self.member(tid, stream).map(|member| member.progress.clone());
+        let position = self.of(tid, stream).and_then(|it| Some(it.order.position(it.id_of(tid, stream)?)));
         if self.events.len() >= MOST_EVENTS {
             self.events
                 .retain(|_, recorded| matches!(recorded, Recorded::Inside(by, _) if Some(&*by) == began.as_ref()));
         }
         if self.events.len() < MOST_EVENTS {
-            let recorded = match (began, progress) {
-                (Some(began), Some(progress)) => Recorded::Inside(began, progress),
+            let recorded = match (began, position) {
+                (Some(began), Some(position)) => Recorded::Inside(began, position),
                 _ => Recorded::Outside,
             };
             self.events.insert(event, recorded);
@@ -127,18 +140,14 @@ impl Captures {
     }
 
     fn wait(&mut self, mark: &Mark, event: Handle, stream: Handle) {
-        let Some(Recorded::Inside(began, progress)) = self.events.get(&event) else { return };
+        let Some(Recorded::Inside(began, position)) = self.events.get(&event) else { return };
         let Some(capture) = self.open.iter_mut().find(|capture| capture.began().index == began.index) else { return };
         if !capture.has(mark.tid, stream) && capture.members.len() < MOST_STREAMS {
-            capture.members.push(Member { stream, since: mark.clone(), progress: Progress::new() });
+            capture.draw_in(stream, mark);
         }
-        let Some(member) = capture.members.iter_mut().find(|member| member.is(mark.tid, stream)) else {
-            self.has_overflowed = true;
-            return;
-        };
-        for (other, done) in progress {
-            let own = member.progress.entry(*other).or_default();
-            *own = (*own).max(*done);
+        match capture.id_of(mark.tid, stream) {
+            Some(id) => capture.order.wait(id, position),
+            None => self.has_overflowed = true,
         }
     }
 
@@ -156,8 +165,10 @@ impl Process {
             self.captures.open.remove(0);
             self.captures.has_overflowed = true;
         }
-        let members = vec![Member { stream, since: mark.clone(), progress: Progress::new() }];
-        self.captures.open.push(Capture { mode, context, members, broken_by: None, suspect: None });
+        let order = StreamOrder::default();
+        let mut capture = Capture { mode, context, members: Vec::new(), broken_by: None, suspect: None, order };
+        capture.draw_in(stream, mark);
+        self.captures.open.push(capture);
     }
 
     /// What any other successful call does to captures.
@@ -165,18 +176,14 @@ impl Process {
         let captures = &mut self.captures;
         let tid = mark.tid;
         match *op {
-            Op::Use { work: Work::Record, .. } => captures.record(tid, op.handle(Role::Event), op.handle(Role::Stream)),
+            Op::Use { work: Work::Record, .. } => captures.record(tid, op.handle(Role::Event), op.stream()),
             Op::Free { role: Role::Event, handle, .. } => _ = captures.events.remove(&handle),
             _ if captures.open.is_empty() => {}
             Op::EndCapture { stream } | Op::Free { role: Role::Stream, handle: stream, .. } => {
                 captures.end(tid, stream)
             }
-            Op::Use { work: Work::Wait, .. } => captures.wait(mark, op.handle(Role::Event), op.handle(Role::Stream)),
-            Op::Use { work, .. } if becomes_a_node(work, mark) => {
-                if let Some(member) = captures.member(tid, op.handle(Role::Stream)) {
-                    *member.progress.entry(member.stream).or_default() += 1;
-                }
-            }
+            Op::Use { work: Work::Wait, .. } => captures.wait(mark, op.handle(Role::Event), op.stream()),
+            Op::Use { work, .. } if becomes_a_node(work, mark) => captures.add_node(tid, op.stream()),
             _ => {}
         }
     }
@@ -187,14 +194,13 @@ impl Process {
         for capture in &mut self.captures.open {
             if struck.contains(&capture.began().index) {
                 capture.broken_by.get_or_insert(mark.clone());
-            } else if !op.is_ask() && !mark.result.is_about_capture() && capture.has(mark.tid, op.handle(Role::Stream))
-            {
+            } else if !op.is_ask() && !mark.result.is_about_capture() && capture.has(mark.tid, op.stream()) {
                 capture.suspect = Some(mark.clone());
             }
         }
-        let ends =
-            [Code::CAPTURE_INVALIDATED, Code::CAPTURE_UNJOINED, Code::CAPTURE_WRONG_THREAD].contains(&mark.result);
-        if ends && let Op::EndCapture { stream } = op {
+        if ends_capture(mark.result.0)
+            && let Op::EndCapture { stream } = op
+        {
             self.captures.end(mark.tid, *stream);
         }
     }
@@ -204,6 +210,7 @@ impl Process {
         match self.resources.find(Role::Stream, stream) {
             Some(known) => known.name(),
             None if stream.is_null() => "the default stream".to_owned(),
+            None if stream.is_default_stream() => "a thread's default stream".to_owned(),
             None => format!("stream {:#x}", stream.0),
         }
     }

@@ -32,7 +32,7 @@ struct Call<'a> {
 impl<'a> Call<'a> {
     fn new(process: &'a Process, tid: Tid, op: &'a Op) -> Call<'a> {
         let captures = &process.captures;
-        let stream = op.handle(Role::Stream);
+        let stream = op.stream();
         let recorded = captures.events.get(&op.handle(Role::Event));
         let of_event = match recorded {
             Some(Recorded::Inside(began, _)) => captures.begun_by(began),

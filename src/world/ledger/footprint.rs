@@ -55,7 +55,8 @@ impl Process {
             return;
         }
         let Some(context) = self.workplace(call.tid) else { return };
-        let (id, device) = (context.id, context.device);
+        let id = context.id;
+        let device = context.device;
         let slowest = &mut self.ledger.devices.entry(device).or_default().footprint.slowest;
         if slowest.as_ref().is_none_or(|slowest| took > slowest.took) {
             *slowest = Some(Suspect { call: call.clone(), context: Some(id), took });

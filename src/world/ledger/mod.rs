@@ -285,7 +285,8 @@ impl Ledger {
 
     fn change(&mut self, at: usize, bytes: i64, count: i64, time: u64, by: Option<&Mark>) {
         let old = self.accounts[at].amount;
-        let (bytes, count) = (old.bytes.saturating_add_signed(bytes), old.count.saturating_add_signed(count));
+        let bytes = old.bytes.saturating_add_signed(bytes);
+        let count = old.count.saturating_add_signed(count);
         self.set(at, Amount { bytes, held: bytes, count }, time, by);
     }
 

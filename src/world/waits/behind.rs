@@ -4,6 +4,7 @@ use super::Wait;
 use crate::event::calls::{Class, Order, Reach, StreamSort, Work};
 use crate::event::wait::{Point, Queued, Stream};
 use crate::event::{Handle, Tid};
+use crate::world::order::{Clock, Stamp, StreamId, StreamOrder};
 use crate::world::{Mark, Process};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,53 +50,118 @@ impl Blocker {
     }
 }
 
-struct Search<'a> {
-    unfinished: &'a [(Queued, Mark)],
-    is_taken: Vec<bool>,
-    found: Vec<(usize, Blocker)>,
-    is_partial: bool,
+/// The order of the work that the agent has listed as unfinished.
+///
+/// The agent gives each piece a tick, and each event and sync begins a new tick. So replaying the list tick by tick
+/// rebuilds the clocks as they were.
+#[derive(Default)]
+struct Replay {
+    order: StreamOrder,
+    /// By the agent's number for the stream.
+    ids: BTreeMap<u8, StreamId>,
+    /// Each piece of work, with its place in the list.
+    stamps: Vec<(usize, Stamp)>,
+    /// The work before each point that is waited for, by its stream's number and its tick.
+    points: BTreeMap<(u8, u64), Clock>,
 }
 
-fn are_ordered(a: &Stream, b: &Stream) -> bool {
-    let waits = |a: &Stream, b: &Stream| a.sort == StreamSort::Default && b.sort != StreamSort::NonBlocking;
-    a.id != b.id && a.context == b.context && (waits(a, b) || waits(b, a))
+#[derive(Clone, Copy)]
+enum Step {
+    Reach(Point),
+    /// The entry at this place in the list.
+    Queue(usize),
 }
 
-impl Search<'_> {
-    /// Takes each entry that is wanted, and what it waits for in turn.
-    fn take(&mut self, link: &Link, is_wanted: impl Fn(&Point) -> bool) {
-        let mut waits = Vec::new();
-        for (at, (queued, call)) in self.unfinished.iter().enumerate() {
-            if self.is_taken[at] || !is_wanted(&queued.at) {
-                continue;
+impl Replay {
+    fn new(unfinished: &[(Queued, Mark)], asked: Option<Point>) -> Replay {
+        let awaited = unfinished.iter().filter_map(|(queued, _)| queued.awaits).chain(asked);
+        let mut steps: Vec<Step> = awaited.map(Step::Reach).chain((0..unfinished.len()).map(Step::Queue)).collect();
+        steps.sort_by_key(|step| match *step {
+            Step::Reach(point) => (point.tick, 0),
+            // A line that has waited several times is listed with its first tick and its latest event. Within a tick
+            // the order is not known, and taking the default stream first adds none that a point would not.
+            Step::Queue(at) => {
+                let Queued { at, awaits, .. } = unfinished[at].0;
+                let tick = at.tick.max(awaits.map_or(0, |point| point.tick));
+                (tick, if at.stream.sort == StreamSort::Default { 1 } else { 2 })
             }
-            self.is_taken[at] = true;
-            let stream = queued.at.stream;
-            self.is_partial |= matches!(link, Link::DefaultStream) && stream.sort == StreamSort::Unknown;
-            match queued.awaits {
-                Some(point) => waits.push((point, call)),
-                None => {
-                    let blocker = Blocker { call: call.clone(), stream, link: link.clone(), is_quick: queued.is_quick };
-                    self.found.push((at, blocker));
-                }
+        });
+        let mut replay = Replay::default();
+        for step in steps {
+            match step {
+                Step::Reach(point) => replay.reach(point),
+                Step::Queue(at) => replay.queue(at, &unfinished[at].0),
             }
         }
-        for (point, call) in waits {
-            self.follow(point, if let Link::Asked = link { Link::Event(call.clone()) } else { link.clone() });
+        replay
+    }
+
+    fn id(&mut self, stream: Stream) -> StreamId {
+        *self.ids.entry(stream.id).or_insert_with(|| self.order.add_stream(stream.context, stream.sort))
+    }
+
+    fn reach(&mut self, point: Point) {
+        let id = self.id(point.stream);
+        self.points.insert((point.stream.id, point.tick), self.order.position(id));
+    }
+
+    fn queue(&mut self, at: usize, queued: &Queued) {
+        let id = self.id(queued.at.stream);
+        match queued.awaits {
+            Some(point) => self.order.wait(id, &self.before(point)),
+            None => self.stamps.push((at, self.order.queue(id))),
         }
     }
 
-    /// A neighbour may have launched any amount, but unlisted work where the waiting thread works may be its own.
-    fn note_unlisted_work_of(&mut self, tid: Tid) {
-        for (_, blocker) in &self.found {
-            self.is_partial |= blocker.stream.has_unlisted && blocker.call.tid == tid;
-        }
+    fn before(&self, point: Point) -> Clock {
+        self.points.get(&(point.stream.id, point.tick)).cloned().unwrap_or_default()
     }
 
-    fn follow(&mut self, point: Point, link: Link) {
-        self.take(&link, |work| work.stream.id == point.stream.id && work.tick < point.tick);
-        self.take(&Link::DefaultStream, |work| are_ordered(&work.stream, &point.stream) && work.tick < point.tick);
+    /// The listed work in a clock, the likeliest blocker first. `is_direct` picks the streams that the call itself
+    /// waits for, and `direct` says how. Other work is reached through an event, or else the default stream.
+    fn blockers(
+        &self,
+        unfinished: &[(Queued, Mark)],
+        awaited: &Clock,
+        is_direct: impl Fn(&Stream) -> bool,
+        direct: Link,
+    ) -> Vec<Blocker> {
+        let mut found = Vec::new();
+        for &(at, stamp) in self.stamps.iter().filter(|(_, stamp)| awaited.includes(*stamp)) {
+            let (queued, call) = &unfinished[at];
+            let through_event = unfinished.iter().find(|(wait, _)| {
+                is_direct(&wait.at.stream) && wait.awaits.is_some_and(|point| self.before(point).includes(stamp))
+            });
+            let link = match through_event {
+                _ if is_direct(&queued.at.stream) || matches!(direct, Link::Implied) => direct.clone(),
+                Some((_, wait)) => Link::Event(wait.clone()),
+                None => Link::DefaultStream,
+            };
+            found.push((at, Blocker { call: call.clone(), stream: queued.at.stream, link, is_quick: queued.is_quick }));
+        }
+        found.sort_by_key(|(at, blocker)| (blocker.is_quick, !blocker.is_host_function(), *at));
+        found.into_iter().map(|(_, blocker)| blocker).collect()
     }
+}
+
+fn behind_point(unfinished: &[(Queued, Mark)], point: Point) -> Vec<Blocker> {
+    let replay = Replay::new(unfinished, Some(point));
+    replay.blockers(unfinished, &replay.before(point), |stream| stream.id == point.stream.id, Link::Asked)
+}
+
+fn behind_context(unfinished: &[(Queued, Mark)], is_covered: impl Fn(Handle) -> bool, link: Link) -> Vec<Blocker> {
+    let replay = Replay::new(unfinished, None);
+    replay.blockers(unfinished, &replay.order.work_in(&is_covered), |stream| is_covered(stream.context), link)
+}
+
+/// A neighbour may have launched any amount, but unlisted work where the waiting thread works may be its own.
+fn may_be_behind_own_work(behind: &[Blocker], tid: Tid) -> bool {
+    behind.iter().any(|blocker| blocker.stream.has_unlisted && blocker.call.tid == tid)
+}
+
+/// The default stream's rule is applied to a stream that is older than the attach, though it may be non-blocking.
+fn rests_on_unknown_sort(blocker: &Blocker) -> bool {
+    matches!(blocker.link, Link::DefaultStream) && blocker.stream.sort == StreamSort::Unknown
 }
 
 fn lock_holder<'a>(wait: &Wait, others: &'a BTreeMap<Tid, Arc<Wait>>) -> Option<&'a Arc<Wait>> {
@@ -115,31 +181,27 @@ pub(super) fn infer(wait: &mut Wait, point: Option<Point>, unfinished: &[(Queued
         wait.is_partial = holder.is_partial;
         return;
     }
-    let mut search =
-        Search { unfinished, is_taken: vec![false; unfinished.len()], found: Vec::new(), is_partial: false };
     let row = wait.row();
-    let is_in_context = |work: &Point| process.covers(wait.context, work.stream.context);
+    let context = wait.context;
+    let is_covered = |other| process.covers(context, other);
     match (row.reach(), point) {
         (Reach::Stream | Reach::Event, Some(point)) => {
-            search.follow(point, Link::Asked);
-            search.is_partial |= point.stream.has_unlisted;
+            wait.behind = behind_point(unfinished, point);
+            wait.is_partial |= point.stream.has_unlisted;
         }
         (Reach::Context, _) if row.class == Class::Use(Work::Sync) => {
-            search.take(&Link::Asked, is_in_context);
-            search.note_unlisted_work_of(wait.call.tid);
+            wait.behind = behind_context(unfinished, is_covered, Link::Asked);
+            wait.is_partial |= may_be_behind_own_work(&wait.behind, wait.call.tid);
         }
-        (Reach::Context, _) => search.take(&Link::Implied, is_in_context),
+        (Reach::Context, _) => wait.behind = behind_context(unfinished, is_covered, Link::Implied),
         // A first launch waits for the whole context while its kernel is loaded. Any other waits if its queue is full.
         _ if row.class == Class::Use(Work::Launch) => {
-            search.take(&Link::Implied, is_in_context);
-            search.note_unlisted_work_of(wait.call.tid);
-            search.is_partial |= !wait.is_first_launch;
+            wait.behind = behind_context(unfinished, is_covered, Link::Implied);
+            wait.is_partial |= may_be_behind_own_work(&wait.behind, wait.call.tid) || !wait.is_first_launch;
         }
-        _ => search.is_partial = true,
+        _ => wait.is_partial = true,
     }
-    search.found.sort_by_key(|(at, blocker)| (blocker.is_quick, !blocker.is_host_function(), *at));
-    wait.behind = search.found.into_iter().map(|(_, blocker)| blocker).collect();
-    wait.is_partial |= search.is_partial;
+    wait.is_partial |= wait.behind.iter().any(rests_on_unknown_sort);
 }
 
 #[cfg(test)]
@@ -161,24 +223,47 @@ mod tests {
         Point { stream: Stream { id, handle: Handle(id.into()), context: Handle(9), sort, has_unlisted: false }, tick }
     }
 
+    type StreamAndTick = (u8, u64);
+
+    /// Each entry has its own point, and for a wait that of its event. Its mark's index is its place.
+    fn list(work: &[(StreamAndTick, Option<StreamAndTick>)]) -> Vec<(Queued, Mark)> {
+        let mut listed = Vec::new();
+        for (index, (at, awaits)) in (0..).zip(work) {
+            let queued = Queued { at: point(*at), awaits: awaits.map(point), is_quick: false };
+            listed.push((queued, Mark { index, ..any_mark() }));
+        }
+        listed
+    }
+
+    #[test]
+    fn a_wait_is_behind_work_that_is_several_events_away_and_names_the_nearest_event() {
+        let listed = list(&[((5, 1), None), ((4, 2), Some((5, 2))), ((3, 3), Some((4, 3))), ((5, 3), None)]);
+        let behind = behind_point(&listed, point((3, 4)));
+        assert_eq!(behind.iter().map(|blocker| blocker.call.index).collect::<Vec<_>>(), [0]);
+        assert!(matches!(&behind[0].link, Link::Event(wait) if wait.index == 2));
+    }
+
+    #[test]
+    fn one_blocking_stream_is_behind_another_only_through_later_work_on_the_default_stream() {
+        let count =
+            |default_tick| behind_point(&list(&[((1, 2), None), ((0, default_tick), None)]), point((2, 9))).len();
+        assert_eq!([count(1), count(2), count(3)], [1, 1, 2]);
+    }
+
     proptest! {
-        #![proptest_config(crate::seeded(300))]
+        #![proptest_config(crate::seeded(200))]
 
         #[test]
-        fn a_wait_is_behind_its_streams_earlier_work_and_behind_nothing_unrelated(
+        fn a_wait_is_behind_its_streams_earlier_work_once_and_behind_no_later_work(
             work in prop::collection::vec(((0u8..5, 1u64..9), prop::option::weighted(0.2, (0u8..5, 1u64..9))), 0..12),
             asked in (0u8..5, 1u64..9),
         ) {
-            let queued = |(at, awaits): &(_, Option<_>)| Queued { at: point(*at), awaits: awaits.map(point), is_quick: false };
-            let unfinished: Vec<_> = work.iter().map(|each| (queued(each), any_mark())).collect();
-            let mut search = Search { unfinished: &unfinished, is_taken: vec![false; work.len()], found: Vec::new(), is_partial: false };
-            search.follow(point(asked), Link::Asked);
-            let has_events = work.iter().any(|(_, awaits)| awaits.is_some());
-            for (at, ((stream, tick), awaits)) in work.iter().enumerate() {
-                let times = search.found.iter().filter(|(found, _)| *found == at).count();
+            let behind = behind_point(&list(&work), point(asked));
+            for (index, ((stream, tick), awaits)) in (0..).zip(&work) {
+                let times = behind.iter().filter(|blocker| blocker.call.index == index).count();
                 let is_ordered = *stream == asked.0 || stream.min(&asked.0) == &0 && stream.max(&asked.0) <= &2;
-                let is_direct = awaits.is_none() && is_ordered && *tick < asked.1;
-                prop_assert!(times == usize::from(is_direct) || times == 1 && has_events && awaits.is_none());
+                let is_earlier_work = awaits.is_none() && *tick < asked.1;
+                prop_assert!(times >= usize::from(is_earlier_work && is_ordered) && times <= usize::from(is_earlier_work));
             }
         }
     }

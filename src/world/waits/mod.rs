@@ -6,7 +6,7 @@ mod ranks;
 pub use behind::{Blocker, Link};
 pub use ranks::{RankGroup, Standing};
 
-use super::{ContextId, ContextKind, Mark, Process};
+use super::{ContextId, Mark, Process};
 use crate::event::calls::{self, Order, Reach, Row, StreamSort};
 use crate::event::wait::{Began, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{Code, Ending, Handle, Name, Role, Tid};
@@ -169,7 +169,8 @@ impl Process {
                 }
             }
             (&WaitNews::Busy { context, beside, microseconds }, Some(work)) => {
-                if let (Some(context), Some(beside)) = (self.context_at(context), self.context_at(beside))
+                if let Some(context) = self.context_at(context)
+                    && let Some(beside) = self.context_at(beside)
                     && self.waits.busy.len() < MOST
                 {
                     let busy = self.waits.busy.entry((context.id, beside.id)).or_insert(Busy { work, microseconds: 0 });
@@ -193,16 +194,9 @@ impl Process {
         buffers.peek().is_some() && buffers.all(|buffer| buffer.made.owner() == owner)
     }
 
-    /// Whether a wait for all of one context is also for the work in another, as a primary's is for its green ones'.
-    fn covers(&self, waiting: Handle, other: Handle) -> bool {
-        let (Some(whole), Some(part)) = (self.context_at(waiting), self.context_at(other)) else {
-            return waiting == other;
-        };
-        whole.id == part.id || whole.is_primary() && part.kind == ContextKind::Green && part.device == whole.device
-    }
-
     fn begin_wait(&mut self, began: &Began, mut call: Mark) {
-        let (tid, now) = (call.tid, self.time);
+        let tid = call.tid;
+        let now = self.time;
         self.thread(tid);
         self.waits.end(tid, None, now);
         call.result = Code::NEVER_RETURNED;
@@ -260,7 +254,7 @@ impl Process {
     pub fn stream_name(&self, stream: &Stream) -> String {
         match self.resources.find(Role::Stream, stream.handle) {
             _ if stream.sort == StreamSort::Default => "the default stream".to_owned(),
-            _ if stream.handle.0 <= crate::event::wire::LAST_DEFAULT_STREAM => "a thread's default stream".to_owned(),
+            _ if stream.handle.is_default_stream() => "a thread's default stream".to_owned(),
             Some(known) if known.label.is_some() => format!("{}'s {}", known.made.owner(), known.name()),
             Some(known) => format!("{}'s stream {:#x}", known.made.owner(), stream.handle.0),
             None => format!("stream {:#x}", stream.handle.0),

@@ -1,7 +1,8 @@
 //! A hooked call: its arguments, and the way on to the driver.
 
-use super::{ABSENT, Frame, INTEGER_REGISTERS, Short, TARGETS, Target, UNKNOWN_WORDS, ctxtop_forward};
+use super::{ABSENT, Frame, INTEGER_REGISTERS, TARGETS, Target, UNKNOWN_WORDS, ctxtop_forward};
 use crate::platform::{PAGE, memory};
+use crate::wire::{Site, Source};
 use std::hint::select_unpredictable;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,12 +16,15 @@ pub struct Call {
 }
 
 impl Call {
+    /// Makes the call. Only `record::gate` uses this.
+    ///
     /// The commonest sorts of function are called from here, with no loop and no jump.
     #[inline(always)]
     pub fn forward(self) -> u32 {
         type Six = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u32;
         type Eleven = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
-        let (real, words) = (self.target.real.load(Relaxed), self.target.stack_words.load(Relaxed));
+        let real = self.target.real.load(Relaxed);
+        let words = self.target.stack_words.load(Relaxed);
         // SAFETY: the frame is live, and the real function gets exactly the arguments that the program gave it. One
         // whose stack words are known takes only integers.
         unsafe {
@@ -45,14 +49,6 @@ impl Call {
         let page_end = (self.depth() + 1).next_multiple_of(PAGE);
         let in_page = (page_end - self.depth()) / size_of::<u64>() - 1;
         if in_page < UNKNOWN_WORDS.into() && !memory::is_writable(page_end) { in_page as u8 } else { UNKNOWN_WORDS }
-    }
-
-    /// `forward` for a short function, which is quicker.
-    #[inline(always)]
-    pub fn forward_short(self) -> u32 {
-        // SAFETY: a hook is called only once its real function is stored.
-        let real: Short = unsafe { std::mem::transmute(self.target.real.load(Relaxed)) };
-        real(self.arg(0), self.arg(1), self.arg(2))
     }
 
     /// An argument that the function is known to have, or else 0.
@@ -98,6 +94,12 @@ impl Call {
     #[inline(always)]
     pub fn depth(self) -> usize {
         self.frame as usize + offset_of!(Frame, return_address)
+    }
+
+    /// This call as made from `site`.
+    #[inline(always)]
+    pub fn at(self, site: Site) -> Source {
+        Source { hook: self.hook(), site }
     }
 
     #[inline(always)]

@@ -16,8 +16,6 @@ const THUNK_BYTES: usize = 16;
 pub const QUICK_HOOKS: usize = 6;
 const QUICK_ENTRY_BYTES: usize = 128;
 const INTEGER_REGISTERS: usize = 6;
-/// The most arguments that a short function takes.
-pub const SHORT: usize = 3;
 /// The stack words that a function with unknown arguments is given. The widest known one takes ten.
 const UNKNOWN_WORDS: u8 = 32;
 /// In `Target::words`.
@@ -39,8 +37,8 @@ struct Target {
 
 // SAFETY: a target is all atomic integers, for which zero is valid.
 static TARGETS: [Target; MAX_HOOKS] = unsafe { std::mem::zeroed() };
-/// While it is shut, a hook jumps straight to the driver.
-static GATE: AtomicBool = AtomicBool::new(false);
+/// While this is off, a hook jumps straight to the driver.
+static ARE_ON: AtomicBool = AtomicBool::new(false);
 
 /// A call's arguments, as the entry code saved them.
 #[repr(C)]
@@ -69,8 +67,8 @@ std::arch::global_asm!(
     ".set ctxtop_index, ctxtop_index + 1",
     ".endr",
     ".macro ctxtop_save",
-    "cmp byte ptr [rip + {gate}], 0",
-    "je .Lctxtop_shut",
+    "cmp byte ptr [rip + {are_on}], 0",
+    "je .Lctxtop_off",
     "push rbp",
     ".cfi_def_cfa_offset 16",
     ".cfi_offset rbp, -16",
@@ -107,7 +105,7 @@ std::arch::global_asm!(
     "movq qword ptr [rsp + {floats} + 8 * \\n], xmm\\n",
     ".endr",
     "ctxtop_handle",
-    ".Lctxtop_shut:",
+    ".Lctxtop_off:",
     "jmp qword ptr [r11 + {real}]",
     ".balign {page}",
     ".globl ctxtop_quick_entries",
@@ -166,7 +164,7 @@ std::arch::global_asm!(
     quick_count = const QUICK_HOOKS,
     quick_size = const QUICK_ENTRY_BYTES,
     page = const PAGE,
-    gate = sym GATE,
+    are_on = sym ARE_ON,
     hooks = sym TARGETS,
     size = const size_of::<Target>(),
     real = const offset_of!(Target, real),
@@ -287,10 +285,11 @@ pub fn contains(address: usize) -> bool {
 }
 
 #[inline(always)]
-pub fn is_open() -> bool {
-    GATE.load(Relaxed)
+pub fn are_on() -> bool {
+    ARE_ON.load(Relaxed)
 }
 
-pub fn open_gate(open: bool) {
-    GATE.store(open, Release);
+/// Switches every hook on or off.
+pub fn switch(on: bool) {
+    ARE_ON.store(on, Release);
 }

@@ -4,12 +4,19 @@
 //! be any number, notice what they missed. The tables hold the present state for such a reader.
 #![allow(dead_code, reason = "the agent uses one half and the reader the other")]
 
+mod record;
+mod ring;
+mod words;
+
+pub use record::{Invocation, News, Outcome, Placement, PrimaryState, Record, Site, Source, Total};
+pub use ring::{Cell, Ring};
+
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 8;
+pub const VERSION: u64 = 9;
 /// Where torchrun, Open MPI, MPICH and Slurm put a process's number. The launcher nearest to it comes first.
 pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 pub const REGION_NAME: &str = "ctxtop-region";
@@ -37,11 +44,11 @@ pub const MAX_HOOKS: usize = 2048;
 pub const MAX_DEVICES: usize = 64;
 pub const MIRRORED_DEPTH: usize = 16;
 pub const ARGS: usize = 11;
-const RECORD_WORDS: usize = 6 + ARGS;
 pub const UNKNOWN: u64 = u64::MAX;
 pub const ARGUMENT_SEPARATOR: u8 = 0x1f;
-/// Streams 0, 1 and 2 are the default streams.
-pub const LAST_DEFAULT_STREAM: u64 = 2;
+/// The handles that name each default stream outright. Null is either, depending on the function that takes it.
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
 
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const DEINITIALIZED: u32 = 4;
@@ -97,53 +104,10 @@ pub mod state {
     pub const ASLEEP: u64 = 4;
 }
 
-/// Values of `Record::kind`, with their arguments.
-pub mod kind {
-    /// The call's own, then the handles in its structure. What it made replaces the pointer that received it,
-    /// and a token is its hash.
-    pub const CALL: u16 = 1;
-    /// A call that may kill something, before it is made.
-    pub const BEGIN: u16 = 2;
-    /// The sequence number of its `BEGIN`.
-    pub const END: u16 = 3;
-    /// A launch that was only counted when it was made.
-    pub const RECALLED: u16 = 4;
-    /// The driver's current context.
-    pub const TOP: u16 = 5;
-    /// A count, then that many handles, bottom first.
-    pub const STACK: u16 = 6;
-    /// Device, handle, active, flags, refcount.
-    pub const PRIMARY: u16 = 7;
-    /// Handle, device.
-    pub const CONTEXT: u16 = 8;
-    /// Sixteen bytes of name.
-    pub const THREAD_START: u16 = 9;
-    pub const THREAD_END: u16 = 10;
-    pub const EXIT_BEGAN: u16 = 11;
-    pub const SHUT_DOWN: u16 = 12;
-    pub const SYNCED: u16 = 13;
-    /// The forking thread. It is the first record of a forked child.
-    pub const FORK: u16 = 14;
-    /// The table of devices is filled in.
-    pub const DEVICES: u16 = 15;
-    /// As exit begins, a push that is open and unrecorded: its context, and its place among those.
-    pub const OPEN: u16 = 16;
-    /// Like `CALL`, but it was made at some time before it was recorded.
-    pub const UNTIMED_CALL: u16 = 17;
-    /// A stream had more launches since its last good sync than were `RECALLED`.
-    pub const MORE_LAUNCHES: u16 = 18;
-    /// A `Total` that has changed, with the hook and the site whose it is.
-    pub const TOTAL: u16 = 19;
-    /// The thread runs a host function or a stream's callback, where the driver refuses every call.
-    pub const IN_CALLBACK: u16 = 20;
-    /// Python's garbage collector runs during the thread's present call.
-    pub const COLLECTING: u16 = 21;
-    /// The code, and the calls since the last failure. The innermost frame is the runtime's.
-    pub const ERROR_READ: u16 = 22;
-    /// Its place in `VARIABLES`, and its old and new values: places in `text`, or `UNKNOWN` if it is not set.
-    pub const VARIABLE: u16 = 23;
-    /// A piece of the id of pytest's present test, padded with NULs. `result` counts the pieces still to come.
-    pub const TEST: u16 = 24;
+/// Values of `Header::phase`. It only rises.
+pub mod phase {
+    pub const EXIT_BEGAN: u64 = 1;
+    pub const SHUT_DOWN: u64 = 2;
 }
 
 #[repr(C)]
@@ -158,7 +122,8 @@ pub struct Region {
     pub streams: [StreamSlot; 256],
     pub contexts: [CallSlot; 1024],
     pub references: [CallSlot; 2048],
-    pub totals: [TotalSlot; 8192],
+    /// The latest `News::Total` of each site.
+    pub totals: [Cell; 8192],
     /// The paths of the objects that have been loaded, in that order, as places in `text`.
     pub objects: [AtomicU32; 4096],
     /// Call stacks, as a tree of frames. Node 0 is no frame.
@@ -192,7 +157,7 @@ impl Region {
         used(&self.contexts, &self.header.contexts)
     }
 
-    pub fn used_totals(&self) -> &[TotalSlot] {
+    pub fn used_totals(&self) -> &[Cell] {
         used(&self.totals, &self.header.totals)
     }
 
@@ -236,7 +201,7 @@ pub struct Header {
     pub greenlets: AtomicU64,
     /// One more than the status given to `exit`.
     pub exit_status: AtomicU64,
-    /// The latest of `kind::EXIT_BEGAN` and `kind::SHUT_DOWN`.
+    /// How far exit has gone.
     pub phase: AtomicU64,
     /// What the agent could not record.
     pub missed: AtomicU64,
@@ -336,21 +301,6 @@ impl ThreadSlot {
     }
 }
 
-/// A context on a stack, with the call that put it there.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Placement {
-    pub context: u64,
-    pub site: Site,
-    pub hook: u16,
-}
-
-impl Placement {
-    /// The record of its push.
-    pub fn as_record(&self, kind: u16, tid: u32) -> Record {
-        Record { tid, hook: self.hook, site: self.site, ..Record::new(kind, &[self.context]) }
-    }
-}
-
 #[repr(C)]
 pub struct StackSlot {
     context: AtomicU64,
@@ -362,13 +312,13 @@ impl StackSlot {
     #[inline(always)]
     pub fn store(&self, placement: Placement) {
         self.context.store(placement.context, Relaxed);
-        self.site.store(placement.site.pack(), Relaxed);
-        self.hook.store(placement.hook.into(), Relaxed);
+        self.site.store(placement.source.site.pack(), Relaxed);
+        self.hook.store(placement.source.hook.into(), Relaxed);
     }
 
     fn load(&self) -> Placement {
-        let (context, site) = (self.context.load(Relaxed), Site::unpack(self.site.load(Relaxed)));
-        Placement { context, site, hook: self.hook.load(Relaxed) as u16 }
+        let source = Source { hook: self.hook.load(Relaxed) as u16, site: Site::unpack(self.site.load(Relaxed)) };
+        Placement { context: self.context.load(Relaxed), source }
     }
 }
 
@@ -430,6 +380,12 @@ pub struct WorkSlot {
     pub awaits: AtomicU64,
 }
 
+impl WorkSlot {
+    pub fn source(&self) -> Source {
+        Source { hook: self.hook.load(Relaxed) as u16, site: Site::unpack(self.site.load(Relaxed)) }
+    }
+}
+
 impl StreamSlot {
     /// It has no branch, since a launch asks this of each place and none would be predicted.
     #[inline(always)]
@@ -457,37 +413,9 @@ pub struct CallSlot {
     pub tid: AtomicU32,
 }
 
-/// The latest `kind::TOTAL` record of one site. It is all zeroes while it is free.
-pub type TotalSlot = [AtomicU64; RECORD_WORDS];
-
-/// The memory that one site holds for one purpose in one context.
-#[derive(Clone, Copy, Default)]
-pub struct Total {
-    /// Stands for the site and the next three, for as long as the region lasts. Never 0.
-    pub id: u64,
-    pub device: u32,
-    /// What it dies with: a created context, `PRIMARY` or `NO_CONTEXT`.
-    pub context: u64,
-    /// Its place in `Purpose::ALL`.
-    pub purpose: u8,
-    /// What was asked for.
-    pub bytes: u64,
-    /// What the driver took for that. Blocks that several sites share are the first one's.
-    pub held: u64,
-    pub count: u64,
-}
-
-impl Total {
-    pub const NO_CONTEXT: u64 = 0;
-    pub const PRIMARY: u64 = 1;
-
-    pub fn words(&self) -> [u64; 7] {
-        [self.id, self.device.into(), self.context, self.purpose.into(), self.bytes, self.held, self.count]
-    }
-
-    pub fn from_record(record: &Record) -> Total {
-        let [id, device, context, purpose, bytes, held, count, ..] = record.args;
-        Total { id, device: device as u32, context, purpose: purpose as u8, bytes, held, count }
+impl CallSlot {
+    pub fn source(&self) -> Source {
+        Source { hook: self.hook.load(Relaxed) as u16, site: Site::unpack(self.site.load(Relaxed)) }
     }
 }
 
@@ -500,71 +428,6 @@ pub struct Node {
     pub function: AtomicU32,
     /// The return address within the object, or the line.
     pub position: AtomicU32,
-}
-
-#[repr(C, align(64))]
-pub struct Ring<const N: usize> {
-    /// How many records have been completed. The next one may be half-written.
-    pub head: AtomicU64,
-    pub records: [[AtomicU64; RECORD_WORDS]; N],
-}
-
-/// A call stack: the innermost native node, and the innermost Python node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Site {
-    pub native: u32,
-    pub python: u32,
-}
-
-impl Site {
-    pub fn pack(self) -> u64 {
-        u64::from(self.native) | u64::from(self.python) << 32
-    }
-
-    pub fn unpack(word: u64) -> Site {
-        Site { native: word as u32, python: (word >> 32) as u32 }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Record {
-    pub sequence: u64,
-    /// Monotonic nanoseconds. For a `CALL`, when it returned.
-    pub time: u64,
-    /// When a `CALL` began, or 0 if that is not known.
-    pub began: u64,
-    pub tid: u32,
-    pub kind: u16,
-    pub hook: u16,
-    pub result: u32,
-    /// The driver's reason for a failure, as a place in `text`.
-    pub driver_says: u32,
-    pub site: Site,
-    pub args: [u64; ARGS],
-}
-
-impl Record {
-    pub fn new(kind: u16, values: &[u64]) -> Record {
-        let mut record = Record { kind, ..Record::default() };
-        record.args[..values.len()].copy_from_slice(values);
-        record
-    }
-
-    pub fn store(&self, words: &[AtomicU64; RECORD_WORDS]) {
-        let who = u64::from(self.tid) | u64::from(self.kind) << 32 | u64::from(self.hook) << 48;
-        let outcome = u64::from(self.result) | u64::from(self.driver_says) << 32;
-        let head = [self.sequence, self.time, self.began, who, outcome, self.site.pack()];
-        for (word, value) in words.iter().zip(head.into_iter().chain(self.args)) {
-            word.store(value, Relaxed);
-        }
-    }
-
-    pub fn load(words: &[AtomicU64; RECORD_WORDS]) -> Record {
-        let [sequence, time, began, who, outcome, site, args @ ..] = words.each_ref().map(|word| word.load(Relaxed));
-        let (tid, kind, hook) = (who as u32, (who >> 32) as u16, (who >> 48) as u16);
-        let (result, driver_says) = (outcome as u32, (outcome >> 32) as u32);
-        Record { sequence, time, began, tid, kind, hook, result, driver_says, site: Site::unpack(site), args }
-    }
 }
 
 /// What an attach tells the agent about this driver build, packed into one word.

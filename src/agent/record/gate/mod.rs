@@ -1,0 +1,121 @@
+//! The one way from the program to the driver.
+//!
+//! A hook comes in through `admit`, which runs the function's handler. The handler decides what to record, and has the
+//! call made by one of the `pass` functions, which also record a failure. No other code makes a program's call, so
+//! this is the place in which to hold one, leave it out or make it again.
+
+pub mod questions;
+
+use super::call::{Returned, arguments, row};
+use super::failure;
+use crate::platform::hook_code::Call;
+use crate::platform::{process, rarely};
+use crate::session::EXIT_HAS_BEGUN;
+use crate::thread::{Thread, current};
+use crate::wire::{self, Invocation, News, Outcome, Source, phase};
+use crate::writer::Lane;
+use crate::{driver_log, stubs};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Counts the call, and lends `handler` the thread's state.
+#[inline(always)]
+pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 {
+    if EXIT_HAS_BEGUN.load(Relaxed) && is_shut_down() {
+        return refuse(call);
+    }
+    // A call from inside another, by the driver itself or by a signal handler, is not the handler's business.
+    let Some(mut entered) = current::enter(call) else { return call.forward() };
+    let slot = entered.thread().slot;
+    let session = entered.thread().session;
+    let calls = slot.calls.load(Relaxed).wrapping_add(1);
+    slot.calls.store(calls, Relaxed);
+    if calls.is_multiple_of(current::LEASE_CHECK_CALLS) {
+        session.check_lease();
+        entered.take_shortcut();
+    }
+    // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.
+    if session.epoch.load(Relaxed) != 0 {
+        rarely();
+        let count = row(call).args.len();
+        for (at, cell) in slot.args.iter().enumerate() {
+            cell.store(if at < count { call.arg(at) } else { 0 }, Relaxed);
+        }
+    }
+    handler(entered.thread(), call)
+}
+
+/// Makes a call whose success needs no record, and so no clock. Returns its result.
+#[inline(always)]
+pub fn pass(thread: &mut Thread, call: Call) -> u32 {
+    let result = call.forward();
+    if result != 0 {
+        failure::record(thread, call, Returned::untimed(result));
+    }
+    result
+}
+
+/// Makes a call whose success the handler will record.
+#[inline(never)]
+pub fn pass_timed(thread: &mut Thread, call: Call) -> Returned {
+    let began = process::now();
+    let result = call.forward();
+    let returned = Returned { result, began, ended: process::now() };
+    if result != 0 {
+        failure::record(thread, call, returned);
+    }
+    returned
+}
+
+/// How an announced call has ended. The handler records `news`, together with what the call does to the tables.
+pub struct Ending {
+    pub source: Source,
+    pub result: u32,
+    pub time: u64,
+    pub news: News<'static>,
+}
+
+/// Makes a call that frees or kills. It is recorded before it is made, since another thread can be given the same
+/// address at once, and so that a crash inside it still names it.
+#[inline(never)]
+pub fn pass_announced(thread: &mut Thread, call: Call, lane: Lane) -> Ending {
+    thread.check_top();
+    failure::note_callback(thread);
+    let source = call.at(thread.sites.of(call));
+    let beginning = thread.record(lane, 0, News::Began { call: Invocation { source, args: arguments(call, None) } });
+    thread.slot.present.amount.store(call.arg(0), Relaxed);
+    thread.show(source.site);
+    let result = call.forward();
+    let time = process::now();
+    let mut outcome = Outcome { result, driver_says: 0 };
+    if result != 0 {
+        outcome.driver_says = driver_log::take(thread);
+        thread.await_retry(call);
+        failure::note_circumstances(thread, call, result);
+        failure::recall_launches(thread, result);
+    }
+    Ending { source, result, time, news: News::Ended { beginning, hook: call.hook(), outcome } }
+}
+
+/// The hook of a runtime's function, once exit has begun. After shutdown the runtime answers without the driver.
+pub extern "C" fn pass_to_runtime(call: Call) -> u32 {
+    match call.forward() {
+        wire::DEINITIALIZED => refuse(call),
+        result => result,
+    }
+}
+
+#[cold]
+fn is_shut_down() -> bool {
+    // SAFETY: the driver's stub has just called us.
+    unsafe { stubs::is_shut_down() }
+}
+
+/// Records a call that came after shutdown, and gives the answer that the driver's stub would have.
+#[cold]
+fn refuse(call: Call) -> u32 {
+    if let Some(mut entered) = current::enter(call) {
+        entered.thread().session.enter_phase(phase::SHUT_DOWN);
+        failure::record(entered.thread(), call, Returned::untimed(wire::DEINITIALIZED));
+    }
+    wire::DEINITIALIZED
+}
