@@ -108,7 +108,8 @@ pub fn unnoticed<'a>(moment: &Moment<'a>) -> Option<Displacement<'a>> {
         return None;
     }
     let left = thread.departures.iter().rev().find(|left| is_own(left.entry.placer()))?;
-    let (home, here) = (process.context_of(&left.entry)?, process.workplace(mark.tid)?);
+    let home = process.context_of(&left.entry)?;
+    let here = process.workplace(mark.tid)?;
     let displaced = matches!(left.how, Move::Set | Move::Create)
         && !is_own(Some(&left.by))
         && home.id != here.id

@@ -317,7 +317,8 @@ impl Finding {
             (Some(_), Some(_)) if self.delay.is_some() => {}
             (Some(_), Some(later)) => *self.more.entry(later.owner().clone()).or_default() += 1,
             (None, Some(first)) => {
-                (self.failed, self.inferred) = (Some(first), other.inferred);
+                self.failed = Some(first);
+                self.inferred = other.inferred;
                 self.made = other.made.or(self.made.take());
             }
             (_, None) => {}

@@ -81,7 +81,8 @@ impl Losses {
     /// The finding for a death that hit other owners, with those who lost resources.
     fn hazard(&self, context: &Context, users: &[Name]) -> Option<(Finding, Vec<Name>)> {
         let losers = losers(context, culprit(context)?.owner());
-        let (mut owners, mut losses) = (Vec::new(), Vec::new());
+        let mut owners = Vec::new();
+        let mut losses = Vec::new();
         for Loser { owner, lost, .. } in &losers {
             owners.push((*owner).clone());
             losses.push(format!("{owner} ({lost})"));

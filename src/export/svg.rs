@@ -29,8 +29,9 @@ fn escaped(text: &str) -> String {
 /// Cells that look alike, from this pixel on.
 fn run(cells: &[(usize, &Cell)], x: usize, y: usize) -> String {
     let (cell, text): (_, String) = (cells[0].1, cells.iter().map(|(_, cell)| cell.symbol()).collect());
-    let (width, mut fill, mut svg) =
-        (WIDTH * unicode_width::UnicodeWidthStr::width(&*text), colour(cell.fg), String::new());
+    let width = WIDTH * unicode_width::UnicodeWidthStr::width(&*text);
+    let mut fill = colour(cell.fg);
+    let mut svg = String::new();
     if cell.modifier.contains(Modifier::REVERSED) {
         svg = format!(r#"<rect x="{x}" y="{y}" width="{width}" height="{HEIGHT}" fill="{fill}"/>"#);
         fill = BACKGROUND.to_owned();
@@ -61,14 +62,18 @@ fn buffer(buffer: &Buffer, left: usize, top: usize) -> String {
 
 pub fn write(script: &Script) -> Result<String> {
     let title = escaped(script.title.as_ref().unwrap_or(&script.name));
-    let (mut body, mut columns, mut rows) = (String::new(), 0, 1);
+    let mut body = String::new();
+    let mut columns = 0;
+    let mut rows = 1;
     for still in ui::stills(script)? {
         body += &buffer(&still.steps, 0, rows);
         body += &buffer(&still.picture, still.steps.area.width.into(), rows);
         columns = usize::from(still.steps.area.width + still.picture.area.width);
         rows += usize::from(still.steps.area.height.max(still.picture.area.height));
     }
-    let (width, height, ink) = (2 * MARGIN + WIDTH * columns, 2 * MARGIN + HEIGHT * rows, colour(Color::Reset));
+    let width = 2 * MARGIN + WIDTH * columns;
+    let height = 2 * MARGIN + HEIGHT * rows;
+    let ink = colour(Color::Reset);
     Ok(format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="DejaVu Sans Mono,Menlo,monospace" font-size="15" xml:space="preserve">
 <title>{title}</title>

@@ -34,8 +34,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
             Level::Hazard => "warning",
             _ => "notice",
         };
-        let (place, text) =
-            (place(finding, &root).unwrap_or_default(), message(&plain::located(report.world, finding)));
+        let place = place(finding, &root).unwrap_or_default();
+        let text = message(&plain::located(report.world, finding));
         out += &format!("::{command} {place}title=ctxtop%3A {}::{text}\n", finding.kind.name);
     }
     let blind = report

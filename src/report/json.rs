@@ -24,7 +24,8 @@ fn frame(frame: &Frame) -> Value {
 }
 
 pub(super) fn call(mark: &Mark) -> Value {
-    let (origin, site) = (&mark.origin, mark.origin.site());
+    let origin = &mark.origin;
+    let site = mark.origin.site();
     let object = json!({
         "call": origin.call,
         "result": mark.result.to_string(),

@@ -86,7 +86,8 @@ fn cases(report: &Report<'_>) -> Vec<Case> {
         }
     }
     for warning in &report.warnings {
-        let (class, name) = ("ctxtop.trace".to_owned(), "the record is whole".to_owned());
+        let class = "ctxtop.trace".to_owned();
+        let name = "the record is whole".to_owned();
         cases.push(Case { class, name, outcome: Outcome::Skipped, message: warning.clone(), text: String::new() });
     }
     // CI systems merge the cases of one name. Pids would differ from run to run, so they are numbered.
@@ -102,7 +103,9 @@ fn cases(report: &Report<'_>) -> Vec<Case> {
 }
 
 fn testcase(case: &Case) -> String {
-    let (name, message, text) = (escape(&clean(&case.name)), escape(&clean(&case.message)), escape(&case.text));
+    let name = escape(&clean(&case.name));
+    let message = escape(&clean(&case.message));
+    let text = escape(&case.text);
     let inside = match case.outcome {
         Outcome::Passed => String::new(),
         Outcome::Remark => format!("<system-out>{text}</system-out>"),

@@ -84,7 +84,8 @@ pub(super) fn lines(process: &Process) -> Vec<String> {
     if peak.bytes >= NOTABLE {
         let shares = process.ledger.shares_at_peak();
         let about = if process.gaps.lost() > 0 { "about " } else { "" };
-        let (size, time) = (text::bytes(peak.bytes), text::duration(peak.time));
+        let size = text::bytes(peak.bytes);
+        let time = text::duration(peak.time);
         lines.push(format!("peak{seen}: {about}{size} at {time}: {}", owners(ledger::by_owner(&shares))));
         let largest = || shares.iter().take(LISTED_LINES).filter(|share| share.bytes >= peak.bytes / 20);
         lines.extend(largest().map(|share| format!("  {} {}", share.call.owner(), share_line(share))));
@@ -137,7 +138,9 @@ pub(super) fn json(process: &Process) -> Value {
     if !process.is_watched() {
         return Value::Null;
     }
-    let (state, peak, at_peak) = (&process.settled().ledger, process.ledger.peak, process.ledger.shares_at_peak());
+    let state = &process.settled().ledger;
+    let peak = process.ledger.peak;
+    let at_peak = process.ledger.shares_at_peak();
     let basis = process.basis(process.gaps.lost() == 0).word();
     let mut object = json!({
         "moment": moment(process),

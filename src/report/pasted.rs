@@ -51,7 +51,8 @@ fn spaced(text: &str) -> String {
 
 /// A traceback quotes source code, which may name any error.
 fn without_source(pasted: &str) -> String {
-    let (mut kept, mut after_frame) = (String::new(), false);
+    let mut kept = String::new();
+    let mut after_frame = false;
     for line in pasted.lines() {
         let is_frame = line.trim_start().starts_with("File \"") && pasted.trim().contains('\n');
         after_frame = is_frame || after_frame && line.starts_with("    ");

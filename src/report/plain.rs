@@ -112,7 +112,8 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     if process.watch == Watch::Attached {
         for (tid, thread) in state.threads.iter().filter(|(_, thread)| thread.entries().next().is_some()).take(8) {
             let names: Vec<_> = thread.entries().map(|entry| why::context_name(state, entry.handle)).collect();
-            let (name, beneath) = (state.thread_name(*tid), if thread.partial { "... " } else { "" });
+            let name = state.thread_name(*tid);
+            let beneath = if thread.partial { "... " } else { "" };
             lines.push(format!("thread {} ({name}): {beneath}{}", tid.0, text::shorten(&names.join(" "), 200)));
         }
     }
@@ -124,7 +125,8 @@ fn details(world: &World, process: &Process) -> Vec<String> {
 
 pub(super) fn conclusion(report: &Report<'_>) -> String {
     let count = |level| report.findings.iter().filter(|finding| finding.level == level).count() as u64;
-    let (broken, hazards) = (count(Level::Broken), count(Level::Hazard));
+    let broken = count(Level::Broken);
+    let hazards = count(Level::Hazard);
     if broken + hazards > 0 {
         return format!("{broken} broken, {}.", text::count(hazards, "hazard"));
     }

@@ -81,7 +81,8 @@ impl Rule {
 impl Suppressions {
     pub fn load(path: &Path) -> Result<Suppressions> {
         let text = crate::script::read(path)?;
-        let (mut entries, mut mistakes) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut mistakes = Vec::new();
         for (line, source) in (1..).zip(text.lines()) {
             let source: String = source.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
             match parse_line(&source) {

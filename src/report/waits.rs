@@ -21,7 +21,8 @@ pub fn site(mark: &Mark) -> String {
     if mark.origin.frames.is_empty() {
         return "at a line that was not recorded".to_owned();
     }
-    let (trail, source) = (mark.origin.trail(), mark.origin.site().and_then(|site| site.source.as_deref()));
+    let trail = mark.origin.trail();
+    let source = mark.origin.site().and_then(|site| site.source.as_deref());
     let source = text::shorten(source.unwrap_or_default(), 72usize.saturating_sub(trail.len()).max(20));
     format!("at {trail}  {source}").trim_end().to_owned()
 }
@@ -61,7 +62,8 @@ pub struct ChainLink {
 }
 
 fn blocker_link(process: &Process, blocker: &Blocker, depth: usize, lead: &'static str) -> ChainLink {
-    let (stream, owner) = (process.stream_name(&blocker.stream), blocker.call.owner());
+    let stream = process.stream_name(&blocker.stream);
+    let owner = blocker.call.owner();
     let quick = if blocker.is_quick { ", which is usually quick" } else { "" };
     let mut details = vec![site(&blocker.call)];
     match &blocker.link {
@@ -104,7 +106,8 @@ pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
 
 /// The threads that are in the driver now, or were at the process's death.
 pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
-    let (state, now) = (process.when_stuck(), world.time_of(process));
+    let state = process.when_stuck();
+    let now = world.time_of(process);
     // A daemon that is in the middle of a call as its program ends is no news.
     let least = if matches!(process.ending, Some(Ending::Exited(_))) { NOTABLE } else { 0 };
     let waits = process.lasting_waits(now, least);
@@ -143,7 +146,8 @@ pub(super) fn totals(process: &Process) -> Vec<String> {
     for spent in spent.iter().take(LISTED_LINES).filter(|spent| spent.microseconds >= total / 20) {
         let is_many = spent.longest > 0 && spent.longest < spent.microseconds - spent.microseconds / 10;
         let longest = if is_many { format!(", the longest {}", text::duration(spent.longest)) } else { String::new() };
-        let (time, call) = (text::duration(spent.microseconds), &spent.call);
+        let time = text::duration(spent.microseconds);
+        let call = &spent.call;
         lines.push(format!("  {} {time} in {} at {}{longest}", call.owner(), call.origin.call, call.origin.trail()));
     }
     lines
@@ -224,7 +228,8 @@ pub(super) fn wait_json(wait: &Wait, now: u64) -> Value {
 
 pub(super) fn totals_json(process: &Process) -> Value {
     let site = |spent: &&crate::world::waits::Spent| {
-        let (origin, site) = (&spent.call.origin, spent.call.origin.site());
+        let origin = &spent.call.origin;
+        let site = spent.call.origin.site();
         json!({
             "owner": origin.owner(),
             "call": origin.call,

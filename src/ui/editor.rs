@@ -8,7 +8,8 @@ use std::process::Command;
 fn command(setting: &str, file: &Path, line: u32) -> Result<Command> {
     let words = shlex::split(setting).unwrap_or_default();
     let (editor, options) = words.split_first().context("set EDITOR to your editor, such as `export EDITOR=vim`")?;
-    let (mut command, mut place) = (Command::new(editor), file.as_os_str().to_owned());
+    let mut command = Command::new(editor);
+    let mut place = file.as_os_str().to_owned();
     place.push(format!(":{line}"));
     command.args(options);
     match crate::text::file_name(editor) {

@@ -16,7 +16,8 @@ pub fn tour(events: &[Event]) -> String {
         record.push(event);
     }
     let opening = Opening::Replay { name: "fuzz".to_owned(), record: Box::new(record), warning: None };
-    let (mut app, mut drawn) = (App::new(Lab::model(), opening, std::sync::mpsc::sync_channel(1).0), String::new());
+    let mut app = App::new(Lab::model(), opening, std::sync::mpsc::sync_channel(1).0);
+    let mut drawn = String::new();
     let screens: [&[_]; 7] = [
         &[Redraw],
         &[NextFinding(1), Enter],

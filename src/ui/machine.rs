@@ -42,7 +42,8 @@ pub(super) fn watch_driver_users(sender: SyncSender<Message>) {
     std::thread::spawn(move || {
         loop {
             let began = Instant::now();
-            let (users, cost) = (describe(procfs::driver_users()), began.elapsed());
+            let users = describe(procfs::driver_users());
+            let cost = began.elapsed();
             if sender.send(Message::DriverUsers(users)).is_err() {
                 return;
             }

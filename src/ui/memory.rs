@@ -87,7 +87,8 @@ pub fn add_held(parts: &mut Parts, process: &Process, device: Option<Ordinal>) {
         add(parts, Part::Owner(owner), bytes);
     }
     for (_, sums) in process.ledger.devices.iter().filter(|(own, _)| device.is_none() || **own == device) {
-        let (contexts, remainder) = (sums.of(Purpose::Contexts), sums.footprint.remainder);
+        let contexts = sums.of(Purpose::Contexts);
+        let remainder = sums.footprint.remainder;
         add(parts, Part::Contexts, contexts);
         add(parts, Part::Remainder, remainder);
         add(

@@ -198,7 +198,9 @@ impl Screen {
         let theme = theme::Theme::from_environment();
         let mut after_first_frame = Some(after_first_frame);
         let mut watches_driver_users = false;
-        let (mut stale, mut urgent, mut drawn) = (true, true, Instant::now());
+        let mut stale = true;
+        let mut urgent = true;
+        let mut drawn = Instant::now();
         loop {
             stale |= app.tick();
             if stale && (urgent || drawn.elapsed() >= FRAME) {
@@ -207,7 +209,9 @@ impl Screen {
                 if terminal.draw(|frame| app.take_drawn(view::draw(frame.buffer_mut(), app, theme))).is_err() {
                     return Ok(None);
                 }
-                (stale, urgent, drawn) = (false, false, Instant::now());
+                stale = false;
+                urgent = false;
+                drawn = Instant::now();
                 if let Some(start) = after_first_frame.take() {
                     start();
                 }
@@ -233,7 +237,8 @@ impl Screen {
                         }
                         _ => (),
                     }
-                    (stale, urgent) = (true, true);
+                    stale = true;
+                    urgent = true;
                 }
                 Ok(message) => {
                     app.receive(message);

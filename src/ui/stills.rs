@@ -34,7 +34,8 @@ pub fn rows(buffer: &Buffer) -> Vec<Vec<(usize, &Cell)>> {
 }
 
 fn drawn(player: &Player, width: u16, height: u16, draw: impl FnOnce(&mut Canvas<'_>, Rect)) -> Buffer {
-    let (area, theme) = (Rect::new(0, 0, width, height), Theme { colour: true, unicode: true });
+    let area = Rect::new(0, 0, width, height);
+    let theme = Theme { colour: true, unicode: true };
     let mut buffer = Buffer::empty(area);
     draw(
         &mut Canvas {
@@ -54,7 +55,8 @@ pub fn stills(script: &Script) -> Result<Vec<Still>> {
     ensure!(count > 0, "it has no action. Write one, such as `app: acquire`");
     ensure!(count <= MOST_STEPS, "it has {count} steps, and notes or a picture take at most {MOST_STEPS}. Shorten it");
     let (sender, inbox) = std::sync::mpsc::sync_channel(1);
-    let (mut player, mut stills) = (Player::new(Lab::model(), script.clone(), None, sender), Vec::new());
+    let mut player = Player::new(Lab::model(), script.clone(), None, sender);
+    let mut stills = Vec::new();
     for beats in player.processes() {
         player.go_to(beats.end);
         while player.is_busy() {

@@ -32,7 +32,9 @@ static MISPLACED: Fix = Fix {
 struct ContextDisplaced(Vec<Finding>);
 
 fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
-    let (victim, home, here) = (moment.mark.owner(), found.home.name(), found.here.name());
+    let victim = moment.mark.owner();
+    let home = found.home.name();
+    let here = found.here.name();
     let summary = match found.deed {
         Deed::Moved(Move::Set) => format!(
             "{} replaced the current context, {home}, with {here}, and {victim} went on as if it had not.",
@@ -51,7 +53,9 @@ fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Findi
         ),
         Deed::PlacedHandle(resource) => {
             let (landed, used) = if resource.context == Some(found.home.id) { (home, here) } else { (here, home) };
-            let (culprit, maker, noun) = (found.by.owner(), resource.made.owner(), resource.kind.noun());
+            let culprit = found.by.owner();
+            let maker = resource.made.owner();
+            let noun = resource.kind.noun();
             let summary = format!(
                 "{culprit} left {landed} current, so {maker}'s {noun} belongs to that, and {victim} then used it with {used}."
             );

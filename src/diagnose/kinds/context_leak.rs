@@ -81,7 +81,8 @@ fn references(process: &Process) -> Vec<Finding> {
         for claim in primary.claims.iter() {
             let (first, most, total) = sites.entry(site(&claim.first)).or_insert((&claim.first, 0, 0));
             if claim.count > *most {
-                (*first, *most) = (&claim.first, claim.count);
+                *first = &claim.first;
+                *most = claim.count;
             }
             *total = total.saturating_add(claim.count);
         }

@@ -35,7 +35,8 @@ fn policy(flags: u32) -> &'static str {
 fn judge(moment: &Moment<'_>) -> Option<Finding> {
     let Moment { process, op: &Op::Flags { device, flags }, mark, .. } = *moment else { return None };
     let device = process.flags_target(mark.tid, device)?;
-    let (primary, context) = (process.primaries.get(&device)?, process.primary_context(device)?);
+    let primary = process.primaries.get(&device)?;
+    let context = process.primary_context(device)?;
     let old = primary.flags?;
     if !context.is_alive() || (old ^ flags) & SCHEDULING == 0 {
         return None;

@@ -33,7 +33,8 @@ impl Detector for LibraryMissing {
             if !wanted.is_needed || process.went_on_after(load) {
                 continue;
             }
-            let (file, folders) = (text::file_name(&wanted.asker), text::list(&wanted.folders));
+            let file = text::file_name(&wanted.asker);
+            let folders = text::list(&wanted.folders);
             let whose = if file.starts_with(&*wanted.owner) { String::new() } else { format!("{}'s ", wanted.owner) };
             let summary = format!("{whose}{file} needs {}, which is in none of these: {folders}.", wanted.name);
             let finding = Finding::new(&KIND, level, Some(load), summary).hurting([wanted.owner.clone()]);

@@ -44,7 +44,8 @@ fn compare(got: &LibraryFile, own: &LibraryFile) -> Option<Ordering> {
     let numbers = |file: &LibraryFile| {
         Some(file.version.as_ref()?.split('.').map_while(|part| part.parse::<u64>().ok()).collect::<Vec<_>>())
     };
-    let (got, own) = (numbers(got)?, numbers(own)?);
+    let got = numbers(got)?;
+    let own = numbers(own)?;
     let shared = got.len().min(own.len());
     let is_year = |numbers: &[u64]| numbers[0] > 2000;
     (shared > 0 && is_year(&got) == is_year(&own)).then(|| got[..shared].cmp(&own[..shared]))

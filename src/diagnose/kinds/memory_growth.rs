@@ -142,13 +142,17 @@ mod tests {
     /// A program whose one line makes the script's resources, at these times in milliseconds, and which then runs on.
     fn findings(step: &str, times: impl Iterator<Item = u64> + Clone, until: u64) -> Vec<Finding> {
         let text = format!("a: cudaSetDevice 0\n{}", format!("{step}\n").repeat(times.clone().count()));
-        let (events, mut analysis) = (Lab::rehearse(&crate::script::parse("t", &text).unwrap()).0, Analysis::new(0));
-        let (mut times, mut time, mut site) = (times, 0, None);
+        let events = Lab::rehearse(&crate::script::parse("t", &text).unwrap()).0;
+        let mut analysis = Analysis::new(0);
+        let mut times = times;
+        let mut time = 0;
+        let mut site = None;
         for mut event in events {
             if let (What::Call { op: Op::Make { .. }, .. }, Some(origin)) = (&event.what, &event.origin) {
                 let mut real: Origin = (**origin).clone();
                 real.caller.author = Author::User;
-                (event.origin, time) = (Some(site.get_or_insert(Arc::new(real)).clone()), 1000 * times.next().unwrap());
+                event.origin = Some(site.get_or_insert(Arc::new(real)).clone());
+                time = 1000 * times.next().unwrap();
             }
             analysis.push(&Event { time, ..event });
         }
@@ -179,7 +183,8 @@ mod tests {
 
     #[test]
     fn warm_up_is_no_growth() {
-        let (steady, slowing) = ((0..120).map(|turn| 100 * turn), (0..40).map(|turn| (1.3f64.powi(turn)) as u64));
+        let steady = (0..120).map(|turn| 100 * turn);
+        let slowing = (0..40).map(|turn| (1.3f64.powi(turn)) as u64);
         assert!(findings("a: alloc x 32MiB", steady.clone(), 20_000).is_empty());
         assert!(findings("a: alloc x 32MiB", steady.clone().take(20), 2000).is_empty());
         assert!(findings("a: alloc x 32MiB", slowing, 28_000).is_empty());

@@ -30,7 +30,8 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
         Op::Use { work: Work::Copy, .. } => (Level::Note, "copy"),
         _ => return None,
     };
-    let (began, stream) = (capture.began(), op.stream());
+    let began = capture.began();
+    let stream = op.stream();
     let is_known = !mark.origin.frames.is_empty() && !began.origin.frames.is_empty();
     if !is_known
         || began.owner() == mark.owner()

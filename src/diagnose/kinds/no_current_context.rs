@@ -28,7 +28,8 @@ impl Detector for NoCurrentContext {
         if *op == Op::Pop {
             return None;
         }
-        let (owner, thread) = (mark.owner(), process.thread_name(mark.tid));
+        let owner = mark.owner();
+        let thread = process.thread_name(mark.tid);
         let Some(last) = last else {
             let summary =
                 format!("{owner} called the driver on a thread ({thread}) on which no context had been made current.");

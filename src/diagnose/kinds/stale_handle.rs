@@ -102,7 +102,9 @@ pub fn judge_import(finding: &mut Finding, world: &World) {
     let (Some(token), Some(failed)) = (finding.import, &finding.failed) else { return };
     let Some((process, export)) = world.export_of(token) else { return };
     let was_before = |time: u64| time <= failed.time.saturating_add(SAME_MOMENT);
-    let (exporter, pid, opener) = (export.call.owner(), process.pid, failed.owner());
+    let exporter = export.call.owner();
+    let pid = process.pid;
+    let opener = failed.owner();
     let has_ended = process.is_over() && was_before(process.settled().time);
     let (cause, summary) = match &export.freed {
         // What is freed as a process exits goes with the process.

@@ -48,7 +48,8 @@ struct Pushes<'a> {
 }
 
 fn judge(process: &Process, thread: &Thread, pushes: &Pushes<'_>, over: bool) -> Option<Finding> {
-    let (entry, owner) = (&thread.stack[pushes.depth], pushes.first.owner());
+    let entry = &thread.stack[pushes.depth];
+    let owner = pushes.first.owner();
     let beneath = thread.stack[..pushes.depth].last();
     let placer = beneath.and_then(Entry::placer);
     let buried = placer.map(Mark::owner).filter(|other| *other != owner);

@@ -27,7 +27,8 @@ struct WrongDevice(Vec<Finding>);
 
 fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
     let victim = moment.mark.owner();
-    let (home, here) = (found.home.device.unwrap_or(0), found.here.device.unwrap_or(0));
+    let home = found.home.device.unwrap_or(0);
+    let here = found.here.device.unwrap_or(0);
     let summary = match found.deed {
         Deed::Moved(_) => {
             format!("{} left GPU {here} current, while {victim} was working on GPU {home}.", found.by.owner())
@@ -38,7 +39,9 @@ fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Findi
         ),
         Deed::PlacedHandle(resource) => {
             let (landed, used) = if resource.context == Some(found.home.id) { (home, here) } else { (here, home) };
-            let (culprit, maker, noun) = (found.by.owner(), resource.made.owner(), resource.kind.noun());
+            let culprit = found.by.owner();
+            let maker = resource.made.owner();
+            let noun = resource.kind.noun();
             format!(
                 "{culprit} left GPU {landed} current, so {maker}'s {noun} belongs to that, and {victim} then used it on GPU {used}."
             )

@@ -62,13 +62,15 @@ impl App {
     }
 
     pub(super) fn go_home(&mut self) {
-        (self.program, self.overlay) = (None, None);
+        self.program = None;
+        self.overlay = None;
         self.show(Page::Home);
     }
 
     pub(super) fn note_progress(&mut self) {
         let Some(unit) = self.unit() else { return };
-        let (name, step) = (unit.name.to_owned(), self.player.as_ref().map_or(0, |player| player.cursor));
+        let name = unit.name.to_owned();
+        let step = self.player.as_ref().map_or(0, |player| player.cursor);
         let is_done = match &self.player {
             Some(player) => player.is_done(),
             None => self.case().is_some_and(|case| case.is_solved()),

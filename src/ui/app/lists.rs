@@ -37,7 +37,8 @@ impl App {
             program.choose(*pid);
         }
         let cursor = self.cursor_mut(self.focus);
-        (cursor.row, cursor.key) = (at, Some(row.key.clone()));
+        cursor.row = at;
+        cursor.key = Some(row.key.clone());
     }
 
     fn sort(&mut self, panel: Panel, action: &Action) {

@@ -167,7 +167,8 @@ impl App {
     }
 
     fn open_screen(&mut self, opening: Opening) {
-        (self.program, self.overlay) = (None, None);
+        self.program = None;
+        self.overlay = None;
         match opening {
             Opening::Home => {}
             Opening::Script(script, file) => self.play(script, file),
@@ -196,7 +197,8 @@ impl App {
     }
 
     fn show(&mut self, page: Page) {
-        (self.page, self.focus) = (page, page.main_panel());
+        self.page = page;
+        self.focus = page.main_panel();
     }
 
     fn play(&mut self, script: crate::script::Script, file: Option<PathBuf>) {

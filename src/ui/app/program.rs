@@ -127,7 +127,8 @@ impl App {
         if !self.extracting
             && let Some(program) = &self.program
         {
-            let (past, sender) = (program.record.analysis.history.past(), self.sender.clone());
+            let past = program.record.analysis.history.past();
+            let sender = self.sender.clone();
             std::thread::spawn(move || sender.send(Message::Extracted(script_for(&past, &finding))).is_ok());
             self.extracting = true;
         }

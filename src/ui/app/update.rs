@@ -66,7 +66,8 @@ impl App {
             (Action::Interrupt, Some(program), true) => program.signal(Signal::SIGINT),
             (Action::Terminate, ..) => {}
             (_, Some(_), false) => {
-                (self.overlay, self.prompt) = (Some(Overlay::ConfirmQuit), None);
+                self.overlay = Some(Overlay::ConfirmQuit);
+                self.prompt = None;
                 return Outcome::Stay;
             }
             _ => return Outcome::Quit,
@@ -95,7 +96,8 @@ impl App {
     /// A line with a mistake stays, to be corrected.
     fn submit(&mut self) -> Result<()> {
         let Some(prompt) = &self.prompt else { return Ok(()) };
-        let (purpose, text) = (prompt.purpose, prompt.input.value().trim().to_owned());
+        let purpose = prompt.purpose;
+        let text = prompt.input.value().trim().to_owned();
         match (purpose, &mut self.player, &mut self.program) {
             (Purpose::Filter, ..) => {}
             (Purpose::ProgramInput, _, Some(program)) => {

@@ -10,7 +10,8 @@ const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"]
 
 /// The parts follow each other. A cell has the colour of the part at its middle, and only nothing is empty.
 pub fn bar(canvas: &Canvas<'_>, parts: &[(u64, Style)], capacity: u64, width: usize) -> Vec<Span<'static>> {
-    let (mut eighths, mut sum) = (Vec::new(), 0u128);
+    let mut eighths = Vec::new();
+    let mut sum = 0u128;
     for (part, (size, _)) in parts.iter().enumerate() {
         sum += u128::from(*size);
         let length = (sum * 8 * width as u128 / u128::from(capacity.max(1))).max((sum > 0).into());

@@ -82,7 +82,8 @@ pub fn resample<'a>(points: &'a [Point], span: &Range<u64>, until: u64, width: u
 }
 
 fn column(span: &Range<u64>, time: u64, width: u16) -> usize {
-    let (since, length) = (time.saturating_sub(span.start), span.end.saturating_sub(span.start).max(1));
+    let since = time.saturating_sub(span.start);
+    let length = span.end.saturating_sub(span.start).max(1);
     (u128::from(since) * u128::from(width) / u128::from(length)).min(width.saturating_sub(1).into()) as usize
 }
 
@@ -155,7 +156,8 @@ impl Graph {
 
     fn draw_column(&self, canvas: &mut Canvas<'_>, area: Rect, point: &Point) {
         // Which band each eighth of a cell belongs to, from the bottom.
-        let (mut eighths, mut sum) = (Vec::new(), 0.0);
+        let mut eighths = Vec::new();
+        let mut sum = 0.0;
         let most = 8 * usize::from(area.height);
         for (band, value) in point.values.iter().enumerate() {
             sum += value;
@@ -163,7 +165,9 @@ impl Graph {
             eighths.resize(height.max(eighths.len()), band);
         }
         for (y, part) in (area.top()..area.bottom()).rev().zip(eighths.chunks(8)) {
-            let (lower, middle, upper) = (part[0], part[part.len() / 2], part[part.len() - 1]);
+            let lower = part[0];
+            let middle = part[part.len() / 2];
+            let upper = part[part.len() - 1];
             let (symbol, style) = if part.len() < 8 {
                 (EIGHTHS[part.len()], self.bands[middle].style)
             } else if let Some(behind) = self.bands[upper].style.fg
@@ -196,7 +200,8 @@ impl Graph {
     }
 
     fn draw_marks(&self, canvas: &mut Canvas<'_>, area: Rect) {
-        let (mut labels, mut placed) = (Labels::new(area), Vec::new());
+        let mut labels = Labels::new(area);
+        let mut placed = Vec::new();
         for mark in self.marks.iter().filter(|mark| mark.time >= self.span.start) {
             let at = column(&self.span, mark.time, area.width);
             if labels.place(canvas, at, mark.glyph.clone(), 0) {

@@ -46,7 +46,8 @@ pub fn cells(count: usize) -> u16 {
 /// Takes rows off the top of an area.
 pub fn take_top(area: &mut Rect, height: u16) -> Rect {
     let top = Rect { height: height.min(area.height), ..*area };
-    (area.y, area.height) = (top.bottom(), area.height - top.height);
+    area.y = top.bottom();
+    area.height = area.height - top.height;
     top
 }
 
@@ -58,7 +59,8 @@ pub fn take_bottom(area: &mut Rect, height: u16) -> Rect {
 
 pub fn take_left(area: &mut Rect, width: u16) -> Rect {
     let left = Rect { width: width.min(area.width), ..*area };
-    (area.x, area.width) = (left.right(), area.width - left.width);
+    area.x = left.right();
+    area.width = area.width - left.width;
     left
 }
 
@@ -121,7 +123,8 @@ impl Canvas<'_> {
         Block::bordered().border_type(kind).border_style(style).render(area, self.buffer);
         let mut edges = area.inner(Margin::new(1, 0));
         let room = edges.width;
-        let (top, bottom) = (take_top(&mut edges, 1), take_bottom(&mut edges, 1));
+        let top = take_top(&mut edges, 1);
+        let bottom = take_bottom(&mut edges, 1);
 
         self.line(top, spaced(title, room));
         self.right_aligned(bottom, spaced(faint(note).into(), room));

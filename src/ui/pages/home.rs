@@ -20,7 +20,8 @@ fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, app: &App, subject: &Subjec
 
 /// The lessons, with the chosen one beside or beneath them if there is room.
 fn draw_course(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
-    let (width, height) = (area.width, area.height);
+    let width = area.width;
+    let height = area.height;
     let preview = match (width, height) {
         (110.., _) => take_right(&mut area, width.saturating_sub(84).max(36)),
         (_, 20..) => take_bottom(&mut area, (height * 2 / 5).max(height.saturating_sub(26))),
@@ -38,8 +39,10 @@ fn draw_processes(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, count: u16
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
-    let (gpus, processes) = (cells(app.machine.samples.len()), cells(app.machine.processes().len()));
-    let (width, height) = (area.width, area.height);
+    let gpus = cells(app.machine.samples.len());
+    let processes = cells(app.machine.processes().len());
+    let width = area.width;
+    let height = area.height;
     if gpus == 0 {
         let absence = gpus::absence(app.machine.no_gpus.as_ref(), inner_width(width));
         gpus::draw(canvas, take_top(&mut area, cells(absence.len()) + 2), &app.machine);

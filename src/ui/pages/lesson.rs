@@ -35,7 +35,8 @@ fn draw_aside(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
 
 /// The rows that the picture is likely to need. It goes by the whole script, so that panels do not move as it runs.
 pub fn picture_height(player: &Player) -> u16 {
-    let (mut names, mut rows) = (BTreeSet::new(), 10);
+    let mut names = BTreeSet::new();
+    let mut rows = 10;
     for step in player.script.steps() {
         match &step.action {
             Action::Create { name, .. } if names.insert(name) => rows += 5,
@@ -73,7 +74,8 @@ pub fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, ha
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
-    let (width, height) = (area.width, area.height);
+    let width = area.width;
+    let height = area.height;
     let aside_width = if width >= 160 && height >= 36 { width / 2 } else { 0 };
     let mut story = Story::new(player, inner_width(width - aside_width), false);
     let least = if player.attempt.is_some() { 6 } else { 8 };

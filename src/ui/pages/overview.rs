@@ -45,7 +45,8 @@ fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
 /// The timeline and the output, one above the other or side by side.
 fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     if program.has_output() {
-        let (width, height) = (area.width, area.height);
+        let width = area.width;
+        let height = area.height;
         let printed = match (width, height) {
             (_, 16..) => take_bottom(&mut area, height * 2 / 5),
             (130.., _) => take_right(&mut area, width * 2 / 5),
@@ -59,7 +60,8 @@ fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pr
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
-    let (width, height) = (area.width, area.height);
+    let width = area.width;
+    let height = area.height;
     let side = take_right(&mut area, if width >= 170 { width * 43 / 100 } else { 0 });
     let processes = cells(program.listed_processes().len());
     if processes > 1 {

@@ -26,7 +26,8 @@ fn take_preview(area: &mut Rect) -> Rect {
 }
 
 fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, program: &Program, subject: &Subject) {
-    let (width, room) = (inner_width(area.width), usize::from(area.height).saturating_sub(2));
+    let width = inner_width(area.width);
+    let room = usize::from(area.height).saturating_sub(2);
     let (title, lines) = match (subject, program.process()) {
         (Subject::Call(call), _) => ("Call".to_owned(), preview::call(&call.origin, canvas.palette, width, room)),
         (Subject::Thread(tid), Some(process)) => {
@@ -38,7 +39,9 @@ fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, program: &Program, subject:
 }
 
 pub fn memory(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
-    let (gauges, width, height) = (Gauge::of_program(program), inner_width(area.width), area.height);
+    let gauges = Gauge::of_program(program);
+    let width = inner_width(area.width);
+    let height = area.height;
     let mut lines = panels::memory::gauge_lines(canvas, &gauges, width);
     if let [gauge] = &gauges[..] {
         lines.extend(gauge.legend(canvas, width));
@@ -71,7 +74,8 @@ pub fn draw_ranks(canvas: &mut Canvas<'_>, area: &mut Rect, program: &Program) {
 
 pub fn threads(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     draw_ranks(canvas, &mut area, program);
-    let (height, waiting) = (area.height, waits::lasting(program));
+    let height = area.height;
+    let waiting = waits::lasting(program);
     // What is stuck matters more than the stacks, whose tops the table has too.
     if !waiting.is_empty() {
         let mut lines = waits::chains(program, &waiting, inner_width(area.width));
@@ -101,7 +105,8 @@ pub fn timeline(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Pr
     lanes.draw(canvas, take_top(&mut area, rows));
     let preview = take_preview(&mut area);
     panels::timeline::draw(canvas, area, program, &filter);
-    let (width, room) = (inner_width(preview.width), usize::from(preview.height).saturating_sub(2));
+    let width = inner_width(preview.width);
+    let room = usize::from(preview.height).saturating_sub(2);
     let lines = match &program.moment {
         Moment::Paused(_, Some(crate::event::Event { origin: Some(origin), .. })) => {
             preview::call(origin, canvas.palette, width, room)

@@ -71,7 +71,8 @@ fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Mark> {
 
 /// A wait is hundreds of times a launch, so the scale is logarithmic, from 1 us to 10 ms or to 1 s.
 fn latency_graph(canvas: &Canvas<'_>, player: &Player, owner: &Name, rounds: &[Round]) -> Graph {
-    let (first, last) = (rounds[0].time, rounds[rounds.len() - 1].time);
+    let first = rounds[0].time;
+    let last = rounds[rounds.len() - 1].time;
     let until = last + if player.is_modelled() { 1 } else { 200 };
     let now = player.last().map_or(0, |last| last.time + 1);
     let wait = |round: &Round| round.stall.map_or(round.latency, |stall| stall as f64);

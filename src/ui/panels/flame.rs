@@ -37,7 +37,8 @@ fn draw_level(canvas: &mut Canvas<'_>, mut area: Rect, shares: &[(&Share, Vec<St
         if right == left || row.is_empty() {
             continue;
         }
-        let (cell, call) = (Rect { x: row.x + left, width: right - left, ..row }, &group[0].0.call);
+        let cell = Rect { x: row.x + left, width: right - left, ..row };
+        let call = &group[0].0.call;
         let width = usize::from(cell.width - u16::from(cell.width > 1));
         let label = format!(" {} {name}", text::bytes(bytes as u64));
         let label: String = format!("{:width$}", if width >= 8 { &label } else { "" }).chars().take(width).collect();

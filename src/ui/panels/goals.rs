@@ -44,7 +44,8 @@ fn take_frame(canvas: &mut Canvas<'_>, area: &mut Rect, script: &Script, score: 
 
 /// Takes its rows off the top of the area.
 pub fn draw_attempt(canvas: &mut Canvas<'_>, area: &mut Rect, attempt: &Attempt) {
-    let (marks, width) = (&attempt.marks, inner_width(area.width));
+    let marks = &attempt.marks;
+    let width = inner_width(area.width);
     let mut lines = flow(marks.goals.iter().map(|mark| goal(&mark.goal, mark.met)).collect(), 3, 0, width);
     lines.extend(marks.problems.iter().take(1).flat_map(|problem| paragraph(problem, BAD, width)));
     let score = text::count(marks.changes.unwrap_or(0) as u64, "change");

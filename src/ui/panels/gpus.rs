@@ -19,7 +19,8 @@ const SPARK_WIDTH: usize = 12;
 fn details(sample: &GpuSample, width: u16) -> Lines {
     let memory = match &sample.memory {
         Ok(memory) => {
-            let (used, free) = (bytes(memory.used), bytes(memory.free));
+            let used = bytes(memory.used);
+            let free = bytes(memory.free);
             match memory.reserved {
                 Some(reserved) => format!("{used} used, {} reserved, {free} free", bytes(reserved)),
                 None => format!("{used} used or reserved, {free} free"),
@@ -120,7 +121,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, machine: &Machine) {
     }
     // A GPU with no readings has no graph, and leaves its share to the others.
     let is_read = |samples: &&VecDeque<GpuSample>| samples.back().is_some_and(|sample| sample.memory.is_ok());
-    let (all, read) = (cells(machine.samples.len()), cells(machine.samples.values().filter(is_read).count()));
+    let all = cells(machine.samples.len());
+    let read = cells(machine.samples.values().filter(is_read).count());
     let small = (inside.height / all).clamp(1, 3);
     let large = (inside.height.saturating_sub(small * (all - read)) / read.max(1)).max(1);
     for samples in machine.samples.values() {

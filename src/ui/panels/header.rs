@@ -76,7 +76,8 @@ fn program(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program, shown: Pa
             tabs.push((page, tab));
         }
     }
-    let (name, tabs_width) = (name(program), tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>());
+    let name = name(program);
+    let tabs_width = tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
     let mut counts = Vec::new();
     for level in [Level::Broken, Level::Hazard] {
         let count = program.findings.iter().filter(|finding| finding.level == level).count();

@@ -81,21 +81,24 @@ impl<'a> Lanes<'a> {
     fn draw_calls(&self, canvas: &mut Canvas<'_>, track: Rect, rows: &[usize]) {
         canvas.line(track, faint("·".repeat(track.width.into())));
         for at in rows {
-            let (sort, x) = (&self.rows[*at].sort, track.x + cells(self.column(*at, track.width)));
+            let sort = &self.rows[*at].sort;
+            let x = track.x + cells(self.column(*at, track.width));
             let style = match &sort.origin {
                 Some(origin) if !sort.is_noise => canvas.palette.style(origin.owner()),
                 _ => FAINT,
             };
             canvas.buffer[(x, track.y)].set_symbol("■").set_style(Style::reset().patch(style));
         }
-        let (mut labels, mut words) = (Labels::new(track), Vec::new());
+        let mut labels = Labels::new(track);
+        let mut words = Vec::new();
         for finding in faults(self.program).take(8) {
             for (role, call) in finding.calls().collect::<Vec<_>>().into_iter().rev() {
                 let before = &rows[..rows.partition_point(|at| self.rows[*at].first <= call.index)];
                 let Some(at) = before.iter().rev().take(32).find(|at| has_call(self.rows[**at], call)) else {
                     continue;
                 };
-                let (column, (glyph, word)) = (self.column(*at, track.width), role_mark(finding, role));
+                let column = self.column(*at, track.width);
+                let (glyph, word) = role_mark(finding, role);
                 if labels.place(canvas, column, glyph, 0) {
                     words.push((column, word));
                 }

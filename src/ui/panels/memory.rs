@@ -33,7 +33,8 @@ pub struct Gauge {
 
 impl Gauge {
     fn of_process(program: &Program, process: &Process, device: Ordinal) -> Gauge {
-        let (world, no_gpus) = (program.world(), &program.record.no_gpus);
+        let world = program.world();
+        let no_gpus = &program.record.no_gpus;
         let mut parts = Parts::new();
         memory::add_held(&mut parts, process, Some(device));
         let held = memory::total(&parts);
@@ -42,7 +43,8 @@ impl Gauge {
             Some(sample) if sample.index != device => format!("GPU {device} (nvidia-smi's {})", sample.index),
             _ => format!("GPU {device}"),
         };
-        let (mut used, mut capacity) = (held, process.devices.get(&device).and_then(|info| info.bytes));
+        let mut used = held;
+        let mut capacity = process.devices.get(&device).and_then(|info| info.bytes);
         let basis = match sample.map(|sample| (sample, &sample.memory)) {
             Some((_, Ok(all))) if all.used < held => "allocated; NVML's reading is older".to_owned(),
             Some((sample, Ok(all))) => {
@@ -60,7 +62,8 @@ impl Gauge {
                     Part::Neighbours,
                     all.used.saturating_sub(listed.unwrap_or(held.saturating_add(bytes))),
                 );
-                (used, capacity) = (all.used, Some(all.total));
+                used = all.used;
+                capacity = Some(all.total);
                 "by NVML".to_owned()
             }
             Some((_, Err(reason))) => format!("allocated; NVML: {reason}"),
@@ -91,7 +94,8 @@ impl Gauge {
                 && player.script.card.is_none()
                 && let Some(used) = last.device_use()
             {
-                (parts, basis) = (last.memory.clone(), "by NVML");
+                parts = last.memory.clone();
+                basis = "by NVML";
                 let others = used.saturating_sub(memory::total(&parts));
                 memory::add(&mut parts, Part::Neighbours, others);
             }
@@ -230,7 +234,8 @@ fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>
 
 pub fn draw_program(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     let inside = canvas.frame(area, "Memory over time", "grey is inferred from NVML");
-    let (samples, now) = (program.samples(), program.world().time);
+    let samples = program.samples();
+    let now = program.world().time;
     let Some(first) = samples.iter().find(|sample| !sample.parts.is_empty()) else {
         return canvas.lines(inside, paragraph("No device memory has been seen in use.", FAINT, inside.width));
     };

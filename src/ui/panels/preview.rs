@@ -64,7 +64,8 @@ pub fn thread(process: &Process, tid: Tid, palette: &Palette, width: u16, room: 
 
 /// What a lesson says, and its steps, without their results.
 pub fn lesson(lesson: &Unit, width: u16) -> Lines {
-    let (mut lines, mut palette) = (paragraph(lesson.title(), STRONG, width), Palette::default());
+    let mut lines = paragraph(lesson.title(), STRONG, width);
+    let mut palette = Palette::default();
     let Ok(script) = crate::script::parse(lesson.name, &lesson.start()) else { return lines };
     for line in &script.lines {
         match &line.item {

@@ -41,7 +41,8 @@ pub fn lines(player: &Player, width: u16) -> Lines {
         wrap(styled("Remember  ", ACCENT), player.script.remember.as_deref().unwrap_or_default(), STRONG, width);
     lines.push(Line::default());
     let column = width.saturating_sub(3).min(112) / 2;
-    let (same, different) = (faint(" │ "), styled(" ▶ ", ACCENT));
+    let same = faint(" │ ");
+    let different = styled(" ▶ ", ACCENT);
     lines.extend(side_by_side(
         &[heading(player, &first, "Before")],
         &same,

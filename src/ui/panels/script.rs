@@ -109,7 +109,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     let title = format!("Script {}/{}", player.cursor, player.beats.len());
     let has_locks = player.attempt.as_ref().is_some_and(|attempt| !attempt.is_reorder());
     let inside = canvas.panel(area, Panel::Script, plain(title), if has_locks { "■ locked" } else { "" });
-    let (height, harmful) = (usize::from(inside.height), harmful(player));
+    let height = usize::from(inside.height);
+    let harmful = harmful(player);
     let mut rows = Vec::new();
     for beat in player.cursor.saturating_sub(height)..player.beats.len().min(player.cursor + height) {
         if player.starts_process(beat) {

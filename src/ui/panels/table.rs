@@ -61,7 +61,8 @@ pub fn rows(
         .highlight_spacing(HighlightSpacing::Always)
         .row_highlight_style(highlight);
     table.render(area, canvas.buffer, &mut TableState::new().with_selected(chosen));
-    let (mut x, mut headings) = (area.x + 1, Vec::new());
+    let mut x = area.x + 1;
+    let mut headings = Vec::new();
     for width in widths {
         headings.push(Rect { x, y: area.y, width, height: 1 }.intersection(area));
         x += width + gap;

@@ -98,7 +98,8 @@ impl Blame {
             count @ 3.. if finding.victims.is_empty() => Some(text::count(count as u64, "context")),
             _ => context.map(Context::name),
         };
-        let (mut harm, mut victims) = (finding.kind.harm.to_owned(), Vec::new());
+        let mut harm = finding.kind.harm.to_owned();
+        let mut victims = Vec::new();
         let kills = lead.origin.class().is_some_and(Class::is_lethal);
         for victim in &finding.victims {
             let lost = match (process, context) {

@@ -205,7 +205,8 @@ impl Card<'_> {
             let site = resource.made.origin.site().map(|frame| (&frame.file, frame.line));
             let key = (resource.made.owner(), site, resource.kind.noun(), &resource.label);
             let (_, count, bytes, made) = groups.entry(key).or_insert((resource.kind, 0, 0, &resource.made));
-            (*count, *bytes) = (*count + 1, bytes.saturating_add(resource.device_bytes()));
+            *count = *count + 1;
+            *bytes = bytes.saturating_add(resource.device_bytes());
             if resource.made.index > made.index {
                 *made = &resource.made;
             }
@@ -228,8 +229,9 @@ impl Card<'_> {
     /// One line for each item. A whole bar stands for `largest` bytes.
     pub fn bars(&self, items: &[Item], largest: u64, palette: &Palette, width: u16) -> Lines {
         let widest = |part: fn(&Item) -> &str| items.iter().map(|item| part(item).chars().count()).max().unwrap_or(0);
-        let (names, labels, places) =
-            (widest(|item| &item.owner).min(20), widest(|item| &item.label), widest(|item| &item.place));
+        let names = widest(|item| &item.owner).min(20);
+        let labels = widest(|item| &item.label);
+        let places = widest(|item| &item.place);
         let is_dead = !self.first().is_alive();
         let free = usize::from(width).saturating_sub(names + labels + 2);
         let says_lost = is_dead && free >= 7;

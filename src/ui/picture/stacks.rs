@@ -171,7 +171,8 @@ fn fit(levels: Vec<Level>, depth: usize, room: usize) -> Vec<Option<Line<'static
         }
     }
     let shown = if is_whole && levels.len() <= room { room } else { room.saturating_sub(1).max(1) };
-    let (mut rows, mut hidden) = (Vec::new(), depth);
+    let mut rows = Vec::new();
+    let mut hidden = depth;
     for level in levels.into_iter().take(shown) {
         hidden -= level.entries;
         rows.push(level.lines.into_iter().next());

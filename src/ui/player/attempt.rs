@@ -22,12 +22,14 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(challenge: Challenge) -> Attempt {
-        let (marks, locked) = (challenge.mark(&challenge.script), challenge.locked_in(&challenge.script));
+        let marks = challenge.mark(&challenge.script);
+        let locked = challenge.locked_in(&challenge.script);
         Attempt { challenge, marks, locked, hints: 0, is_saved: false, earlier: Vec::new() }
     }
 
     pub(super) fn mark(&mut self, answer: &Script) {
-        (self.marks, self.locked) = (self.challenge.mark(answer), self.challenge.locked_in(answer));
+        self.marks = self.challenge.mark(answer);
+        self.locked = self.challenge.locked_in(answer);
     }
 
     pub fn is_reorder(&self) -> bool {

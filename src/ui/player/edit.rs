@@ -76,11 +76,13 @@ impl Player {
             && self.stopped.is_none()
             && (script.devices, script.card, script.faults())
                 == (self.script.devices, self.script.card, self.script.faults());
-        (self.palette, self.python) = (palette_of(&script), Library::of(&script));
+        self.palette = palette_of(&script);
+        self.python = Library::of(&script);
         if let Some(attempt) = &mut self.attempt {
             attempt.mark(&script);
         }
-        (self.script, self.beats) = (script, new_beats);
+        self.script = script;
+        self.beats = new_beats;
         if !same {
             self.restart();
         }
@@ -129,7 +131,8 @@ impl Player {
             return self.add_line(text);
         }
         // An action that is typed while the last one still runs comes after it.
-        let (cursor, steps) = (self.goal, self.beats.len());
+        let cursor = self.goal;
+        let steps = self.beats.len();
         let kept = match self.lines(cursor.wrapping_sub(1)).last() {
             _ if cursor == steps => self.script.text.lines().count(),
             Some(last) => last.number as usize,
@@ -139,7 +142,8 @@ impl Player {
         let comparing = and_rest || !self.before.is_empty();
         self.splice(kept, 0, text)?;
         if !comparing {
-            (self.before, self.original) = (Default::default(), None);
+            self.before = Default::default();
+            self.original = None;
         }
         if and_rest {
             self.run_rest(cursor)
@@ -156,7 +160,8 @@ impl Player {
         }
         let beat = self.target().context("there is no action here to change")?;
         let (line, step) = self.step_to_change()?;
-        let (kept, skipped) = (line.number as usize - 1, format!("# skipped: {}", step.text()));
+        let kept = line.number as usize - 1;
+        let skipped = format!("# skipped: {}", step.text());
         self.splice(kept, 1, text.unwrap_or(&skipped))?;
         self.run_rest(if text.is_some() { beat } else { beat.saturating_sub(1) });
         Ok(())

@@ -94,7 +94,8 @@ pub struct Player {
 }
 
 fn beats(script: &Script) -> Vec<Range<usize>> {
-    let (mut beats, mut start) = (Vec::<Range<usize>>::new(), 0);
+    let mut beats = Vec::<Range<usize>>::new();
+    let mut start = 0;
     let is_goal = |line: &Line| matches!(line.item, Item::Goal(_));
     let last_step = script.lines.iter().rposition(|line| matches!(line.item, Item::Step(_)));
     for (at, line) in script.lines.iter().enumerate() {
@@ -168,8 +169,12 @@ impl Player {
     /// Starts over in a fresh process.
     pub fn restart(&mut self) {
         self.link = link(&self.lab, &self.script, &self.replies);
-        (self.history, self.world) = (History::new(HISTORY_BYTES), World::default());
-        (self.cursor, self.goal, self.running, self.stopped) = (0, 0, false, None);
+        self.history = History::new(HISTORY_BYTES);
+        self.world = World::default();
+        self.cursor = 0;
+        self.goal = 0;
+        self.running = false;
+        self.stopped = None;
         self.played.clear();
         self.rounds.clear();
         self.bench_failures.clear();
@@ -310,7 +315,8 @@ impl Player {
         for event in std::mem::take(&mut ran.events) {
             self.history.push(&event);
         }
-        (self.running, self.stopped) = (false, ran.stopped.clone());
+        self.running = false;
+        self.stopped = ran.stopped.clone();
         let time = self.clock() + u64::from(self.is_modelled());
         let mut played = Played { ran, events: start..self.history.now().events, time, memory: Parts::new() };
         let mut lacks_remainder = false;

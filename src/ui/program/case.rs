@@ -74,7 +74,8 @@ impl Program {
             bail!("No: {}'s {} {what}. h gives a hint", call.owner(), call.origin.call);
         }
         case.is_solved = true;
-        let (kind, since) = (case.fault.kind, case.fault.since());
+        let kind = case.fault.kind;
+        let since = case.fault.since();
         self.judge();
         self.show_finding(self.findings.iter().position(|it| it.kind == kind && it.since() == since).unwrap_or(0));
         Ok(())

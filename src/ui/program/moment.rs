@@ -191,7 +191,8 @@ impl Program {
     }
 
     pub fn leap(&mut self, twentieths: i64) {
-        let (start, end) = (self.record.analysis.history.start(), self.latest().events);
+        let start = self.record.analysis.history.start();
+        let end = self.latest().events;
         let stride = ((end - start) / 20).max(2) as i64;
         self.seek(self.world().events.saturating_sub(1).saturating_add_signed(stride * twentieths).clamp(start, end));
     }

@@ -101,7 +101,8 @@ fn context_of<'a>(process: &'a Process, tid: Tid, op: &Op) -> Option<&'a Context
 impl Sort {
     /// None if the event has no row. `exiting` says that its process had begun to exit.
     pub fn of(event: &Event, exiting: bool) -> Option<Sort> {
-        let (pid, tid) = (event.pid, event.tid);
+        let pid = event.pid;
+        let tid = event.tid;
         let (op, result, origin) = match (&event.what, &event.origin) {
             (What::Call { op, result }, Some(origin)) => (op, result, origin),
             (what, _) => {
@@ -205,7 +206,8 @@ impl Timeline {
             row.took = row.took.saturating_add(took);
         }
         let Some(sort) = self.shared_sort(event, exiting, palette) else { return };
-        let (mut bytes, mut context) = (0, None);
+        let mut bytes = 0;
+        let mut context = None;
         if let (What::Call { op, result }, Some(process)) = (&event.what, process) {
             context = context_of(process, event.tid, op);
             if let (Op::Make { bytes: size, .. }, Code::SUCCESS | Code::OUT_OF_MEMORY) = (op, *result) {

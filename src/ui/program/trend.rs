@@ -62,7 +62,8 @@ impl Trend {
                 self.highest = process.ledger.owned;
             }
         }
-        (self.changed, self.rose) = (Some(time), rises);
+        self.changed = Some(time);
+        self.rose = rises;
     }
 
     /// Takes NVML's latest readings.
@@ -75,7 +76,8 @@ impl Trend {
         if let Some(changed) = self.changed.take() {
             self.sample(process, changed);
         }
-        let (mut listed, mut used) = (None::<u64>, None::<u64>);
+        let mut listed = None::<u64>;
+        let mut used = None::<u64>;
         for device in memory::devices(process) {
             let Some(gpu) = world.sample_of(process, device) else {
                 continue;

@@ -20,7 +20,8 @@ pub(super) fn table(program: &Program) -> Table {
     let Some(process) = program.latest_process() else { return table };
     let loaded = &process.libraries.loaded;
     for library in loaded {
-        let (file, copies) = (&library.file, loaded.iter().filter(|other| other.name() == library.name()).count());
+        let file = &library.file;
+        let copies = loaded.iter().filter(|other| other.name() == library.name()).count();
         let shadows = program.findings.iter().find(|it| it.shadow.as_ref().is_some_and(|shadow| shadow.got == *file));
         let remark = match shadows {
             Some(finding) => styled(format!("shadows {}'s", text::list(&finding.victims)), level_style(finding.level)),

@@ -144,9 +144,11 @@ impl Table {
 
     fn list(mut self, cursor: &Cursor) -> Listing {
         let order = cursor.order.or(self.sorted_by.map(|column| Order { column, reversed: false }));
-        let (mut groups, mut rows) = (std::mem::take(&mut self.rows), Vec::new());
+        let mut groups = std::mem::take(&mut self.rows);
+        let mut rows = Vec::new();
         self.sort(&mut groups, order);
-        let (all, has_groups) = (groups.len(), groups.iter().any(|row| !row.members.is_empty()));
+        let all = groups.len();
+        let has_groups = groups.iter().any(|row| !row.members.is_empty());
         groups.retain(|row| row.matches(&cursor.filter) || row.members.iter().any(|row| row.matches(&cursor.filter)));
         let count = cursor.filter.count(groups.len() as u64, all as u64, self.noun);
         for mut row in groups {

@@ -50,12 +50,14 @@ pub(super) fn table(program: &Program) -> Table {
     let mut samples = program.samples();
     samples.retain(|sample| sample.time <= now);
     let span = samples.first().map_or(0, |first| first.time)..now.saturating_add(1);
-    let (held, owners) = (process.bytes_by_owner(), owners(process));
+    let held = process.bytes_by_owner();
+    let owners = owners(process);
     if owners.len() > MOST_TRENDS {
         samples.clear();
     }
     for (owner, references) in owners {
-        let (bytes, points) = (held.get(&owner).copied().unwrap_or(0), history(&samples, &owner));
+        let bytes = held.get(&owner).copied().unwrap_or(0);
+        let points = history(&samples, &owner);
         let peak = points.iter().map(|point| point.values[0]).fold(bytes as f64, f64::max);
         let columns = resample(&points, &span, span.end, TREND_WIDTH);
         let values: Vec<f64> = columns.iter().map(|point| point.map_or(0.0, |point| point.values[0])).collect();

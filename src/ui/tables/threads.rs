@@ -28,7 +28,8 @@ fn present(program: &Program, process: &Process, tid: Tid) -> [Cell; 2] {
         let words = place.map_or("no long call".to_owned(), |place| format!("not in CUDA {}", place.origin.place()));
         return [Cell::text(faint(words)), Cell::count(0)];
     };
-    let (origin, length) = (&wait.call.origin, styled(waits::length(wait, program.now()), WARN));
+    let origin = &wait.call.origin;
+    let length = styled(waits::length(wait, program.now()), WARN);
     let call =
         vec![program.record.palette.owner(origin.owner()), plain(format!(" {} ", origin.call)), faint(origin.place())];
     [Cell::text(call), Cell::number(wait.length(program.now()), length)]

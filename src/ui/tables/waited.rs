@@ -41,7 +41,8 @@ pub(super) fn table(program: &Program) -> Table {
     let all = process.waits.spent();
     let most = all.first().map_or(1, |spent| spent.microseconds.max(1));
     for spent in all {
-        let (call, width) = (&spent.call, spent.microseconds.saturating_mul(BAR).div_ceil(most));
+        let call = &spent.call;
+        let width = spent.microseconds.saturating_mul(BAR).div_ceil(most);
         let cells = vec![
             Cell::text(palette.owner(call.owner())),
             duration(spent.microseconds),

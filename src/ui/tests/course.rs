@@ -32,7 +32,8 @@ fn words(text: &str) -> String {
 fn every_challenge_can_be_solved_with_its_goals_in_sight() {
     assert!(course::all(Sort::Challenge).map(|unit| unit.name).eq(PLAYS.map(|(name, _)| name)));
     for (name, keys) in PLAYS {
-        let (mut driver, start) = (Driver::lesson(name), course::find(name).unwrap().start());
+        let mut driver = Driver::lesson(name);
+        let start = course::find(name).unwrap().start();
         let task = start.lines().find_map(|line| line.strip_prefix("say ")).unwrap();
         assert!(
             words(&driver.text(80, 24)).contains(&words(task)) && !driver.text(80, 24).contains("Solved"),
@@ -81,7 +82,8 @@ fn every_trace_hides_its_findings_until_its_guilty_call_is_accused() {
 fn every_lesson_ends_with_its_two_runs_and_its_sentence() {
     for lesson in course::all(Sort::Lesson) {
         let mut driver = Driver::lesson(lesson.name).keys("⇥ ");
-        let (text, sentence) = (driver.text(80, 24), driver.app.script().unwrap().remember.clone().unwrap());
+        let text = driver.text(80, 24);
+        let sentence = driver.app.script().unwrap().remember.clone().unwrap();
         assert!(words(&text).contains(&words(&sentence)) && text.contains("│ Fixed") && text.contains(" ▶ "), "{text}");
         assert!(driver.app.progress.done.contains(lesson.name));
     }

@@ -44,7 +44,8 @@ fn a_click_on_a_step_runs_up_to_it() {
 #[test]
 fn the_sandbox_is_saved_without_overwriting_and_reloads() {
     let folder = tempfile::tempdir().unwrap();
-    let (taken, free) = (folder.path().join("taken.ctx"), folder.path().join("free.ctx"));
+    let taken = folder.path().join("taken.ctx");
+    let free = folder.path().join("free.ctx");
     std::fs::write(&taken, "mine").unwrap();
     let mut driver = Driver::open(Opening::Home).keys(":acquire\n↑\n\x1b");
     let player = driver.app.player.as_mut().unwrap();

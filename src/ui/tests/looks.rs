@@ -43,7 +43,8 @@ fn each_panel_at_80_by_24_and_wide() {
 
 #[test]
 fn no_size_panics() {
-    let (widths, heights) = ([1, 2, 3, 5, 9, 12, 20, 45, 79, 130, 300], [1, 2, 3, 4, 5, 7, 9, 12, 20, 33, 70]);
+    let widths = [1, 2, 3, 5, 9, 12, 20, 45, 79, 130, 300];
+    let heights = [1, 2, 3, 4, 5, 7, 9, 12, 20, 33, 70];
     for (_, mut driver) in scenes() {
         for (width, height) in widths.into_iter().flat_map(|width| heights.map(|height| (width, height))) {
             assert_eq!(driver.text(width, height).lines().count(), usize::from(height));
@@ -54,8 +55,8 @@ fn no_size_panics() {
 #[test]
 fn the_plain_theme_has_no_colour_and_only_ascii() {
     for (name, mut driver) in scenes() {
-        let (full, plain) =
-            (driver.buffer(200, 55, FULL), driver.buffer(200, 55, Theme { colour: false, unicode: false }));
+        let full = driver.buffer(200, 55, FULL);
+        let plain = driver.buffer(200, 55, Theme { colour: false, unicode: false });
         for (full, plain) in full.content.iter().zip(&plain.content) {
             assert!(plain.fg == Color::Reset && plain.bg == Color::Reset && plain.symbol().is_ascii(), "{name}");
             assert_eq!(plain.symbol() == "?", full.symbol() == "?", "{name} has no fallback for {}", full.symbol());

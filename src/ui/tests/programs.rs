@@ -121,7 +121,8 @@ fn a_short_peak_survives_in_a_long_trend() {
     for turn in 0..3000 {
         script += &format!("a: alloc x {}MiB\na: free x\n", if turn == 1234 { 4096 } else { 1 + turn % 7 });
     }
-    let (events, mut record) = (Lab::rehearse(&script::parse("app.py", &script).unwrap()).0, Record::new(1 << 30));
+    let events = Lab::rehearse(&script::parse("app.py", &script).unwrap()).0;
+    let mut record = Record::new(1 << 30);
     for (time, event) in (0..).step_by(700).zip(events) {
         record.push(&Event { time, ..event });
     }
