@@ -1,12 +1,13 @@
 //! `ctxtop grade`.
 
 use super::{COULD_NOT_RUN, complain, print};
-use crate::challenge::{Challenge, Marks};
+use crate::challenge::{Challenge, GoalMark, Marks};
 use crate::script::course::{self, Sort};
 use crate::script::{self, Errors};
 use crate::text::{self, clean};
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde::Serialize;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -14,6 +15,36 @@ use walkdir::WalkDir;
 pub enum Format {
     Text,
     Json,
+}
+
+/// The fields of `--format json`.
+#[derive(Serialize)]
+struct Grades<'a> {
+    schema: u32,
+    challenge: &'a str,
+    par: Option<u32>,
+    answers: Vec<Answer<'a>>,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    file: Cow<'a, str>,
+    solved: bool,
+    changes: Option<usize>,
+    problems: &'a [String],
+    goals: &'a [GoalMark],
+}
+
+impl<'a> Answer<'a> {
+    fn of(file: &'a Path, marks: &'a Marks) -> Answer<'a> {
+        Answer {
+            file: file.to_string_lossy(),
+            solved: marks.is_solved(),
+            changes: marks.changes,
+            problems: &marks.problems,
+            goals: &marks.goals,
+        }
+    }
 }
 
 fn open(path: &Path) -> Result<Challenge> {
@@ -98,13 +129,8 @@ pub fn grade(teachers: &Path, named: &[PathBuf], format: Format) -> Result<u8> {
     let par = challenge.script.exercise.par;
     let solved = marked.iter().filter(|(marks, _)| marks.is_solved()).count();
     let text = if format == Format::Json {
-        let answers = marked.iter().map(|(marks, file)| {
-            json!({"file": file.to_string_lossy(), "solved": marks.is_solved(), "changes": marks.changes, "problems": marks.problems, "goals": marks.goals})
-        });
-        format!(
-            "{:#}\n",
-            json!({"schema": 1, "challenge": challenge.script.name, "par": par, "answers": answers.collect::<Vec<_>>()})
-        )
+        let answers = marked.iter().map(|(marks, file)| Answer::of(file, marks)).collect();
+        serde_json::to_string_pretty(&Grades { schema: 1, challenge: &challenge.script.name, par, answers })? + "\n"
     } else {
         let mut all: Vec<String> = marked.iter().flat_map(|(marks, file)| lines(file, marks, par)).collect();
         all.push(format!(

@@ -1,6 +1,6 @@
 //! Work that lands in another context than its owner expects. Three kinds start from this.
 
-use super::{Finding, Kind, Level, Moment};
+use super::{Call, Detail, Finding, Kind, Level};
 use crate::event::{Op, Role, Work};
 use crate::world::rules::Reason;
 use crate::world::{Context, Mark, Move, Process, Resource};
@@ -24,7 +24,9 @@ pub struct Displacement<'a> {
     /// The context that the call worked in: the current one, or its stream's.
     pub here: &'a Context,
     pub deed: Deed<'a>,
+    /// The call that did the deed, and so the finding's cause.
     pub by: &'a Mark,
+    /// The call that made what the victim used.
     made: Option<&'a Mark>,
 }
 
@@ -34,11 +36,11 @@ impl Displacement<'_> {
     }
 
     pub fn finding(&self, kind: &'static Kind, level: Level, summary: String) -> Finding {
-        let moved = match self.deed {
-            Deed::Moved(how) => Some(how),
-            _ => None,
+        let detail = match self.deed {
+            Deed::Moved(how) => Detail::Displaced(how),
+            _ => Detail::None,
         };
-        let finding = Finding { moved, ..Finding::new(kind, level, Some(self.by), summary) };
+        let finding = Finding { detail, ..Finding::new(kind, level, Some(self.by), summary) };
         finding.about(Some(self.home)).about(Some(self.here)).made(self.made)
     }
 }
@@ -56,49 +58,124 @@ fn is_stranded(process: &Process, resource: &Resource) -> bool {
     in_created && placer_of(process, resource).is_some_and(|placer| placer.owner() != resource.made.owner())
 }
 
-/// The displacement that made a call use a handle outside its context.
-pub fn behind_failure<'a>(moment: &Moment<'a>, reason: Option<&'a Reason>) -> Option<Displacement<'a>> {
-    let Moment { process, op, mark, .. } = *moment;
-    let (home, here, resource) = match reason? {
-        Reason::Elsewhere { resource, here } => (process.home_of(resource)?, here, Some(resource)),
-        Reason::NotCurrent { context, here } => (process.contexts.get(context)?, here, None),
-        _ => return None,
-    };
-    let here = process.contexts.get(here)?;
-    let made = resource.map(|resource| &resource.made).or(home.made.as_ref());
-    let found = |deed, by| Displacement { home, here, deed, by, made };
-    let misplaced = |wrong: &'a Resource| {
-        Some(Displacement { made: Some(&wrong.made), ..found(Deed::PlacedHandle(wrong), placer_of(process, wrong)?) })
-    };
-    let stranded = resource.filter(|resource| is_stranded(process, resource));
-
-    if process.workplace(mark.tid).is_none_or(|current| current.id != here.id) {
-        // The call worked in its stream's context. Unless the other handle is stranded, the stream is the odd one.
-        let stream = op.handles().into_iter().find(|(role, _)| *role == Role::Stream);
-        let stream = stream.and_then(|(role, handle)| process.resources.find(role, handle));
-        let wrong =
-            if stream.is_some_and(|stream| is_stranded(process, stream)) { stream } else { stranded.or(stream) };
-        return wrong.and_then(misplaced).or(Some(found(Deed::Nothing, mark)));
+/// Explains a call that failed because it used a handle of one context, `home`, while it worked in another, `here`.
+///
+/// One of two things is in the wrong context: the thread, or a handle. This decides which, and finds the call that put
+/// it there. It returns None if the call failed for any other reason.
+pub fn behind_failure<'a>(call: &Call<'a>, reason: Option<&'a Reason>) -> Option<Displacement<'a>> {
+    let mismatch = Mismatch::of(call, reason?)?;
+    // A call works in its thread's current context, unless it names a stream of another context.
+    let current = call.process.workplace(call.mark.tid);
+    if current.is_some_and(|current| current.id == mismatch.here.id) {
+        mismatch.in_current_context()
+    } else {
+        Some(mismatch.in_context_of_stream())
     }
-    let thread = process.threads.get(&mark.tid)?;
-    let by_thread = match (thread.departure_of(home.handle), thread.top()?.placer()) {
-        (Some(left), _) => found(Deed::Moved(left.how), &left.by),
-        (None, Some(placer)) => found(Deed::PlacedThread, placer),
-        (None, None) => found(Deed::Nothing, mark),
-    };
-    // An owner that chose where it is has not been displaced, if its handle was made in a context that it did not choose.
-    let chose_here =
-        by_thread.by.owner() == mark.owner() || matches!(by_thread.deed, Deed::PlacedThread) && here.is_primary();
-    match stranded {
-        Some(stranded) if chose_here => misplaced(stranded),
-        _ => Some(by_thread),
+}
+
+/// A failed call and its two contexts, before it is known who is to blame.
+struct Mismatch<'a> {
+    call: Call<'a>,
+    home: &'a Context,
+    here: &'a Context,
+    /// The resource that belongs to `home`. It is None if the call named the context itself.
+    resource: Option<&'a Resource>,
+}
+
+impl<'a> Mismatch<'a> {
+    fn of(call: &Call<'a>, reason: &'a Reason) -> Option<Mismatch<'a>> {
+        let process = call.process;
+        match reason {
+            Reason::Elsewhere { resource, here } => Some(Mismatch {
+                call: *call,
+                home: process.home_of(resource)?,
+                here: process.contexts.get(here)?,
+                resource: Some(resource),
+            }),
+            Reason::NotCurrent { context, here } => Some(Mismatch {
+                call: *call,
+                home: process.contexts.get(context)?,
+                here: process.contexts.get(here)?,
+                resource: None,
+            }),
+            _ => None,
+        }
+    }
+
+    /// The call worked in the current context. The thread is in the wrong place, unless the victim is where it meant
+    /// to be and its resource is stranded.
+    fn in_current_context(&self) -> Option<Displacement<'a>> {
+        let of_thread = self.blame_thread()?;
+        if let Some(stranded) = self.stranded_resource()
+            && self.victim_meant_to_be_here(&of_thread)
+        {
+            return self.blame_handle(stranded);
+        }
+        Some(of_thread)
+    }
+
+    /// The call worked in its stream's context, so the thread plays no part. Either the stream or the other resource
+    /// is in the wrong place. It is the stream, unless only the other resource is stranded.
+    fn in_context_of_stream(&self) -> Displacement<'a> {
+        let misplaced = match self.stream() {
+            Some(stream) if is_stranded(self.call.process, stream) => Some(stream),
+            stream => self.stranded_resource().or(stream),
+        };
+        let of_handle = misplaced.and_then(|resource| self.blame_handle(resource));
+        of_handle.unwrap_or(self.caused_by(Deed::Nothing, self.call.mark))
+    }
+
+    /// Blames the call that took `home` off the top of this thread's stack. If `home` was never there, it blames the
+    /// call that made `here` current.
+    fn blame_thread(&self) -> Option<Displacement<'a>> {
+        let thread = self.call.process.threads.get(&self.call.mark.tid)?;
+        let top = thread.top()?;
+        if let Some(departure) = thread.departure_of(self.home.handle) {
+            return Some(self.caused_by(Deed::Moved(departure.how), &departure.by));
+        }
+        match top.placer() {
+            Some(placer) => Some(self.caused_by(Deed::PlacedThread, placer)),
+            None => Some(self.caused_by(Deed::Nothing, self.call.mark)),
+        }
+    }
+
+    /// Blames the call that had made a context current, so that this resource was then made in it.
+    fn blame_handle(&self, misplaced: &'a Resource) -> Option<Displacement<'a>> {
+        let placer = placer_of(self.call.process, misplaced)?;
+        Some(Displacement { made: Some(&misplaced.made), ..self.caused_by(Deed::PlacedHandle(misplaced), placer) })
+    }
+
+    /// An owner means to be in a context that it chose itself. It also means to be in the primary context, whoever made
+    /// that current, if nobody took its own context away.
+    fn victim_meant_to_be_here(&self, of_thread: &Displacement<'a>) -> bool {
+        let moved_itself = of_thread.by.owner() == self.call.mark.owner();
+        let was_given_primary = matches!(of_thread.deed, Deed::PlacedThread) && self.here.is_primary();
+        moved_itself || was_given_primary
+    }
+
+    fn stranded_resource(&self) -> Option<&'a Resource> {
+        self.resource.filter(|resource| is_stranded(self.call.process, resource))
+    }
+
+    /// Returns the stream that the call named, if its creation was seen.
+    fn stream(&self) -> Option<&'a Resource> {
+        let (role, handle) = self.call.op.handles().into_iter().find(|(role, _)| *role == Role::Stream)?;
+        self.call.process.resources.find(role, handle)
+    }
+
+    fn caused_by(&self, deed: Deed<'a>, by: &'a Mark) -> Displacement<'a> {
+        let made = match self.resource {
+            Some(resource) => Some(&resource.made),
+            None => self.home.made.as_ref(),
+        };
+        Displacement { home: self.home, here: self.here, deed, by, made }
     }
 }
 
 /// The displacement under which a call succeeded: its owner had made one context current, another
 /// owner changed that, and it has not chosen again.
-pub fn unnoticed<'a>(moment: &Moment<'a>) -> Option<Displacement<'a>> {
-    let Moment { process, op, mark, .. } = *moment;
+pub fn unnoticed<'a>(call: &Call<'a>) -> Option<Displacement<'a>> {
+    let Call { process, op, mark, .. } = *call;
     if !matches!(op, Op::Make { .. } | Op::Use { work: Work::Launch, .. }) || !op.is_work() {
         return None;
     }

@@ -1,7 +1,7 @@
 //! Failed calls, and which of them were only probes. They are told apart by what happens next.
 
-use super::finding::add_or_absorb;
-use super::{Finding, Level, Moment};
+use super::merge::add_or_absorb;
+use super::{Call, Finding, Level};
 use crate::event::calls::Row;
 use crate::event::{Author, Code, Ending, Op, ResourceKind, Role, Work};
 use crate::world::rules::Reason;
@@ -50,15 +50,15 @@ fn is_retry(failed: &Op, op: &Op) -> bool {
 }
 
 /// Whether a failed question shows real harm, rather than giving the answer "no".
-fn shows_harm(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
+fn shows_harm(call: &Call<'_>, reason: Option<&Reason>) -> bool {
     match reason {
-        _ if moment.mark.result.is_sticky() || moment.mark.result == Code::NEVER_RETURNED => true,
+        _ if call.mark.result.is_sticky() || call.mark.result == Code::NEVER_RETURNED => true,
         Some(Reason::Forked(_) | Reason::ShutDown) => true,
         // The runtime asks about the current context, and gives up if another owner destroyed it.
         Some(Reason::DeadContext(id)) => {
-            let names_it = moment.op.handles().iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());
-            let Some(context) = moment.process.contexts.get(id) else { return false };
-            let by_other = matches!(context.killer(), Some(killer) if killer.owner() != moment.mark.owner());
+            let names_it = call.op.handles().iter().any(|(role, handle)| *role == Role::Context && !handle.is_null());
+            let Some(context) = call.process.contexts.get(id) else { return false };
+            let by_other = matches!(context.killer(), Some(killer) if killer.owner() != call.mark.owner());
             by_other && !context.is_primary() && !names_it
         }
         _ => false,
@@ -66,14 +66,14 @@ fn shows_harm(moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
 }
 
 impl Failures {
-    pub fn failed(&mut self, moment: &Moment<'_>, reason: Option<&Reason>, finding: Finding) {
-        let Moment { process, op, mark, .. } = *moment;
+    pub fn on_failed_call(&mut self, call: &Call<'_>, reason: Option<&Reason>, finding: Finding) {
+        let Call { process, op, mark, .. } = *call;
         // NVIDIA's libraries ignore what fails in their own clean-up.
         if mark.origin.caller.author == Author::Vendor && process.phase > Phase::Running {
             return;
         }
         // Starting CUDA is also how a program asks whether there is a GPU.
-        if (op.is_ask() || *op == Op::Init) && !shows_harm(moment, reason) {
+        if (op.is_ask() || *op == Op::Init) && !shows_harm(call, reason) {
             if process.phase == Phase::Running && op.is_ask() && !mark.origin.row().is_some_and(Row::is_probe) {
                 self.last_excused = Some(finding);
             } else if process.phase == Phase::Running {
@@ -106,8 +106,8 @@ impl Failures {
         }
     }
 
-    pub fn succeeded(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    pub fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         if process.phase == Phase::Running {
             self.last_question = None;
         }

@@ -1,4 +1,4 @@
-//! What a finding says, and when two are the same.
+//! What a finding says. `merge` decides when two findings are the same.
 
 use super::{Fix, Kind, MOST, Pace, Shortage};
 use crate::event::library::Shadow;
@@ -26,8 +26,6 @@ impl Level {
         }
     }
 }
-
-const MOST_PIDS: usize = 1 << 16;
 
 /// A call's part in a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +58,29 @@ pub struct Delay {
     pub others: Vec<(Mark, u64)>,
 }
 
+/// The facts that only some kinds of finding have.
+#[derive(Clone, Debug)]
+pub enum Detail {
+    None,
+    /// A call ran out of memory. This says who held it.
+    Shortage(Box<Shortage>),
+    /// One line's memory keeps growing at this pace.
+    Growth(Pace),
+    /// A package got another copy of a library than its own.
+    Shadow(Box<Shadow>),
+    /// The victim lost time. The finding's `failed` is then the call that waited.
+    Delay(Delay),
+    /// The cause took the victim's context off the top of its stack, in this way.
+    Displaced(Move),
+    /// A call failed, and nothing in its own process explains why.
+    Unexplained {
+        /// The IPC handle that the call could not open. Another process's events may explain that later.
+        import: Option<Handle>,
+        /// The call names a handle that may have died so long ago that it has been forgotten.
+        may_be_forgotten: bool,
+    },
+}
+
 /// What makes several findings in one process a single one.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Root {
@@ -89,16 +110,9 @@ pub struct Finding {
     /// Calls of which one is the cause, where it is not known which.
     pub suspects: Vec<Mark>,
     pub fix: &'static Fix,
-    /// For a lack of memory, and for its growth.
-    pub shortage: Option<Box<Shortage>>,
-    pub pace: Option<Pace>,
-    pub shadow: Option<Box<Shadow>>,
-    /// With this, `failed` is the call that waited.
-    pub delay: Option<Delay>,
+    pub detail: Detail,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
-    /// It is a failure that ctxtop might have explained, had it not forgotten old handles.
-    pub may_be_forgotten: bool,
     /// The worst level among the findings for which its list had no room.
     pub crowded_out: Option<Level>,
     /// If it was reached by several call paths, a finding for each, since a suppression may name only one.
@@ -107,14 +121,10 @@ pub struct Finding {
     pub(super) has_more_paths: bool,
     /// The calls that caused it, one for each time that its site did so, up to `MOST`.
     pub(super) causes: Vec<(Pid, u64)>,
-    /// How the cause moved the victim's stack, if that is what it did.
-    pub(super) moved: Option<Move>,
     pub(super) root: Root,
     pub(super) contexts: Vec<ContextId>,
     /// It only leads up to other kinds, and gives way to any other finding about its contexts.
     pub(super) precursor: bool,
-    /// The token that the failed call could not open. Another process's events may explain that later.
-    pub(super) import: Option<Handle>,
 }
 
 impl Finding {
@@ -133,12 +143,9 @@ impl Finding {
             other_tests: Vec::new(),
             suspects: Vec::new(),
             fix: &kind.fix,
-            shortage: None,
-            pace: None,
-            shadow: None,
-            delay: None,
+            detail: Detail::None,
             inferred: None,
-            may_be_forgotten: false,
+
             crowded_out: None,
             paths: Vec::new(),
             has_more_paths: false,
@@ -146,11 +153,10 @@ impl Finding {
                 Some(cause) => vec![(cause.pid, cause.index)],
                 None => Vec::new(),
             },
-            moved: None,
+
             root: Root::Cause,
             contexts: Vec::new(),
             precursor: false,
-            import: None,
         }
     }
 
@@ -179,16 +185,49 @@ impl Finding {
         Finding { precursor: true, ..self }
     }
 
-    /// Made, cause and failed, as far as they are known.
+    pub fn shortage(&self) -> Option<&Shortage> {
+        match &self.detail {
+            Detail::Shortage(shortage) => Some(shortage),
+            _ => None,
+        }
+    }
+
+    pub fn pace(&self) -> Option<&Pace> {
+        match &self.detail {
+            Detail::Growth(pace) => Some(pace),
+            _ => None,
+        }
+    }
+
+    pub fn shadow(&self) -> Option<&Shadow> {
+        match &self.detail {
+            Detail::Shadow(shadow) => Some(shadow),
+            _ => None,
+        }
+    }
+
+    pub fn delay(&self) -> Option<&Delay> {
+        match &self.detail {
+            Detail::Delay(delay) => Some(delay),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a failure that might have been explained, had old handles not been forgotten.
+    pub fn may_be_forgotten(&self) -> bool {
+        matches!(self.detail, Detail::Unexplained { may_be_forgotten: true, .. })
+    }
+
+    /// Returns every call that the finding rests on, each with its part in it.
     pub fn calls(&self) -> impl Iterator<Item = (CallRole, &Mark)> {
         let mut calls = Vec::new();
-        let victim = if self.delay.is_some() { CallRole::Waited } else { CallRole::Failed };
+        let victim = if self.delay().is_some() { CallRole::Waited } else { CallRole::Failed };
         for (role, mark) in [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (victim, &self.failed)] {
             if let Some(mark) = mark {
                 calls.push((role, mark));
             }
         }
-        for (mark, _) in self.delay.iter().flat_map(|delay| &delay.others) {
+        for (mark, _) in self.delay().iter().flat_map(|delay| &delay.others) {
             calls.push((CallRole::Waited, mark));
         }
         for mark in &self.suspects {
@@ -199,7 +238,7 @@ impl Finding {
 
     /// Whether it is worth showing in full: a fault, or a note about lost time or memory.
     pub fn is_notable(&self) -> bool {
-        self.level > Level::Note || self.delay.is_some() || self.pace.is_some()
+        self.level > Level::Note || self.delay().is_some() || self.pace().is_some()
     }
 
     /// The contexts that it is about.
@@ -207,7 +246,7 @@ impl Finding {
         &self.contexts
     }
 
-    /// The call to point at first.
+    /// Returns the call to point at first: the cause, or else the call that failed.
     pub fn lead(&self) -> Option<&Mark> {
         self.cause.as_ref().or(self.failed.as_ref())
     }
@@ -217,6 +256,7 @@ impl Finding {
         (self.causes.len().max(1), self.causes.len() >= MOST)
     }
 
+    /// Returns the index of the event of its leading call.
     pub fn since(&self) -> u64 {
         self.lead().map_or(0, |mark| mark.index)
     }
@@ -224,168 +264,5 @@ impl Finding {
     /// The index of the latest event that it rests on.
     pub fn until(&self) -> u64 {
         self.calls().map(|(_, mark)| mark.index).max().unwrap_or(0)
-    }
-
-    pub(super) fn has_root_of(&self, other: &Finding) -> bool {
-        match &self.root {
-            Root::Cause => other.root == Root::Cause && other.causes.iter().any(|cause| self.causes.contains(cause)),
-            root => *root == other.root && self.kind == other.kind,
-        }
-    }
-
-    /// Whether it is the same fault at the same site: another turn of a loop, or another rank.
-    pub fn repeats(&self, other: &Finding) -> bool {
-        let (Some(a), Some(b)) = (self.lead(), other.lead()) else { return false };
-        self.kind == other.kind
-            && a.origin.call == b.origin.call
-            && a.owner() == b.owner()
-            && self.shadow.as_ref().map(|shadow| &shadow.got) == other.shadow.as_ref().map(|shadow| &shadow.got)
-            && a.origin.telling_frames() == b.origin.telling_frames()
-    }
-
-    fn has_path_of(&self, other: &Finding) -> bool {
-        match (self.lead(), other.lead()) {
-            (Some(a), Some(b)) => Arc::ptr_eq(&a.origin, &b.origin) || a.origin.frames == b.origin.frames,
-            _ => true,
-        }
-    }
-
-    /// Keeps the other finding's call paths apart from this one's, as the two are about to be merged.
-    fn add_paths_of(&mut self, other: &Finding) {
-        self.has_more_paths |= other.has_more_paths;
-        if self.paths.is_empty() && other.paths.is_empty() && self.has_path_of(other) {
-            return;
-        }
-        if self.paths.is_empty() {
-            self.paths.push(Arc::new(self.clone()));
-        }
-        let alone = other.paths.is_empty().then(|| Arc::new(other.clone()));
-        for path in other.paths.iter().cloned().chain(alone) {
-            match self.paths.iter().position(|known| known.has_path_of(&path)) {
-                Some(at) => repeat(Arc::make_mut(&mut self.paths[at]), Arc::unwrap_or_clone(path)),
-                None if self.paths.len() < MOST => self.paths.push(path),
-                None => self.has_more_paths = true,
-            }
-        }
-    }
-
-    /// Whether some of the call paths that led to it were not kept.
-    pub fn has_more_paths(&self) -> bool {
-        self.has_more_paths
-    }
-
-    /// The part of the finding whose call paths are wanted, if there is any.
-    pub fn part(&self, is_wanted: impl Fn(&Finding) -> bool) -> Option<Finding> {
-        if self.paths.is_empty() {
-            return is_wanted(self).then(|| self.clone());
-        }
-        let wanted: Vec<&Arc<Finding>> = self.paths.iter().filter(|path| is_wanted(path)).collect();
-        if wanted.len() == self.paths.len() {
-            return Some(self.clone());
-        }
-        let mut part = Finding::clone(wanted.first()?);
-        for path in &wanted[1..] {
-            repeat(&mut part, Finding::clone(path));
-        }
-        Some(part)
-    }
-
-    /// Takes in another finding with the same root. This one's words stand.
-    pub(super) fn absorb(&mut self, other: Finding) {
-        self.add_paths_of(&other);
-        self.may_be_forgotten |= other.may_be_forgotten;
-        self.crowded_out = self.crowded_out.max(other.crowded_out);
-        self.level = self.level.max(other.level);
-        let its_test = other.lead().and_then(|lead| lead.test.clone());
-        for test in its_test.into_iter().chain(other.other_tests) {
-            let is_known =
-                self.other_tests.contains(&test) || self.calls().any(|(_, it)| it.test.as_ref() == Some(&test));
-            if !is_known && self.other_tests.len() < MOST {
-                self.other_tests.push(test);
-            }
-        }
-        for cause in other.causes {
-            if self.root == Root::Cause && !self.causes.contains(&cause) && self.causes.len() < MOST {
-                self.causes.push(cause);
-            }
-        }
-        self.precursor &= other.precursor;
-        for (owner, count) in other.more {
-            *self.more.entry(owner).or_default() += count;
-        }
-        match (&self.failed, other.failed) {
-            (Some(_), Some(_)) if self.delay.is_some() => {}
-            (Some(_), Some(later)) => *self.more.entry(later.owner().clone()).or_default() += 1,
-            (None, Some(first)) => {
-                self.failed = Some(first);
-                self.inferred = other.inferred;
-                self.made = other.made.or(self.made.take());
-            }
-            (_, None) => {}
-        }
-        for victim in other.victims {
-            if self.victims.len() < MOST && !self.victims.contains(&victim) {
-                self.victims.push(victim);
-            }
-        }
-        for context in other.contexts {
-            if !self.contexts.contains(&context) && self.contexts.len() < MOST {
-                self.contexts.push(context);
-            }
-        }
-    }
-}
-
-/// When the list is full, the mildest finding makes room for a worse one. The first one remembers what was lost.
-fn add(findings: &mut Vec<Finding>, new: Finding) {
-    findings.push(new);
-    if findings.len() > MOST {
-        let mildest = (0..findings.len()).rev().min_by_key(|at| findings[*at].level).unwrap_or(MOST);
-        let lost = findings.remove(mildest);
-        findings[0].crowded_out = findings[0].crowded_out.max(lost.crowded_out).max(Some(lost.level));
-    }
-}
-
-/// Adds a finding, or counts it as a repeat of one that is there.
-pub(super) fn add_or_repeat(findings: &mut Vec<Finding>, new: Finding) {
-    match findings.iter_mut().find(|old| old.repeats(&new)) {
-        Some(old) => repeat(old, new),
-        None => add(findings, new),
-    }
-}
-
-/// Merges a finding into an earlier one like it. The words of the worse one stand.
-fn repeat(old: &mut Finding, mut new: Finding) {
-    if old.has_path_of(&new) {
-        return merge(old, new);
-    }
-    // Each path keeps its own processes, so the paths are set apart before those are merged.
-    old.add_paths_of(&new);
-    let paths = std::mem::take(&mut old.paths);
-    new.paths.clear();
-    merge(old, new);
-    old.paths = paths;
-}
-
-fn merge(old: &mut Finding, mut new: Finding) {
-    if new.level > old.level {
-        std::mem::swap(old, &mut new);
-        std::mem::swap(&mut old.pids, &mut new.pids);
-    }
-    for pid in std::mem::take(&mut new.pids) {
-        // A job's traces are added one after the other, so a long list is searched only back to this trace's start.
-        let mut of_task = old.pids.iter().rev().take_while(|other| other.task() >= pid.task() || old.pids.len() < MOST);
-        if old.pids.len() < MOST_PIDS && !of_task.any(|other| *other == pid) {
-            old.pids.push(pid);
-        }
-    }
-    old.absorb(new);
-}
-
-/// Adds a finding, or joins it to the one with the same root.
-pub(super) fn add_or_absorb(findings: &mut Vec<Finding>, new: Finding) {
-    match findings.iter_mut().find(|old| old.has_root_of(&new)) {
-        Some(old) => old.absorb(new),
-        None => add_or_repeat(findings, new),
     }
 }

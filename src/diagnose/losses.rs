@@ -1,7 +1,7 @@
 //! A context's death under other owners. Three kinds share this, and differ in what killed it.
 
-use super::finding::add_or_repeat;
-use super::{Detector, Finding, Level, MOST, Moment};
+use super::merge::add_or_repeat;
+use super::{Call, Detector, Finding, Level, MOST};
 use crate::event::{Author, Code, Handle, Name, Role, Watch};
 use crate::text;
 use crate::world::rules::Reason;
@@ -31,7 +31,7 @@ struct Loser<'a> {
     first: &'a Mark,
 }
 
-/// In the order of their first resources.
+/// Returns the owners that lost resources with a context, in the order in which they first made one.
 fn losers<'a>(context: &'a Context, culprit: &Name) -> Vec<Loser<'a>> {
     let mut losers = Vec::new();
     for (owner, holding) in context.holdings.by_owner.iter().take(NAMED) {
@@ -107,8 +107,8 @@ impl Losses {
 
     /// After an attach: a handle that we never saw made is refused, and a context older than the
     /// attach has died since. The handle can only have been in that one.
-    fn blame_older(&self, moment: &Moment<'_>) -> Option<Finding> {
-        let Moment { process, op, mark, .. } = *moment;
+    fn explain_by_older_context(&self, call: &Call<'_>) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
         let is_unknown = |(role, handle): (Role, Handle)| {
             !handle.is_null() && role != Role::Context && process.resources.find(role, handle).is_none()
         };
@@ -118,7 +118,11 @@ impl Losses {
         }
         let mut older =
             process.contexts.values().filter(|context| context.made.is_none() && context.killer().is_some());
-        let (Some(context), None) = (older.next(), older.next()) else { return None };
+        let context = older.next()?;
+        // With several such contexts, the handle may have been in any of them.
+        if older.next().is_some() {
+            return None;
+        }
         let inferred = Some("the refused handle and the context that died are both older than the attach".to_owned());
         Some(Finding { inferred, ..self.broken(context, mark)? })
     }
@@ -150,16 +154,16 @@ impl Losses {
 }
 
 impl Detector for Losses {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let process = moment.process;
-        let Some(reason) = reason else { return self.blame_older(moment) };
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let process = call.process;
+        let Some(reason) = reason else { return self.explain_by_older_context(call) };
         let (context, made) = match reason {
             Reason::Lost(resource) => (process.home_of(resource)?, Some(&resource.made)),
             Reason::DeadContext(id) => (process.contexts.get(id)?, None),
             // Its owner was working in the context that the destroy took off this stack.
             Reason::EmptyStack(Some(last)) if last.how == Move::Destroy => {
                 let context = process.context_of(&last.entry)?;
-                let owner = moment.mark.owner();
+                let owner = call.mark.owner();
                 if last.by.owner() == owner || !context.holdings.by_owner.contains_key(owner) {
                     return None;
                 }
@@ -167,13 +171,13 @@ impl Detector for Losses {
             }
             _ => return None,
         };
-        let first = context.holdings.by_owner.get(moment.mark.owner()).map(|holding| &holding.first);
+        let first = context.holdings.by_owner.get(call.mark.owner()).map(|holding| &holding.first);
         let made = made.or(first).or(context.made.as_ref());
-        Some(self.broken(context, moment.mark)?.made(made))
+        Some(self.broken(context, call.mark)?.made(made))
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         if self.target.is_some() {
             self.waiting.extend(self.latest(process));
             self.target = None;
@@ -192,7 +196,7 @@ impl Detector for Losses {
         }
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let waiting = self.waiting.iter().cloned().chain(self.latest(process)).map(|(finding, _)| finding);
         self.settled.iter().cloned().chain(waiting).collect()
     }

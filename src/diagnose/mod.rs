@@ -1,63 +1,31 @@
 //! From events to findings. The same code judges scripts, live programs and traces.
 
+mod detector;
 mod displacement;
 mod failures;
 mod finding;
 mod fix;
 mod kinds;
 mod losses;
+mod merge;
 mod process;
 mod shortage;
 
-pub use finding::{CallRole, Delay, Finding, Level};
+pub use finding::{CallRole, Delay, Detail, Finding, Level};
 pub use fix::{Change, Fix};
+pub use kinds::is_stray;
 pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
 pub use shortage::{Holder, Shortage, Who};
 
-use crate::event::{Event, Op, Pid, Tid, WaitNews, Watch, What};
-use crate::world::rules::Reason;
-use crate::world::{History, Mark, Past, Process, Wait, World};
+use crate::event::{Event, Pid, WaitNews, Watch, What};
+
+use crate::world::{History, Past, Process, World};
+use detector::{Call, Detector};
 use process::ProcessDiagnosis;
 use std::collections::BTreeMap;
 
 /// Each list of findings or evidence holds at most this many different sites.
 const MOST: usize = 256;
-
-/// A call, with its process as it was just before.
-#[derive(Clone, Copy)]
-struct Moment<'a> {
-    world: &'a World,
-    process: &'a Process,
-    op: &'a Op,
-    mark: &'a Mark,
-}
-
-/// What one kind of fault looks for in one process. A kind implements the parts that it needs.
-trait Detector: Send {
-    /// The finding behind a failed call, if it is of this kind.
-    fn blame(&self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
-        None
-    }
-    /// Takes a failed call whose recovery the kind judges by itself, and says whether it did.
-    fn claim(&mut self, _moment: &Moment<'_>, _reason: Option<&Reason>) -> bool {
-        false
-    }
-    /// Sees each failed call, whoever claims it.
-    fn refused(&mut self, _moment: &Moment<'_>, _reason: Option<&Reason>) {}
-    /// Sees each successful call.
-    fn observe(&mut self, _moment: &Moment<'_>) {}
-    /// Sees what is no call, but has an origin.
-    fn hear(&mut self, _process: &Process, _what: &What, _mark: &Mark) {}
-    /// Sees each recorded wait once it has ended.
-    fn waited(&mut self, _wait: &Wait) {}
-    fn thread_ends(&mut self, _process: &Process, _tid: Tid) {}
-    /// What is wrong now, without any call having failed. `concluded` means that nothing will follow.
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
-        Vec::new()
-    }
-    /// Adjusts one of this kind's findings in the light of what happened since.
-    fn revise(&self, _finding: &mut Finding, _process: &Process) {}
-}
 
 #[derive(Default)]
 pub struct Diagnosis {
@@ -73,21 +41,21 @@ impl Diagnosis {
         match &event.what {
             What::Call { op, .. } => {
                 if let Some(mark) = world.mark(event) {
-                    self.open.entry(event.pid).or_default().call(&Moment { world, process, op, mark: &mark });
+                    self.open.entry(event.pid).or_default().on_call(&Call { world, process, op, mark: &mark });
                 }
             }
             What::ErrorRead(_) | What::VariableChanged(_) => {
                 if let Some(mark) = world.mark(event) {
-                    self.open.entry(event.pid).or_default().hear(process, &event.what, &mark);
+                    self.open.entry(event.pid).or_default().on_other_event(process, &event.what, &mark);
                 }
             }
-            What::ThreadEnded => self.open.entry(event.pid).or_default().thread_ends(process, event.tid),
+            What::ThreadEnded => self.open.entry(event.pid).or_default().on_thread_ended(process, event.tid),
             What::Wait(news) => {
                 let diagnosis = self.open.entry(event.pid).or_default();
                 if let WaitNews::Ended(took) = **news
                     && let Some(wait) = process.waits.ended_by(event.tid, took)
                 {
-                    diagnosis.waited(&wait.ended(took, world.time.max(event.time)));
+                    diagnosis.on_wait_ended(&wait.ended(took, world.time.max(event.time)));
                 }
             }
             What::Ended(ending) => {
@@ -106,7 +74,7 @@ impl Diagnosis {
 
     fn close(&mut self, process: &Process) {
         for finding in self.open.remove(&process.pid).unwrap_or_default().findings(process, true) {
-            finding::add_or_repeat(&mut self.closed, finding);
+            merge::add_or_repeat(&mut self.closed, finding);
         }
     }
 
@@ -116,7 +84,7 @@ impl Diagnosis {
         for (pid, diagnosis) in &self.open {
             let Some(process) = world.process(*pid) else { continue };
             for finding in diagnosis.findings(process, concluded) {
-                finding::add_or_repeat(&mut findings, finding);
+                merge::add_or_repeat(&mut findings, finding);
             }
         }
         for finding in &mut findings {
@@ -135,7 +103,7 @@ fn sort(findings: &mut [Finding]) {
 #[derive(Default)]
 pub struct Job {
     pub world: World,
-    /// Equal ones are merged.
+    /// Findings that repeat in several traces are merged into one.
     pub findings: Vec<Finding>,
     /// The past of each trace that kept one.
     pub pasts: Vec<Past>,
@@ -146,7 +114,7 @@ impl Job {
         self.world.absorb(analysis.world());
         self.pasts.push(analysis.history.past());
         for finding in analysis.findings() {
-            finding::add_or_repeat(&mut self.findings, finding);
+            merge::add_or_repeat(&mut self.findings, finding);
         }
         sort(&mut self.findings);
     }

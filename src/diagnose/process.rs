@@ -1,8 +1,8 @@
 //! One process's detectors, and the rule that one cause is one finding.
 
 use super::failures::Failures;
-use super::finding::{add_or_absorb, add_or_repeat};
-use super::{Detector, Finding, KINDS, Level, Moment, kinds};
+use super::merge::{add_or_absorb, add_or_repeat};
+use super::{Call, Detector, Finding, KINDS, Level, kinds};
 use crate::event::calls::{Class, Work};
 use crate::event::{Code, Ending, Tid, What};
 use crate::world::{Mark, Process, Wait, rules};
@@ -40,18 +40,18 @@ fn complete(finding: &mut Finding, process: &Process) {
     finding.pids = vec![process.pid];
     // The culprit's own later failures do not make it a victim beside the real ones.
     if finding.victims.len() > 1
-        && finding.delay.is_none()
+        && finding.delay().is_none()
         && let Some(cause) = &finding.cause
     {
         finding.victims.retain(|victim| victim != cause.owner());
     }
     let is_by_waiter =
-        |call: &Mark| call.origin.caller.inferred && call.origin.class() != Some(Class::Use(Work::Launch));
-    if finding.inferred.is_none() && finding.calls().any(|(_, call)| is_by_waiter(call)) {
+        |mark: &Mark| mark.origin.caller.inferred && mark.origin.class() != Some(Class::Use(Work::Launch));
+    if finding.inferred.is_none() && finding.calls().any(|(_, mark)| is_by_waiter(mark)) {
         finding.inferred =
             Some("the calls were all recorded, but one has the line that waited for its thread".to_owned());
     }
-    if finding.shadow.is_none() && spans_gap(finding, process) {
+    if finding.shadow().is_none() && spans_gap(finding, process) {
         let lost = "the calls that were recorded, but events were lost among them";
         finding.inferred = Some(match &finding.inferred {
             Some(other) => format!("{other}, and {lost}"),
@@ -61,16 +61,16 @@ fn complete(finding: &mut Finding, process: &Process) {
 }
 
 impl ProcessDiagnosis {
-    pub fn call(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    pub fn on_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         if process.gaps.is_open() {
             return;
         }
         let reason = if mark.result.is_ok() { None } else { rules::explain(process, mark.tid, op, mark.result) };
         if mark.took_effect(op) && reason.is_none() {
-            self.failures.succeeded(moment);
+            self.failures.on_successful_call(call);
             for detector in &mut self.detectors {
-                detector.observe(moment);
+                detector.on_successful_call(call);
             }
             return;
         }
@@ -79,36 +79,38 @@ impl ProcessDiagnosis {
             return;
         }
         for detector in &mut self.detectors {
-            detector.refused(moment, reason.as_ref());
+            detector.on_failed_call(call, reason.as_ref());
         }
-        if self.detectors.iter_mut().any(|detector| detector.claim(moment, reason.as_ref())) {
+        if self.detectors.iter_mut().any(|detector| detector.claim_failed_call(call, reason.as_ref())) {
             return;
         }
-        if let Some(mut finding) = self.detectors.iter().find_map(|detector| detector.blame(moment, reason.as_ref())) {
+        if let Some(mut finding) =
+            self.detectors.iter().find_map(|detector| detector.explain_failed_call(call, reason.as_ref()))
+        {
             finding.failed = Some(mark.clone());
             if !mark.origin.frames.is_empty() {
                 finding = finding.hurting([mark.owner().clone()]);
             }
-            self.failures.failed(moment, reason.as_ref(), finding);
+            self.failures.on_failed_call(call, reason.as_ref(), finding);
         }
     }
 
-    pub fn hear(&mut self, process: &Process, what: &What, mark: &Mark) {
+    pub fn on_other_event(&mut self, process: &Process, what: &What, mark: &Mark) {
         for detector in &mut self.detectors {
-            detector.hear(process, what, mark);
+            detector.on_other_event(process, what, mark);
         }
     }
 
-    pub fn waited(&mut self, wait: &Wait) {
+    pub fn on_wait_ended(&mut self, wait: &Wait) {
         for detector in &mut self.detectors {
-            detector.waited(wait);
+            detector.on_wait_ended(wait);
         }
     }
 
-    pub fn thread_ends(&mut self, process: &Process, tid: Tid) {
+    pub fn on_thread_ended(&mut self, process: &Process, tid: Tid) {
         if !process.gaps.is_open() {
             for detector in &mut self.detectors {
-                detector.thread_ends(process, tid);
+                detector.on_thread_ended(process, tid);
             }
         }
     }
@@ -118,7 +120,7 @@ impl ProcessDiagnosis {
         let concluded = concluded && !matches!(process.ending, Some(Ending::Signalled(_))) && !process.gaps.is_open();
         let mut all = Vec::new();
         for detector in &self.detectors {
-            all.extend(detector.standing(process, concluded));
+            all.extend(detector.current_findings(process, concluded));
         }
         all.extend(self.failures.findings(process));
         kinds::replace_by_leftovers(&mut all);

@@ -176,7 +176,7 @@ fn cure(drafts: &[Draft], finding: &Finding) -> Option<(&'static str, String)> {
 
 pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
     let kind = finding.kind.name;
-    if let Some(shortage) = &finding.shortage {
+    if let Some(shortage) = finding.shortage() {
         return shortage::extract(finding, shortage);
     }
     if !finding.kind.example.is_empty() {
@@ -184,7 +184,7 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
             "no script can show this {kind} finding, since scripts lack its calls. `ctxtop explain {kind}` has an example"
         );
     }
-    if finding.pace.is_some() || finding.delay.is_some() {
+    if finding.pace().is_some() || finding.delay().is_some() {
         bail!(
             "no script can show this {kind} finding, since scripts have no clock. `ctxtop play {kind}` shows its shape"
         );

@@ -78,17 +78,17 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
         let mut row = format!("{}  {}", mark.owner(), mark.origin.call);
         // A cause that failed itself says so, unless its row is followed by that of its failure.
         let has_own_result = role == CallRole::Cause
-            && finding.delay.is_none()
+            && finding.delay().is_none()
             && !mark.result.is_ok()
             && finding.failed.as_ref() != Some(mark);
         if has_own_result {
             row += &format!(": {}", mark.result);
         }
-        if role == CallRole::Failed && finding.shadow.is_none() {
+        if role == CallRole::Failed && finding.shadow().is_none() {
             let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
             row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
         }
-        if let (CallRole::Waited, Some(delay @ Delay { microseconds: 1.., .. })) = (role, &finding.delay) {
+        if let (CallRole::Waited, Some(delay @ Delay { microseconds: 1.., .. })) = (role, finding.delay()) {
             let other = delay.others.iter().find(|(call, _)| call.index == mark.index);
             row += &format!(": {}", text::duration(other.map_or(delay.microseconds, |(_, length)| *length)));
         }
@@ -115,10 +115,10 @@ pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     if finding.other_tests.len() > LISTED_TESTS {
         rows.push(("", "and in more tests, listed by --format json".to_owned()));
     }
-    if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed) {
+    if let (Some(shortage), Some(failed)) = (finding.shortage(), &finding.failed) {
         rows.extend(holder_rows(shortage, failed.pid));
     }
-    rows.extend(finding.shadow.iter().flat_map(|shadow| super::libraries::shadow_rows(shadow)));
+    rows.extend(finding.shadow().iter().flat_map(|shadow| super::libraries::shadow_rows(shadow)));
     let mut fix = finding.fix.advice.to_owned();
     if let Some(lesson) = course::find(finding.kind.name) {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);

@@ -1,12 +1,10 @@
 //! What a maintainer asks first: the machine, the driver, the packages, and which copy of each library.
 
+use crate::event::Watch;
 use crate::event::library::{LibraryFile, Shadow};
-use crate::event::{Name, Watch};
 use crate::text;
 use crate::world::libraries::Library;
 use crate::world::{Process, World};
-use serde_json::{Value, json};
-use std::collections::BTreeSet;
 
 const NO_VERSION: &str = "neither its file's name nor a wheel gives its version";
 const NO_LOADER: &str = "it was opened by name, and only --libraries sees by whom";
@@ -53,7 +51,8 @@ pub fn about(library: &Library) -> Vec<String> {
     lines
 }
 
-fn unknown(library: &Library) -> Option<String> {
+/// Says why its version or its loader is not known, if one is not.
+pub(super) fn unknown(library: &Library) -> Option<String> {
     match (&library.file.version, library.loaded_by()) {
         (None, None) => Some(format!("{NO_VERSION}; {NO_LOADER}")),
         (None, Some(_)) => Some(NO_VERSION.to_owned()),
@@ -97,27 +96,4 @@ pub(super) fn are_worth_following(world: &World) -> bool {
 pub(super) fn shadow_rows(shadow: &Shadow) -> [(&'static str, String); 2] {
     let row = |file: &LibraryFile| format!("{}  {}", file.version.as_deref().unwrap_or("unknown version"), file.path);
     [("got", row(&shadow.got)), ("own", row(&shadow.own))]
-}
-
-pub(super) fn shadow_json(shadow: &Shadow) -> Value {
-    let file = |file: &LibraryFile| json!({"path": file.path, "version": file.version});
-    json!({"asker": shadow.asker, "got": file(&shadow.got), "own": file(&shadow.own), "earlier": shadow.is_earlier, "variable": shadow.variable, "rpath_of": shadow.rpath_of, "symbol": shadow.symbol})
-}
-
-pub(super) fn json(library: &Library) -> Value {
-    let site = library.load.origin.site();
-    let mut object = json!({
-        "name": library.name(),
-        "path": library.file.path,
-        "version": library.file.version,
-        "loaded_by": library.loaded_by(),
-        "needed_by": library.needed_by.iter().collect::<BTreeSet<&Name>>(),
-        "file": site.and_then(|site| site.file.as_ref()),
-        "line": site.and_then(|site| site.line),
-        "unloaded": library.is_unloaded,
-    });
-    if let Some(reason) = unknown(library) {
-        object["reason"] = reason.into();
-    }
-    object
 }

@@ -1,17 +1,14 @@
-//! A process's memory, in words and as JSON.
+//! A process's memory, in words.
 
-use crate::diagnose::{Holder, Shortage, Who};
-use crate::event::{Name, Ordinal, Pid, Purpose, Watch};
+use crate::event::{Name, Ordinal, Purpose, Watch};
 use crate::text;
 use crate::world::{Process, Share, Sums, ledger};
-use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
 const LISTED_LINES: usize = 3;
 const LISTED_OWNERS: usize = 8;
 /// Less than this is not worth a line of the report.
 const NOTABLE: u64 = 16 << 20;
-const MOST_SITES: usize = 1000;
 
 /// "59 GiB reserved at a.py:8  x = ones(4)".
 pub fn share_line(share: &Share) -> String {
@@ -41,7 +38,8 @@ pub fn owners(owners: BTreeMap<Name, u64>) -> String {
     parts.join(", ")
 }
 
-fn moment(process: &Process) -> &'static str {
+/// Says when the state that is reported was taken.
+pub(super) fn moment(process: &Process) -> &'static str {
     match process.ending {
         _ if process.before_exit.is_some() => "before exit",
         Some(_) => "at its end",
@@ -50,7 +48,7 @@ fn moment(process: &Process) -> &'static str {
 }
 
 /// Why the ledger may have less than there was.
-fn doubt(process: &Process) -> Option<&'static str> {
+pub(super) fn doubt(process: &Process) -> Option<&'static str> {
     match process.watch {
         Watch::Attached => Some("what was allocated before the attach has no owner"),
         _ if process.misses_calls() => Some("the agent missed calls"),
@@ -94,85 +92,4 @@ pub(super) fn lines(process: &Process) -> Vec<String> {
         }
     }
     lines
-}
-
-fn site(share: &Share) -> Value {
-    let site = share.call.origin.site();
-    json!({
-        "owner": share.call.owner(),
-        "file": site.and_then(|site| site.file.as_ref()),
-        "line": site.and_then(|site| site.line),
-        "place": share.call.origin.trail(),
-        "line_basis": if share.call.origin.caller.inferred { "inferred" } else { "measured" },
-        "bytes": share.bytes,
-        "device": share.device,
-        "purpose": share.purpose.word(),
-        "pooled": share.is_pooled(),
-    })
-}
-
-fn sites(shares: &[Share]) -> Vec<Value> {
-    shares.iter().take(MOST_SITES).map(site).collect()
-}
-
-fn device(device: Ordinal, sums: &Sums) -> Value {
-    let reading = sums.footprint.reading.clone().unwrap_or(Err("NVML was not read while it had a context".into()));
-    let known = |bytes: u64| if reading.is_ok() { json!(bytes) } else { Value::Null };
-    let mut object = Map::new();
-    object.insert("device".into(), device.into());
-    object.insert("total".into(), known(sums.total()));
-    object.insert("owners".into(), sums.owned().into());
-    object.insert("rounding".into(), sums.rounding().into());
-    for purpose in Purpose::ALL.iter().filter(|purpose| purpose.is_inferred()) {
-        object.insert(purpose.word().into(), known(sums.of(*purpose)));
-    }
-    object.insert("remainder".into(), known(sums.footprint.remainder));
-    object.insert("nvml".into(), json!(reading.as_ref().ok()));
-    if let Err(reason) = &reading {
-        object.insert("reason".into(), json!(reason));
-    }
-    object.into()
-}
-
-pub(super) fn json(process: &Process) -> Value {
-    if !process.is_watched() {
-        return Value::Null;
-    }
-    let state = &process.settled().ledger;
-    let peak = process.ledger.peak;
-    let at_peak = process.ledger.shares_at_peak();
-    let basis = process.basis(process.gaps.lost() == 0).word();
-    let mut object = json!({
-        "moment": moment(process),
-        "peak": {"bytes": peak.bytes, "seconds": peak.time as f64 / 1e6, "basis": basis, "owners": ledger::by_owner(&at_peak), "sites": sites(&at_peak)},
-        "sites": sites(&state.shares(|account| account.purpose.is_owned())),
-        "driver_sites": sites(&state.shares(|account| account.purpose.is_inferred())),
-        "pinned": ledger::by_owner(&state.shares(|account| account.purpose == Purpose::Pinned)),
-        "devices": state.devices.iter().filter_map(|(ordinal, sums)| Some(device((*ordinal)?, sums))).collect::<Vec<_>>(),
-    });
-    if let Some(reason) = doubt(process) {
-        object["reason"] = reason.into();
-    }
-    object
-}
-
-fn holder(holder: &Holder, failed: Pid) -> Value {
-    let (pid, owner, known) = match &holder.who {
-        Who::Owner(pid, owner) => (Some(pid), Some(owner), None),
-        Who::Process(pid, known) => (Some(pid), None, known.as_ref()),
-        Who::RestOf(pid) => (Some(pid), None, None),
-        Who::Unlisted | Who::Unseen => (None, None, None),
-    };
-    let (user, command) = known.cloned().unzip();
-    json!({"pid": pid, "owner": owner, "name": holder.name(failed), "bytes": holder.bytes, "user": user, "command": command, "sites": sites(&holder.lines)})
-}
-
-/// Adds a shortage's fields to its finding's.
-pub(super) fn add_shortage(finding: &mut Value, shortage: &Shortage, failed: Pid) {
-    finding["requested"] = json!(shortage.requested);
-    finding["capacity"] = json!(shortage.capacity);
-    finding["holders"] = shortage.holders.iter().map(|each| holder(each, failed)).collect();
-    if shortage.requested.is_none() {
-        finding["reason"] = "the call states no size".into();
-    }
 }

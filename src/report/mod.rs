@@ -11,6 +11,7 @@ pub mod memory;
 mod pasted;
 mod perfetto;
 mod plain;
+mod schema;
 mod suppress;
 mod tasks;
 mod unseen;
@@ -75,7 +76,7 @@ impl<'a> Report<'a> {
         warnings.extend(unseen::blind_spots_of_run(&job.world, &job.findings));
         let is_blind = !warnings.is_empty()
             || job.world.processes.values().any(|process| process.is_blind())
-            || findings.iter().any(|finding| finding.may_be_forgotten);
+            || findings.iter().any(|finding| finding.may_be_forgotten());
         warnings.extend(unseen::omissions(&job.world, &job.findings));
         warnings.extend(remarks.others);
         Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, is_blind, fail_on }

@@ -1,9 +1,11 @@
 //! Chrome's trace events, which Perfetto opens: a track for each thread, memory by owner, and an arrow for each finding.
 
+use super::schema::perfetto::{Arrow, FindingArgs, OtherData, Phase, SliceArgs, TraceEvent, TrackName};
 use super::{Report, json, tasks};
+use crate::diagnose::Finding;
 use crate::event::{Event, Name, Pid, Tid, WaitNews, What};
 use crate::world::{Mark, Process, Wait, World};
-use serde_json::{Value, json};
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// Past this many, only the findings' own calls are written.
@@ -23,6 +25,14 @@ struct Export {
     memory: HashMap<Pid, (u64, BTreeMap<Name, u64>)>,
 }
 
+/// The track and the time at which a call's slice begins.
+#[derive(Clone, Copy)]
+struct SliceStart {
+    pid: Pid,
+    tid: Tid,
+    time: u64,
+}
+
 impl Export {
     fn number(&mut self, pid: Pid) -> u32 {
         const PAST_ANY_PID: u32 = 1 << 22;
@@ -33,14 +43,14 @@ impl Export {
         })
     }
 
-    fn add(&mut self, pid: Pid, tid: Tid, mut event: Value) {
+    fn add(&mut self, pid: Pid, tid: Tid, phase: Phase) {
         let number = self.number(pid);
-        event["pid"] = json!(number);
-        event["tid"] = json!(if tid.0 == pid.0 { number } else { tid.0 });
-        self.events.push(event.to_string());
+        let tid = if tid.0 == pid.0 { number } else { tid.0 };
+        let event = TraceEvent { pid: number, tid, phase };
+        self.events.push(serde_json::to_string(&event).expect("every key is a string"));
     }
 
-    fn slice(&mut self, mark: &Mark, (began, ended): (u64, u64), name: String, mut args: Value) {
+    fn slice(&mut self, mark: &Mark, (began, ended): (u64, u64), name: String, args: SliceArgs) {
         let end = self.ends.entry((mark.pid, mark.tid)).or_default();
         let start = began.max(*end);
         let length = ended.saturating_sub(start).max(1);
@@ -51,18 +61,14 @@ impl Export {
             None => {}
         }
         let origin = &mark.origin;
-        args["owner"] = json!(mark.owner());
-        args["at"] = json!(origin.trail());
-        args["source"] = json!(origin.site().and_then(|site| site.source.as_ref()));
-        args["test"] = json!(mark.test);
-        if let Some(args) = args.as_object_mut() {
-            args.retain(|_, value| !value.is_null());
-        }
-        self.add(
-            mark.pid,
-            mark.tid,
-            json!({"ph": "X", "ts": start, "dur": length, "name": name, "cat": mark.owner(), "args": args}),
-        );
+        let args = SliceArgs {
+            owner: mark.owner().clone(),
+            at: origin.trail(),
+            source: origin.site().and_then(|site| site.source.clone()),
+            test: mark.test.clone(),
+            ..args
+        };
+        self.add(mark.pid, mark.tid, Phase::Slice { ts: start, dur: length, name, cat: mark.owner().clone(), args });
     }
 
     fn wait(&mut self, wait: &Wait, now: u64) {
@@ -73,7 +79,12 @@ impl Export {
         let first = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|blocker| &blocker.call));
         let name = format!("waits in {}", wait.call.origin.call);
         let end = wait.since.saturating_add(wait.length(now));
-        self.slice(&wait.call, (wait.since, end), name, json!({"behind (inferred)": first.map(Mark::cite)}));
+        self.slice(
+            &wait.call,
+            (wait.since, end),
+            name,
+            SliceArgs { behind: first.map(Mark::cite), ..SliceArgs::default() },
+        );
     }
 
     /// Takes an event before `world` does.
@@ -99,7 +110,12 @@ impl Export {
                 } else {
                     format!("{}: {}", mark.origin.call, mark.result)
                 };
-                self.slice(&mark, span, name, json!({"driver says": mark.origin.driver_says}));
+                self.slice(
+                    &mark,
+                    span,
+                    name,
+                    SliceArgs { driver_says: mark.origin.driver_says.clone(), ..SliceArgs::default() },
+                );
             }
             _ => {}
         }
@@ -114,14 +130,14 @@ impl Export {
             *bytes = 0;
         }
         owners.extend(process.ledger.owners(None));
-        let event = json!({"ph": "C", "ts": time, "name": "GPU bytes", "args": owners});
+        let event = Phase::Counter { ts: time, name: "GPU bytes", args: owners.clone() };
         self.add(process.pid, Tid(process.pid.0), event);
     }
 
     fn name_tracks(&mut self, world: &World) {
         for (pid, tid) in std::mem::take(&mut self.ends).into_keys() {
             let name = self.names.remove(&(pid, tid)).unwrap_or(format!("thread {}", tid.0));
-            self.add(pid, tid, json!({"ph": "M", "name": "thread_name", "args": {"name": name}}));
+            self.add(pid, tid, Phase::Metadata { name: "thread_name", args: TrackName { name } });
         }
         for process in world.processes.values() {
             if self.numbers.contains_key(&process.pid) {
@@ -129,15 +145,35 @@ impl Export {
                 self.add(
                     process.pid,
                     Tid(process.pid.0),
-                    json!({"ph": "M", "name": "process_name", "args": {"name": name}}),
+                    Phase::Metadata { name: "process_name", args: TrackName { name } },
                 );
             }
         }
     }
 
-    fn start_of(&self, mark: Option<&Mark>) -> Option<(Pid, Tid, u64)> {
+    fn start_of(&self, mark: Option<&Mark>) -> Option<SliceStart> {
         let mark = mark?;
-        Some((mark.pid, mark.tid, (*self.wanted.get(&(mark.pid, mark.index))?)?))
+        let time = self.wanted.get(&(mark.pid, mark.index)).copied().flatten()?;
+        Some(SliceStart { pid: mark.pid, tid: mark.tid, time })
+    }
+
+    /// Marks where a finding begins, and draws an arrow from its cause to its failure if that came later.
+    fn add_finding(&mut self, id: u32, finding: &Finding) {
+        let kind = finding.kind.name;
+        let cause = self.start_of(finding.cause.as_ref());
+        let failed = self.start_of(finding.failed.as_ref());
+        if let Some(first) = cause.or(failed) {
+            let name = format!("{} {kind}", finding.level.word());
+            let args = FindingArgs { summary: finding.summary.clone(), fix: finding.fix.advice };
+            self.add(first.pid, first.tid, Phase::Instant { ts: first.time, s: "p", name, args });
+        }
+        if let Some(cause) = cause
+            && let Some(failed) = failed
+            && cause.time < failed.time
+        {
+            self.add(cause.pid, cause.tid, Phase::ArrowStart(Arrow::new(id, kind, cause.time)));
+            self.add(failed.pid, failed.tid, Phase::ArrowEnd(Arrow::new(id, kind, failed.time)));
+        }
     }
 }
 
@@ -161,24 +197,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
         }
     }
     for (id, finding) in (1..).zip(&report.findings) {
-        let kind = finding.kind.name;
-        let cause = export.start_of(finding.cause.as_ref());
-        let failed = export.start_of(finding.failed.as_ref());
-        if let Some((pid, tid, time)) = cause.or(failed) {
-            let args = json!({"summary": finding.summary, "fix": finding.fix.advice});
-            export.add(pid, tid, json!({"ph": "i", "s": "p", "ts": time, "name": format!("{} {kind}", finding.level.word()), "args": args}));
-        }
-        if let (Some(cause), Some(failed)) = (cause, failed)
-            && cause.2 < failed.2
-        {
-            for ((pid, tid, time), phase) in [(cause, "s"), (failed, "f")] {
-                export.add(
-                    pid,
-                    tid,
-                    json!({"ph": phase, "bp": "e", "id": id, "ts": time, "name": kind, "cat": "finding"}),
-                );
-            }
-        }
+        export.add_finding(id, finding);
     }
     let is_cut = export.events.len() >= MOST_EVENTS || report.pasts.iter().any(|past| past.start().events > 0);
     export.name_tracks(report.world);
@@ -188,7 +207,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     json::harmless(&format!(
         "{{\"otherData\": {},\n\"traceEvents\": [\n{}\n]}}\n",
-        json!({"warnings": warnings}),
+        serde_json::to_string(&OtherData { warnings }).expect("every key is a string"),
         export.events.join(",\n")
     ))
 }

@@ -5,7 +5,6 @@ use crate::diagnose::Finding;
 use crate::event::{Ending, Watch};
 use crate::text;
 use crate::world::{Process, World};
-use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 const LISTED: usize = 8;
@@ -138,12 +137,4 @@ pub(super) fn line(group: &Group<'_>) -> String {
         (true, false) => format!("{who}: without {}", some(&group.lacks)),
         (false, false) => format!("{who}: {}, instead of {}", some(&group.has), some(&group.lacks)),
     }
-}
-
-pub(super) fn process_json(process: &Process) -> Value {
-    json!({"pid": process.pid, "host": process.host, "rank": process.rank})
-}
-
-pub(super) fn json(group: &Group<'_>) -> Value {
-    json!({"members": group.members.iter().map(|process| process_json(process)).collect::<Vec<_>>(), "has": group.has, "lacks": group.lacks})
 }

@@ -1,18 +1,15 @@
 //! Who waits for whom, in words and as JSON. The report and the screen show the same words.
 
-use super::json::call;
 use crate::event::calls::Reach;
 use crate::event::{Ending, Tid};
 use crate::text;
 use crate::world::waits::{Blocker, Link, RankGroup, Standing};
 use crate::world::{Mark, Process, Wait, World};
-use serde_json::{Value, json};
 
 const LISTED_THREADS: usize = 12;
 const LISTED_SUSPECTS: usize = 4;
 const LISTED_LINES: usize = 3;
 const LISTED_RANKS: usize = 8;
-const MOST_IN_JSON: usize = 100;
 /// Fewer microseconds of waiting are not worth a line of the report.
 const NOTABLE: u64 = 100_000;
 
@@ -178,68 +175,4 @@ pub fn standing(world: &World, group: &RankGroup<'_>) -> String {
         Standing::Outside(None) => "not in CUDA".to_owned(),
         Standing::Ended => "had ended".to_owned(),
     }
-}
-
-pub(super) fn ranks_json(world: &World) -> Value {
-    let group = |group: &RankGroup<'_>| {
-        let (waiting, outside) = match group.standing {
-            Standing::Waiting(wait) => (Some(call(&wait.call)), None),
-            Standing::Outside(place) => (None, place.and_then(|place| place.origin.site())),
-            Standing::Ended => (None, None),
-        };
-        json!({
-            "pids": group.members.iter().map(|process| process.pid).collect::<Vec<_>>(),
-            "ranks": group.members.iter().map(|process| process.rank).collect::<Vec<_>>(),
-            "summary": standing(world, group),
-            "waiting": waiting,
-            "file": outside.and_then(|site| site.file.as_ref()),
-            "line": outside.and_then(|site| site.line),
-        })
-    };
-    world.ranks().iter().map(group).collect()
-}
-
-fn blocker_json(blocker: &Blocker) -> Value {
-    let mut object = call(&blocker.call);
-    object["what"] = blocker.noun().into();
-    object["stream"] = format!("{:#x}", blocker.stream.handle.0).into();
-    object["usually_quick"] = blocker.is_quick.into();
-    object["through"] = if let Link::Event(wait) = &blocker.link { call(wait) } else { Value::Null };
-    object
-}
-
-pub(super) fn wait_json(wait: &Wait, now: u64) -> Value {
-    let mut behind = Vec::new();
-    if let Some(holder) = &wait.lock {
-        behind.push(call(&holder.call));
-        behind[0]["what"] = "lock".into();
-    }
-    behind.extend(wait.behind.iter().map(blocker_json));
-    let mut object = call(&wait.call);
-    object["seconds"] = json!((!wait.is_older).then_some(wait.length(now) as f64 / 1e6));
-    object["stream"] = json!(wait.stream.map(|stream| format!("{:#x}", stream.handle.0)));
-    object["behind"] = behind.into();
-    object["behind_basis"] = "inferred".into();
-    if wait.is_older {
-        object["reason"] = "it began before the attach".into();
-    }
-    object
-}
-
-pub(super) fn totals_json(process: &Process) -> Value {
-    let site = |spent: &&crate::world::waits::Spent| {
-        let origin = &spent.call.origin;
-        let site = spent.call.origin.site();
-        json!({
-            "owner": origin.owner(),
-            "call": origin.call,
-            "file": site.and_then(|site| site.file.as_ref()),
-            "line": site.and_then(|site| site.line),
-            "place": origin.trail(),
-            "seconds": spent.microseconds as f64 / 1e6,
-        })
-    };
-    let sites: Vec<_> = process.waits.spent().iter().take(MOST_IN_JSON).map(site).collect();
-    let longest: Vec<_> = process.waits.longest.iter().map(|wait| wait_json(wait, process.time)).collect();
-    if process.is_watched() { json!({"basis": "sampled", "sites": sites, "longest": longest}) } else { Value::Null }
 }

@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_repeat;
+use crate::diagnose::{Call, Detector, Finding, Fix, Level};
 use crate::event::Code;
 use crate::world::Process;
 use crate::world::rules::Reason;
@@ -24,8 +24,8 @@ struct CallInCallback(Vec<Finding>);
 
 impl Detector for CallInCallback {
     /// The runtime gives up at its first question, so here a failed question is no probe.
-    fn claim(&mut self, moment: &Moment<'_>, _reason: Option<&Reason>) -> bool {
-        let Moment { process, mark, op, .. } = *moment;
+    fn claim_failed_call(&mut self, call: &Call<'_>, _reason: Option<&Reason>) -> bool {
+        let Call { process, mark, op, .. } = *call;
         if mark.result != Code::NOT_PERMITTED || !process.waits.in_callback.contains(&mark.tid) {
             return false;
         }
@@ -39,7 +39,7 @@ impl Detector for CallInCallback {
         true
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }

@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Delay, Detector, Finding, Fix, Level};
+use crate::diagnose::{Delay, Detail, Detector, Finding, Fix, Level};
 use crate::event::Tid;
 use crate::world::waits::Sighting;
 use crate::world::{Process, Wait};
@@ -41,7 +41,7 @@ pub(super) fn starved_thread(process: &Process, wait: &Wait) -> Option<Tid> {
 
 impl Detector for CallbackDeadlock {
     /// A wait that ends was no deadlock, so only those that go on are judged.
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
         for wait in process.waits.current.values() {
             let Some(callback) = starved_thread(process, wait) else { continue };
@@ -59,7 +59,7 @@ impl Detector for CallbackDeadlock {
             let finding = Finding::new(&KIND, Level::Broken, Some(&wait.call), summary);
             findings.push(Finding {
                 failed: Some(wait.call.clone()),
-                delay: Some(Delay { microseconds: wait.length(process.time), others: Vec::new() }),
+                detail: Detail::Delay(Delay { microseconds: wait.length(process.time), others: Vec::new() }),
                 inferred: Some("who holds the GIL, and a thread of the driver's that has entered Python".to_owned()),
                 ..finding
                     .made(queued)

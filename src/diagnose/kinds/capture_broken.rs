@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, MOST, Moment};
+use crate::diagnose::merge::add_or_repeat;
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level, MOST};
 use crate::event::{CaptureMode, Code, Op, Role, Work};
 use crate::world::captures::{Capture, rules};
 use crate::world::rules::Reason;
@@ -75,8 +75,8 @@ struct CaptureBroken {
 }
 
 /// How the call came to be made during the capture, and the fix for that.
-fn circumstances(moment: &Moment<'_>, capture: &Capture) -> (String, &'static Fix) {
-    let Moment { process, op, mark, .. } = *moment;
+fn circumstances(call: &Call<'_>, capture: &Capture) -> (String, &'static Fix) {
+    let Call { process, op, mark, .. } = *call;
     let is_elsewhere = mark.tid != capture.began().tid;
     let is_collecting = process.threads.get(&mark.tid).is_some_and(|thread| thread.is_collecting);
     let mut words =
@@ -132,8 +132,8 @@ fn unjoined(process: &Process, capture: &Capture) -> Finding {
     Finding::new(&KIND, Level::Broken, Some(&member.since), summary)
 }
 
-fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
-    let Moment { process, mark, .. } = *moment;
+fn broken_by(call: &Call<'_>, capture: &Capture) -> Finding {
+    let Call { process, mark, .. } = *call;
     let capturer = capture.began().owner();
     if mark.result == Code::CAPTURE_UNJOINED {
         return Finding {
@@ -142,7 +142,7 @@ fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
             ..about(process, capture, unjoined(process, capture))
         };
     }
-    let (how, fix) = circumstances(moment, capture);
+    let (how, fix) = circumstances(call, capture);
     let whose = if capturer == mark.owner() { "its own".to_owned() } else { format!("{capturer}'s") };
     let summary = format!(
         "{} called {}{how}, which broke {whose} graph capture in {} mode.",
@@ -155,8 +155,8 @@ fn broken_by(moment: &Moment<'_>, capture: &Capture) -> Finding {
 }
 
 /// For a capture that turns out to be broken, though no forbidden call was seen.
-fn broken_unseen(moment: &Moment<'_>, capture: &Capture) -> Finding {
-    let Moment { process, mark, .. } = *moment;
+fn broken_unseen(call: &Call<'_>, capture: &Capture) -> Finding {
+    let Call { process, mark, .. } = *call;
     let capturer = capture.began().owner();
     let summary = match &capture.suspect {
         Some(call) => format!(
@@ -213,13 +213,13 @@ impl CaptureBroken {
 }
 
 impl Detector for CaptureBroken {
-    fn claim(&mut self, moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
-        let Moment { process, op, mark, .. } = *moment;
+    fn claim_failed_call(&mut self, call: &Call<'_>, reason: Option<&Reason>) -> bool {
+        let Call { process, op, mark, .. } = *call;
         let struck = rules::struck_by(process, mark.tid, op, mark.result);
         for &capture in &struck {
             match self.of(capture) {
                 Some(known) if !known.is_doubtful || op.is_ask() => known.add_failure(mark),
-                _ => self.add(capture, broken_by(moment, capture), op.is_ask()),
+                _ => self.add(capture, broken_by(call, capture), op.is_ask()),
             }
         }
         if !struck.is_empty() {
@@ -229,7 +229,7 @@ impl Detector for CaptureBroken {
         match (own, reason) {
             (Some(capture), _) if mark.result == Code::CAPTURE_INVALIDATED => match self.of(capture) {
                 Some(known) => known.add_failure(mark),
-                None => self.add(capture, broken_unseen(moment, capture), false),
+                None => self.add(capture, broken_unseen(call, capture), false),
             },
             // An event of a broken capture is refused too, which is no fault of its own.
             (_, Some(Reason::Capture(refusal))) => {
@@ -244,15 +244,15 @@ impl Detector for CaptureBroken {
     }
 
     /// A capture that ends well was not broken after all.
-    fn observe(&mut self, moment: &Moment<'_>) {
-        if let Op::EndCapture { stream } = *moment.op
-            && let Some(capture) = moment.process.captures.of(moment.mark.tid, stream)
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        if let Op::EndCapture { stream } = *call.op
+            && let Some(capture) = call.process.captures.of(call.mark.tid, stream)
         {
             self.open.retain(|broken| broken.capture != capture.began().index);
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         let certain = self.open.iter().filter(|broken| !broken.is_doubtful).map(|broken| &broken.finding);
         self.settled.iter().chain(certain).cloned().collect()
     }

@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::displacement::{self, Deed, Displacement};
-use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_absorb;
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::Code;
 use crate::world::rules::Reason;
 use crate::world::{Move, Process};
@@ -31,8 +31,8 @@ static MISPLACED: Fix = Fix {
 
 struct ContextDisplaced(Vec<Finding>);
 
-fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
-    let victim = moment.mark.owner();
+fn finding(level: Level, found: &Displacement<'_>, call: &Call<'_>) -> Finding {
+    let victim = call.mark.owner();
     let home = found.home.name();
     let here = found.here.name();
     let summary = match found.deed {
@@ -67,24 +67,24 @@ fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Findi
 }
 
 impl Detector for ContextDisplaced {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        Some(finding(Level::Broken, &displacement::behind_failure(moment, reason)?, moment))
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        Some(finding(Level::Broken, &displacement::behind_failure(call, reason)?, call))
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
+    fn on_successful_call(&mut self, call: &Call<'_>) {
         // An owner that is moved out of the primary lands in a foreign context, which is another kind.
-        if let Some(found) = displacement::unnoticed(moment)
+        if let Some(found) = displacement::unnoticed(call)
             && !found.crosses_devices()
             && !found.home.is_primary()
         {
             add_or_absorb(
                 &mut self.0,
-                finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),
+                finding(Level::Hazard, &found, call).hurting([call.mark.owner().clone()]).precursor(),
             );
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }

@@ -41,7 +41,9 @@ fn site(mark: &Mark) -> (&str, String) {
 fn contexts(process: &Process) -> Vec<Finding> {
     let mut piles = BTreeMap::<_, Vec<(&Context, &Mark)>>::new();
     for context in process.live_contexts() {
-        if let (ContextKind::Created, Some(made)) = (context.kind, &context.made) {
+        if context.kind == ContextKind::Created
+            && let Some(made) = &context.made
+        {
             piles.entry((site(made), context.device)).or_default().push((context, made));
         }
     }
@@ -107,7 +109,7 @@ fn references(process: &Process) -> Vec<Finding> {
 }
 
 impl Detector for ContextLeak {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         [contexts(process), references(process)].concat()
     }
 }

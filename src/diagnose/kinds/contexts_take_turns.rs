@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Delay, Detector, Finding, Fix, Level};
+use crate::diagnose::{Delay, Detail, Detector, Finding, Fix, Level};
 use crate::text;
 use crate::world::{ContextKind, Process};
 
@@ -23,7 +23,7 @@ const LEAST: u64 = 200_000;
 struct ContextsTakeTurns;
 
 impl Detector for ContextsTakeTurns {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
         // Each pair is there twice. The newer context is to blame, unless it is the primary.
         for ((own, other), busy) in &process.waits.busy {
@@ -52,7 +52,7 @@ impl Detector for ContextsTakeTurns {
             let finding = Finding::new(&KIND, Level::Note, created.made.as_ref().or(Some(&busy.work)), summary);
             findings.push(Finding {
                 failed: Some(victim.clone()),
-                delay: Some(Delay { microseconds: busy.microseconds, others: Vec::new() }),
+                detail: Detail::Delay(Delay { microseconds: busy.microseconds, others: Vec::new() }),
                 inferred: Some("samples in which both contexts had unfinished work".to_owned()),
                 ..finding.about(Some(created)).hurting([victim.owner().clone()])
             });

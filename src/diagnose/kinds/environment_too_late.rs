@@ -29,7 +29,7 @@ fn spell(value: Option<&Name>) -> String {
 }
 
 impl Detector for TooLate {
-    fn hear(&mut self, _process: &Process, what: &What, mark: &Mark) {
+    fn on_other_event(&mut self, _process: &Process, what: &What, mark: &Mark) {
         if let What::VariableChanged(variable) = what
             && self.changes.len() < crate::event::wire::VARIABLES.len()
         {
@@ -43,7 +43,7 @@ impl Detector for TooLate {
         }
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let (Some(context), Some(init)) = (&self.first_context, &process.init) else { return Vec::new() };
         let summary = format!(
             "{} started CUDA before {}, so {}'s first context at {} ignored that.",

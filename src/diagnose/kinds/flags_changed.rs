@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_repeat;
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::calls::SCHEDULING;
 use crate::event::{Name, Op};
 use crate::text;
@@ -32,8 +32,8 @@ fn policy(flags: u32) -> &'static str {
     }
 }
 
-fn judge(moment: &Moment<'_>) -> Option<Finding> {
-    let Moment { process, op: &Op::Flags { device, flags }, mark, .. } = *moment else { return None };
+fn judge(call: &Call<'_>) -> Option<Finding> {
+    let Call { process, op: &Op::Flags { device, flags }, mark, .. } = *call else { return None };
     let device = process.flags_target(mark.tid, device)?;
     let primary = process.primaries.get(&device)?;
     let context = process.primary_context(device)?;
@@ -58,11 +58,11 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
 }
 
 impl Detector for FlagsChanged {
-    fn observe(&mut self, moment: &Moment<'_>) {
-        if let Some(finding) = judge(moment) {
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        if let Some(finding) = judge(call) {
             // Changing them again, or back, is part of the same finding.
             let same = |old: &Finding| {
-                old.device == finding.device && old.lead().map(|by| by.owner()) == Some(moment.mark.owner())
+                old.device == finding.device && old.lead().map(|by| by.owner()) == Some(call.mark.owner())
             };
             if !self.0.iter().any(same) {
                 add_or_repeat(&mut self.0, finding);
@@ -70,7 +70,7 @@ impl Detector for FlagsChanged {
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }

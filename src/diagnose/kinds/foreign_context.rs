@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, MOST, Moment};
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level, MOST};
 use crate::event::{Author, Name, Op};
 use crate::world::{Context, ContextId, ContextKind, Entry, Mark, Move, Process};
 
@@ -70,8 +70,8 @@ fn judge(guest: &Guest, process: &Process) -> Option<Finding> {
 }
 
 impl Detector for ForeignContext {
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         match op {
             Op::Make { kind, .. } if kind.dies_with_context() && mark.origin.caller.author != Author::Vendor => {
                 self.add_guest(process, mark)
@@ -86,7 +86,7 @@ impl Detector for ForeignContext {
         }
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.iter().filter_map(|guest| judge(guest, process)).collect()
     }
 }

@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::Code;
 use crate::world::Phase;
 use crate::world::rules::Reason;
@@ -21,15 +21,15 @@ pub static KIND: Kind = Kind {
 struct ForkAfterInit;
 
 impl Detector for ForkAfterInit {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let Some(Reason::Forked(fork)) = reason else { return None };
         // A child that only runs its parent's exit handlers did not set out to use CUDA.
-        let level = if moment.process.phase == Phase::Running { Level::Broken } else { Level::Note };
+        let level = if call.process.phase == Phase::Running { Level::Broken } else { Level::Note };
         let summary = format!(
             "{} forked after CUDA had started, and {} then called CUDA in the child.",
             fork.owner(),
-            moment.mark.owner()
+            call.mark.owner()
         );
-        Some(Finding::new(&KIND, level, Some(fork), summary).made(moment.process.inherited_init.as_ref()))
+        Some(Finding::new(&KIND, level, Some(fork), summary).made(call.process.inherited_init.as_ref()))
     }
 }

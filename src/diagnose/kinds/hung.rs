@@ -1,6 +1,6 @@
 use super::Kind;
 use super::callback_deadlock::starved_thread;
-use crate::diagnose::{Delay, Detector, Finding, Fix, Level};
+use crate::diagnose::{Delay, Detail, Detector, Finding, Fix, Level};
 use crate::event::Ending;
 use crate::text;
 use crate::world::waits::Blocker;
@@ -87,13 +87,13 @@ fn finding(process: &Process, wait: &Wait, stuck: &[&Blocker]) -> Finding {
         }
     };
     finding.failed = Some(wait.call.clone());
-    finding.delay = Some(Delay { microseconds: length, others: Vec::new() });
+    finding.detail = Detail::Delay(Delay { microseconds: length, others: Vec::new() });
     finding.inferred = Some("how long the call has lasted, and the work that no sync had finished".to_owned());
     finding.about(process.context_at(wait.context)).hurting([wait.call.owner().clone()])
 }
 
 impl Detector for Hung {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let mut waits: Vec<&Wait> = process.waits.current.values().map(AsRef::as_ref).collect();
         // A deadlock with a callback is a hang whose reason is known, and has a kind of its own.
         if has_ended_by_itself(process) || waits.iter().any(|wait| starved_thread(process, wait).is_some()) {

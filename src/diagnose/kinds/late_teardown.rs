@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::{Author, Code, Ending, Op};
 use crate::world::rules::Reason;
 use crate::world::{Phase, Process};
@@ -30,8 +30,8 @@ static FIRST_START: Fix = Fix {
 struct LateTeardown(Option<Finding>);
 
 impl Detector for LateTeardown {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark, .. } = *moment;
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
         let Some(Reason::ShutDown) = reason else { return None };
         let resource = match op {
             Op::Free { role, handle, .. } => process.resources.find(*role, *handle),
@@ -52,8 +52,8 @@ impl Detector for LateTeardown {
         })
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         if *op == Op::Init && !process.started_cuda && process.phase > Phase::Running {
             let summary = format!("{} started CUDA for the first time while the process was exiting.", mark.owner());
             self.0 = Some(Finding {
@@ -64,7 +64,7 @@ impl Detector for LateTeardown {
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.iter().cloned().collect()
     }
 

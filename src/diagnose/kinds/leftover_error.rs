@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Detector, Finding, Fix, Level, MOST, Moment};
+use crate::diagnose::merge::add_or_absorb;
+use crate::diagnose::{Call, Detector, Finding, Fix, Level, MOST};
 use crate::event::calls::ErrorQuestion;
 use crate::event::{Code, Holder, Name, Op, Tid, What, Work};
 use crate::world::rules::Reason;
@@ -76,8 +76,8 @@ impl Left {
 }
 
 impl Detector for LeftoverError {
-    fn refused(&mut self, moment: &Moment<'_>, reason: Option<&Reason>) {
-        let Moment { op, mark, .. } = *moment;
+    fn on_failed_call(&mut self, call: &Call<'_>, reason: Option<&Reason>) {
+        let Call { op, mark, .. } = *call;
         let Holder::Runtime(runtime) = &mark.origin.caller.holder else { return };
         if op.is_ask() && op.handles().is_empty() {
             return;
@@ -103,8 +103,8 @@ impl Detector for LeftoverError {
         self.left.insert(key, Left { call: mark.clone(), made, went_on: false, has_launched: false, read: None });
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { op, mark, .. } = *call;
         for ((tid, _), left) in &mut self.left {
             if *tid == mark.tid && left.read.is_none() && op.is_work() {
                 left.has_launched = matches!(op, Op::Use { work: Work::Launch, .. });
@@ -114,7 +114,7 @@ impl Detector for LeftoverError {
         }
     }
 
-    fn hear(&mut self, _process: &Process, what: &What, mark: &Mark) {
+    fn on_other_event(&mut self, _process: &Process, what: &What, mark: &Mark) {
         let What::ErrorRead(read) = what else { return };
         let key = (mark.tid, read.runtime.clone());
         let Some(left) = self.left.get_mut(&key).filter(|left| left.call.result == read.code) else { return };
@@ -133,7 +133,7 @@ impl Detector for LeftoverError {
         }
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let unreported = self.left.values().filter_map(|left| left.unreported(process.has_failed()));
         self.found.iter().cloned().chain(unreported).collect()
     }
@@ -145,7 +145,7 @@ pub fn replace_by_leftovers(findings: &mut Vec<Finding>) {
     let causes: Vec<u64> = leftovers.filter_map(|finding| Some(finding.cause.as_ref()?.index)).collect();
     findings.retain(|finding| {
         let was_survived = finding.level == Level::Note
-            || finding.shortage.as_ref().is_some_and(|shortage| shortage.is_hopeless() || finding.inferred.is_some());
+            || finding.shortage().is_some_and(|shortage| shortage.is_hopeless() || finding.inferred.is_some());
         !(was_survived && finding.failed.as_ref().is_some_and(|failed| causes.contains(&failed.index)))
     });
 }

@@ -21,7 +21,7 @@ pub static KIND: Kind = Kind {
 struct LibraryMissing;
 
 impl Detector for LibraryMissing {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let level = match process.ending {
             _ if process.has_failed() => Level::Broken,
             Some(Ending::Unknown) if !process.started_cuda => Level::Hazard,

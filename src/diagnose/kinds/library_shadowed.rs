@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Fix, Level};
+use crate::diagnose::{Detail, Detector, Finding, Fix, Level};
 use crate::event::Ending;
 use crate::event::library::{LibraryFile, Shadow};
 use crate::world::Process;
@@ -61,7 +61,9 @@ fn why(process: &Process, shadow: &Shadow) -> String {
         let line = library.load.origin.site().map_or(String::new(), |site| format!(" at {}", site.place()));
         format!("{} had loaded that{line}", library.loaded_by().map_or("something", |owner| owner))
     });
-    if let (None, Some(object)) = (&earlier, &shadow.rpath_of) {
+    if earlier.is_none()
+        && let Some(object) = &shadow.rpath_of
+    {
         return format!("the DT_RPATH of {} leads to that first", crate::text::file_name(object));
     }
     match (earlier, &shadow.variable) {
@@ -102,7 +104,7 @@ fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -
             (None, false) => &THE_PATH,
         },
         failed: (level == Level::Broken || cause.is_none()).then(|| load.clone()),
-        shadow: Some(Box::new(shadow.clone())),
+        detail: Detail::Shadow(Box::new(shadow.clone())),
         inferred: Some("the order of the loads, and the files' run paths, symbols and metadata".to_owned()),
         ..Finding::new(&KIND, level, cause, summary).hurting([shadow.owner.clone()])
     })
@@ -110,12 +112,12 @@ fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -
 
 /// The two folders. A library of many parts, such as cuDNN, is one finding.
 fn folders(finding: &Finding) -> Option<[&str; 2]> {
-    let shadow = finding.shadow.as_ref()?;
+    let shadow = finding.shadow()?;
     Some([shadow.got.path.rsplit_once('/')?.0, shadow.own.path.rsplit_once('/')?.0])
 }
 
 impl Detector for LibraryShadowed {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let mut all: Vec<Finding> = process.libraries.shadowed.iter().filter_map(|each| judge(process, each)).collect();
         all.sort_by_key(|finding| std::cmp::Reverse(finding.level));
         let mut findings: Vec<Finding> = Vec::new();

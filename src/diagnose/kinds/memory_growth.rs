@@ -1,5 +1,5 @@
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Fix, Level};
+use crate::diagnose::{Detail, Detector, Finding, Fix, Level};
 use crate::event::{Code, Purpose};
 use crate::text;
 use crate::world::ledger::Step;
@@ -111,14 +111,14 @@ fn finding(process: &Process, account: &Account, rate: f64) -> Finding {
     let inferred = Some(format!("{} rises, none of which was given back", account.growth.latest.rises));
     Finding {
         device: account.device,
-        pace: Some(pace),
+        detail: Detail::Growth(pace),
         inferred,
         ..Finding::new(&KIND, Level::Note, Some(&account.call), summary)
     }
 }
 
 impl Detector for MemoryGrowth {
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let state = process.settled();
         let mut findings = Vec::new();
         for account in state.ledger.accounts() {
@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn steady_growth_has_its_rate_and_the_time_that_is_left() {
         let found = findings("a: alloc x 32MiB", (0..120).map(|turn| 100 * turn), 12_000);
-        let pace = found[0].pace.unwrap();
+        let pace = found[0].pace().unwrap();
         assert_eq!(((pace.per_second / 1048576.0).round(), pace.seconds_until_full.unwrap().round()), (320.0, 434.0));
         assert!(
             findings("a: stream s", (0..200).map(|turn| 50 * turn), 10_000)[0]
@@ -177,7 +177,7 @@ mod tests {
         for start in [0, 600_000] {
             let times = std::iter::repeat_n(0, 1000).chain((0..120).map(move |turn| start + 50 * turn));
             let found = findings("a: alloc x 1MiB", times, start + 6000);
-            assert_eq!((found[0].pace.unwrap().per_second / 1048576.0).round(), 20.0);
+            assert_eq!((found[0].pace().unwrap().per_second / 1048576.0).round(), 20.0);
         }
     }
 

@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_repeat;
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::{Op, Work};
 use crate::world::Process;
 
@@ -21,8 +21,8 @@ pub static KIND: Kind = Kind {
 #[derive(Default)]
 struct Missed(Vec<Finding>);
 
-fn judge(moment: &Moment<'_>) -> Option<Finding> {
-    let Moment { process, op, mark, .. } = *moment;
+fn judge(call: &Call<'_>) -> Option<Finding> {
+    let Call { process, op, mark, .. } = *call;
     let capture = process.captures.open.iter().rfind(|capture| capture.began().tid == mark.tid)?;
     // Libraries copy their tables to the device at first use, and mean that to happen only once.
     let (level, noun) = match op {
@@ -52,13 +52,13 @@ fn judge(moment: &Moment<'_>) -> Option<Finding> {
 }
 
 impl Detector for Missed {
-    fn observe(&mut self, moment: &Moment<'_>) {
-        if let Some(finding) = judge(moment) {
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        if let Some(finding) = judge(call) {
             add_or_repeat(&mut self.0, finding);
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }

@@ -34,6 +34,7 @@ pub(super) use leftover_error::replace_by_leftovers;
 pub use memory_growth::Pace;
 pub use other::UNEXPLAINED;
 pub(super) use stale_handle::judge_import;
+pub use stray_context::is_stray;
 
 use super::{Detector, Fix};
 use crate::event::Code;

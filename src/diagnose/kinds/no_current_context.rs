@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::{Code, Op};
 use crate::world::rules::Reason;
 use crate::world::{Entry, Move};
@@ -22,8 +22,8 @@ pub static KIND: Kind = Kind {
 struct NoCurrentContext;
 
 impl Detector for NoCurrentContext {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark, .. } = *moment;
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
         let Some(Reason::EmptyStack(last)) = reason else { return None };
         if *op == Op::Pop {
             return None;

@@ -1,7 +1,7 @@
 //! Failures that are no fault between contexts. They are shown, and never pinned on a neighbour.
 
 use super::Kind;
-use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Detail, Detector, Finding, Fix, Level};
 use crate::event::{Code, Handle, Op, ResourceKind, Role};
 use crate::world::rules::Reason;
 use crate::world::{Bound, why};
@@ -32,20 +32,20 @@ struct InvalidCall;
 struct Unexplained;
 
 impl Detector for InvalidCall {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let reason = reason?;
         let made = match reason {
             Reason::Registered(earlier) => Some(&earlier.made),
             Reason::DeadContext(_) | Reason::Lost(_) => return None,
             _ => None,
         };
-        let summary = why::failure(moment.process, reason);
-        Some(Finding::new(&INVALID_CALL, Level::Note, Some(moment.mark), summary).made(made))
+        let summary = why::failure(call.process, reason);
+        Some(Finding::new(&INVALID_CALL, Level::Note, Some(call.mark), summary).made(made))
     }
 }
 
 /// Whether the call was refused as one with a dead handle is, after the oldest of those have been forgotten.
-fn names_forgotten_handle(moment: &Moment<'_>) -> bool {
+fn names_forgotten_handle(call: &Call<'_>) -> bool {
     const REFUSALS: [Code; 5] = [
         Code::INVALID_VALUE,
         Code::INVALID_HANDLE,
@@ -53,7 +53,7 @@ fn names_forgotten_handle(moment: &Moment<'_>) -> bool {
         Code::CONTEXT_IS_DESTROYED,
         Code::NEVER_RETURNED,
     ];
-    let Moment { world, process, op, mark } = *moment;
+    let Call { world, process, op, mark } = *call;
     if let Op::Make { kind: ResourceKind::Imported, .. } = op {
         return world.processes.values().any(|other| other.passed_bounds().contains(&Bound::Exports));
     }
@@ -68,9 +68,9 @@ fn names_forgotten_handle(moment: &Moment<'_>) -> bool {
 }
 
 impl Detector for Unexplained {
-    fn blame(&self, moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, mark, .. } = *moment;
-        let may_be_forgotten = names_forgotten_handle(moment);
+    fn explain_failed_call(&self, call: &Call<'_>, _reason: Option<&Reason>) -> Option<Finding> {
+        let Call { process, mark, .. } = *call;
+        let may_be_forgotten = names_forgotten_handle(call);
         let blind = if may_be_forgotten {
             " It names a handle that may have died so long ago that ctxtop has forgotten it."
         } else if process.is_complete() {
@@ -84,12 +84,13 @@ impl Detector for Unexplained {
             mark.origin.call,
             mark.result
         );
-        let import = match *moment.op {
+        let import = match *call.op {
             Op::Make { kind: ResourceKind::Imported | ResourceKind::Event, within, .. } if !within.is_null() => {
                 Some(within)
             }
             _ => None,
         };
-        Some(Finding { import, may_be_forgotten, ..Finding::new(&UNEXPLAINED, Level::Note, None, summary) })
+        let detail = Detail::Unexplained { import, may_be_forgotten };
+        Some(Finding { detail, ..Finding::new(&UNEXPLAINED, Level::Note, None, summary) })
     }
 }

@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
 use crate::diagnose::shortage::{Holder, Shortage, Who};
-use crate::diagnose::{Detector, Finding, Fix, Level, MOST, Moment};
+use crate::diagnose::{Call, Detail, Detector, Finding, Fix, Level, MOST};
 use crate::event::{Code, Name, Op, Purpose, ResourceKind, Work};
 use crate::text;
 use crate::world::rules::Reason;
@@ -107,8 +107,8 @@ fn summary(shortage: &Shortage, failed: &Mark) -> String {
     format!("{wish} while {name} {verb} {} of {card}.", text::bytes(largest.bytes))
 }
 
-fn finding(moment: &Moment<'_>, requested: Option<u64>) -> Finding {
-    let Moment { world, process, op, mark } = *moment;
+fn finding(call: &Call<'_>, requested: Option<u64>) -> Finding {
+    let Call { world, process, op, mark } = *call;
     let device = match *op {
         Op::Retain { device, .. } | Op::Create { device, .. } | Op::GreenCreate { device, .. } => Some(device),
         _ => process.workplace(mark.tid).and_then(|context| context.device),
@@ -126,20 +126,28 @@ fn finding(moment: &Moment<'_>, requested: Option<u64>) -> Finding {
     };
     let found = Finding::new(&KIND, Level::Broken, cause, summary(&shortage, mark)).hurting([mark.owner().clone()]);
     let root = Root::Owner(mark.owner().clone());
-    Finding { fix, device, failed: Some(mark.clone()), root, inferred, shortage: Some(Box::new(shortage)), ..found }
+    Finding {
+        fix,
+        device,
+        failed: Some(mark.clone()),
+        root,
+        inferred,
+        detail: Detail::Shortage(Box::new(shortage)),
+        ..found
+    }
 }
 
 impl Detector for OutOfMemory {
-    fn claim(&mut self, moment: &Moment<'_>, reason: Option<&Reason>) -> bool {
-        if moment.mark.result != Code::OUT_OF_MEMORY || !matches!(reason, None | Some(Reason::TooLarge)) {
+    fn claim_failed_call(&mut self, call: &Call<'_>, reason: Option<&Reason>) -> bool {
+        if call.mark.result != Code::OUT_OF_MEMORY || !matches!(reason, None | Some(Reason::TooLarge)) {
             return false;
         }
-        let requested = match *moment.op {
+        let requested = match *call.op {
             // These lack the host's memory, or address space.
             Op::Make { kind: ResourceKind::Pinned | ResourceKind::Managed, .. } | Op::Init | Op::Push { .. } => {
                 return false;
             }
-            Op::Use { work: Work::Other, .. } if moment.mark.origin.row().is_none_or(|row| row.costs().is_none()) => {
+            Op::Use { work: Work::Other, .. } if call.mark.origin.row().is_none_or(|row| row.costs().is_none()) => {
                 return false;
             }
             Op::Make { bytes: bytes @ 1.., .. } => Some(bytes),
@@ -147,14 +155,14 @@ impl Detector for OutOfMemory {
         };
         if self.0.len() < MOST {
             let failure =
-                Failure { finding: finding(moment, requested), requested: requested.unwrap_or(0), went_on: false };
-            self.0.insert(moment.mark.owner().clone(), failure);
+                Failure { finding: finding(call, requested), requested: requested.unwrap_or(0), went_on: false };
+            self.0.insert(call.mark.owner().clone(), failure);
         }
         true
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         let Some(failure) = self.0.get_mut(mark.owner()) else { return };
         let is_retry = failure.finding.failed.as_ref().is_some_and(|failed| failed.origin.call == mark.origin.call);
         match *op {
@@ -171,7 +179,7 @@ impl Detector for OutOfMemory {
         }
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
         for Failure { finding, went_on, .. } in self.0.values() {
             let Some(failed) = &finding.failed else { continue };

@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::losses::Losses;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::{Code, Ordinal};
 use crate::text;
 use crate::world::rules::Reason;
@@ -46,23 +46,23 @@ fn shortfall(process: &Process, device: Ordinal, level: Level) -> Option<Finding
 }
 
 impl Detector for OverRelease {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Some(&Reason::NoReference(device)) = reason else { return self.0.blame(moment, reason) };
-        if moment.process.primaries.get(&device).is_some_and(|primary| primary.may_release(moment.mark))
-            && let Some(finding) = shortfall(moment.process, device, Level::Broken)
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Some(&Reason::NoReference(device)) = reason else { return self.0.explain_failed_call(call, reason) };
+        if call.process.primaries.get(&device).is_some_and(|primary| primary.may_release(call.mark))
+            && let Some(finding) = shortfall(call.process, device, Level::Broken)
         {
             return Some(finding);
         }
-        Some(Finding { device: Some(device), ..finding(Level::Broken, moment.mark, ", or released its own twice") })
+        Some(Finding { device: Some(device), ..finding(Level::Broken, call.mark, ", or released its own twice") })
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        self.0.observe(moment);
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        self.0.on_successful_call(call);
     }
 
-    fn standing(&self, process: &Process, concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, concluded: bool) -> Vec<Finding> {
         let before_exit = process.settled();
         let short = before_exit.primaries.keys().filter_map(|device| shortfall(before_exit, *device, Level::Hazard));
-        self.0.standing(process, concluded).into_iter().chain(short).collect()
+        self.0.current_findings(process, concluded).into_iter().chain(short).collect()
     }
 }

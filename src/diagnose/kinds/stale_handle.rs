@@ -1,6 +1,6 @@
 use super::Kind;
-use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_absorb;
+use crate::diagnose::{Call, Change, Detail, Detector, Finding, Fix, Level};
 use crate::event::{Author, Code, Op, ResourceKind, Role, Work};
 use crate::world::rules::Reason;
 use crate::world::{Mark, Phase, Process, Resource, World};
@@ -31,8 +31,8 @@ const SAME_MOMENT: u64 = 50_000;
 #[derive(Default)]
 struct StaleHandle(Vec<Finding>);
 
-fn finding(moment: &Moment<'_>, resource: &Resource) -> Option<Finding> {
-    let Moment { process, op, mark, .. } = *moment;
+fn finding(call: &Call<'_>, resource: &Resource) -> Option<Finding> {
+    let Call { process, op, mark, .. } = *call;
     let freed = resource.freed.as_deref()?;
     let deed = match (resource.kind, resource.kind.role()) {
         (ResourceKind::Registered, _) => "unregistered",
@@ -65,13 +65,13 @@ fn came_after(op: &Op, mark: &Mark, freed: &Mark) -> bool {
 }
 
 impl Detector for StaleHandle {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
         let Some(Reason::Freed(resource)) = reason else { return None };
-        finding(moment, resource)
+        finding(call, resource)
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         for (role, handle) in op.handles() {
             if matches!(role, Role::Stream | Role::Event)
                 && let Some(resource @ Resource { freed: Some(freed), .. }) = process.resources.find(role, handle)
@@ -79,7 +79,7 @@ impl Detector for StaleHandle {
                 && !process.gaps.may_lie_in(freed.index..u64::MAX)
                 && !process.misses_calls()
                 && !process.resources.is_full()
-                && let Some(found) = finding(moment, resource)
+                && let Some(found) = finding(call, resource)
             {
                 let noun = resource.kind.noun();
                 let inferred =
@@ -92,14 +92,15 @@ impl Detector for StaleHandle {
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }
 
 /// Explains a failed import by what has become of its export, if a watched process made that.
 pub fn judge_import(finding: &mut Finding, world: &World) {
-    let (Some(token), Some(failed)) = (finding.import, &finding.failed) else { return };
+    let Detail::Unexplained { import: Some(token), .. } = finding.detail else { return };
+    let Some(failed) = &finding.failed else { return };
     let Some((process, export)) = world.export_of(token) else { return };
     let was_before = |time: u64| time <= failed.time.saturating_add(SAME_MOMENT);
     let exporter = export.call.owner();

@@ -1,6 +1,6 @@
 use super::Kind;
 use super::callback_deadlock::starved_thread;
-use crate::diagnose::{Delay, Detector, Finding, Fix, Level, MOST};
+use crate::diagnose::{Delay, Detail, Detector, Finding, Fix, Level, MOST};
 use crate::event::Role;
 use crate::event::calls::{Class, Order, Work};
 use crate::text;
@@ -179,7 +179,7 @@ fn finding(process: &Process, stall: &Stall) -> Finding {
         failed: Some(first.call.clone()),
         suspects: if is_certain { Vec::new() } else { stall.suspects.clone() },
         fix,
-        delay: Some(Delay { microseconds: *length, others }),
+        detail: Detail::Delay(Delay { microseconds: *length, others }),
         inferred: Some("the driver's rules, and the work that no sync had shown to be finished".to_owned()),
         ..finding
             .about(process.context_at(first.context))
@@ -188,11 +188,11 @@ fn finding(process: &Process, stall: &Stall) -> Finding {
 }
 
 impl Detector for Stalled {
-    fn waited(&mut self, wait: &Wait) {
+    fn on_wait_ended(&mut self, wait: &Wait) {
         add(&mut self.0, wait, wait.took.unwrap_or(0));
     }
 
-    fn standing(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let state = process.when_stuck();
         let mut stalls = self.0.clone();
         for wait in state.waits.current.values().filter(|wait| starved_thread(state, wait).is_none()) {

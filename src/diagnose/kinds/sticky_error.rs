@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::{Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::{Call, Detector, Finding, Fix, Level};
 use crate::event::Code;
 use crate::text;
 use crate::world::Mark;
@@ -24,8 +24,8 @@ pub static KIND: Kind = Kind {
 struct StickyError;
 
 impl Detector for StickyError {
-    fn blame(&self, moment: &Moment<'_>, _reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, mark, .. } = *moment;
+    fn explain_failed_call(&self, call: &Call<'_>, _reason: Option<&Reason>) -> Option<Finding> {
+        let Call { process, mark, .. } = *call;
         if !mark.result.is_sticky() {
             return None;
         }

@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::displacement::{self, Deed};
-use crate::diagnose::finding::add_or_repeat;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, MOST, Moment};
+use crate::diagnose::merge::add_or_repeat;
+use crate::diagnose::{Call, Change, Detail, Detector, Finding, Fix, Level, MOST};
 use crate::event::{Code, Handle, Op, Tid};
 use crate::world::rules::Reason;
 use crate::world::{Entry, Mark, Move, Process, Thread};
@@ -84,8 +84,8 @@ fn has_open_push(thread: &Thread, like: &Mark) -> bool {
 }
 
 impl Detector for UnbalancedStack {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let Moment { process, op, mark, .. } = *moment;
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
         if let Some(Reason::EmptyStack(last)) = reason {
             return match last {
                 Some(last) if last.how == Move::Pop && !last.entry.may_belong_to(last.by.owner()) => {
@@ -99,7 +99,7 @@ impl Detector for UnbalancedStack {
                 _ => None,
             };
         }
-        let found = displacement::behind_failure(moment, reason)?;
+        let found = displacement::behind_failure(call, reason)?;
         let left = process.threads.get(&mark.tid)?.departure_of(found.home.handle)?;
         match found.deed {
             Deed::Moved(Move::Push) => {
@@ -119,8 +119,8 @@ impl Detector for UnbalancedStack {
         }
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
-        let Moment { process, op, mark, .. } = *moment;
+    fn on_successful_call(&mut self, call: &Call<'_>) {
+        let Call { process, op, mark, .. } = *call;
         match *op {
             Op::Pop | Op::Set { context: Handle::NULL } if !process.is_over() => {
                 // The runtime binds its primary again by itself. Only a pushed entry is really missed.
@@ -143,9 +143,11 @@ impl Detector for UnbalancedStack {
 
     /// A push that broke a call but was popped after all only buried the context for a while.
     fn revise(&self, finding: &mut Finding, process: &Process) {
-        let (Some(Move::Push), Some(push), Some(failed)) = (finding.moved, &finding.cause, &finding.failed) else {
+        if !matches!(finding.detail, Detail::Displaced(Move::Push)) {
             return;
-        };
+        }
+        let Some(push) = &finding.cause else { return };
+        let Some(failed) = &finding.failed else { return };
         let was_popped = match process.threads.get(&push.tid) {
             Some(thread) => !has_open_push(thread, push),
             None => !self.never_popped.iter().any(|open| open.origin.same_site(&push.origin)),
@@ -162,7 +164,7 @@ impl Detector for UnbalancedStack {
         }
     }
 
-    fn thread_ends(&mut self, process: &Process, tid: Tid) {
+    fn on_thread_ended(&mut self, process: &Process, tid: Tid) {
         let Some(thread) = process.threads.get(&tid) else { return };
         for finding in open_pushes(process, thread, true) {
             add_or_repeat(&mut self.left_behind, finding);
@@ -175,7 +177,7 @@ impl Detector for UnbalancedStack {
         }
     }
 
-    fn standing(&self, process: &Process, concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, process: &Process, concluded: bool) -> Vec<Finding> {
         let mut findings = self.left_behind.clone();
         for (tid, thread) in &process.threads {
             // Any other thread may be cut off by exit between a push and its pop.

@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::displacement::{self, Deed, Displacement};
-use crate::diagnose::finding::add_or_absorb;
-use crate::diagnose::{Change, Detector, Finding, Fix, Level, Moment};
+use crate::diagnose::merge::add_or_absorb;
+use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
 use crate::event::Code;
 use crate::world::Process;
 use crate::world::rules::Reason;
@@ -25,8 +25,8 @@ pub static KIND: Kind = Kind {
 
 struct WrongDevice(Vec<Finding>);
 
-fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Finding {
-    let victim = moment.mark.owner();
+fn finding(level: Level, found: &Displacement<'_>, call: &Call<'_>) -> Finding {
+    let victim = call.mark.owner();
     let home = found.home.device.unwrap_or(0);
     let here = found.here.device.unwrap_or(0);
     let summary = match found.deed {
@@ -52,25 +52,25 @@ fn finding(level: Level, found: &Displacement<'_>, moment: &Moment<'_>) -> Findi
 }
 
 impl Detector for WrongDevice {
-    fn blame(&self, moment: &Moment<'_>, reason: Option<&Reason>) -> Option<Finding> {
-        let found = displacement::behind_failure(moment, reason).filter(Displacement::crosses_devices)?;
-        Some(finding(Level::Broken, &found, moment))
+    fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
+        let found = displacement::behind_failure(call, reason).filter(Displacement::crosses_devices)?;
+        Some(finding(Level::Broken, &found, call))
     }
 
-    fn observe(&mut self, moment: &Moment<'_>) {
+    fn on_successful_call(&mut self, call: &Call<'_>) {
         // When the program itself picks a device, its libraries are meant to follow.
-        if let Some(found) = displacement::unnoticed(moment)
+        if let Some(found) = displacement::unnoticed(call)
             && found.crosses_devices()
-            && *found.by.owner() != moment.process.name
+            && *found.by.owner() != call.process.name
         {
             add_or_absorb(
                 &mut self.0,
-                finding(Level::Hazard, &found, moment).hurting([moment.mark.owner().clone()]).precursor(),
+                finding(Level::Hazard, &found, call).hurting([call.mark.owner().clone()]).precursor(),
             );
         }
     }
 
-    fn standing(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
+    fn current_findings(&self, _process: &Process, _concluded: bool) -> Vec<Finding> {
         self.0.clone()
     }
 }

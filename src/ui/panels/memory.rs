@@ -217,7 +217,7 @@ fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
 /// Each fault's cause and first failure. `time` gives a call's place on the axis.
 fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Mark> {
     let mut marks = Vec::new();
-    for finding in findings.iter().filter(|finding| finding.level > Level::Note || finding.pace.is_some()) {
+    for finding in findings.iter().filter(|finding| finding.level > Level::Note || finding.pace().is_some()) {
         if let Some(time) = finding.cause.as_ref().and_then(&time) {
             marks.push(Mark {
                 time,

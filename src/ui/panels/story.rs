@@ -61,7 +61,7 @@ fn with_step_numbers(player: &Player, text: &str) -> String {
 
 fn blames(player: &Player, last: &Played) -> Vec<Blame> {
     // Contexts that take turns get their line below, with the slowdown as it is now.
-    let is_turns = |finding: &Finding| finding.delay.as_ref().is_some_and(|delay| delay.microseconds == 0);
+    let is_turns = |finding: &Finding| finding.delay().is_some_and(|delay| delay.microseconds == 0);
     let faults = last.ran.findings.iter().filter(|finding| finding.is_notable() && !is_turns(finding));
     let mut blames: Vec<Blame> = faults.filter_map(|finding| Blame::of(finding, &player.world)).collect();
     for owner in player.rounds.keys() {
@@ -146,7 +146,7 @@ impl Story {
         if let Some(step) = &last.ran.step {
             self.step(player, step, whole);
         }
-        if let Some(growth) = last.ran.findings.iter().find(|finding| finding.pace.is_some()) {
+        if let Some(growth) = last.ran.findings.iter().find(|finding| finding.pace().is_some()) {
             self.explain("Growth", &growth.summary, WARN);
         }
         for check in last.ran.checks.iter().filter(|check| !check.held && (player.before.is_empty() || whole)) {

@@ -110,8 +110,8 @@ impl Blame {
             victims.push((victim.clone(), lost.or(failed.map(|failed| failed.result.to_string())).unwrap_or_default()));
         }
         match &finding.failed {
-            Some(failed) if finding.delay.is_some() => {
-                let length = finding.delay.as_ref().map_or(0, |delay| delay.microseconds);
+            Some(failed) if finding.delay().is_some() => {
+                let length = finding.delay().map_or(0, |delay| delay.microseconds);
                 for (victim, detail) in &mut victims {
                     *detail = if victim == failed.owner() { text::duration(length) } else { String::new() };
                 }
@@ -123,7 +123,7 @@ impl Blame {
             Some(failed) if victims.is_empty() => victims.push((failed.owner().clone(), failed.result.to_string())),
             _ => {}
         }
-        if let (Some(shortage), Some(failed)) = (&finding.shortage, &finding.failed)
+        if let (Some(shortage), Some(failed)) = (finding.shortage(), &finding.failed)
             && let Some(largest) = shortage.holders.first()
             && !shortage.is_hopeless()
         {

@@ -71,7 +71,7 @@ impl Program {
         self.finding = at.min(self.findings.len().saturating_sub(1));
         let Some(finding) = self.findings.get(self.finding) else { return };
         match finding.failed.clone() {
-            Some(wait) if finding.delay.is_some() => self.show_wait(&wait),
+            Some(wait) if finding.delay().is_some() => self.show_wait(&wait),
             _ => self.seek(self.pile_end(finding).unwrap_or(finding.since())),
         }
     }

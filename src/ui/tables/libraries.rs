@@ -22,7 +22,7 @@ pub(super) fn table(program: &Program) -> Table {
     for library in loaded {
         let file = &library.file;
         let copies = loaded.iter().filter(|other| other.name() == library.name()).count();
-        let shadows = program.findings.iter().find(|it| it.shadow.as_ref().is_some_and(|shadow| shadow.got == *file));
+        let shadows = program.findings.iter().find(|it| it.shadow().is_some_and(|shadow| shadow.got == *file));
         let remark = match shadows {
             Some(finding) => styled(format!("shadows {}'s", text::list(&finding.victims)), level_style(finding.level)),
             None if library.is_unloaded => faint("unloaded"),

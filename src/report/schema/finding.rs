@@ -1,0 +1,93 @@
+//! An entry of `findings`.
+
+use super::call::Call;
+use super::libraries::Shadow;
+use super::memory::Shortage;
+use super::{Member, seconds};
+use crate::diagnose;
+use crate::event::{Name, Ordinal, Pid};
+use crate::world::World;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Serialize)]
+pub struct Finding {
+    kind: &'static str,
+    level: &'static str,
+    summary: String,
+    pids: Vec<Pid>,
+    processes: Vec<Member>,
+    device: Option<Ordinal>,
+    times: usize,
+    victims: Vec<Name>,
+    other_tests: Vec<Arc<String>>,
+    fix: &'static str,
+    basis: &'static str,
+    inferred_from: Option<String>,
+    made: Option<Call>,
+    cause: Option<Call>,
+    failed: Option<Call>,
+    more_failed: BTreeMap<Name, u64>,
+    suspects: Vec<Call>,
+    #[serde(flatten)]
+    detail: Option<Detail>,
+}
+
+impl Finding {
+    pub fn list(world: &World, findings: &[diagnose::Finding]) -> Vec<Finding> {
+        findings.iter().map(|finding| Finding::of(world, finding)).collect()
+    }
+
+    fn of(world: &World, finding: &diagnose::Finding) -> Finding {
+        Finding {
+            kind: finding.kind.name,
+            level: finding.level.word(),
+            summary: finding.summary.clone(),
+            pids: finding.pids.clone(),
+            processes: finding.pids.iter().filter_map(|pid| world.process(*pid)).map(Member::of).collect(),
+            device: finding.device,
+            times: finding.times().0,
+            victims: finding.victims.clone(),
+            other_tests: finding.other_tests.clone(),
+            fix: finding.fix.advice,
+            basis: if finding.inferred.is_some() { "inferred" } else { "seen" },
+            inferred_from: finding.inferred.clone(),
+            made: finding.made.as_ref().map(Call::of),
+            cause: finding.cause.as_ref().map(Call::of),
+            failed: finding.failed.as_ref().map(Call::of),
+            more_failed: finding.more.clone(),
+            suspects: finding.suspects.iter().map(Call::of).collect(),
+            detail: Detail::of(finding),
+        }
+    }
+}
+
+/// The fields that only some kinds have. They stand beside the others, and are absent from other kinds.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Detail {
+    Shortage(Shortage),
+    Growth { per_second: f64, seconds_until_full: Option<f64> },
+    Shadow { library: Shadow },
+    Delay { seconds: f64, also_waited: Vec<Call> },
+}
+
+impl Detail {
+    fn of(finding: &diagnose::Finding) -> Option<Detail> {
+        match &finding.detail {
+            diagnose::Detail::Shortage(shortage) => {
+                Some(Detail::Shortage(Shortage::of(shortage, finding.failed.as_ref()?.pid)))
+            }
+            diagnose::Detail::Growth(pace) => {
+                Some(Detail::Growth { per_second: pace.per_second, seconds_until_full: pace.seconds_until_full })
+            }
+            diagnose::Detail::Shadow(shadow) => Some(Detail::Shadow { library: Shadow::of(shadow) }),
+            diagnose::Detail::Delay(delay) => Some(Detail::Delay {
+                seconds: seconds(delay.microseconds),
+                also_waited: delay.others.iter().map(|(mark, _)| Call::of(mark)).collect(),
+            }),
+            diagnose::Detail::None | diagnose::Detail::Displaced(_) | diagnose::Detail::Unexplained { .. } => None,
+        }
+    }
+}
