@@ -19,7 +19,8 @@ impl Finding {
 
     /// Whether it is the same fault at the same site: another turn of a loop, or another rank.
     pub fn repeats(&self, other: &Finding) -> bool {
-        let (Some(a), Some(b)) = (self.lead(), other.lead()) else { return false };
+        let Some(a) = self.lead() else { return false };
+        let Some(b) = other.lead() else { return false };
         self.kind == other.kind
             && a.origin.call == b.origin.call
             && a.owner() == b.owner()

@@ -1,13 +1,50 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use crate::diagnose::{CallRole, Delay, Finding, Shortage};
+use super::Phrase;
+use crate::diagnose::{CallRole, Finding, Shortage};
 use crate::event::calls::{Class, Work};
 use crate::event::{Origin, Pid};
 use crate::script::course;
 use crate::text;
+use crate::world::Mark;
 
 const LISTED_HOLDERS: usize = 5;
 const LISTED_TESTS: usize = 3;
+
+/// What a row of a finding's body is. That decides its label, and its look on the screen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowKind {
+    /// It names the call at this position among the finding's `calls()`.
+    Call { role: CallRole, position: usize },
+    /// It is the line of the call in the row above.
+    Site,
+    /// It goes on from the row above.
+    More,
+    /// It is any other fact, with this label.
+    Fact(&'static str),
+    /// It says whether the finding was seen or inferred.
+    Basis,
+}
+
+pub struct FindingRow {
+    pub kind: RowKind,
+    pub text: Phrase,
+}
+
+impl FindingRow {
+    fn new(kind: RowKind, text: impl Into<String>) -> FindingRow {
+        FindingRow { kind, text: Phrase::plain(text) }
+    }
+
+    pub fn label(&self) -> &'static str {
+        match self.kind {
+            RowKind::Call { role, .. } => role.word(),
+            RowKind::Site | RowKind::More => "",
+            RowKind::Fact(label) => label,
+            RowKind::Basis => "basis",
+        }
+    }
+}
 
 pub fn finding_heading(finding: &Finding) -> String {
     let shown = finding.pids.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -55,79 +92,104 @@ fn site_rows(origin: &Origin) -> Vec<String> {
 }
 
 /// The holders that matter, each owner with its largest lines.
-fn holder_rows(shortage: &Shortage, pid: Pid) -> Vec<(&'static str, String)> {
+fn holder_rows(shortage: &Shortage, pid: Pid) -> Vec<FindingRow> {
     let least = shortage.holders.first().map_or(0, |largest| largest.bytes / 200);
     let mut rows = Vec::new();
     for holder in shortage.holders.iter().take(LISTED_HOLDERS).filter(|holder| holder.bytes >= least) {
-        rows.push(("held", holder.describe(pid)));
+        rows.push(FindingRow::new(RowKind::Fact("held"), holder.describe(pid)));
         for line in holder.lines.iter().filter(|line| line.bytes >= 4 * least) {
-            rows.push(("", super::memory::share_line(line)));
+            rows.push(FindingRow::new(RowKind::More, super::memory::share_line(line)));
         }
     }
     rows
 }
 
-/// A finding's body as labelled rows. A row with no label continues the one above.
-pub fn finding_rows(finding: &Finding) -> Vec<(&'static str, String)> {
-    let mut rows = Vec::new();
-    for (role, mark) in finding.calls() {
-        let is_cause = matches!(&finding.cause, Some(cause) if (cause.index, cause.pid) == (mark.index, mark.pid));
-        if matches!(role, CallRole::Made | CallRole::Waited) && is_cause {
-            continue;
-        }
-        let mut row = format!("{}  {}", mark.owner(), mark.origin.call);
-        // A cause that failed itself says so, unless its row is followed by that of its failure.
-        let has_own_result = role == CallRole::Cause
-            && finding.delay().is_none()
-            && !mark.result.is_ok()
-            && finding.failed.as_ref() != Some(mark);
-        if has_own_result {
-            row += &format!(": {}", mark.result);
-        }
-        if role == CallRole::Failed && finding.shadow().is_none() {
+/// Whether a cause failed itself, and no later row reports that failure.
+fn is_failed_cause(finding: &Finding, role: CallRole, mark: &Mark) -> bool {
+    role == CallRole::Cause
+        && finding.delay().is_none()
+        && !mark.result.is_ok()
+        && finding.failed.as_ref() != Some(mark)
+}
+
+/// Says how a call turned out, by its error or by how long it waited, if that matters to the finding.
+fn outcome(finding: &Finding, role: CallRole, mark: &Mark) -> Option<String> {
+    match role {
+        CallRole::Cause if is_failed_cause(finding, role, mark) => Some(mark.result.to_string()),
+        // A load that got the wrong library has no CUDA error.
+        CallRole::Failed if finding.shadow().is_none() => {
             let more = text::list(finding.more.iter().map(|(owner, count)| format!("{count} more in {owner}")));
-            row += &format!(": {}{}{more}", mark.result, if more.is_empty() { "" } else { ", and " });
+            Some(if more.is_empty() { mark.result.to_string() } else { format!("{}, and {more}", mark.result) })
         }
-        if let (CallRole::Waited, Some(delay @ Delay { microseconds: 1.., .. })) = (role, finding.delay()) {
+        CallRole::Waited => {
+            let delay = finding.delay().filter(|delay| delay.microseconds > 0)?;
             let other = delay.others.iter().find(|(call, _)| call.index == mark.index);
-            row += &format!(": {}", text::duration(other.map_or(delay.microseconds, |(_, length)| *length)));
+            Some(text::duration(other.map_or(delay.microseconds, |(_, length)| *length)))
         }
-        rows.push((role.word(), row));
-        if role != CallRole::Failed || !is_cause {
-            for row in site_rows(&mark.origin) {
-                rows.push(("", row));
-            }
+        _ => None,
+    }
+}
+
+/// Returns the rows for one of a finding's calls. A call that is also the cause does not repeat what the cause says.
+fn call_rows(finding: &Finding, position: usize, role: CallRole, mark: &Mark) -> Vec<FindingRow> {
+    let is_cause = finding.cause.as_ref().is_some_and(|cause| cause.index == mark.index && cause.pid == mark.pid);
+    if is_cause && matches!(role, CallRole::Made | CallRole::Waited) {
+        return Vec::new();
+    }
+    let rest = match outcome(finding, role, mark) {
+        Some(outcome) => format!("  {}: {outcome}", mark.origin.call),
+        None => format!("  {}", mark.origin.call),
+    };
+    let text = Phrase { owner: Some(mark.owner().clone()), rest };
+    let mut rows = vec![FindingRow { kind: RowKind::Call { role, position }, text }];
+    if !(is_cause && role == CallRole::Failed) {
+        for (at, line) in site_rows(&mark.origin).into_iter().enumerate() {
+            rows.push(FindingRow::new(if at == 0 { RowKind::Site } else { RowKind::More }, line));
         }
-        if let Some(test) = &mark.test
-            && (role != CallRole::Failed || !is_cause)
-        {
-            rows.push(("", format!("in {test}")));
+        if let Some(test) = &mark.test {
+            rows.push(FindingRow::new(RowKind::More, format!("in {test}")));
         }
-        if (role == CallRole::Failed || has_own_result)
-            && let Some(reason) = &mark.origin.driver_says
-        {
-            rows.push(("driver", format!("\"{reason}\"")));
-        }
+    }
+    if (role == CallRole::Failed || is_failed_cause(finding, role, mark))
+        && let Some(reason) = &mark.origin.driver_says
+    {
+        rows.push(FindingRow::new(RowKind::Fact("driver"), format!("\"{reason}\"")));
+    }
+    rows
+}
+
+/// Returns a finding's body, which comes after its heading and its summary.
+pub fn finding_rows(finding: &Finding) -> Vec<FindingRow> {
+    let mut rows = Vec::new();
+    for (position, (role, mark)) in finding.calls().enumerate() {
+        rows.extend(call_rows(finding, position, role, mark));
     }
     for test in finding.other_tests.iter().take(LISTED_TESTS) {
-        rows.push(("also", format!("in {test}")));
+        rows.push(FindingRow::new(RowKind::Fact("also"), format!("in {test}")));
     }
     if finding.other_tests.len() > LISTED_TESTS {
-        rows.push(("", "and in more tests, listed by --format json".to_owned()));
+        rows.push(FindingRow::new(RowKind::More, "and in more tests, listed by --format json"));
     }
-    if let (Some(shortage), Some(failed)) = (finding.shortage(), &finding.failed) {
+    if let Some(shortage) = finding.shortage()
+        && let Some(failed) = &finding.failed
+    {
         rows.extend(holder_rows(shortage, failed.pid));
     }
-    rows.extend(finding.shadow().iter().flat_map(|shadow| super::libraries::shadow_rows(shadow)));
+    if let Some(shadow) = finding.shadow() {
+        for (label, copy) in super::libraries::shadow_rows(shadow) {
+            rows.push(FindingRow::new(RowKind::Fact(label), copy));
+        }
+    }
     let mut fix = finding.fix.advice.to_owned();
     if let Some(lesson) = course::find(finding.kind.name) {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);
     }
+    rows.push(FindingRow::new(RowKind::Fact("fix"), fix));
     let basis = match &finding.inferred {
         Some(from) => format!("inferred: {from}"),
         None => "seen: these calls were all recorded".to_owned(),
     };
-    rows.extend([("fix", fix), ("basis", basis)]);
+    rows.push(FindingRow::new(RowKind::Basis, basis));
     rows
 }
 

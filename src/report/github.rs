@@ -46,5 +46,5 @@ pub(super) fn render(report: &Report<'_>) -> String {
     for warning in blind.chain(report.warnings.iter().cloned()) {
         out += &format!("::warning title=ctxtop::{}\n", message(&warning));
     }
-    out + &format!("::notice title=ctxtop::{}\n", message(&plain::conclusion(report)))
+    out + &format!("::notice title=ctxtop::{}\n", message(&report.conclusion().to_string()))
 }

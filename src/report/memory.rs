@@ -1,6 +1,6 @@
 //! A process's memory, in words.
 
-use crate::event::{Name, Ordinal, Purpose, Watch};
+use crate::event::{Name, Ordinal, Origin, Purpose, Watch};
 use crate::text;
 use crate::world::{Process, Share, Sums, ledger};
 use std::collections::BTreeMap;
@@ -9,6 +9,11 @@ const LISTED_LINES: usize = 3;
 const LISTED_OWNERS: usize = 8;
 /// Less than this is not worth a line of the report.
 const NOTABLE: u64 = 16 << 20;
+
+/// Returns what follows a line that was not on its call's own stack, wherever memory is shown by line.
+pub fn inferred_mark(origin: &Origin) -> &'static str {
+    if origin.caller.inferred { " (inferred)" } else { "" }
+}
 
 /// "59 GiB reserved at a.py:8  x = ones(4)".
 pub fn share_line(share: &Share) -> String {
@@ -20,7 +25,7 @@ pub fn share_line(share: &Share) -> String {
     };
     let origin = &share.call.origin;
     let source = origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
-    let basis = if origin.caller.inferred { " (inferred)" } else { "" };
+    let basis = inferred_mark(origin);
     let line = format!("{}{what} at {}{basis}", text::bytes(share.bytes), origin.trail());
     let room = 80usize.saturating_sub(line.len());
     if room < 16 { line } else { format!("{line}  {}", text::shorten(source, room)) }

@@ -1,5 +1,6 @@
 //! What was watched and what was found, in each format.
 
+mod conclusion;
 pub mod explain;
 mod finding;
 mod folded;
@@ -10,6 +11,7 @@ pub mod libraries;
 pub mod memory;
 mod pasted;
 mod perfetto;
+mod phrase;
 mod plain;
 mod schema;
 mod suppress;
@@ -17,7 +19,9 @@ mod tasks;
 mod unseen;
 pub mod waits;
 
-pub use finding::{finding_heading, finding_rows};
+pub use conclusion::Conclusion;
+pub use finding::{RowKind, finding_heading, finding_rows};
+pub use phrase::Phrase;
 pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;
 pub use unseen::blind_spot;
@@ -72,11 +76,9 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn new(job: &'a Job, suppressions: &Suppressions, fail_on: Option<Level>, remarks: Remarks) -> Report<'a> {
         let (findings, hidden) = suppressions.apply(&job.findings);
+        let is_blind = !remarks.unread.is_empty() || unseen::is_blind(&job.world, &job.findings, &findings);
         let mut warnings = remarks.unread;
         warnings.extend(unseen::blind_spots_of_run(&job.world, &job.findings));
-        let is_blind = !warnings.is_empty()
-            || job.world.processes.values().any(|process| process.is_blind())
-            || findings.iter().any(|finding| finding.may_be_forgotten());
         warnings.extend(unseen::omissions(&job.world, &job.findings));
         warnings.extend(remarks.others);
         Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, is_blind, fail_on }
@@ -98,6 +100,14 @@ impl<'a> Report<'a> {
             Some(level) if self.findings.iter().any(|finding| finding.level >= level) => Verdict::Fail,
             Some(_) if self.is_blind => Verdict::Blind,
             _ => Verdict::Pass,
+        }
+    }
+
+    fn conclusion(&self) -> Conclusion<'_> {
+        let has_hidden = self.hidden.iter().any(|entry| !entry.findings.is_empty());
+        match Conclusion::of(self.world, &self.findings, self.is_blind) {
+            Conclusion::Clean if has_hidden => Conclusion::OnlySuppressed,
+            conclusion => conclusion,
         }
     }
 

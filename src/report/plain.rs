@@ -2,7 +2,7 @@
 
 use super::unseen::missing_details;
 use super::{Report, blind_spot, finding_heading, finding_rows, libraries, tasks, waits};
-use crate::diagnose::{Finding, Level, UNEXPLAINED};
+use crate::diagnose::{Finding, UNEXPLAINED};
 use crate::event::{Ordinal, Pid, Watch};
 
 use crate::text::{self, clean};
@@ -26,8 +26,8 @@ pub fn finding(finding: &Finding) -> String {
     let mut out = String::new();
     paragraph(&mut out, "", "  ", &finding_heading(finding));
     paragraph(&mut out, "  ", "  ", &finding.summary);
-    for (label, row) in finding_rows(finding) {
-        paragraph(&mut out, &format!("  {label:8}"), "          ", &row);
+    for row in finding_rows(finding) {
+        paragraph(&mut out, &format!("  {:8}", row.label()), "          ", &row.text.to_string());
     }
     out
 }
@@ -123,46 +123,6 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     lines
 }
 
-pub(super) fn conclusion(report: &Report<'_>) -> String {
-    let count = |level| report.findings.iter().filter(|finding| finding.level == level).count() as u64;
-    let broken = count(Level::Broken);
-    let hazards = count(Level::Hazard);
-    if broken + hazards > 0 {
-        return format!("{broken} broken, {}.", text::count(hazards, "hazard"));
-    }
-    if let Some(failed) = report.findings.iter().find(|found| found.kind == &UNEXPLAINED).and_then(Finding::lead) {
-        return format!(
-            "No fault was found, but {} failed with {}, and why is unknown.",
-            failed.origin.call, failed.result
-        );
-    }
-    let used_cuda = report.world.processes.values().any(|process| process.watch != Watch::NoCuda);
-    let watched = report.world.processes.values().any(|process| process.is_watched());
-    let blind = report.is_blind;
-    let costly = report.findings.iter().filter(|found| found.is_notable()).count() as u64;
-    if costly > 0 && !blind {
-        return format!("Nothing is broken, but see {} on time or memory above.", text::count(costly, "note"));
-    }
-    let words = if blind && (watched || !used_cuda) {
-        "Nothing was found in what was seen, but not everything was seen."
-    } else if report.world.processes.is_empty() {
-        "Nothing to judge: no process was recorded."
-    } else if libraries::are_worth_following(report.world) {
-        "Nothing to judge: it failed before CUDA started. If an import failed, `ctxtop run --libraries` shows which CUDA libraries it got."
-    } else if !used_cuda {
-        "Nothing to judge: CUDA was never started."
-    } else if !watched {
-        "Nothing to judge: no process could be watched."
-    } else if report.world.stuck_since().is_some() {
-        "No findings, but a thread was still waiting in the driver."
-    } else if report.hidden.iter().any(|entry| !entry.findings.is_empty()) {
-        "No findings besides those suppressed."
-    } else {
-        "No findings."
-    };
-    words.to_owned()
-}
-
 fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group<'_>]) {
     let mut tree = report.world.tree();
     let all = tree.len();
@@ -231,7 +191,8 @@ fn write_ranks(out: &mut String, world: &World) {
         out.push_str("  Where each process stands, the odd one first:\n");
     }
     for group in groups.iter().take(LISTED_PROCESSES) {
-        paragraph(out, "    ", "      ", &format!("{}: {}", waits::members(group), waits::standing(world, group)));
+        let standing = waits::standing(group, world.time_of(group.members[0]));
+        paragraph(out, "    ", "      ", &format!("{}: {standing}", waits::members(group)));
     }
 }
 
@@ -290,6 +251,6 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     write_notes(&mut out, &notes);
     write_suppressions(&mut out, report);
-    paragraph(&mut out, "", "", &conclusion(report));
+    paragraph(&mut out, "", "", &report.conclusion().to_string());
     out
 }

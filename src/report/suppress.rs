@@ -65,7 +65,8 @@ fn names_frame(site: &WildMatch, frame: &Frame) -> bool {
 
 impl Rule {
     fn matches(&self, finding: &Finding) -> bool {
-        let ([kind, owner, site], Some(lead)) = (&self.patterns, finding.lead()) else { return false };
+        let [kind, owner, site] = &self.patterns;
+        let Some(lead) = finding.lead() else { return false };
         let is_at_site = site.matches("") || lead.origin.frames.iter().any(|frame| names_frame(site, frame));
         kind.matches(finding.kind.name) && owner.matches(lead.owner()) && is_at_site
     }

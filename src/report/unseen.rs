@@ -74,6 +74,13 @@ pub(super) fn missing_details(process: &Process) -> Option<String> {
     if words.is_empty() { None } else { Some(words.join(". ")) }
 }
 
+/// Whether a fault may have been missed. `all` has every finding, and `shown` those that no suppression hides.
+pub(super) fn is_blind(world: &World, all: &[Finding], shown: &[Finding]) -> bool {
+    !blind_spots_of_run(world, all).is_empty()
+        || world.processes.values().any(|process| process.is_blind())
+        || shown.iter().any(Finding::may_be_forgotten)
+}
+
 /// What may hide a fault, beside the blind spots of the processes that are listed. `findings` includes suppressed ones.
 pub(super) fn blind_spots_of_run(world: &World, findings: &[Finding]) -> Vec<String> {
     let mut spots = Vec::new();

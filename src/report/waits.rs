@@ -1,5 +1,6 @@
-//! Who waits for whom, in words and as JSON. The report and the screen show the same words.
+//! Who waits for whom, in words. The report and the screen show the same words.
 
+use super::Phrase;
 use crate::event::calls::Reach;
 use crate::event::{Ending, Tid};
 use crate::text;
@@ -39,14 +40,15 @@ pub fn thread(process: &Process, tid: Tid) -> String {
 }
 
 /// "cupy's cuStreamSynchronize on the default stream".
-pub fn what(process: &Process, wait: &Wait) -> String {
-    let whose = if wait.call.origin.frames.is_empty() { String::new() } else { format!("{}'s ", wait.call.owner()) };
+pub fn what(process: &Process, wait: &Wait) -> Phrase {
     let stream = match (&wait.stream, wait.row().reach()) {
         (Some(stream), Reach::Event) => format!(" for an event on {}", process.stream_name(stream)),
         (Some(stream), _) => format!(" on {}", process.stream_name(stream)),
         (None, _) => String::new(),
     };
-    format!("{whose}{}{stream}", wait.call.origin.call)
+    let call = format!("{}{stream}", wait.call.origin.call);
+    // The owner is read from the call stack, so a call without one has none.
+    if wait.call.origin.frames.is_empty() { Phrase::plain(call) } else { Phrase::owned_by(wait.call.owner(), &call) }
 }
 
 /// One thing that a wait is behind.
@@ -54,7 +56,7 @@ pub struct ChainLink {
     pub depth: usize,
     /// "behind (inferred) ", or "or ".
     pub lead: &'static str,
-    pub what: String,
+    pub what: Phrase,
     pub details: Vec<String>,
 }
 
@@ -70,7 +72,8 @@ fn blocker_link(process: &Process, blocker: &Blocker, depth: usize, lead: &'stat
         }
         Link::Asked | Link::Implied => {}
     }
-    ChainLink { depth, lead, what: format!("{owner}'s {} on {stream}{quick}", blocker.noun()), details }
+    let what = Phrase::owned_by(owner, &format!("{} on {stream}{quick}", blocker.noun()));
+    ChainLink { depth, lead, what, details }
 }
 
 /// The chain that a wait is behind.
@@ -79,11 +82,8 @@ pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
     let mut links = Vec::new();
     let depth = usize::from(wait.lock.is_some());
     if let Some(holder) = &wait.lock {
-        let what = format!(
-            "{}, which holds the context's lock in {}",
-            what(process, holder),
-            thread(process, holder.call.tid)
-        );
+        let mut what = what(process, holder);
+        what.rest += &format!(", which holds the context's lock in {}", thread(process, holder.call.tid));
         links.push(ChainLink { depth: 0, lead: BEHIND, what, details: vec![site(&holder.call)] });
     }
     for (at, blocker) in wait.behind.iter().take(LISTED_SUSPECTS).enumerate() {
@@ -97,7 +97,7 @@ pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
         _ if wait.is_partial => ("or ", "something that is not listed".to_owned()),
         _ => return links,
     };
-    links.push(ChainLink { depth, lead, what: rest, details: Vec::new() });
+    links.push(ChainLink { depth, lead, what: Phrase::plain(rest), details: Vec::new() });
     links
 }
 
@@ -165,10 +165,11 @@ pub fn members(group: &RankGroup<'_>) -> String {
     }
 }
 
-pub fn standing(world: &World, group: &RankGroup<'_>) -> String {
+/// Says where a group of ranks stands. A wait is counted up to `now`.
+pub fn standing(group: &RankGroup<'_>, now: u64) -> String {
     match group.standing {
         Standing::Waiting(wait) => {
-            let length = length(wait, world.time_of(group.members[0]));
+            let length = length(wait, now);
             format!("in {}'s {} for {length}, {}", wait.call.owner(), wait.call.origin.call, site(&wait.call))
         }
         Standing::Outside(Some(place)) => format!("not in CUDA, last seen {}", site(place)),

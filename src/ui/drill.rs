@@ -4,6 +4,7 @@ use super::palette::Palette;
 use super::picture::badge;
 use super::theme::{STRONG, faint, plain, styled};
 use crate::event::{Code, Name, Pid, ResourceKind, Tid};
+use crate::report::memory::inferred_mark;
 use crate::text;
 use crate::world::{ContextId, Holdings, Mark, Process, Resource, why};
 use ratatui::text::Line;
@@ -122,7 +123,7 @@ fn resource_rows(process: &Process, name: &Name, is_wanted: impl Fn(&Resource) -
         let size = if resource.bytes > 0 { text::bytes(resource.bytes) } else { String::new() };
         let spans = vec![
             plain(format!("{size:>9}  {}", resource.name())),
-            faint(format!("  {}", resource.made.origin.place())),
+            faint(format!("  {}{}", resource.made.origin.place(), inferred_mark(&resource.made.origin))),
         ];
         rows.push((Line::from(spans), Some(Node::Site(resource.made.clone()))));
     }

@@ -1,7 +1,8 @@
 //! Shows arbitrary events on every part of the screen that they can reach.
 
-use super::app::{App, Page};
-use super::keys::Action::{Back, Enter, Gpus, Leap, Move, NextFinding, Redraw, Show, Step, StepBack};
+use super::action::Action::{Back, Enter, Gpus, Leap, Move, NextFinding, Redraw, Show, Step, StepBack};
+use super::app::App;
+use super::navigation::Page;
 use super::theme::Theme;
 use super::{Opening, Record, view};
 use crate::event::Event;

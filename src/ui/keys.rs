@@ -1,68 +1,10 @@
 //! One table of keys, which gives their actions, the footer and the help.
 
-use super::app::{App, Overlay, Page, Panel};
+use super::action::Action;
+use super::app::{App, Overlay};
+use super::navigation::Page;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{Event, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Redraw,
-    Quit,
-    /// Ctrl-C.
-    Interrupt,
-    Terminate,
-    Help,
-    Gpus,
-    Back,
-    Enter,
-    Show(Page),
-    NextPanel(isize),
-    Focus(Panel),
-    /// Up or down a list, or back and forth in a script.
-    Move(isize),
-    /// A click on a panel's row.
-    Pick(Panel, usize),
-    Filter,
-    Sort,
-    SortBy(Panel, usize),
-    Reverse,
-    Copy,
-    Edit,
-    Step,
-    StepBack,
-    First,
-    Last,
-    /// Back or forth by this many twentieths of the history.
-    Leap(i64),
-    /// To the event with this index.
-    Seek(u64),
-    NextFinding(isize),
-    Lanes,
-    Peak,
-    Extract,
-    SendInput,
-    Drill,
-    /// A click on a row of the closer look.
-    Descend(usize),
-    Answer(usize),
-    AutoPlay,
-    Restart,
-    Lessons,
-    NextLesson,
-    Command,
-    Insert,
-    Skip,
-    Undo,
-    Change,
-    /// Moves a challenge's line up or down.
-    Shift(isize),
-    Hint,
-    Accuse,
-    Bench,
-    Save,
-    Type(KeyEvent),
-    Paste(String),
-}
 
 /// Where a key has its meaning.
 #[derive(Clone, Copy, PartialEq)]

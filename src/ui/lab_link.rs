@@ -1,35 +1,14 @@
 //! The thread on which a script runs, so that the screen never waits for a driver.
 
-use super::Message;
-use crate::diagnose::Finding;
-use crate::event::{Code, Event, Name, Reading};
-use crate::lab::{BenchView, Check, Lab, Measurement, Runner, RunsOn, StepResult};
+use super::message::{Message, Ran, Reply};
+
+use crate::event::Code;
+use crate::lab::{Lab, Runner};
 use crate::script::{Item, Line, Question, Script};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
 const COLLECT_INTERVAL: Duration = Duration::from_millis(150);
-
-/// What one press of the space bar ran: a step, with the lines around it.
-#[derive(Default)]
-pub struct Ran {
-    pub events: Vec<Event>,
-    pub step: Option<StepResult>,
-    pub checks: Vec<Check>,
-    pub findings: Vec<Finding>,
-    pub benches: Vec<BenchView>,
-    /// What the backend said to the question that came before the step.
-    pub answer: Option<String>,
-    /// Why the script cannot go on.
-    pub stopped: Option<String>,
-}
-
-pub enum Reply {
-    Opened(RunsOn),
-    Ran(Box<Ran>),
-    Measured(Vec<(Name, Reading<Measurement>)>),
-    Failed(String),
-}
 
 /// Dropping it ends the thread, and with it any GPU worker.
 pub struct Link(Sender<Vec<Line>>);

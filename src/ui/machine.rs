@@ -1,6 +1,6 @@
 //! This machine's GPUs and who uses them, for the home page.
 
-use super::Message;
+use super::message::{Descriptions, Message};
 use crate::capture::procfs::{self, Description};
 use crate::event::{GpuSample, Name, Pid, Reading};
 use crate::monitor;
@@ -10,8 +10,6 @@ use std::time::{Duration, Instant};
 
 /// NVML is read once a second, so this is two minutes.
 pub const SAMPLES: usize = 120;
-
-pub type Descriptions = BTreeMap<Pid, Description>;
 
 #[derive(Default)]
 pub struct Machine {

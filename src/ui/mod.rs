@@ -1,5 +1,21 @@
 //! The screen. A key becomes an action, an action updates the state, and the view is a pure function.
+//!
+//! A module imports only from the rows above its own, and a test holds them to that.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `editor`, `filter`, `message`, `navigation`, `progress`, `prompt`, `theme` | Small parts that stand alone. |
+//! | `action`, `lab_link`, `machine`, `palette`, `terminal` | What goes in and out. |
+//! | `draw`, `memory` | The canvas, and memory as the screen divides it. |
+//! | `picture`, `player`, `program` | The picture of contexts, a script being played, and a program being watched. |
+//! | `drill`, `opening`, `preview`, `svg`, `tables` | What is made from those. |
+//! | `app` | The whole state, and what actions do to it. |
+//! | `keys` | Which key means which action in that state. |
+//! | `panels` | One file draws one panel. |
+//! | `pages` | Where each panel goes. |
+//! | `stills`, `view` | Whole pictures, without a terminal and with one. |
 
+mod action;
 mod app;
 mod draw;
 mod drill;
@@ -11,15 +27,20 @@ mod keys;
 mod lab_link;
 mod machine;
 mod memory;
+mod message;
+mod navigation;
+mod opening;
 mod pages;
 mod palette;
 mod panels;
 mod picture;
 mod player;
+mod preview;
 mod program;
 mod progress;
 mod prompt;
 mod stills;
+pub mod svg;
 mod tables;
 mod terminal;
 #[cfg(test)]
@@ -27,19 +48,23 @@ mod tests;
 mod theme;
 mod view;
 
+pub use draw::rows;
+pub use opening::Opening;
 pub use program::{Controls, Record};
-pub use stills::{rows, stills};
+pub use stills::stills;
 
 use crate::capture::Capture;
 use crate::capture::attach::Attachment;
 use crate::diagnose::Analysis;
-use crate::event::{Event, GpuSample, Pid, Reading};
+use crate::event::{Event, Pid};
 use crate::lab::Lab;
-use crate::script::Script;
+
 use anyhow::{Context, Result};
-use app::{App, Outcome, Page};
+use app::{App, Outcome};
+use message::Message;
+use navigation::Page;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -47,48 +72,6 @@ use std::time::{Duration, Instant};
 const FRAME: Duration = Duration::from_millis(40);
 /// Messages that may wait. It is small, so that a key never queues behind many events.
 const INBOX: usize = 16;
-
-pub enum Opening {
-    Home,
-    /// With its file, which is reloaded when it is saved.
-    Script(Script, Option<PathBuf>),
-    /// A challenge on a trace.
-    Case(Box<program::Program>),
-    Live(Controls),
-    Replay {
-        name: String,
-        record: Box<Record>,
-        warning: Option<String>,
-    },
-}
-
-impl Opening {
-    /// A lesson, a script of the user's, or a challenge of either sort. It fails for a challenge that cannot be set.
-    pub fn script(script: Script, file: Option<PathBuf>) -> Result<Opening> {
-        if let Some(trace) = script.exercise.trace.clone() {
-            return Ok(Opening::Case(Box::new(program::Program::of_case(script, &trace, file.as_deref())?)));
-        }
-        if script.is_challenge() {
-            crate::challenge::Challenge::new(script.clone())?;
-        }
-        Ok(Opening::Script(script, file))
-    }
-}
-
-enum Message {
-    Input(crossterm::event::Event, terminal::Handling),
-    Signal(i32),
-    /// The terminal has gone.
-    Terminate,
-    Gpu(Reading<GpuSample>, machine::Descriptions),
-    DriverUsers(machine::Descriptions),
-    Edited(Result<()>),
-    Lab(u64, lab_link::Reply),
-    Events(Vec<Event>),
-    Output(Vec<u8>),
-    Attached(Pid, Result<Attachment>),
-    Extracted(Result<Script>),
-}
 
 pub struct Screen {
     sender: SyncSender<Message>,

@@ -1,8 +1,8 @@
 //! The screen's panels with no screen: each process of a script, at its end.
 
-use super::Message;
-use super::app::Panel;
 use super::draw::{Canvas, Drawn, cells, inner_width, take_bottom};
+use super::message::Message;
+use super::navigation::Panel;
 use super::pages::lesson::{draw_picture, picture_height};
 use super::panels::{script, story};
 use super::player::Player;
@@ -10,9 +10,8 @@ use super::theme::Theme;
 use crate::lab::Lab;
 use crate::script::Script;
 use anyhow::{Result, bail, ensure};
-use ratatui::buffer::{Buffer, Cell};
+use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use unicode_width::UnicodeWidthStr;
 
 const MOST_STEPS: usize = 1000;
 const STEPS_WIDTH: u16 = 46;
@@ -21,16 +20,6 @@ const PICTURE_WIDTH: u16 = 84;
 pub struct Still {
     pub steps: Buffer,
     pub picture: Buffer,
-}
-
-/// Each row's cells with their columns, less those that a wide character covers.
-pub fn rows(buffer: &Buffer) -> Vec<Vec<(usize, &Cell)>> {
-    let mut rows = Vec::new();
-    for all in buffer.content.chunks(buffer.area.width.into()) {
-        let is_shown = |(at, _): &(usize, &Cell)| *at == 0 || all[at - 1].symbol().width() < 2;
-        rows.push(all.iter().enumerate().filter(is_shown).collect());
-    }
-    rows
 }
 
 fn drawn(player: &Player, width: u16, height: u16, draw: impl FnOnce(&mut Canvas<'_>, Rect)) -> Buffer {

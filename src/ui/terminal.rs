@@ -1,6 +1,6 @@
 //! Takes over the terminal, and gives it back however we leave: by quitting, a signal or a panic.
 
-use super::Message;
+use super::message::{Handling, Message};
 use anyhow::{Context, Result, bail};
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::cursor::Show;
@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::{Handle, Signals};
 use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::mem::ManuallyDrop;
-use std::sync::mpsc::{Sender, SyncSender};
+use std::sync::mpsc::SyncSender;
 use std::sync::{Mutex, Once};
 
 /// Clicks and the wheel only. Reporting every movement would wake us for nothing.
@@ -21,9 +21,6 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
 /// Where input goes. One reader serves the whole process, since a blocked read cannot be cancelled.
 static LISTENER: Mutex<Option<SyncSender<Message>>> = Mutex::new(None);
-
-/// No more input is read until this is dropped, so that an editor gets the keys that are meant for it.
-pub struct Handling(#[expect(dead_code, reason = "it only has to be dropped")] Sender<()>);
 
 pub struct Terminal {
     /// Its own destructor prints if the terminal has gone, and that would panic.

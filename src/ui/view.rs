@@ -1,7 +1,8 @@
 //! The whole screen. Drawing changes nothing, and returns what a key or a click needs to know of it.
 
-use super::app::{App, Page};
+use super::app::App;
 use super::draw::{Canvas, Drawn, take_top};
+use super::navigation::Page;
 use super::pages::{home, lesson, overview, program};
 use super::panels::{footer, goals, header, overlay};
 use super::theme::Theme;

@@ -27,7 +27,10 @@ impl Detector for ContextsTakeTurns {
         let mut findings = Vec::new();
         // Each pair is there twice. The newer context is to blame, unless it is the primary.
         for ((own, other), busy) in &process.waits.busy {
-            let (Some(created), Some(beside)) = (process.contexts.get(own), process.contexts.get(other)) else {
+            let Some(created) = process.contexts.get(own) else {
+                continue;
+            };
+            let Some(beside) = process.contexts.get(other) else {
                 continue;
             };
             let is_to_blame = created.kind == ContextKind::Created

@@ -148,7 +148,9 @@ mod tests {
         let mut time = 0;
         let mut site = None;
         for mut event in events {
-            if let (What::Call { op: Op::Make { .. }, .. }, Some(origin)) = (&event.what, &event.origin) {
+            if let What::Call { op: Op::Make { .. }, .. } = &event.what
+                && let Some(origin) = &event.origin
+            {
                 let mut real: Origin = (**origin).clone();
                 real.caller.author = Author::User;
                 event.origin = Some(site.get_or_insert(Arc::new(real)).clone());

@@ -109,7 +109,8 @@ fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
 }
 
 fn add(stalls: &mut Vec<Stall>, wait: &Wait, length: u64) {
-    let (Some(own), Some((suspects, noun))) = (own_time(wait), culprits(wait)) else { return };
+    let Some(own) = own_time(wait) else { return };
+    let Some((suspects, noun)) = culprits(wait) else { return };
     if length <= 2 * own || wait.call.origin.frames.is_empty() {
         return;
     }

@@ -38,7 +38,9 @@ fn finding(level: Level, found: &Displacement<'_>, call: &Call<'_>) -> Finding {
             found.by.owner()
         ),
         Deed::PlacedHandle(resource) => {
-            let (landed, used) = if resource.context == Some(found.home.id) { (home, here) } else { (here, home) };
+            let landed_at_home = resource.context == Some(found.home.id);
+            let landed = if landed_at_home { &home } else { &here };
+            let used = if landed_at_home { &here } else { &home };
             let culprit = found.by.owner();
             let maker = resource.made.owner();
             let noun = resource.kind.noun();

@@ -126,7 +126,7 @@ impl RankGroup {
         RankGroup {
             pids: group.members.iter().map(|process| process.pid).collect(),
             ranks: group.members.iter().map(|process| process.rank).collect(),
-            summary: standing(world, group),
+            summary: standing(group, world.time_of(group.members[0])),
             waiting: match group.standing {
                 Standing::Waiting(wait) => Some(Call::of(&wait.call)),
                 _ => None,

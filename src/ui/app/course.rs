@@ -1,9 +1,10 @@
 //! Opening the course's units, and keeping track of them.
 
-use super::{App, Page, Panel};
+use super::App;
 use crate::script::course::{self, Unit};
 use crate::script::{self, Script};
-use crate::ui::Opening;
+use crate::ui::navigation::{Page, Panel};
+use crate::ui::opening::Opening;
 use crate::ui::progress::Progress;
 use crate::ui::theme::WARN;
 use anyhow::{Context, Result};

@@ -1,11 +1,12 @@
 //! Taking what is chosen out of the screen: to the clipboard, or to an editor.
 
-use super::{App, Outcome, Overlay, Page, Panel};
+use super::{App, Outcome, Overlay};
 use crate::diagnose::Finding;
 use crate::text;
 use crate::ui::drill::Node;
-use crate::ui::panels::preview;
-use crate::ui::tables::{self, Subject};
+use crate::ui::navigation::{Page, Panel};
+use crate::ui::preview;
+use crate::ui::tables::Subject;
 use crate::ui::theme::GOOD;
 use crate::world::Mark;
 use anyhow::{Context, Result, ensure};
@@ -49,7 +50,7 @@ impl App {
                 Some(("the output", lines.join("\n")))
             }
             _ if self.focus.is_table() && self.overlay.is_none() => {
-                let listing = tables::listing(self, self.focus)?;
+                let listing = self.listing(self.focus)?;
                 Some(("the row", listing.rows.get(listing.chosen)?.text()))
             }
             _ => {
@@ -67,7 +68,9 @@ impl App {
     }
 
     pub(super) fn edit(&mut self) -> Result<Outcome> {
-        if let (Page::Lesson, Some(player)) = (self.page, &self.player) {
+        if self.page == Page::Lesson
+            && let Some(player) = &self.player
+        {
             let file = player.file().context("this script has no file yet: w saves it")?;
             let line = player.target().and_then(|beat| player.step(beat)).map_or(1, |(line, _)| line.number);
             return Ok(Outcome::Edit(std::path::absolute(file)?, line));

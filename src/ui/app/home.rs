@@ -1,8 +1,9 @@
 //! What actions do on the home page.
 
-use super::{App, Outcome, Page};
+use super::{App, Outcome};
 use crate::script::course::SANDBOX;
-use crate::ui::keys::Action;
+use crate::ui::action::Action;
+use crate::ui::navigation::Page;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::tables::Subject;
 use crate::ui::theme::STRONG;

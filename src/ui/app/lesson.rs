@@ -1,9 +1,10 @@
 //! What actions do to a script.
 
-use super::{App, Overlay, Page};
+use super::{App, Overlay};
+use crate::ui::navigation::Page;
 
+use crate::ui::action::Action;
 use crate::ui::drill::Drill;
-use crate::ui::keys::Action;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::theme::STRONG;
 use anyhow::{Context, Result};

@@ -1,11 +1,18 @@
 //! What actions do to the panel that has the focus, on any page.
 
-use super::{App, Panel};
-use crate::ui::keys::Action;
+use super::App;
+use crate::ui::action::Action;
+use crate::ui::navigation::Panel;
 use crate::ui::prompt::{Prompt, Purpose};
-use crate::ui::tables::{self, Order, Subject};
+use crate::ui::tables::{self, Listing, Order, Sources, Subject};
 
 impl App {
+    /// Returns a panel's table as it is shown, or None if the panel is no table.
+    pub fn listing(&self, panel: Panel) -> Option<Listing> {
+        let sources = Sources { progress: &self.progress, machine: &self.machine, program: self.program.as_ref() };
+        tables::listing(&sources, panel, self.cursor(panel))
+    }
+
     pub(super) fn in_list(&mut self, action: Action) {
         match action {
             Action::NextPanel(by) => {
@@ -29,10 +36,12 @@ impl App {
 
     /// Moves the cursor of the table that has the focus.
     pub(super) fn choose(&mut self, to: impl Fn(usize) -> usize) {
-        let Some(listing) = tables::listing(self, self.focus) else { return };
+        let Some(listing) = self.listing(self.focus) else { return };
         let at = to(listing.chosen).min(listing.rows.len().saturating_sub(1));
         let Some(row) = listing.rows.get(at) else { return };
-        if let (Panel::Processes, Subject::Process(pid), Some(program)) = (self.focus, &row.subject, &mut self.program)
+        if self.focus == Panel::Processes
+            && let Subject::Process(pid) = &row.subject
+            && let Some(program) = &mut self.program
         {
             program.choose(*pid);
         }
@@ -42,7 +51,7 @@ impl App {
     }
 
     fn sort(&mut self, panel: Panel, action: &Action) {
-        let Some(listing) = tables::listing(self, panel) else { return };
+        let Some(listing) = self.listing(panel) else { return };
         let by = |column| Order { column, reversed: false };
         self.focus = panel;
         self.cursor_mut(panel).order = Some(match (action, listing.order) {
@@ -55,16 +64,16 @@ impl App {
 
     /// Whether a click is on the row that is chosen already.
     pub(super) fn is_chosen(&self, panel: Panel, row: usize) -> bool {
-        panel == self.focus && tables::listing(self, panel).is_some_and(|listing| listing.chosen == row)
+        panel == self.focus && self.listing(panel).is_some_and(|listing| listing.chosen == row)
     }
 
     pub(super) fn subject(&self) -> Subject {
-        tables::listing(self, self.focus).map_or(Subject::Nothing, |listing| listing.subject().clone())
+        self.listing(self.focus).map_or(Subject::Nothing, |listing| listing.subject().clone())
     }
 
     /// Opens or closes the chosen row, and says whether it is a group.
     pub(super) fn toggle_group(&mut self) -> bool {
-        let Some(listing) = tables::listing(self, self.focus) else { return false };
+        let Some(listing) = self.listing(self.focus) else { return false };
         let Some(row) = listing.rows.get(listing.chosen) else { return false };
         let cursor = self.cursor_mut(self.focus);
         cursor.key = Some(row.key.clone());

@@ -13,14 +13,16 @@ use super::draw::Drawn;
 use super::drill::Drill;
 use super::machine::Machine;
 use super::palette::Palette;
-use super::panels::lanes::LanesBy;
+
+use super::message::Message;
+use super::navigation::{LanesBy, Page, Panel};
+use super::opening::Opening;
 use super::player::Player;
 use super::program::{Case, Program};
 use super::progress::Progress;
 use super::prompt::Prompt;
 use super::tables::Cursor;
 use super::theme::{BAD, GOOD, STRONG, level_style};
-use super::{Message, Opening};
 use crate::diagnose::{Analysis, Finding};
 use crate::event::Pid;
 use crate::lab::Lab;
@@ -30,64 +32,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Page {
-    Home,
-    Lesson,
-    Overview,
-    Memory,
-    Threads,
-    Timeline,
-    Output,
-    Libraries,
-}
-
-/// What can have the focus.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Panel {
-    Lessons,
-    GpuProcesses,
-    Script,
-    Processes,
-    Owners,
-    Resources,
-    Threads,
-    Waited,
-    Findings,
-    Timeline,
-    Output,
-    Libraries,
-}
-
-impl Page {
-    pub const OF_PROGRAM: [Page; 6] =
-        [Page::Overview, Page::Memory, Page::Threads, Page::Timeline, Page::Output, Page::Libraries];
-
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    /// The panel that it has at any size.
-    fn main_panel(self) -> Panel {
-        match self {
-            Page::Home => Panel::Lessons,
-            Page::Lesson => Panel::Script,
-            Page::Overview => Panel::Findings,
-            Page::Memory => Panel::Resources,
-            Page::Threads => Panel::Threads,
-            Page::Timeline => Panel::Timeline,
-            Page::Output => Panel::Output,
-            Page::Libraries => Panel::Libraries,
-        }
-    }
-}
-
-impl Panel {
-    pub fn is_table(self) -> bool {
-        !matches!(self, Panel::Script | Panel::Findings | Panel::Timeline | Panel::Output)
-    }
-}
 
 pub enum Overlay {
     /// Each with how far it is scrolled.

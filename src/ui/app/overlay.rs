@@ -1,8 +1,8 @@
 //! What actions do to an overlay. One that means nothing there closes it.
 
 use super::{App, Overlay};
+use crate::ui::action::Action;
 use crate::ui::drill::Drill;
-use crate::ui::keys::Action;
 use anyhow::Result;
 
 impl App {
@@ -37,7 +37,9 @@ impl App {
             }
             (Overlay::Finding(finding, chosen), Action::Move(rows)) => {
                 *chosen = chosen.saturating_add_signed(rows).min(finding.calls().count().saturating_sub(1));
-                if let (Some(program), Some((_, call))) = (&mut self.program, finding.calls().nth(*chosen)) {
+                if let Some(program) = &mut self.program
+                    && let Some((_, call)) = finding.calls().nth(*chosen)
+                {
                     program.seek(call.index);
                 }
             }

@@ -1,12 +1,13 @@
 //! What actions do on a program's pages.
 
-use super::{App, Overlay, Page, Panel};
+use super::{App, Overlay};
 use crate::diagnose::{CallRole, Finding};
 use crate::script::{self, Script};
-use crate::ui::Message;
+use crate::ui::action::Action;
 use crate::ui::drill::{Drill, Node};
-use crate::ui::keys::Action;
-use crate::ui::panels::lanes::LanesBy;
+use crate::ui::message::Message;
+use crate::ui::navigation::LanesBy;
+use crate::ui::navigation::{Page, Panel};
 use crate::ui::program::Moment;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::tables::Subject;
@@ -105,7 +106,9 @@ impl App {
             return Ok(());
         }
         let Some(program) = &self.program else { return Ok(()) };
-        if let (Panel::Findings | Panel::Output, Some(finding)) = (self.focus, program.shown_finding()) {
+        if matches!(self.focus, Panel::Findings | Panel::Output)
+            && let Some(finding) = program.shown_finding()
+        {
             let lead = finding.calls().position(|(role, _)| role != CallRole::Made).unwrap_or(0);
             self.overlay = Some(Overlay::Finding(Box::new(finding.clone()), lead));
             return self.in_overlay(Action::Move(0));

@@ -1,8 +1,9 @@
 //! What each action does: to the prompt if one is open, else to the overlay, else to the page.
 
-use super::{App, Outcome, Overlay, Page};
+use super::{App, Outcome, Overlay};
+use crate::ui::action::Action;
 use crate::ui::filter::Filter;
-use crate::ui::keys::Action;
+use crate::ui::navigation::Page;
 use crate::ui::prompt::{Prompt, Purpose};
 use crate::ui::theme::{BAD, GOOD};
 use anyhow::{Context, Result};

@@ -25,7 +25,7 @@ pub struct Point {
     pub values: Vec<f64>,
 }
 
-pub struct Mark {
+pub struct Marker {
     pub time: u64,
     pub glyph: Span<'static>,
     pub label: Span<'static>,
@@ -42,7 +42,7 @@ pub struct Graph {
     pub value_label: fn(f64) -> String,
     pub time_label: fn(u64) -> String,
     /// The first are drawn where there is no room for all.
-    pub marks: Vec<Mark>,
+    pub marks: Vec<Marker>,
     pub cursor: Option<u64>,
 }
 

@@ -4,15 +4,16 @@ pub mod gauge;
 pub mod graph;
 pub mod text;
 
-use super::app::Panel;
-use super::keys::Action;
+use super::action::Action;
+use super::navigation::Panel;
 use super::palette::Palette;
 use super::theme::{ACCENT, FAINT, STRONG, Theme, faint, plain, styled};
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Widget};
+use unicode_width::UnicodeWidthStr;
 
 /// A box that is at least this wide has a blank column inside each border.
 const WIDTH_FOR_MARGIN: u16 = 44;
@@ -41,6 +42,16 @@ pub struct Canvas<'a> {
 /// A number of rows or columns, as the screen counts them.
 pub fn cells(count: usize) -> u16 {
     count.min(10_000) as u16
+}
+
+/// Returns each row's cells with their columns, less those that a wide character covers.
+pub fn rows(buffer: &Buffer) -> Vec<Vec<(usize, &Cell)>> {
+    let mut rows = Vec::new();
+    for all in buffer.content.chunks(buffer.area.width.into()) {
+        let is_shown = |(at, _): &(usize, &Cell)| *at == 0 || all[at - 1].symbol().width() < 2;
+        rows.push(all.iter().enumerate().filter(is_shown).collect());
+    }
+    rows
 }
 
 /// Takes rows off the top of an area.

@@ -53,6 +53,19 @@ pub fn wrap(label: Span<'static>, text: &str, style: Style, width: u16) -> Lines
     lines
 }
 
+/// Like `wrap`, for a text that begins with a word in a style of its own.
+pub fn wrap_with_lead(label: Span<'static>, lead: Span<'static>, rest: &str, style: Style, width: u16) -> Lines {
+    let mut lines = wrap(label, &format!("{}{rest}", lead.content), style, width);
+    // A lead that is too long for the first line keeps the style of the rest.
+    if let Some(first) = lines.first_mut()
+        && let Some(after) = first.spans[1].content.get(lead.content.len()..)
+    {
+        let after = styled(after, style);
+        first.spans.splice(1.., [lead, after]);
+    }
+    lines
+}
+
 pub fn paragraph(text: &str, style: Style, width: u16) -> Lines {
     wrap(plain(""), text, style, width)
 }

@@ -1,9 +1,11 @@
 //! The GPUs and their processes, beside the course.
 
 use super::draw_table;
-use crate::ui::app::{App, Panel};
+use crate::ui::app::App;
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
-use crate::ui::panels::{gpus, preview};
+use crate::ui::navigation::Panel;
+use crate::ui::panels::gpus;
+use crate::ui::preview;
 use crate::ui::tables::Subject;
 use ratatui::layout::Rect;
 

@@ -5,10 +5,11 @@ pub mod lesson;
 pub mod overview;
 pub mod program;
 
-use super::app::{App, Panel};
+use super::app::App;
 use super::draw::Canvas;
 use super::panels::table;
-use super::tables::{self, Subject};
+use super::tables::Subject;
+use crate::ui::navigation::Panel;
 use ratatui::layout::Rect;
 
 /// Draws a panel's table, and returns what its chosen row stands for.
@@ -20,13 +21,13 @@ fn draw_table(canvas: &mut Canvas<'_>, area: Rect, app: &App, panel: Panel) -> S
         Panel::Processes => ("Processes", "None has been seen yet."),
         Panel::Owners => ("Owners", "Nobody holds anything."),
         Panel::Threads => ("Threads", "No thread has called the driver."),
-        Panel::Waited => ("Time waited, sampled", "Nobody has waited yet."),
+        Panel::Waited => ("Time waited in the whole run, sampled", "Nobody has waited yet."),
         _ => ("Resources", "None are held."),
     };
     if area.is_empty() {
         return Subject::Nothing;
     }
-    let Some(listing) = tables::listing(app, panel) else { return Subject::Nothing };
+    let Some(listing) = app.listing(panel) else { return Subject::Nothing };
     table::draw(canvas, area, panel, title, &listing, if_empty);
     listing.subject().clone()
 }

@@ -2,14 +2,15 @@
 
 use super::draw_table;
 use super::program::draw_ranks;
-use crate::ui::app::{App, Panel};
+use crate::ui::app::App;
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
+use crate::ui::navigation::Panel;
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::{self, Gauge};
 use crate::ui::panels::{findings, output, timeline, waits};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
-use crate::ui::tables;
+
 use ratatui::layout::Rect;
 
 const PICTURE_AT_LEAST: u16 = 7;
@@ -36,7 +37,7 @@ fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program) {
 
 /// The owners and, if they leave room, their resources.
 fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
-    let owners = cells(tables::listing(app, Panel::Owners).map_or(0, |owners| owners.rows.len())).max(4) + 3;
+    let owners = cells(app.listing(Panel::Owners).map_or(0, |owners| owners.rows.len())).max(4) + 3;
     let rows = if area.height >= owners + 6 { owners } else { area.height };
     draw_table(canvas, take_top(&mut area, rows), app, Panel::Owners);
     draw_table(canvas, area, app, Panel::Resources);
@@ -70,7 +71,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     draw_ranks(canvas, &mut area, program);
     let waiting = waits::lasting(program);
     if !waiting.is_empty() {
-        let title = format!("{}; 3 shows behind what", waits::title(&waiting));
+        let title = format!("{}. Press 3 to see what for", waits::title(&waiting));
         let rows = cells(waiting.len() + 2).min(height / 5).max(3);
         canvas.text_frame(take_top(&mut area, rows), &title, waits::brief(program, &waiting));
     }

@@ -3,13 +3,15 @@
 use super::draw_table;
 use super::overview::OWNERS_WIDTH;
 use crate::report::libraries as words;
-use crate::ui::app::{App, Panel};
+use crate::ui::app::App;
 use crate::ui::draw::text::{flow, paragraph};
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_right, take_top};
+use crate::ui::navigation::Panel;
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::Gauge;
-use crate::ui::panels::{self, preview, waits};
+use crate::ui::panels::{self, waits};
 use crate::ui::picture::{Scene, stacks};
+use crate::ui::preview;
 use crate::ui::program::{Moment, Program};
 use crate::ui::tables::Subject;
 use crate::ui::theme::{FAINT, faint, plain};

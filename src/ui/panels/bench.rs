@@ -4,7 +4,7 @@ use crate::event::Name;
 use crate::lab::BenchState;
 use crate::script::Action;
 use crate::text;
-use crate::ui::draw::graph::{Band, Graph, Mark, Point};
+use crate::ui::draw::graph::{Band, Graph, Marker, Point};
 use crate::ui::draw::text::{flow, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, grid, take_bottom, take_top};
 use crate::ui::player::Player;
@@ -29,7 +29,9 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
     if let Some(reason) = player.bench_failures.get(owner) {
         return failed(&format!("✗ {reason}"));
     }
-    if let (Some(last), Some(latency)) = (rounds.last(), present_latency(rounds)) {
+    if let Some(last) = rounds.last()
+        && let Some(latency) = present_latency(rounds)
+    {
         pieces.push(plain(format!("launch {}", microseconds(latency))).into());
         let comparison = match (slowdown(rounds), latency_alone(rounds)) {
             (Some(slowdown), Some(alone)) => format!("{slowdown} than alone ({})", microseconds(alone)),
@@ -52,7 +54,7 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
 }
 
 /// What others have done since the benchmark began, the latest first.
-fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Mark> {
+fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Marker> {
     let mut marks = Vec::new();
     for beat in (0..player.cursor).rev().take(200) {
         if let Some((_, step)) = player.step(beat)
@@ -62,7 +64,7 @@ fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Mark> {
             let label = styled(format!("{}: {}", step.owner, step.action), style);
             let is_telling = matches!(step.action, Action::Bench(_) | Action::Reset { .. } | Action::DeviceReset)
                 || player.played[beat].ran.step.as_ref().is_some_and(|step| !step.stalls.is_empty());
-            marks.push((!is_telling, Mark { time: player.played[beat].time, glyph: styled("▼", style), label }));
+            marks.push((!is_telling, Marker { time: player.played[beat].time, glyph: styled("▼", style), label }));
         }
     }
     marks.sort_by_key(|(is_minor, _)| *is_minor);

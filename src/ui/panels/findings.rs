@@ -1,12 +1,12 @@
 //! The findings, with the chosen one in full.
 
 use super::table::window;
-use crate::diagnose::{Finding, UNEXPLAINED};
-use crate::report::{blind_spot, finding_heading, finding_rows};
-use crate::ui::app::Panel;
-use crate::ui::draw::text::{paragraph, wrap};
-use crate::ui::draw::{Canvas, Lines, cells, take_top};
-use crate::ui::keys::Action;
+use crate::diagnose::Finding;
+use crate::report::{Conclusion, RowKind, finding_heading, finding_rows};
+use crate::ui::action::Action;
+use crate::ui::draw::text::{paragraph, wrap, wrap_with_lead};
+use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_top};
+use crate::ui::navigation::Panel;
 use crate::ui::palette::Palette;
 use crate::ui::picture::blame::Blame;
 use crate::ui::program::Program;
@@ -23,61 +23,65 @@ pub fn heading(finding: &Finding) -> Line<'static> {
     styled(finding_heading(finding), level_style(finding.level)).into()
 }
 
-/// The report's rows. `chosen` is the call to mark, among the finding's calls.
+/// Lays out the report's rows. `chosen` is the position of the call to mark, among the finding's calls.
 pub fn detail(finding: &Finding, chosen: Option<usize>, palette: &Palette, width: u16) -> Lines {
-    let chosen = chosen.and_then(|at| finding.calls().nth(at)).map(|(role, _)| role.word());
     let mut lines = paragraph(&finding.summary, Style::new(), width);
-    let mut has_room_beside = false;
-    for (label, text) in finding_rows(finding) {
-        if has_room_beside
-            && label.is_empty()
+    for row in finding_rows(finding) {
+        let text = &row.text.rest;
+        // A call's line goes beside the call, if it fits there.
+        if row.kind == RowKind::Site
             && let Some(call) = lines.last_mut()
-            && call.width() + plain(&text).width() + 2 <= width.into()
+            && call.width() + plain(text).width() + 2 <= width.into()
         {
             call.spans.push(styled(format!("  {text}"), STRONG));
-            has_room_beside = false;
             continue;
         }
-        let start = styled(format!("{label:LABEL_WIDTH$}"), if Some(label) == chosen { MARKED } else { FAINT });
-        let style = match label {
-            "" if has_room_beside => STRONG,
-            "basis" => FAINT,
+        let is_chosen = matches!(row.kind, RowKind::Call { position, .. } if Some(position) == chosen);
+        let label = styled(format!("{:LABEL_WIDTH$}", row.label()), if is_chosen { MARKED } else { FAINT });
+        let style = match row.kind {
+            RowKind::Site => STRONG,
+            RowKind::Basis => FAINT,
             _ => Style::new(),
         };
-        let mut rows = wrap(start, &text, style, width);
-        let call = finding.calls().find(|(role, mark)| role.word() == label && text.starts_with(&**mark.owner()));
-        has_room_beside = call.is_some();
-        if let (Some((_, mark)), Some(first)) = (call, rows.first_mut())
-            && let Some(rest) = first.spans[1].content.strip_prefix(&**mark.owner()).map(plain)
-        {
-            first.spans.splice(1.., [palette.owner(mark.owner()), rest]);
-        }
-        lines.append(&mut rows);
+        lines.extend(match &row.text.owner {
+            Some(owner) => wrap_with_lead(label, palette.owner(owner), text, style, width),
+            None => wrap(label, text, style, width),
+        });
     }
     lines
 }
 
-/// What to say where no fault was found.
-fn verdict(program: &Program) -> Line<'static> {
-    let processes = &program.latest().processes;
-    let words = if program.open_case().is_some() {
-        faint("They are hidden until you find the guilty call. 4 shows the calls.")
-    } else if !processes.values().any(|process| process.is_watched()) {
-        faint("Nothing has been watched yet.")
-    } else if processes.values().any(|process| blind_spot(process).is_some()) {
-        styled("Nothing was found in what was seen, but not everything was seen.", WARN)
-    } else if program.findings.iter().any(|finding| finding.kind == &UNEXPLAINED) {
-        styled("No fault was found, but a call failed, and why is unknown.", WARN)
-    } else if program.findings.is_empty() {
-        styled("✓ No findings.", GOOD)
-    } else {
-        styled("✓ No faults, only notes.", GOOD)
-    };
-    let mut line = Line::from(words);
-    if let Some(process) = program.pid().and_then(|pid| processes.get(&pid)) {
-        line.spans.extend([faint(format!("  pid {}: ", process.pid)), status(program, process)]);
+/// Words the report's conclusion for the screen, where the program may still be running.
+fn conclusion(program: &Program) -> (String, Style) {
+    if program.open_case().is_some() {
+        return ("They are hidden until you find the guilty call. 4 shows the calls.".to_owned(), FAINT);
     }
-    line
+    let processes = &program.latest().processes;
+    let is_running =
+        program.is_live() && (processes.is_empty() || processes.values().any(|process| process.ending.is_none()));
+    match program.conclusion() {
+        Conclusion::NoProcess | Conclusion::NoCuda | Conclusion::FailedBeforeCuda if is_running => {
+            ("Nothing has been watched yet.".to_owned(), FAINT)
+        }
+        Conclusion::StillWaiting if is_running => {
+            ("No findings, but a thread is waiting in the driver.".to_owned(), WARN)
+        }
+        Conclusion::Clean if program.findings.is_empty() => (format!("✓ {}", Conclusion::Clean), GOOD),
+        Conclusion::Clean => ("✓ No faults, only notes.".to_owned(), GOOD),
+        other => (other.to_string(), WARN),
+    }
+}
+
+/// Returns what the panel says when there is no fault to show: the conclusion, and then the chosen process's state.
+fn without_fault(program: &Program, width: u16) -> Lines {
+    let (words, style) = conclusion(program);
+    let mut lines = paragraph(&words, style, width);
+    if let Some(last) = lines.last_mut()
+        && let Some(process) = program.latest_process()
+    {
+        last.spans.extend([faint(format!("  pid {}: ", process.pid)), status(program, process)]);
+    }
+    lines
 }
 
 fn has_faults(program: &Program) -> bool {
@@ -88,7 +92,7 @@ fn has_faults(program: &Program) -> bool {
 fn body(program: &Program, width: u16) -> Lines {
     let finding = match program.shown_finding() {
         Some(finding) if has_faults(program) => finding,
-        _ => return vec![verdict(program)],
+        _ => return without_fault(program, width),
     };
     let palette = &program.record.palette;
     let blame = Blame::of(finding, program.latest()).map_or(Vec::new(), |blame| blame.lines(palette, width));
@@ -101,12 +105,12 @@ fn listed(program: &Program) -> usize {
 
 /// The rows that it needs to show the chosen finding whole, and those that it would like for the list too.
 pub fn heights(program: &Program, width: u16) -> (u16, u16) {
-    let body = body(program, crate::ui::draw::inner_width(width)).len() + 2;
+    let body = body(program, inner_width(width)).len() + 2;
     (cells(body), cells(body + listed(program)))
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
-    let body = body(program, crate::ui::draw::inner_width(area.width));
+    let body = body(program, inner_width(area.width));
     let mut notes = Vec::new();
     if body.len() + 2 > area.height.into() {
         notes.push("enter for all of it".to_owned());

@@ -1,9 +1,10 @@
 //! Who holds the memory at the selected time, by owner and then by call path, each as wide as its share.
 
 use crate::event::Frame;
+use crate::report::memory::inferred_mark;
 use crate::text;
+use crate::ui::action::Action;
 use crate::ui::draw::{Canvas, cells, take_top};
-use crate::ui::keys::Action;
 use crate::ui::program::Program;
 use crate::ui::theme::{MARKED, faint, styled};
 use crate::world::Share;
@@ -13,7 +14,8 @@ use ratatui::layout::Rect;
 /// A share's owner, and then the lines that led to it, outermost first. A library without lines is one level.
 fn path(share: &Share) -> Vec<String> {
     let origin = &share.call.origin;
-    let describe = |frame: &Frame| format!("{}  {}", frame.place(), frame.source.as_deref().unwrap_or_default());
+    let mark = inferred_mark(origin);
+    let describe = |frame: &Frame| format!("{}{mark}  {}", frame.place(), frame.source.as_deref().unwrap_or_default());
     let mut lines: Vec<String> = origin.telling_frames().into_iter().rev().map(describe).collect();
     lines.dedup();
     [origin.owner().to_string()].into_iter().chain(lines).collect()
@@ -51,7 +53,7 @@ fn draw_level(canvas: &mut Canvas<'_>, mut area: Rect, shares: &[(&Share, Vec<St
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     let shares =
         program.process().map_or(Vec::new(), |process| process.ledger.shares(|account| account.purpose.is_owned()));
-    let note = if shares.iter().any(Share::is_pooled) { "a pool's line is the one that made it grow" } else { "" };
+    let note = if shares.iter().any(Share::is_pooled) { "for a pool, these lines made it grow" } else { "" };
     let inside = canvas.frame(area, "By owner and call path", note);
     if shares.is_empty() {
         return canvas.line(inside, faint("No owner holds any."));

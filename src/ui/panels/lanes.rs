@@ -4,10 +4,11 @@
 
 use super::timeline::{faults, has_call, role_mark};
 use crate::text;
+use crate::ui::action::Action;
 use crate::ui::draw::graph::Labels;
 use crate::ui::draw::{Canvas, cells, take_bottom, take_left};
 use crate::ui::filter::Filter;
-use crate::ui::keys::Action;
+use crate::ui::navigation::LanesBy;
 use crate::ui::program::Program;
 use crate::ui::program::timeline::Row;
 use crate::ui::theme::{ACCENT, FAINT, GOOD, STRONG, faint, styled};
@@ -17,13 +18,6 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 const MOST_CONTEXTS: usize = 4;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum LanesBy {
-    #[default]
-    Owner,
-    Thread,
-}
 
 #[derive(PartialEq, Eq, Hash)]
 enum Lane<'a> {

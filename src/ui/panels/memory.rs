@@ -5,7 +5,7 @@ use crate::event::{Ordinal, Purpose};
 use crate::report;
 use crate::text;
 use crate::ui::draw::gauge::bar;
-use crate::ui::draw::graph::{Band, Graph, Mark, Point, swatch};
+use crate::ui::draw::graph::{Band, Graph, Marker, Point, swatch};
 use crate::ui::draw::text::{flow, paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines};
 use crate::ui::memory::{self, Part, Parts, Sample};
@@ -161,7 +161,9 @@ pub fn ledger_lines(program: &Program, width: u16) -> Lines {
         "pinned",
         report::memory::owners(ledger::by_owner(&process.ledger.shares(|account| account.purpose == Purpose::Pinned))),
     );
-    if let (Some(peak), Some(latest)) = (program.peak(), program.latest().process(process.pid)) {
+    if let Some(peak) = program.peak()
+        && let Some(latest) = program.latest().process(process.pid)
+    {
         let owners = report::memory::owners(ledger::by_owner(&latest.ledger.shares_at_peak()));
         add("peak", format!("{} at {}: {owners}. p goes there.", text::bytes(peak.bytes), text::duration(peak.time)));
     }
@@ -215,18 +217,18 @@ fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
 }
 
 /// Each fault's cause and first failure. `time` gives a call's place on the axis.
-fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Mark> {
+fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Marker> {
     let mut marks = Vec::new();
     for finding in findings.iter().filter(|finding| finding.level > Level::Note || finding.pace().is_some()) {
         if let Some(time) = finding.cause.as_ref().and_then(&time) {
-            marks.push(Mark {
+            marks.push(Marker {
                 time,
                 glyph: styled("!", WARN),
                 label: styled(finding.kind.name, level_style(finding.level)),
             });
         }
         if let Some(time) = finding.failed.as_ref().and_then(&time) {
-            marks.push(Mark { time, glyph: styled("✗", BAD), label: styled("failed", BAD) });
+            marks.push(Marker { time, glyph: styled("✗", BAD), label: styled("failed", BAD) });
         }
     }
     marks
@@ -244,7 +246,7 @@ pub fn draw_program(canvas: &mut Canvas<'_>, area: Rect, program: &Program) {
     let end = life_end.map_or(program.latest().time, |end| end.time).saturating_add(1);
     let mut marks = marks(&program.findings, |call| (Some(call.pid) == pid).then_some(call.time));
     if let Some(peak) = program.peak() {
-        marks.push(Mark { time: peak.time, glyph: styled("▼", ACCENT), label: styled("peak", ACCENT) });
+        marks.push(Marker { time: peak.time, glyph: styled("▼", ACCENT), label: styled("peak", ACCENT) });
     }
     let graph = Graph {
         span: first.time.saturating_sub(end.saturating_sub(first.time) / 20)..end,

@@ -11,7 +11,7 @@ pub mod lanes;
 pub mod memory;
 pub mod output;
 pub mod overlay;
-pub mod preview;
+
 pub mod recap;
 pub mod script;
 pub mod story;

@@ -1,8 +1,8 @@
 //! What the watched program has printed.
 
-use crate::ui::app::Panel;
 use crate::ui::draw::text::paragraph;
 use crate::ui::draw::{Canvas, Lines};
+use crate::ui::navigation::Panel;
 use crate::ui::program::Program;
 use crate::ui::tables::Cursor;
 use crate::ui::theme::plain;

@@ -2,14 +2,17 @@
 
 use super::story::Story;
 use super::table::window;
-use super::{findings, goals, gpus, preview, recap};
+use super::{findings, goals, gpus, recap};
 use crate::diagnose::Finding;
 use crate::script::glossary;
-use crate::ui::app::{App, Overlay, Page};
+use crate::ui::action::Action;
+use crate::ui::app::{App, Overlay};
 use crate::ui::draw::text::{paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_bottom};
 use crate::ui::drill::Drill;
-use crate::ui::keys::{self, Action};
+use crate::ui::keys;
+use crate::ui::navigation::Page;
+use crate::ui::preview;
 use crate::ui::theme::{ACCENT, BAD, GOOD, MARKED, STRONG, faint, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -103,7 +106,8 @@ fn frame(canvas: &mut Canvas<'_>, mut area: Rect, title: &str, lines: usize) -> 
 }
 
 fn draw_drill(canvas: &mut Canvas<'_>, area: Rect, app: &App, drill: &Drill) {
-    let (Some(process), Some((node, chosen))) = (app.process(drill.pid), drill.path.last()) else { return };
+    let Some(process) = app.process(drill.pid) else { return };
+    let Some((node, chosen)) = drill.path.last() else { return };
     let mut rows = node.rows(process, canvas.palette);
     let inside = frame(canvas, area, &drill.title(process), rows.len().max(8));
     if rows.is_empty() {

@@ -2,10 +2,10 @@
 
 use crate::diagnose::Level;
 use crate::script::Item;
-use crate::ui::app::Panel;
+use crate::ui::action::Action;
 use crate::ui::draw::text::{padded, spaces, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, inner_width};
-use crate::ui::keys::Action;
+use crate::ui::navigation::Panel;
 
 use crate::ui::player::Player;
 use crate::ui::theme::{ACCENT, BAD, GOOD, MARKED, STRONG, WARN, faint, plain, styled};
@@ -72,8 +72,11 @@ fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, w
     if lines[0].width() > width.into() {
         let (verb, rest) = action.split_once(' ').unwrap_or((action, ""));
         let start = Line::from([actor.clone(), vec![styled(verb, style)]].concat());
-        let (start, rest) = if start.width() <= width.into() { (start, rest) } else { (actor.into(), action) };
-        lines = [vec![start], wrap(spaces(4), rest, style, width)].concat();
+        lines = if start.width() <= width.into() {
+            [vec![start], wrap(spaces(4), rest, style, width)].concat()
+        } else {
+            [vec![actor.into()], wrap(spaces(4), action, style, width)].concat()
+        };
     }
     let played = player.played_before_cursor(beat);
     let mut outcome = Line::default();
@@ -145,7 +148,8 @@ pub fn draw_calls(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     let inside = canvas.frame(area, "Driver calls", "");
     let mut lines: Lines = Vec::new();
     for beat in player.cursor.saturating_sub(inside.height.into())..player.cursor {
-        let (Some((_, step)), Some(result)) = (player.step(beat), &player.played[beat].ran.step) else { continue };
+        let Some((_, step)) = player.step(beat) else { continue };
+        let Some(result) = &player.played[beat].ran.step else { continue };
         for call in &result.calls {
             let mut spans = vec![faint(format!("{:>2} ", beat + 1))];
             spans.extend(padded(canvas.palette.owner(&step.owner), 7));

@@ -5,9 +5,9 @@ use crate::diagnose::{Finding, Level};
 use crate::lab::{BenchState, StepResult};
 use crate::script::Item;
 use crate::text;
-use crate::ui::draw::text::{flow, wrap};
+use crate::ui::action::Action;
+use crate::ui::draw::text::{flow, wrap, wrap_with_lead};
 use crate::ui::draw::{Canvas, Lines};
-use crate::ui::keys::Action;
 use crate::ui::palette::Palette;
 use crate::ui::picture::blame::Blame;
 use crate::ui::player::benches::slowdown;
@@ -38,12 +38,8 @@ fn labelled(label: &str, text: &str, style: Style, width: u16) -> Lines {
 }
 
 fn word_lines(name: &str, meaning: &str, width: u16) -> Lines {
-    let mut lines = labelled("Word", &format!("{name}: {meaning}"), Style::new(), width);
-    if let Some(first) = lines[0].spans.pop() {
-        let (name, rest) = first.content.split_once(':').unwrap_or((&first.content, ""));
-        lines[0].spans.extend([styled(format!("{name}:"), ACCENT.patch(STRONG)), plain(rest)]);
-    }
-    lines
+    let name = styled(format!("{name}:"), ACCENT.patch(STRONG));
+    wrap_with_lead(faint("Word   "), name, &format!(" {meaning}"), Style::new(), width)
 }
 
 /// A lesson has no file in which to look up `the-stack:14`, so that becomes "step 4".
@@ -278,7 +274,8 @@ impl Story {
 fn comparison(player: &Player) -> String {
     let mut differences = Vec::new();
     for beat in 0..player.cursor {
-        if let (Some((line, step)), Some(ran)) = (player.step(beat), &player.played[beat].ran.step)
+        if let Some((line, step)) = player.step(beat)
+            && let Some(ran) = &player.played[beat].ran.step
             && let Some(was) = player.before.get(&line.number)
             && *was != ran.result
         {

@@ -1,9 +1,9 @@
 //! Rows under a header, in columns that share the width.
 
-use crate::ui::app::Panel;
+use crate::ui::action::Action;
 use crate::ui::draw::text::{cut, paragraph};
 use crate::ui::draw::{Canvas, Lines, cells};
-use crate::ui::keys::Action;
+use crate::ui::navigation::Panel;
 use crate::ui::tables::{Column, Listing};
 use crate::ui::theme::{ACCENT, FAINT, MARKED, STRONG, styled};
 use ratatui::layout::{Constraint, Rect};

@@ -3,11 +3,11 @@
 use super::table;
 use crate::diagnose::{CallRole, Finding, Level};
 use crate::text;
-use crate::ui::app::Panel;
+use crate::ui::action::Action;
 use crate::ui::draw::text::{cut, paragraph};
 use crate::ui::draw::{Canvas, Lines};
 use crate::ui::filter::Filter;
-use crate::ui::keys::Action;
+use crate::ui::navigation::Panel;
 use crate::ui::program::Program;
 use crate::ui::program::timeline::Row;
 use crate::ui::theme::{ACCENT, BAD, FAINT, STRONG, WARN, faint, level_style, plain, styled};

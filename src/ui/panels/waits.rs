@@ -1,6 +1,6 @@
 //! Who is in the driver at the selected time and behind what, and where each rank of a job stands.
 
-use crate::report::waits as words;
+use crate::report::{Phrase, waits as words};
 use crate::text;
 use crate::ui::draw::Lines;
 use crate::ui::draw::text::{flow, spaces};
@@ -8,8 +8,8 @@ use crate::ui::palette::Palette;
 use crate::ui::program::{Moment, Program};
 use crate::ui::theme::{STRONG, WARN, faint, plain, styled};
 use crate::world::waits::{STUCK, Standing};
-use crate::world::{Mark, Process, Wait};
-use ratatui::text::{Line, Span};
+use crate::world::{Process, Wait};
+use ratatui::text::Line;
 
 const MOST_THREADS: usize = 64;
 
@@ -19,23 +19,16 @@ pub fn lasting(program: &Program) -> Vec<&Wait> {
     program.process().map_or(Vec::new(), |process| process.lasting_waits(program.now(), least))
 }
 
-/// "hangs.py:8  x.sum()".
-pub fn site(call: &Mark) -> Vec<Span<'static>> {
-    let source = call.origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
-    vec![plain(call.origin.place()), faint(format!("  {source}"))]
-}
-
-/// A sentence with the name of the owner that it starts with in that owner's colour.
-fn coloured(sentence: &str, palette: &Palette) -> Line<'static> {
-    match sentence.split_once("'s ") {
-        Some((owner, rest)) if !owner.contains(' ') => vec![palette.owner(owner), plain(format!("'s {rest}"))].into(),
-        _ => plain(sentence).into(),
+fn coloured(phrase: &Phrase, palette: &Palette) -> Line<'static> {
+    match &phrase.owner {
+        Some(owner) => vec![palette.owner(owner), plain(&phrase.rest)].into(),
+        None => plain(&phrase.rest).into(),
     }
 }
 
 fn heading(program: &Program, process: &Process, wait: &Wait) -> Lines {
     let name = styled(process.thread_name(wait.call.tid), STRONG);
-    let length = styled(words::length(wait, program.now()), WARN);
+    let length = styled(words::length(wait, program.counted_until(wait)), WARN);
     let what = coloured(&words::what(process, wait), &program.record.palette);
     vec![vec![name, plain(" has waited "), length, plain(" in")].into(), what]
 }
@@ -79,13 +72,16 @@ pub fn title(waits: &[&Wait]) -> String {
 
 /// One line for each group of ranks, with the smallest first.
 pub fn ranks(program: &Program) -> Lines {
-    let world = program.world();
     let mut lines = Lines::new();
-    for group in world.ranks() {
-        let style = if matches!(group.standing, Standing::Waiting(_)) { WARN } else { STRONG };
-        lines.push(
-            vec![styled(words::members(&group), style), plain(format!("  {}", words::standing(world, &group)))].into(),
-        );
+    for group in program.world().ranks() {
+        let mut style = STRONG;
+        let mut now = program.now();
+        if let Standing::Waiting(wait) = group.standing {
+            style = WARN;
+            now = program.counted_until(wait);
+        }
+        let standing = plain(format!("  {}", words::standing(&group, now)));
+        lines.push(vec![styled(words::members(&group), style), standing].into());
     }
     lines
 }

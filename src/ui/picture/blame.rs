@@ -118,12 +118,14 @@ impl Blame {
             }
             // No other call is to blame.
             Some(failed) if failed.index == lead.index => {
-                (harm, victims) = (format!("{harm}: {}", failed.result), Vec::new())
+                harm = format!("{harm}: {}", failed.result);
+                victims.clear();
             }
             Some(failed) if victims.is_empty() => victims.push((failed.owner().clone(), failed.result.to_string())),
             _ => {}
         }
-        if let (Some(shortage), Some(failed)) = (finding.shortage(), &finding.failed)
+        if let Some(shortage) = finding.shortage()
+            && let Some(failed) = &finding.failed
             && let Some(largest) = shortage.holders.first()
             && !shortage.is_hopeless()
         {

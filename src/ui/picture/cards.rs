@@ -2,6 +2,7 @@
 
 use super::{Scene, badge};
 use crate::event::{Name, ResourceKind};
+use crate::report::memory::inferred_mark;
 use crate::script::Policy;
 use crate::text;
 use crate::ui::draw::Lines;
@@ -219,7 +220,8 @@ impl Card<'_> {
                 (None, true) => format!("{} in {}", text::bytes(bytes), text::count(count, noun)),
                 (None, false) => text::count(count, noun),
             };
-            let place = if scene.is_scripted { String::new() } else { made.origin.place() };
+            let place =
+                if scene.is_scripted { String::new() } else { made.origin.place() + inferred_mark(&made.origin) };
             items.push(Item { owner: owner.clone(), bytes, label, place, is_recent: made.index >= scene.since });
         }
         items.sort_by_key(|item| std::cmp::Reverse(item.bytes));

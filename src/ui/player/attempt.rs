@@ -106,9 +106,8 @@ impl Player {
     pub fn move_line(&mut self, by: isize) -> Result<()> {
         let from = self.target().context("there is no action here to move")?;
         let to = from.wrapping_add_signed(by);
-        let (Some(upper), Some(lower)) = (self.block(from.min(to)), self.block(from.max(to))) else {
-            bail!("it can go no further");
-        };
+        let upper = self.block(from.min(to)).context("it can go no further")?;
+        let lower = self.block(from.max(to)).context("it can go no further")?;
         let lines: Vec<&str> = self.script.text.lines().collect();
         let swapped = [&lines[lower.clone()], &lines[upper.end..lower.start], &lines[upper.clone()]].concat();
         self.take_answer(reparse(&self.script, upper.start, swapped.len(), &swapped.join("\n"))?, to)

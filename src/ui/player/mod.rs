@@ -7,9 +7,9 @@ mod question;
 
 pub use attempt::Attempt;
 
-use super::Message;
-use super::lab_link::{Link, Ran, Reply};
+use super::lab_link::Link;
 use super::memory::{self, Parts};
+use super::message::{Message, Ran, Reply};
 use super::palette::Palette;
 use crate::challenge::Challenge;
 use crate::event::{Code, Name};

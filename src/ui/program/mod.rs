@@ -14,8 +14,9 @@ pub use record::Record;
 use super::memory::{self, Parts, Sample};
 use crate::diagnose::{Finding, Level};
 use crate::event::{Pid, Watch};
+use crate::report::Conclusion;
 use crate::world::ledger::Peak;
-use crate::world::{Process, World};
+use crate::world::{Process, Wait, World};
 use output::Output;
 use std::io::Write;
 use std::process::ChildStdin;
@@ -114,9 +115,22 @@ impl Program {
         self.latest().process(self.pid()?)
     }
 
-    /// The selected time, up to which that process's waits have lasted.
+    /// Returns the selected time, or the end of the chosen process if that came earlier.
     pub fn now(&self) -> u64 {
         self.process().map_or(0, |process| self.world().time_of(process))
+    }
+
+    /// Returns the time up to which a wait has lasted at the selected moment.
+    ///
+    /// The event that ends a wait comes a little after its call has returned. In between, the wait must not seem longer
+    /// than it turned out to be.
+    pub fn counted_until(&self, wait: &Wait) -> u64 {
+        let world = self.world();
+        let now = world.process(wait.call.pid).map_or(world.time, |process| world.time_of(process));
+        match self.record.wait_ends.get(&wait.call.index) {
+            Some(end) => now.min(*end),
+            None => now,
+        }
     }
 
     /// That process's memory, over all of its life.
@@ -190,6 +204,12 @@ impl Program {
         let kept = shown.and_then(|shown| self.findings.iter().position(|found| is_same(found, shown)));
         self.finding = kept.or(new).unwrap_or(0);
         self.findings.get(new?)
+    }
+
+    /// Concludes from the whole run, by the report's rule.
+    pub fn conclusion(&self) -> Conclusion<'_> {
+        let is_whole = !matches!(self.source, Source::Trace { is_whole: false, .. });
+        Conclusion::of_run(self.latest(), &self.findings, is_whole)
     }
 
     pub fn shown_finding(&self) -> Option<&Finding> {

@@ -91,7 +91,9 @@ impl Program {
             .find(|(_, event)| event.pid == wait.pid && ends_it(event));
         self.seek(end.as_ref().map_or(wait.index, |(index, _)| index - 1));
         self.chosen = Some(wait.pid);
-        if let (Moment::Paused(world, _), Some((_, end))) = (&mut self.moment, end) {
+        if let Moment::Paused(world, _) = &mut self.moment
+            && let Some((_, end)) = end
+        {
             world.time = world.time.max(end.time);
         }
     }

@@ -3,9 +3,12 @@
 use super::timeline::Timeline;
 use super::trend::Trend;
 use crate::diagnose::Analysis;
-use crate::event::{Event, Name, Pid, What};
+use crate::event::{Event, Name, Pid, WaitNews, What};
 use crate::ui::palette::Palette;
 use std::collections::BTreeMap;
+
+/// Past this many waits, the end of the oldest is forgotten.
+const MOST_WAIT_ENDS: usize = 100_000;
 
 /// An event's place in the stream, and its time.
 #[derive(Clone, Copy)]
@@ -28,6 +31,8 @@ pub struct Record {
     pub(in crate::ui) timeline: Timeline,
     pub(in crate::ui) lives: BTreeMap<Pid, Life>,
     pub(in crate::ui) palette: Palette,
+    /// When each wait really ended, by the index of the event that began it.
+    pub(in crate::ui) wait_ends: BTreeMap<u64, u64>,
     /// Why NVML gave no samples.
     pub(in crate::ui) no_gpus: Option<Name>,
 }
@@ -40,21 +45,41 @@ impl Record {
             timeline: Timeline::default(),
             lives: BTreeMap::new(),
             palette: Palette::default(),
+            wait_ends: BTreeMap::new(),
             no_gpus: None,
+        }
+    }
+
+    /// Takes an event before the world does, while the wait that it ends is still there.
+    fn note_end_of_wait(&mut self, event: &Event) {
+        let What::Wait(news) = &event.what else { return };
+        let WaitNews::Ended(Some(took)) = **news else { return };
+        let Some(process) = self.analysis.world().process(event.pid) else { return };
+        if let Some(wait) = process.waits.ended_by(event.tid, Some(took)) {
+            self.wait_ends.insert(wait.call.index, wait.since.saturating_add(took));
+        }
+        if self.wait_ends.len() > MOST_WAIT_ENDS {
+            self.wait_ends.pop_first();
         }
     }
 
     pub fn push(&mut self, event: &Event) {
         let world = self.analysis.world();
         let when = When { index: world.events, time: world.time.max(event.time) };
-        if let (Some(life), Some(process)) = (self.lives.get_mut(&event.pid), world.process(event.pid)) {
+        if let Some(life) = self.lives.get_mut(&event.pid)
+            && let Some(process) = world.process(event.pid)
+        {
             life.memory.before(process, when.time, &event.what);
             match event.what {
                 What::ExitBegan | What::DriverShutDown => _ = life.exit.get_or_insert(when),
-                What::Ended(_) => (life.exit, life.end) = (life.exit.or(Some(when)), Some(when)),
+                What::Ended(_) => {
+                    life.exit.get_or_insert(when);
+                    life.end = Some(when);
+                }
                 _ => {}
             }
         }
+        self.note_end_of_wait(event);
         self.analysis.push(event);
         let world = self.analysis.world();
         match &event.what {

@@ -1,6 +1,6 @@
 //! Events as rows, in which a repeated call, or a repeated run of calls, is listed once with its count.
 
-use crate::event::{Author, Code, Event, Name, Op, Origin, Pid, Seen, Tid, WaitNews, Watch, What};
+use crate::event::{Author, Code, Event, Frame, Name, Op, Origin, Pid, Seen, Tid, WaitNews, Watch, What};
 use crate::ui::filter::Filter;
 use crate::ui::palette::Palette;
 use crate::world::{Context, ContextId, Phase, Process, World};
@@ -137,7 +137,9 @@ impl Sort {
             text += &format!(" failed {result}");
         }
         if !is_clean_up {
-            text += &format!(" {}", origin.trail().replace(", from", ""));
+            let mut places: Vec<String> = origin.telling_frames().into_iter().map(Frame::place).collect();
+            places.dedup();
+            text += &format!(" {}", if places.is_empty() { origin.place() } else { places.join(" ") });
         }
         Some(Sort {
             pid,
@@ -189,7 +191,9 @@ impl Timeline {
             self.by_text.clear();
         }
         let sort = self.by_text.entry((sort.pid, sort.text.clone())).or_insert(Arc::new(sort)).clone();
-        if let (Some(key), Some(origin)) = (key, &event.origin) {
+        if let Some(key) = key
+            && let Some(origin) = &event.origin
+        {
             self.by_origin.insert(key, (origin.clone(), sort.clone()));
         }
         Some(sort)
@@ -208,9 +212,13 @@ impl Timeline {
         let Some(sort) = self.shared_sort(event, exiting, palette) else { return };
         let mut bytes = 0;
         let mut context = None;
-        if let (What::Call { op, result }, Some(process)) = (&event.what, process) {
+        if let What::Call { op, result } = &event.what
+            && let Some(process) = process
+        {
             context = context_of(process, event.tid, op);
-            if let (Op::Make { bytes: size, .. }, Code::SUCCESS | Code::OUT_OF_MEMORY) = (op, *result) {
+            if let Op::Make { bytes: size, .. } = op
+                && matches!(*result, Code::SUCCESS | Code::OUT_OF_MEMORY)
+            {
                 bytes = *size;
             }
         }
@@ -249,7 +257,8 @@ impl Timeline {
     /// Removes the last row if it is the wait in this very call. Returns whether it was.
     fn remove_wait_in(&mut self, call: &Sort) -> bool {
         let is_its_wait = |row: &mut Row| {
-            let (Some(waiting), Some(called)) = (&row.sort.origin, &call.origin) else { return false };
+            let Some(waiting) = &row.sort.origin else { return false };
+            let Some(called) = &call.origin else { return false };
             let is_single = row.sort.is_wait && row.count == 1 && row.in_loop.is_none();
             is_single && (row.sort.pid, row.sort.tid) == (call.pid, call.tid) && waiting.same_place(called)
         };

@@ -11,10 +11,14 @@ mod waited;
 
 pub use processes::status;
 
-use super::app::{App, Panel};
 use super::filter::Filter;
+use super::machine::Machine;
+use super::navigation::Panel;
+use super::program::Program;
+use super::progress::Progress;
 use super::theme::{faint, plain};
 use crate::event::{Name, Pid, Tid};
+use crate::report::memory::inferred_mark;
 use crate::script::course::Unit;
 use crate::world::Mark;
 use ratatui::text::Line;
@@ -106,7 +110,14 @@ impl Cell {
         Cell { line: line.into(), number }
     }
 
-    /// Blank for none.
+    /// Shows a call's line and its text, such as "hangs.py:8  x.sum()".
+    fn site(call: &Mark) -> Cell {
+        let origin = &call.origin;
+        let source = origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
+        Cell::text(vec![plain(origin.place()), faint(format!("{}  {source}", inferred_mark(origin)))])
+    }
+
+    /// The cell is blank for zero.
     fn count(number: u64) -> Cell {
         Cell::number(number, plain(if number > 0 { number.to_string() } else { String::new() }))
     }
@@ -181,12 +192,18 @@ impl Listing {
     }
 }
 
-/// None if the panel is no table.
-pub fn listing(app: &App, panel: Panel) -> Option<Listing> {
-    let mut cursor = app.cursor(panel);
-    let table = match (panel, &app.program) {
-        (Panel::Lessons, _) => lessons::table(&app.progress),
-        (Panel::GpuProcesses, _) => gpu_processes::table(&app.machine),
+/// What the tables are made from.
+pub struct Sources<'a> {
+    pub progress: &'a Progress,
+    pub machine: &'a Machine,
+    pub program: Option<&'a Program>,
+}
+
+/// Returns a panel's table as the user has sorted, filtered and opened it, or None if the panel is no table.
+pub fn listing(sources: &Sources<'_>, panel: Panel, mut cursor: Cursor) -> Option<Listing> {
+    let table = match (panel, sources.program) {
+        (Panel::Lessons, _) => lessons::table(sources.progress),
+        (Panel::GpuProcesses, _) => gpu_processes::table(sources.machine),
         (Panel::Processes, Some(program)) => {
             cursor.key = program.pid().map(|pid| format!("{pid:?}"));
             processes::table(program)

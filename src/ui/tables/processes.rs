@@ -1,6 +1,7 @@
 //! The program's process tree, with each one's GPUs, where a stray context stands out.
 
 use super::{Cell, Column, Row, Subject, Table};
+use crate::diagnose::is_stray;
 use crate::event::Watch;
 use crate::text;
 use crate::ui::draw::text::spaces;
@@ -35,16 +36,27 @@ pub fn status(program: &Program, process: &Process) -> Span<'static> {
     }
 }
 
-/// Processes number their devices by themselves, so here they have NVML's numbers where those are known.
-fn contexts(world: &World, process: &Process) -> Vec<Span<'static>> {
+/// Counts a process's contexts on each GPU. `then` is the process at the selected time, and `latest` after every event.
+///
+/// Whether a context is stray depends on the whole run, since work may come to its GPU later.
+fn contexts(world: &World, then: &Process, latest: &Process) -> Vec<Span<'static>> {
+    let strays: Vec<_> = latest
+        .settled()
+        .live_contexts()
+        .filter(|context| is_stray(latest, context))
+        .map(|context| context.id)
+        .collect();
     let mut spans = Vec::new();
-    for device in memory::devices(process) {
-        let count = process.live_contexts().filter(|context| context.device == Some(device)).count();
-        let gpu = world.nvml_index(process, device).unwrap_or(device);
-        if count > 0 && !process.worked_on.is_empty() && !process.worked_on.contains(&device) {
-            spans.push(styled(format!("{count} stray on GPU {gpu}  "), WARN));
-        } else if count > 0 {
-            spans.push(plain(format!("{count} on GPU {gpu}  ")));
+    for device in memory::devices(then) {
+        // Processes number their devices by themselves, so this shows NVML's number where that is known.
+        let gpu = world.nvml_index(then, device).unwrap_or(device);
+        let on_device = then.live_contexts().filter(|context| context.device == Some(device));
+        let (stray, others): (Vec<_>, Vec<_>) = on_device.partition(|context| strays.contains(&context.id));
+        if !stray.is_empty() {
+            spans.push(styled(format!("{} stray on GPU {gpu}  ", stray.len()), WARN));
+        }
+        if !others.is_empty() {
+            spans.push(plain(format!("{} on GPU {gpu}  ", others.len())));
         }
     }
     spans
@@ -62,7 +74,7 @@ pub(super) fn table(program: &Program) -> Table {
             name.push(faint(format!(" on {}", text::shorten(host, 24))));
         }
         let (held, contexts) = match world.process(process.pid) {
-            Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then)),
+            Some(then) if then.ending.is_none() => (then.bytes_by_owner(), contexts(world, then, process)),
             Some(_) => (Default::default(), vec![faint("ended by then")]),
             None => (Default::default(), vec![faint("starts later")]),
         };

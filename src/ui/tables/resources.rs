@@ -6,7 +6,7 @@ use crate::text;
 use crate::ui::palette::Palette;
 use crate::ui::program::Program;
 use crate::ui::theme::{BAD, faint, plain, styled};
-use crate::world::{Mark, Process, Resource, Share};
+use crate::world::{Process, Resource, Share};
 use std::collections::{BTreeMap, BTreeSet};
 
 const COLUMNS: &[Column] = &[
@@ -19,11 +19,6 @@ const COLUMNS: &[Column] = &[
 /// A frame has no time to go through more.
 const LOOKED_AT: usize = 50_000;
 const MOST_MEMBERS: usize = 500;
-
-fn site(call: &Mark) -> Cell {
-    let source = call.origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
-    Cell::text(vec![plain(call.origin.place()), faint(format!("  {source}"))])
-}
 
 fn share_row(share: &Share, palette: &Palette) -> Row {
     let what = match share.purpose {
@@ -38,7 +33,7 @@ fn share_row(share: &Share, palette: &Palette) -> Row {
         Cell::bytes(share.bytes),
         Cell::text(palette.owner(share.call.owner())),
         Cell::text(plain(gpu)),
-        site(&share.call),
+        Cell::site(&share.call),
     ];
     Row::new(key, Subject::Call(share.call.clone()), cells)
 }
@@ -58,7 +53,7 @@ fn row(process: &Process, group: &[&Resource], key: String, palette: &Palette) -
         Cell::bytes(group.iter().map(|resource| resource.device_bytes()).fold(0, u64::saturating_add)),
         Cell::text(palette.owner(first.made.owner())),
         Cell::text(home),
-        site(&first.made),
+        Cell::site(&first.made),
     ];
     Row::new(key, Subject::Call(first.made.clone()), cells)
 }
@@ -72,7 +67,8 @@ pub(super) fn table(program: &Program, opened: &BTreeSet<String>) -> Table {
         let is_in_ledger = matches!(resource.kind, ResourceKind::Pooled | ResourceKind::Virtual);
         if resource.freed.is_none() && !resource.kind.is_part() && !is_in_ledger {
             let site = resource.made.origin.site().map(|frame| (&frame.file, frame.line));
-            let key = (resource.made.owner(), site, resource.kind.noun(), process.is_live(resource));
+            let is_inferred = resource.made.origin.caller.inferred;
+            let key = (resource.made.owner(), site, is_inferred, resource.kind.noun(), process.is_live(resource));
             groups.entry(key).or_default().push(resource);
         }
     }

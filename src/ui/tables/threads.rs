@@ -29,10 +29,10 @@ fn present(program: &Program, process: &Process, tid: Tid) -> [Cell; 2] {
         return [Cell::text(faint(words)), Cell::count(0)];
     };
     let origin = &wait.call.origin;
-    let length = styled(waits::length(wait, program.now()), WARN);
+    let length = styled(waits::length(wait, program.counted_until(wait)), WARN);
     let call =
         vec![program.record.palette.owner(origin.owner()), plain(format!(" {} ", origin.call)), faint(origin.place())];
-    [Cell::text(call), Cell::number(wait.length(program.now()), length)]
+    [Cell::text(call), Cell::number(wait.length(program.counted_until(wait)), length)]
 }
 
 fn cells(program: &Program, process: &Process, tid: Tid, thread: &Thread) -> Vec<Cell> {

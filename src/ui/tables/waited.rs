@@ -1,9 +1,9 @@
-//! The time that each line has waited in the driver. A row opens on its longest waits.
+//! The time that each line has waited in the driver over the whole run, as in the report. A row opens on its longest waits.
 
 use super::{Cell, Column, Row, Subject, Table};
 use crate::text;
 use crate::ui::palette::Palette;
-use crate::ui::panels::waits::site;
+
 use crate::ui::program::Program;
 use crate::ui::theme::{faint, plain, styled};
 use crate::world::Wait;
@@ -25,18 +25,20 @@ fn duration(microseconds: u64) -> Cell {
 
 fn longest(wait: &Wait, palette: &Palette) -> Row {
     let first = wait.lock.as_ref().map(|holder| &holder.call).or(wait.behind.first().map(|blocker| &blocker.call));
-    let (whose, place) = match first {
-        Some(first) => (vec![faint("behind "), palette.owner(first.owner()), faint(" (inferred)")], site(first)),
-        None => (vec![faint("behind no work that was seen")], Vec::new()),
+    let whose = match first {
+        Some(first) => vec![faint("behind "), palette.owner(first.owner()), faint(" (inferred)")],
+        None => vec![faint("behind no work that was seen")],
     };
+    let site = first.map_or(Cell::text(""), Cell::site);
     let when = Cell::text(faint(format!("at {}", text::time(wait.since))));
-    let cells = vec![when, duration(wait.length(0)), Cell::text(""), duration(0), Cell::text(whose), Cell::text(place)];
+    let cells = vec![when, duration(wait.length(0)), Cell::text(""), duration(0), Cell::text(whose), site];
     Row::new(wait.call.index.to_string(), Subject::Call(first.unwrap_or(&wait.call).clone()), cells)
 }
 
 pub(super) fn table(program: &Program) -> Table {
     let mut table = Table { noun: "line", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(1) };
-    let Some(process) = program.process() else { return table };
+    // Totals are recorded in batches, so those at the selected time would lag behind the waits shown beside them.
+    let Some(process) = program.latest_process() else { return table };
     let palette = &program.record.palette;
     let all = process.waits.spent();
     let most = all.first().map_or(1, |spent| spent.microseconds.max(1));
@@ -49,7 +51,7 @@ pub(super) fn table(program: &Program) -> Table {
             Cell::text(styled("█".repeat(width as usize), palette.style(call.owner()))),
             duration(spent.longest),
             Cell::text(plain(&call.origin.call)),
-            Cell::text(site(call)),
+            Cell::site(call),
         ];
         let own = process.waits.longest.iter().filter(|wait| wait.call.origin.same_place(&call.origin));
         let members = own.map(|wait| longest(wait, palette)).collect();

@@ -1,6 +1,8 @@
 //! The screen, driven by keys and compared with snapshots.
 
+mod agreement;
 mod course;
+mod layers;
 mod lessons;
 mod looks;
 mod programs;

@@ -1,0 +1,96 @@
+//! What a run comes to, in one sentence. The report ends with it, and the screen shows it when there is no fault.
+
+use super::{libraries, unseen};
+use crate::diagnose::{Finding, Level, UNEXPLAINED};
+use crate::event::Watch;
+use crate::text;
+use crate::world::{Mark, World};
+use std::fmt;
+
+pub enum Conclusion<'a> {
+    Faults {
+        broken: u64,
+        hazards: u64,
+    },
+    /// There is no fault, but this call failed and nothing explains it.
+    Unexplained(&'a Mark),
+    /// There is no fault, but there are this many notes on lost time or memory.
+    Costly(u64),
+    /// Nothing was found, but a fault may have been missed.
+    Blind,
+    NoProcess,
+    FailedBeforeCuda,
+    NoCuda,
+    NotWatched,
+    StillWaiting,
+    OnlySuppressed,
+    Clean,
+}
+
+impl<'a> Conclusion<'a> {
+    /// Concludes from findings that no suppression was applied to. `is_whole` says that all of the trace could be read.
+    pub fn of_run(world: &World, findings: &'a [Finding], is_whole: bool) -> Conclusion<'a> {
+        Conclusion::of(world, findings, !is_whole || unseen::is_blind(world, findings, findings))
+    }
+
+    pub(super) fn of(world: &World, findings: &'a [Finding], is_blind: bool) -> Conclusion<'a> {
+        let count = |level| findings.iter().filter(|finding| finding.level == level).count() as u64;
+        let broken = count(Level::Broken);
+        let hazards = count(Level::Hazard);
+        if broken + hazards > 0 {
+            return Conclusion::Faults { broken, hazards };
+        }
+        if let Some(failed) = findings.iter().find(|finding| finding.kind == &UNEXPLAINED).and_then(Finding::lead) {
+            return Conclusion::Unexplained(failed);
+        }
+        let used_cuda = world.processes.values().any(|process| process.watch != Watch::NoCuda);
+        let watched = world.processes.values().any(|process| process.is_watched());
+        let costly = findings.iter().filter(|finding| finding.is_notable()).count() as u64;
+        if costly > 0 && !is_blind {
+            Conclusion::Costly(costly)
+        } else if is_blind && (watched || !used_cuda) {
+            Conclusion::Blind
+        } else if world.processes.is_empty() {
+            Conclusion::NoProcess
+        } else if libraries::are_worth_following(world) {
+            Conclusion::FailedBeforeCuda
+        } else if !used_cuda {
+            Conclusion::NoCuda
+        } else if !watched {
+            Conclusion::NotWatched
+        } else if world.stuck_since().is_some() {
+            Conclusion::StillWaiting
+        } else {
+            Conclusion::Clean
+        }
+    }
+}
+
+impl fmt::Display for Conclusion<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Conclusion::Faults { broken, hazards } => {
+                write!(out, "{broken} broken, {}.", text::count(*hazards, "hazard"))
+            }
+            Conclusion::Unexplained(failed) => write!(
+                out,
+                "No fault was found, but {} failed with {}, and why is unknown.",
+                failed.origin.call, failed.result
+            ),
+            Conclusion::Costly(notes) => {
+                write!(out, "Nothing is broken, but see {} on time or memory above.", text::count(*notes, "note"))
+            }
+            Conclusion::Blind => out.write_str("Nothing was found in what was seen, but not everything was seen."),
+            Conclusion::NoProcess => out.write_str("Nothing to judge: no process was recorded."),
+            Conclusion::FailedBeforeCuda => out.write_str(
+                "Nothing to judge: it failed before CUDA started. \
+                 If an import failed, `ctxtop run --libraries` shows which CUDA libraries it got.",
+            ),
+            Conclusion::NoCuda => out.write_str("Nothing to judge: CUDA was never started."),
+            Conclusion::NotWatched => out.write_str("Nothing to judge: no process could be watched."),
+            Conclusion::StillWaiting => out.write_str("No findings, but a thread was still waiting in the driver."),
+            Conclusion::OnlySuppressed => out.write_str("No findings besides those suppressed."),
+            Conclusion::Clean => out.write_str("No findings."),
+        }
+    }
+}

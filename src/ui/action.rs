@@ -1,0 +1,64 @@
+//! What a key or a click asks for. `keys` maps input to these, and `app` carries them out.
+
+use super::navigation::{Page, Panel};
+use crossterm::event::KeyEvent;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Redraw,
+    Quit,
+    /// Ctrl-C.
+    Interrupt,
+    Terminate,
+    Help,
+    Gpus,
+    Back,
+    Enter,
+    Show(Page),
+    NextPanel(isize),
+    Focus(Panel),
+    /// Up or down a list, or back and forth in a script.
+    Move(isize),
+    /// A click on a panel's row.
+    Pick(Panel, usize),
+    Filter,
+    Sort,
+    SortBy(Panel, usize),
+    Reverse,
+    Copy,
+    Edit,
+    Step,
+    StepBack,
+    First,
+    Last,
+    /// Back or forth by this many twentieths of the history.
+    Leap(i64),
+    /// To the event with this index.
+    Seek(u64),
+    NextFinding(isize),
+    Lanes,
+    Peak,
+    Extract,
+    SendInput,
+    Drill,
+    /// A click on a row of the closer look.
+    Descend(usize),
+    Answer(usize),
+    AutoPlay,
+    Restart,
+    Lessons,
+    NextLesson,
+    Command,
+    Insert,
+    Skip,
+    Undo,
+    Change,
+    /// Moves a challenge's line up or down.
+    Shift(isize),
+    Hint,
+    Accuse,
+    Bench,
+    Save,
+    Type(KeyEvent),
+    Paste(String),
+}

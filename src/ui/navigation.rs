@@ -1,0 +1,67 @@
+//! Where the user can be: the pages, and the panels on them.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Page {
+    Home,
+    Lesson,
+    Overview,
+    Memory,
+    Threads,
+    Timeline,
+    Output,
+    Libraries,
+}
+
+/// What can have the focus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Panel {
+    Lessons,
+    GpuProcesses,
+    Script,
+    Processes,
+    Owners,
+    Resources,
+    Threads,
+    Waited,
+    Findings,
+    Timeline,
+    Output,
+    Libraries,
+}
+
+impl Page {
+    pub const OF_PROGRAM: [Page; 6] =
+        [Page::Overview, Page::Memory, Page::Threads, Page::Timeline, Page::Output, Page::Libraries];
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    /// Returns the panel that the page has at any size.
+    pub fn main_panel(self) -> Panel {
+        match self {
+            Page::Home => Panel::Lessons,
+            Page::Lesson => Panel::Script,
+            Page::Overview => Panel::Findings,
+            Page::Memory => Panel::Resources,
+            Page::Threads => Panel::Threads,
+            Page::Timeline => Panel::Timeline,
+            Page::Output => Panel::Output,
+            Page::Libraries => Panel::Libraries,
+        }
+    }
+}
+
+impl Panel {
+    pub fn is_table(self) -> bool {
+        !matches!(self, Panel::Script | Panel::Findings | Panel::Timeline | Panel::Output)
+    }
+}
+
+/// What each lane of the timeline stands for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum LanesBy {
+    #[default]
+    Owner,
+    Thread,
+}

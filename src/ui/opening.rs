@@ -1,0 +1,33 @@
+//! What the screen shows first.
+
+use super::program::{Controls, Program, Record};
+use crate::script::Script;
+use anyhow::Result;
+use std::path::PathBuf;
+
+pub enum Opening {
+    Home,
+    /// With its file, which is reloaded when it is saved.
+    Script(Script, Option<PathBuf>),
+    /// A challenge on a trace.
+    Case(Box<Program>),
+    Live(Controls),
+    Replay {
+        name: String,
+        record: Box<Record>,
+        warning: Option<String>,
+    },
+}
+
+impl Opening {
+    /// A lesson, a script of the user's, or a challenge of either sort. It fails for a challenge that cannot be set.
+    pub fn script(script: Script, file: Option<PathBuf>) -> Result<Opening> {
+        if let Some(trace) = script.exercise.trace.clone() {
+            return Ok(Opening::Case(Box::new(Program::of_case(script, &trace, file.as_deref())?)));
+        }
+        if script.is_challenge() {
+            crate::challenge::Challenge::new(script.clone())?;
+        }
+        Ok(Opening::Script(script, file))
+    }
+}
