@@ -45,7 +45,7 @@ impl Displacement<'_> {
     }
 }
 
-/// The call that had made a resource's context current when its owner first made something there.
+/// Returns the call that had made a resource's context current when its owner first made something there.
 fn placer_of<'a>(process: &'a Process, resource: &'a Resource) -> Option<&'a Mark> {
     // A kernel is where its module is.
     let resource = process.resources.find(Role::Module, resource.within).unwrap_or(resource);

@@ -241,7 +241,7 @@ impl Finding {
         self.level > Level::Note || self.delay().is_some() || self.pace().is_some()
     }
 
-    /// The contexts that it is about.
+    /// Returns the contexts that it is about.
     pub fn contexts(&self) -> &[ContextId] {
         &self.contexts
     }
@@ -251,7 +251,7 @@ impl Finding {
         self.cause.as_ref().or(self.failed.as_ref())
     }
 
-    /// How often its site caused it, and whether it may have been more often.
+    /// Returns how often its site caused it, and whether it may have been more often.
     pub fn times(&self) -> (usize, bool) {
         (self.causes.len().max(1), self.causes.len() >= MOST)
     }
@@ -261,7 +261,7 @@ impl Finding {
         self.lead().map_or(0, |mark| mark.index)
     }
 
-    /// The index of the latest event that it rests on.
+    /// Returns the index of the latest event that it rests on.
     pub fn until(&self) -> u64 {
         self.calls().map(|(_, mark)| mark.index).max().unwrap_or(0)
     }

@@ -49,7 +49,7 @@ fn losers<'a>(context: &'a Context, culprit: &Name) -> Vec<Loser<'a>> {
     losers
 }
 
-/// The other owners that have a created context on the stacks of other threads.
+/// Returns the other owners that have a created context on the stacks of other threads.
 fn users_elsewhere(process: &Process, context: &Context, killer: &Mark) -> Vec<Name> {
     let mut users = BTreeSet::new();
     for (tid, thread) in &process.threads {
@@ -78,7 +78,7 @@ impl Losses {
         Box::new(Losses { describe, target: None, waiting: Vec::new(), settled: Vec::new() })
     }
 
-    /// The finding for a death that hit other owners, with those who lost resources.
+    /// Returns the finding for a death that hit other owners, with those who lost resources.
     fn hazard(&self, context: &Context, users: &[Name]) -> Option<(Finding, Vec<Name>)> {
         let losers = losers(context, culprit(context)?.owner());
         let mut owners = Vec::new();

@@ -59,7 +59,7 @@ impl Finding {
         self.has_more_paths
     }
 
-    /// The part of the finding whose call paths are wanted, if there is any.
+    /// Returns the part of the finding whose call paths are wanted, if there is any.
     pub fn part(&self, is_wanted: impl Fn(&Finding) -> bool) -> Option<Finding> {
         if self.paths.is_empty() {
             return is_wanted(self).then(|| self.clone());

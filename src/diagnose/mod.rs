@@ -78,7 +78,7 @@ impl Diagnosis {
         }
     }
 
-    /// The findings so far, worst first. With `concluded`, as if every process ended now.
+    /// Returns the findings so far, worst first. With `concluded`, it judges as if every process ended now.
     pub fn findings(&self, world: &World, concluded: bool) -> Vec<Finding> {
         let mut findings = self.closed.clone();
         for (pid, diagnosis) in &self.open {

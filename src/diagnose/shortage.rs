@@ -80,7 +80,7 @@ fn add_watched(holders: &mut Vec<Holder>, process: &Process, device: Ordinal) ->
     total
 }
 
-/// The process's own number for the GPU with this UUID.
+/// Returns the process's own number for the GPU with this UUID.
 fn ordinal_of(process: &Process, uuid: &Name) -> Option<Ordinal> {
     process.devices.iter().find(|(_, info)| info.uuid.as_ref() == Some(uuid)).map(|(ordinal, _)| *ordinal)
 }
@@ -102,7 +102,7 @@ fn add_unwatched(holders: &mut Vec<Holder>, world: &World, sample: &GpuSample, w
     }
 }
 
-/// How much more than these holders had must have been taken, if that is a real part of the GPU.
+/// Returns how much more than these holders had must have been taken, if that is a real part of the GPU.
 fn unseen(holders: &[Holder], requested: Option<u64>, capacity: Option<u64>) -> Option<u64> {
     let capacity = capacity?;
     let seen = holders.iter().fold(requested.unwrap_or(UNSTATED), |sum, holder| sum.saturating_add(holder.bytes));

@@ -64,7 +64,7 @@ pub fn finding_heading(finding: &Finding) -> String {
     heading
 }
 
-/// How a line came to be taken for a call whose own stack has none of the user's.
+/// Returns how a line came to be taken for a call whose own stack has none of the user's.
 fn inference(origin: &Origin) -> &'static str {
     if origin.class() == Some(Class::Use(Work::Launch)) {
         "(this line is inferred)"
@@ -91,7 +91,7 @@ fn site_rows(origin: &Origin) -> Vec<String> {
     rows
 }
 
-/// The holders that matter, each owner with its largest lines.
+/// Returns the holders that matter, each owner with its largest lines.
 fn holder_rows(shortage: &Shortage, pid: Pid) -> Vec<FindingRow> {
     let least = shortage.holders.first().map_or(0, |largest| largest.bytes / 200);
     let mut rows = Vec::new();

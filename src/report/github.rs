@@ -13,7 +13,7 @@ fn property(text: &str) -> String {
     message(&clean(text)).replace(':', "%3A").replace(',', "%2C")
 }
 
-/// A line of the checkout, by its path in there.
+/// Returns a line of the checkout, with its path relative to the checkout.
 fn place(finding: &Finding, root: &Path) -> Option<String> {
     let mut frames: Vec<_> = finding.lead()?.origin.user_frames().collect();
     // Python names code that has no file `<string>` or `<stdin>`.

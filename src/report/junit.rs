@@ -36,7 +36,7 @@ fn escape(text: &str) -> String {
         .replace('\'', "&apos;")
 }
 
-/// The class and the name that a test has in pytest's own report.
+/// Returns the class and the name that a test has in pytest's own report.
 fn as_pytest_files(id: &str) -> (String, String) {
     let (path, parameters) = id.split_at(id.find('[').unwrap_or(id.len()));
     let (class, name) = path.rsplit_once("::").unwrap_or(("", path));

@@ -9,7 +9,7 @@ use crate::world::{Process, World};
 const NO_VERSION: &str = "neither its file's name nor a wheel gives its version";
 const NO_LOADER: &str = "it was opened by name, and only --libraries sees by whom";
 
-/// "libcudnn 9.1.0", or its file's name, which may have the major version.
+/// Returns text such as "libcudnn 9.1.0", or its file's name, which may have the major version.
 pub fn versioned(library: &Library) -> String {
     match &library.file.version {
         Some(version) => format!("{} {version}", library.name()),
@@ -21,7 +21,7 @@ fn folder(library: &Library) -> &str {
     library.file.path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// "2 x NVIDIA H100 (80 GiB)".
+/// Returns text such as "2 x NVIDIA H100 (80 GiB)".
 pub(super) fn gpus(process: &Process) -> Vec<String> {
     let names = process.devices.values().map(|info| match info.bytes {
         Some(bytes) => format!("{} ({})", info.name, text::bytes(bytes)),
@@ -31,14 +31,14 @@ pub(super) fn gpus(process: &Process) -> Vec<String> {
     names.chunk_by(|a, b| a == b).map(|like| format!("{} x {}", like.len(), like[0])).collect()
 }
 
-/// Its GPUs, its driver and its packages.
+/// Lists a process's GPUs, its driver and its packages.
 pub fn setup(process: &Process) -> Vec<String> {
     let driver = process.libraries.driver_version().map(|version| format!("driver {version}"));
     let packages = process.libraries.packages.iter().map(|(name, version)| format!("{name} {version}"));
     gpus(process).into_iter().chain(driver).chain(packages).collect()
 }
 
-/// One copy in full.
+/// Describes one copy of a library in full.
 pub fn about(library: &Library) -> Vec<String> {
     let mut lines = vec![library.file.path.to_string()];
     if library.load.origin.site().is_some() {
@@ -61,7 +61,7 @@ pub(super) fn unknown(library: &Library) -> Option<String> {
     }
 }
 
-/// Equal for processes that are set up alike.
+/// Describes a process's libraries. Processes that are set up alike get equal lines.
 pub(super) fn lines(process: &Process) -> Vec<String> {
     let libraries = &process.libraries;
     let setup = setup(process);

@@ -15,7 +15,7 @@ pub fn inferred_mark(origin: &Origin) -> &'static str {
     if origin.caller.inferred { " (inferred)" } else { "" }
 }
 
-/// "59 GiB reserved at a.py:8  x = ones(4)".
+/// Returns text such as "59 GiB reserved at a.py:8  x = ones(4)".
 pub fn share_line(share: &Share) -> String {
     let what = match share.purpose {
         _ if share.is_pooled() => " reserved".to_owned(),
@@ -31,7 +31,7 @@ pub fn share_line(share: &Share) -> String {
     if room < 16 { line } else { format!("{line}  {}", text::shorten(source, room)) }
 }
 
-/// "torch 4 GiB, cupy 2 MiB", largest first.
+/// Returns text such as "torch 4 GiB, cupy 2 MiB", largest first.
 pub fn owners(owners: BTreeMap<Name, u64>) -> String {
     let mut owners: Vec<_> = owners.into_iter().collect();
     owners.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
@@ -52,7 +52,7 @@ pub(super) fn moment(process: &Process) -> &'static str {
     }
 }
 
-/// Why the ledger may have less than there was.
+/// Says why the ledger may have less than there was.
 pub(super) fn doubt(process: &Process) -> Option<&'static str> {
     match process.watch {
         Watch::Attached => Some("what was allocated before the attach has no owner"),

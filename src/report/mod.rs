@@ -111,7 +111,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Children that were still running when the program ended.
+    /// Returns children that were still running when the program ended.
     fn survivors(&self) -> Vec<&Process> {
         let tree = self.world.tree();
         let roots = tree.iter().filter(|(depth, process)| *depth == 0 && process.ending.is_some());

@@ -39,7 +39,7 @@ pub fn runtime_name(code: Code) -> Option<&'static str> {
     Some(messages().find(|(listed, ..)| *listed == code)?.1)
 }
 
-/// The text's words in lower case, each between spaces, so that a search for others finds only whole ones.
+/// Returns the text's words in lower case, each between spaces, so that a search for others finds only whole ones.
 fn spaced(text: &str) -> String {
     let mut words = " ".to_owned();
     for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
@@ -76,7 +76,8 @@ fn by_name(word: &str) -> Option<Pasted<'_>> {
     Some(Pasted::Code(messages().find(|(_, name, _)| name.eq_ignore_ascii_case(word))?.0))
 }
 
-/// The first in the text, since later errors follow from it. Of those that start alike, the longest.
+/// Picks the match that comes first in the text, since later errors follow from it. Of two that start together, it
+/// picks the longer.
 fn first_of<'a>(words: &str, candidates: impl Iterator<Item = (Code, &'a str)>) -> Option<Code> {
     let mut found = Vec::new();
     for (code, phrase) in candidates {

@@ -32,7 +32,7 @@ pub fn finding(finding: &Finding) -> String {
     out
 }
 
-/// With its ranks and hosts, in a job.
+/// Words a finding, and in a job adds its ranks and hosts.
 pub(super) fn located(world: &World, found: &Finding) -> String {
     let mut out = finding(found);
     if let Some(names) = tasks::whereabouts(world, found) {
@@ -41,7 +41,7 @@ pub(super) fn located(world: &World, found: &Finding) -> String {
     out
 }
 
-/// "9 references (measured): torch 6, cupy 2, numba 1".
+/// Returns text such as "9 references (measured): torch 6, cupy 2, numba 1".
 fn references(process: &Process, device: Ordinal) -> String {
     let Some(primary) = process.primaries.get(&device) else { return "no references".to_owned() };
     let mut holders: Vec<_> = primary.by_owner().into_iter().collect();
@@ -63,7 +63,7 @@ fn references(process: &Process, device: Ordinal) -> String {
     }
 }
 
-/// How a process was watched, and how it ended.
+/// Returns how a process was watched, and how it ended.
 pub fn status(process: &Process) -> String {
     let calls = text::count(process.calls, "driver call");
     let watched = match &process.watch {
@@ -93,7 +93,7 @@ fn other_numbers(world: &World, process: &Process) -> Vec<String> {
     lines
 }
 
-/// The lines under a process.
+/// Returns the lines under a process.
 fn details(world: &World, process: &Process) -> Vec<String> {
     let state = process.settled();
     let mut lines = Vec::new();

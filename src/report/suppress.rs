@@ -102,7 +102,7 @@ impl Suppressions {
         Ok(Suppressions(entries))
     }
 
-    /// The findings that remain, and what each entry hid.
+    /// Returns the findings that remain, and what each entry hid.
     pub fn apply(&self, findings: &[Finding]) -> (Vec<Finding>, Vec<Hidden>) {
         let mut hidden = Vec::new();
         for entry in &self.0 {
@@ -112,7 +112,7 @@ impl Suppressions {
         (findings.iter().filter_map(|finding| self.rest_of(finding)).collect(), hidden)
     }
 
-    /// The call paths of a finding that no entry names. One whose paths were not all kept may have such a one.
+    /// Returns the call paths of a finding that no entry names. One whose paths were not all kept may have such a one.
     fn rest_of(&self, finding: &Finding) -> Option<Finding> {
         let rest = finding.part(|path| !self.0.iter().any(|entry| entry.matches(path)));
         let may_have_more = finding.has_more_paths() && !self.0.iter().any(|entry| entry.matches_every_path(finding));

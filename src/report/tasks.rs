@@ -39,7 +39,7 @@ pub(super) fn task_of(process: &Process) -> Task {
     (process.pid.task(), process.rank)
 }
 
-/// The tasks that started other ranks. A launcher fails when any of those does, which tells nothing.
+/// Returns the tasks that started other ranks. A launcher fails when any of those does, which tells nothing.
 fn launchers(world: &World) -> BTreeSet<Task> {
     let mut launchers = BTreeSet::new();
     for process in world.processes.values() {
@@ -52,7 +52,7 @@ fn launchers(world: &World) -> BTreeSet<Task> {
     launchers
 }
 
-/// Each task's most telling process, and its traits.
+/// Returns each task's most telling process, and its traits.
 fn tasks(world: &World) -> BTreeMap<Task, (&Process, BTreeSet<String>)> {
     let mut tasks = BTreeMap::<Task, (&Process, BTreeSet<String>)>::new();
     let launchers = launchers(world);
@@ -71,7 +71,7 @@ fn tasks(world: &World) -> BTreeMap<Task, (&Process, BTreeSet<String>)> {
     tasks
 }
 
-/// The smallest comes first. It is empty for a single trace.
+/// Groups the tasks that went alike, smallest group first. A single trace gives no groups.
 pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
     let mut tasks = tasks(report.world);
     let traces: BTreeSet<u32> = tasks.keys().map(|(trace, _)| *trace).collect();
@@ -108,7 +108,7 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
     alike.into_iter().map(group).collect()
 }
 
-/// "rank 3 on node7", or "pid 7 on node7".
+/// Returns text such as "rank 3 on node7", or "pid 7 on node7".
 pub(super) fn name(process: &Process) -> String {
     let who = process.rank.map_or(format!("pid {}", process.pid), |rank| format!("rank {rank}"));
     process.host.as_ref().map_or(who.clone(), |host| format!("{who} on {host}"))
@@ -119,7 +119,7 @@ fn some(items: &[String]) -> String {
     text::list(items.iter().take(LISTED).cloned().chain(more))
 }
 
-/// The ranks and hosts of a finding, unless there is only one trace and it has no ranks.
+/// Returns the ranks and hosts of a finding, unless there is only one trace and it has no ranks.
 pub(super) fn whereabouts(world: &World, finding: &Finding) -> Option<String> {
     let is_job = world.processes.values().any(|process| process.rank.is_some() || process.pid.task() > 0);
     let processes = finding.pids.iter().filter_map(|pid| world.process(*pid));

@@ -24,7 +24,8 @@ fn missed_words(missed: Missed) -> &'static str {
     }
 }
 
-/// None for a bound that every long run passes. It is mentioned only beside a failure that it left unexplained.
+/// Returns None for a bound that every long run passes. That is mentioned only beside a failure that it left
+/// unexplained.
 fn bound_words(bound: Bound) -> Option<&'static str> {
     match bound {
         Bound::Resources => Some("more than 1,000,000 resources were alive at once, so the rest were not followed"),
@@ -35,7 +36,7 @@ fn bound_words(bound: Bound) -> Option<&'static str> {
     }
 }
 
-/// The words for the losses that can hide a fault, or for those that cannot.
+/// Returns the words for the losses that can hide a fault, or for those that cannot.
 fn losses(process: &Process, can_hide_a_fault: bool) -> Vec<String> {
     let mut words = Vec::new();
     for missed in &process.missed {
@@ -51,7 +52,7 @@ fn losses(process: &Process, can_hide_a_fault: bool) -> Vec<String> {
     words
 }
 
-/// Why the absence of findings says nothing about a process that used CUDA.
+/// Says why the absence of findings says nothing about a process that used CUDA.
 pub fn blind_spot(process: &Process) -> Option<String> {
     if let Watch::Unhooked(reason) = &process.watch {
         return Some(format!("not watched: {reason}"));
@@ -68,7 +69,7 @@ pub fn blind_spot(process: &Process) -> Option<String> {
     if reasons.is_empty() { None } else { Some(text::list(reasons)) }
 }
 
-/// What a process's part of the report lacks, though no fault can be hidden by that.
+/// Returns what a process's part of the report lacks, though no fault can be hidden by that.
 pub(super) fn missing_details(process: &Process) -> Option<String> {
     let words = losses(process, false);
     if words.is_empty() { None } else { Some(words.join(". ")) }
@@ -81,7 +82,8 @@ pub(super) fn is_blind(world: &World, all: &[Finding], shown: &[Finding]) -> boo
         || shown.iter().any(Finding::may_be_forgotten)
 }
 
-/// What may hide a fault, beside the blind spots of the processes that are listed. `findings` includes suppressed ones.
+/// Returns what may hide a fault, beside the blind spots of the processes that are listed. `findings` includes
+/// suppressed ones.
 pub(super) fn blind_spots_of_run(world: &World, findings: &[Finding]) -> Vec<String> {
     let mut spots = Vec::new();
     for process in &world.forgotten.blind {
@@ -94,7 +96,7 @@ pub(super) fn blind_spots_of_run(world: &World, findings: &[Finding]) -> Vec<Str
     spots
 }
 
-/// What the report leaves out, though no fault can be hidden by that.
+/// Returns what the report leaves out, though no fault can be hidden by that.
 pub(super) fn omissions(world: &World, findings: &[Finding]) -> Vec<String> {
     let mut omissions = Vec::new();
     if world.forgotten.watched > 0 {

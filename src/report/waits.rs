@@ -14,7 +14,7 @@ const LISTED_RANKS: usize = 8;
 /// Fewer microseconds of waiting are not worth a line of the report.
 const NOTABLE: u64 = 100_000;
 
-/// "a.py:8  x.sum()", or the function where the line has no text.
+/// Returns text such as "a.py:8  x.sum()", or the function where the line has no text.
 pub fn site(mark: &Mark) -> String {
     if mark.origin.frames.is_empty() {
         return "at a line that was not recorded".to_owned();
@@ -25,13 +25,13 @@ pub fn site(mark: &Mark) -> String {
     format!("at {trail}  {source}").trim_end().to_owned()
 }
 
-/// "3.2 s". The length of one that is older than the attach is not known.
+/// Returns text such as "3.2 s". The length of one that is older than the attach is not known.
 pub fn length(wait: &Wait, now: u64) -> String {
     let length = text::duration(wait.length(now));
     if wait.is_older { format!("over {length}") } else { length }
 }
 
-/// "thread 12 (metrics)".
+/// Returns text such as "thread 12 (metrics)".
 pub fn thread(process: &Process, tid: Tid) -> String {
     match process.known_name(tid) {
         Some(name) => format!("thread {} ({name})", tid.0),
@@ -39,7 +39,7 @@ pub fn thread(process: &Process, tid: Tid) -> String {
     }
 }
 
-/// "cupy's cuStreamSynchronize on the default stream".
+/// Returns text such as "cupy's cuStreamSynchronize on the default stream".
 pub fn what(process: &Process, wait: &Wait) -> Phrase {
     let stream = match (&wait.stream, wait.row().reach()) {
         (Some(stream), Reach::Event) => format!(" for an event on {}", process.stream_name(stream)),
@@ -76,7 +76,7 @@ fn blocker_link(process: &Process, blocker: &Blocker, depth: usize, lead: &'stat
     ChainLink { depth, lead, what, details }
 }
 
-/// The chain that a wait is behind.
+/// Returns the chain that a wait is behind.
 pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
     const BEHIND: &str = "behind (inferred) ";
     let mut links = Vec::new();
@@ -101,7 +101,7 @@ pub fn behind(process: &Process, wait: &Wait) -> Vec<ChainLink> {
     links
 }
 
-/// The threads that are in the driver now, or were at the process's death.
+/// Returns the threads that are in the driver now, or were at the process's death.
 pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
     let state = process.when_stuck();
     let now = world.time_of(process);
@@ -132,7 +132,7 @@ pub(super) fn present(world: &World, process: &Process) -> Vec<String> {
     lines
 }
 
-/// The time that has been waited, by line.
+/// Returns the time that has been waited, by line.
 pub(super) fn totals(process: &Process) -> Vec<String> {
     let spent = process.waits.spent();
     let total = spent.iter().map(|spent| spent.microseconds).fold(0, u64::saturating_add);
@@ -150,7 +150,7 @@ pub(super) fn totals(process: &Process) -> Vec<String> {
     lines
 }
 
-/// "rank 0 (pid 7)", or "3 ranks (1, 2, 3)".
+/// Returns text such as "rank 0 (pid 7)", or "3 ranks (1, 2, 3)".
 pub fn members(group: &RankGroup<'_>) -> String {
     let number = |process: &&Process| process.rank.unwrap_or(process.pid.0).to_string();
     let mut numbers: Vec<_> = group.members.iter().take(LISTED_RANKS).map(number).collect();

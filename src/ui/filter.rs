@@ -53,7 +53,7 @@ impl Filter {
         self.terms.iter().all(|term| term.choices.iter().any(|choice| contains(text, choice)) != term.negated)
     }
 
-    /// "40 calls", or "/torch: 3 of 40 calls".
+    /// Returns text such as "40 calls", or "/torch: 3 of 40 calls".
     pub fn count(&self, kept: u64, all: u64, noun: &str) -> String {
         let all = crate::text::count(all, noun);
         if self.is_empty() { all } else { format!("/{}: {kept} of {all}", self.text) }

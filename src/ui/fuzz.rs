@@ -10,7 +10,7 @@ use crate::lab::Lab;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-/// All the text that was drawn.
+/// Returns all the text that was drawn.
 pub fn tour(events: &[Event]) -> String {
     let mut record = Record::new(1 << 20);
     for event in events {

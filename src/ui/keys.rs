@@ -156,7 +156,7 @@ fn within(scopes: Vec<Scope>) -> impl Iterator<Item = &'static Binding> {
     BINDINGS.iter().filter(move |binding| scopes.contains(&binding.scope))
 }
 
-/// The keys of these scopes and of everywhere, less those that an earlier row has taken.
+/// Returns the keys of these scopes and of everywhere, less those that an earlier row has taken.
 fn listed(mut scopes: Vec<Scope>) -> Vec<&'static Binding> {
     let is_challenge = scopes.contains(&Scope::Challenge);
     let mut listed: Vec<&Binding> = Vec::new();
@@ -177,7 +177,7 @@ pub fn for_help(app: &App) -> Vec<&'static Binding> {
     listed(page_scopes(app))
 }
 
-/// Those that have something to act on now.
+/// Returns the keys that have something to act on now.
 pub fn for_footer(app: &App) -> Vec<&'static Binding> {
     let mut bindings = match overlay_scope(app) {
         Some(Scope::Quitting) => within(vec![Scope::Quitting]).collect(),

@@ -66,7 +66,7 @@ impl Machine {
         self.listed.values().chain([&self.driver_users]).find_map(|descriptions| descriptions.get(&pid))
     }
 
-    /// Every process but ctxtop's own, with what NVML says that it has on each GPU.
+    /// Returns every process but ctxtop's own, with what NVML says that it has on each GPU.
     pub fn processes(&self) -> BTreeMap<Pid, Vec<(u32, Reading<u64>)>> {
         let mut processes: BTreeMap<Pid, Vec<_>> = self.driver_users.keys().map(|pid| (*pid, Vec::new())).collect();
         for sample in self.latest() {

@@ -68,7 +68,7 @@ pub fn add(parts: &mut Parts, part: Part, bytes: u64) {
     }
 }
 
-/// The devices on which a process has, or had, a context.
+/// Returns the devices on which a process has, or had, a context.
 pub fn devices(process: &Process) -> Vec<Ordinal> {
     let mut devices: Vec<_> = process.contexts.values().filter_map(|context| context.device).collect();
     devices.sort_unstable();

@@ -20,7 +20,8 @@ pub enum Opening {
 }
 
 impl Opening {
-    /// A lesson, a script of the user's, or a challenge of either sort. It fails for a challenge that cannot be set.
+    /// Opens a lesson, a script of the user's, or a challenge of either sort. It fails for a challenge that cannot be
+    /// set.
     pub fn script(script: Script, file: Option<PathBuf>) -> Result<Opening> {
         if let Some(trace) = script.exercise.trace.clone() {
             return Ok(Opening::Case(Box::new(Program::of_case(script, &trace, file.as_deref())?)));

@@ -16,7 +16,7 @@ use ratatui::text::Line;
 
 const MOST_ENTRIES: usize = 50;
 
-/// Who made a call, and the frames that led to it. With `room` for all, those of libraries too.
+/// Says who made a call, and the frames that led to it. With `room` for all, those of libraries too.
 pub fn call(origin: &Origin, palette: &Palette, width: u16, room: usize) -> Lines {
     let mut lines: Lines = vec![vec![palette.owner(origin.owner()), plain(format!(" called {}", origin.call))].into()];
     let says = match &origin.driver_says {
@@ -62,7 +62,7 @@ pub fn thread(process: &Process, tid: Tid, palette: &Palette, width: u16, room: 
     lines
 }
 
-/// What a lesson says, and its steps, without their results.
+/// Returns what a lesson says, and its steps, without their results.
 pub fn lesson(lesson: &Unit, width: u16) -> Lines {
     let mut lines = paragraph(lesson.title(), STRONG, width);
     let mut palette = Palette::default();

@@ -52,13 +52,13 @@ impl Progress {
         Ok(())
     }
 
-    /// The unit that was left unfinished, or else the next that is not done.
+    /// Returns the unit that was left unfinished, or else the next that is not done.
     pub fn next(&self) -> Option<&'static Unit> {
         let onwards = course::units().skip_while(|unit| self.last.as_ref().is_some_and(|(name, _)| name != unit.name));
         onwards.chain(course::units()).find(|unit| !self.done.contains(unit.name))
     }
 
-    /// The step at which that unit was left.
+    /// Returns the step at which that unit was left.
     pub fn step_in(&self, unit: &Unit) -> usize {
         match &self.last {
             Some((name, step)) if name == unit.name && !self.done.contains(name) => *step,

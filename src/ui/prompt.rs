@@ -28,7 +28,7 @@ impl Purpose {
         }
     }
 
-    /// How to finish, or what the line takes.
+    /// Returns how to finish, or what the line takes.
     pub fn hint(self) -> &'static str {
         match self {
             Purpose::Command => "enter runs it, esc closes the line",
@@ -49,7 +49,7 @@ pub struct Prompt {
     recalled: usize,
 }
 
-/// The words that can follow what has been typed, and start with its last, unfinished word.
+/// Returns the words that can follow what has been typed, and start with its last, unfinished word.
 fn candidates(typed: &str, script: &Script) -> Vec<String> {
     let start = typed.rfind([' ', ':']).map_or(0, |at| at + 1);
     let before: Vec<&str> = typed[..start].rsplit(':').next().unwrap_or_default().split_whitespace().collect();

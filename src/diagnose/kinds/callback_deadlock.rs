@@ -20,7 +20,7 @@ pub static KIND: Kind = Kind {
 
 struct CallbackDeadlock;
 
-/// The driver's thread that needs the GIL, if this wait holds it and may be for that thread's callback.
+/// Returns the driver's thread that needs the GIL, if this wait holds it and may be for that thread's callback.
 pub(super) fn starved_thread(process: &Process, wait: &Wait) -> Option<Tid> {
     let is_fresh = |seen: &Sighting| seen.time >= wait.since;
     let waiter = process.waits.python.get(&wait.call.tid)?;

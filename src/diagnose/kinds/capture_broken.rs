@@ -74,7 +74,7 @@ struct CaptureBroken {
     settled: Vec<Finding>,
 }
 
-/// How the call came to be made during the capture, and the fix for that.
+/// Returns how the call came to be made during the capture, and the fix for that.
 fn circumstances(call: &Call<'_>, capture: &Capture) -> (String, &'static Fix) {
     let Call { process, op, mark, .. } = *call;
     let is_elsewhere = mark.tid != capture.began().tid;
@@ -154,7 +154,7 @@ fn broken_by(call: &Call<'_>, capture: &Capture) -> Finding {
     Finding { fix, failed: Some(mark.clone()), ..about(process, capture, finding) }
 }
 
-/// For a capture that turns out to be broken, though no forbidden call was seen.
+/// Handles a capture that turns out to be broken, though no forbidden call was seen.
 fn broken_unseen(call: &Call<'_>, capture: &Capture) -> Finding {
     let Call { process, mark, .. } = *call;
     let capturer = capture.began().owner();
@@ -171,7 +171,7 @@ fn broken_unseen(call: &Call<'_>, capture: &Capture) -> Finding {
     Finding { inferred, failed: Some(mark.clone()), ..about(process, capture, finding) }
 }
 
-/// For a refusal that fits no capture that we know of.
+/// Handles a refusal that fits no known capture.
 fn in_unknown_capture(mark: &Mark) -> Finding {
     let cause = (mark.result != Code::CAPTURE_INVALIDATED).then_some(mark);
     let summary = format!(

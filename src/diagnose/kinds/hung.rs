@@ -39,7 +39,8 @@ fn has_ended_by_itself(process: &Process) -> bool {
     }
 }
 
-/// The work that a wait may be for, each line once. Work that is usually quick counts only if there is no other.
+/// Returns the work that a wait may be for, each line once. Work that is usually quick counts only if there is no
+/// other.
 fn suspects(wait: &Wait) -> Vec<&Blocker> {
     let has_slow = wait.behind.iter().any(|blocker| !blocker.is_quick);
     let mut suspects: Vec<&Blocker> = Vec::new();
@@ -52,7 +53,7 @@ fn suspects(wait: &Wait) -> Vec<&Blocker> {
     suspects
 }
 
-/// The one piece of work that a wait must be for, if there is no doubt.
+/// Returns the one piece of work that a wait must be for, if there is no doubt.
 fn only_suspect(wait: &Wait) -> Option<&Blocker> {
     match suspects(wait)[..] {
         [only] if !wait.is_partial => Some(only),
@@ -111,7 +112,8 @@ mod tests {
     use crate::diagnose::{Analysis, Finding, Level};
     use crate::event::{Ending, What};
 
-    /// The hangs of a real program whose three threads wait behind one kernel, had it ended so many seconds later.
+    /// Returns the hangs of a real program whose three threads wait behind one kernel, had it ended so many seconds
+    /// later.
     fn hangs(seconds: u64, ending: Ending) -> Vec<Finding> {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/v2/hangs_killed.trace");
         let mut analysis = Analysis::new(0);

@@ -65,7 +65,7 @@ impl Left {
         })
     }
 
-    /// For a read that was not followed by the error's text.
+    /// Judges a read of the last error that was not followed by a request for the error's text.
     fn unreported(&self, has_failed: bool) -> Option<Finding> {
         match (self.has_launched, has_failed) {
             (true, _) => self.finding(Some("the error was read straight after a launch, where programs check it")),

@@ -39,7 +39,8 @@ const LOADER_FAILED: i32 = 127;
 
 struct LibraryShadowed;
 
-/// None if either is unknown, or they are numbered in different ways. A wheel's version may have more parts than a file's.
+/// Compares two versions, unless one is unknown or they are numbered in different ways. A wheel's version may have more
+/// parts than a file's.
 fn compare(got: &LibraryFile, own: &LibraryFile) -> Option<Ordering> {
     let numbers = |file: &LibraryFile| {
         Some(file.version.as_ref()?.split('.').map_while(|part| part.parse::<u64>().ok()).collect::<Vec<_>>())
@@ -110,7 +111,7 @@ fn judge(process: &Process, Shadowed { shadow, load, is_unloaded }: &Shadowed) -
     })
 }
 
-/// The two folders. A library of many parts, such as cuDNN, is one finding.
+/// Returns the two folders. A library of many parts, such as cuDNN, is one finding.
 fn folders(finding: &Finding) -> Option<[&str; 2]> {
     let shadow = finding.shadow()?;
     Some([shadow.got.path.rsplit_once('/')?.0, shadow.own.path.rsplit_once('/')?.0])

@@ -43,7 +43,7 @@ fn per_second(from: Step, to: Step) -> f64 {
     to.level.saturating_sub(from.level) as f64 * 1e6 / to.time.saturating_sub(from.time).max(1) as f64
 }
 
-/// How fast it grows, if it still does so steadily.
+/// Returns how fast it grows, if it still does so steadily.
 fn rate(account: &Account, now: u64) -> Option<f64> {
     let growth = &account.growth;
     rate_since(account, growth.first(), now).or_else(|| rate_since(account, growth.resumed()?, now))
@@ -71,7 +71,7 @@ fn rate_since(account: &Account, first: Step, now: u64) -> Option<f64> {
     if goes_on && is_steady { Some(per_second(early, latest)) } else { None }
 }
 
-/// What is left of the account's GPU, by what this process takes of it.
+/// Returns what is left of the account's GPU, by what this process takes of it.
 fn room(process: &Process, account: &Account) -> Option<u64> {
     if !account.purpose.is_in_nvml() || account.amount.bytes == 0 {
         return None;

@@ -79,7 +79,7 @@ fn fix_for(holder: &Holder, failed: &Mark) -> &'static Fix {
         }
         "jax" => &JAX,
         "tensorflow" => &TENSORFLOW,
-        "torch" if (pid, owner) == (failed.pid, failed.owner()) => &TORCH_ALONE,
+        "torch" if pid == failed.pid && owner == failed.owner() => &TORCH_ALONE,
         "torch" => &TORCH,
         "cupy" => &CUPY,
         "rmm" | "librmm" => &RMM,

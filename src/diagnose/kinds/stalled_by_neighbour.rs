@@ -55,7 +55,8 @@ struct Stall {
 #[derive(Default)]
 struct Stalled(Vec<Stall>);
 
-/// How long the call may take with nobody to wait for. None where that has no bound, as when a module is compiled.
+/// Returns how long the call may take with nobody to wait for, or None where that has no bound, as when a module is
+/// compiled.
 fn own_time(wait: &Wait) -> Option<u64> {
     match wait.row().class {
         _ if wait.lock.as_deref().unwrap_or(wait).is_first_launch => Some(LOADING_TIME),
@@ -77,7 +78,7 @@ fn is_own(blocker: &Blocker, wait: &Wait) -> bool {
     blocker.call.owner() == wait.call.owner() || blocker.call.tid == wait.call.tid && is_meant
 }
 
-/// The work that a wait must have been for, if none of that is the caller's own.
+/// Returns the work that a wait must have been for, if none of that is the caller's own.
 fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
     if wait.is_partial {
         return None;
@@ -94,7 +95,7 @@ fn neighbours_work(wait: &Wait) -> Option<Vec<&Blocker>> {
     if slow.is_empty() { None } else { Some(slow) }
 }
 
-/// The calls of which one caused a wait, and what they are.
+/// Returns the calls of which one caused a wait, and what they are.
 fn culprits(wait: &Wait) -> Option<(Vec<Mark>, &'static str)> {
     let holder = wait.lock.as_deref();
     if let Some(work) = neighbours_work(holder.unwrap_or(wait)) {

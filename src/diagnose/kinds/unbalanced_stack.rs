@@ -65,7 +65,7 @@ fn judge(process: &Process, thread: &Thread, pushes: &Pushes<'_>, over: bool) ->
     Some(finding.about(process.context_of(entry)).hurting(buried.cloned()).made(placer))
 }
 
-/// The pushes that are open on a thread and should not be. `over` says that no pop will come.
+/// Returns the pushes that are open on a thread and should not be. `over` says that no pop will come.
 fn open_pushes(process: &Process, thread: &Thread, over: bool) -> Vec<Finding> {
     let mut sites: Vec<Pushes<'_>> = Vec::new();
     for (depth, entry) in thread.stack.iter().enumerate() {

@@ -39,7 +39,7 @@ impl App {
         Ok(())
     }
 
-    /// The script that the page is about.
+    /// Returns the script that the page is about.
     pub fn script(&self) -> Option<&Script> {
         match &self.player {
             Some(player) => Some(&player.script),

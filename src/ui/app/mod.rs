@@ -135,7 +135,7 @@ impl App {
         }
     }
 
-    /// The challenge on a trace that is open.
+    /// Returns the challenge on a trace that is open.
     pub fn case(&self) -> Option<&Case> {
         self.program.as_ref()?.case.as_ref()
     }
@@ -161,7 +161,7 @@ impl App {
         }
     }
 
-    /// Every script that was changed and not saved, to print on the way out.
+    /// Returns every script that was changed and not saved, to print on the way out.
     pub fn unsaved_scripts(&mut self) -> String {
         self.close_script();
         let lines =
@@ -261,7 +261,7 @@ impl App {
         changed
     }
 
-    /// How long nothing can be due.
+    /// Returns how long nothing can be due.
     pub fn patience(&self) -> Duration {
         let soon = self.player.as_ref().is_some_and(|player| player.auto.is_some())
             || self.program.as_ref().is_some_and(Program::needs_judging);

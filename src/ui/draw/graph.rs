@@ -46,12 +46,12 @@ pub struct Graph {
     pub cursor: Option<u64>,
 }
 
-/// The glyph that fills a band.
+/// Returns the glyph that fills a band.
 pub fn fill(canvas: &Canvas<'_>, band: usize) -> &'static str {
     if canvas.theme.is_plain() { PATTERNS[band % PATTERNS.len()] } else { "█" }
 }
 
-/// What stands for a band in a legend.
+/// Returns what stands for a band in a legend.
 pub fn swatch(canvas: &Canvas<'_>, band: usize) -> &'static str {
     if canvas.theme.is_plain() { fill(canvas, band) } else { "■" }
 }
@@ -129,7 +129,7 @@ impl Graph {
         canvas.lines(take_bottom(&mut legend_area, cells(legend.len())), legend);
     }
 
-    /// In the order of the stack.
+    /// Lists the bands in the order in which they are stacked.
     fn legend(&self, canvas: &Canvas<'_>) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
         for (at, band) in self.bands.iter().enumerate().rev() {
@@ -238,12 +238,12 @@ impl Labels {
         true
     }
 
-    /// At a column, or as near to it as the row's end allows.
+    /// Puts a label at a column, or as near to it as the row's end allows.
     pub fn put(&mut self, canvas: &mut Canvas<'_>, at: usize, text: Span<'static>) {
         self.place(canvas, at.min(usize::from(self.area.width).saturating_sub(text.width())), text, 2);
     }
 
-    /// To the right of a glyph, or else to its left.
+    /// Puts a label to the right of a glyph, or else to its left.
     pub fn beside(&mut self, canvas: &mut Canvas<'_>, at: usize, text: Span<'static>) {
         if !self.place(canvas, at + 2, text.clone(), 1)
             && let Some(left) = at.checked_sub(text.width() + 1)

@@ -39,7 +39,7 @@ pub struct Canvas<'a> {
     pub drawn: Drawn,
 }
 
-/// A number of rows or columns, as the screen counts them.
+/// Converts a number of rows or columns to the type in which the screen counts them.
 pub fn cells(count: usize) -> u16 {
     count.min(10_000) as u16
 }
@@ -58,7 +58,7 @@ pub fn rows(buffer: &Buffer) -> Vec<Vec<(usize, &Cell)>> {
 pub fn take_top(area: &mut Rect, height: u16) -> Rect {
     let top = Rect { height: height.min(area.height), ..*area };
     area.y = top.bottom();
-    area.height = area.height - top.height;
+    area.height -= top.height;
     top
 }
 
@@ -71,7 +71,7 @@ pub fn take_bottom(area: &mut Rect, height: u16) -> Rect {
 pub fn take_left(area: &mut Rect, width: u16) -> Rect {
     let left = Rect { width: width.min(area.width), ..*area };
     area.x = left.right();
-    area.width = area.width - left.width;
+    area.width -= left.width;
     left
 }
 
@@ -81,7 +81,7 @@ pub fn take_right(area: &mut Rect, width: u16) -> Rect {
     Rect { x: area.right(), width, ..*area }
 }
 
-/// An area cut into equal cells, row by row.
+/// Cuts an area into equal cells, row by row.
 pub fn grid(area: Rect, columns: usize, rows: usize, gap: u16) -> Vec<Rect> {
     let mut grid = Vec::new();
     for row in Layout::vertical(vec![Constraint::Fill(1); rows]).split(area).iter() {
@@ -142,12 +142,12 @@ impl Canvas<'_> {
         area.inner(Margin::new(if area.width >= WIDTH_FOR_MARGIN { 2 } else { 1 }, 1))
     }
 
-    /// A panel that is only looked at.
+    /// Draws a panel that cannot take the focus.
     pub fn frame(&mut self, area: Rect, title: &str, note: &str) -> Rect {
         self.boxed(area, BorderType::Rounded, FAINT, styled(title, STRONG).into(), note)
     }
 
-    /// A panel that can take the focus, and then has a thick border.
+    /// Draws a panel that can take the focus, and then has a thick border.
     pub fn panel(&mut self, area: Rect, panel: Panel, title: impl Into<Line<'static>>, note: &str) -> Rect {
         if area.height > 2 {
             self.drawn.panels.push(panel);
@@ -161,7 +161,7 @@ impl Canvas<'_> {
         }
     }
 
-    /// A frame around text. What does not fit is counted.
+    /// Draws a frame around text. Lines that do not fit are counted.
     pub fn text_frame(&mut self, area: Rect, title: &str, lines: Lines) {
         let hidden = (lines.len() + 2).saturating_sub(area.height.into());
         let note = if hidden > 0 { crate::text::count(hidden as u64, "more line") } else { String::new() };
@@ -170,7 +170,7 @@ impl Canvas<'_> {
     }
 }
 
-/// The width of what is inside a box.
+/// Returns the width of what is inside a box.
 pub fn inner_width(width: u16) -> u16 {
     width.saturating_sub(if width >= WIDTH_FOR_MARGIN { 4 } else { 2 })
 }

@@ -10,13 +10,13 @@ pub fn spaces(count: usize) -> Span<'static> {
     plain(" ".repeat(count))
 }
 
-/// The span, with spaces after it up to a width.
+/// Returns the span, with spaces after it up to a width.
 pub fn padded(span: Span<'static>, width: usize) -> Vec<Span<'static>> {
     let rest = spaces(width.saturating_sub(span.width()));
     vec![span, rest]
 }
 
-/// The line, or as much of it as fits before an ellipsis.
+/// Returns the line, or as much of it as fits before an ellipsis.
 pub fn cut(mut line: Line<'static>, width: u16) -> Line<'static> {
     if line.width() <= width.into() {
         return line;
@@ -39,7 +39,7 @@ pub fn cut(mut line: Line<'static>, width: u16) -> Line<'static> {
     line
 }
 
-/// `text` broken into lines, after a label on the first and an indent as wide on the others.
+/// Breaks `text` into lines, after a label on the first and an indent as wide on the others.
 pub fn wrap(label: Span<'static>, text: &str, style: Style, width: u16) -> Lines {
     let indent = label.width();
     let text = crate::text::clean(text);

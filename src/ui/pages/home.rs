@@ -20,7 +20,7 @@ fn draw_preview(canvas: &mut Canvas<'_>, area: Rect, app: &App, subject: &Subjec
     }
 }
 
-/// The lessons, with the chosen one beside or beneath them if there is room.
+/// Draws the lessons, with the chosen one beside or beneath them if there is room.
 fn draw_course(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
     let width = area.width;
     let height = area.height;

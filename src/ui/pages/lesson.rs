@@ -14,7 +14,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use std::collections::BTreeSet;
 
-/// Beside the story on a wide screen: the fault in full, or until there is one what has been said so far.
+/// Draws the fault in full beside the story on a wide screen. Until there is a fault, it draws what has been said so
+/// far.
 fn draw_aside(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     let width = inner_width(area.width);
     if let Some(finding) = player.last().and_then(|last| last.ran.findings.first())
@@ -33,7 +34,8 @@ fn draw_aside(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     canvas.lines(inside, said.split_off(said.len().saturating_sub(inside.height.into())));
 }
 
-/// The rows that the picture is likely to need. It goes by the whole script, so that panels do not move as it runs.
+/// Returns the rows that the picture is likely to need. It goes by the whole script, so that panels do not move as it
+/// runs.
 pub fn picture_height(player: &Player) -> u16 {
     let mut names = BTreeSet::new();
     let mut rows = 10;

@@ -16,7 +16,8 @@ use ratatui::layout::Rect;
 const PICTURE_AT_LEAST: u16 = 7;
 pub const OWNERS_WIDTH: u16 = 50;
 
-/// The rows that the picture is likely to need. It goes by the latest state, so that panels do not move in time.
+/// Returns the rows that the picture is likely to need. It goes by the latest state, so that panels do not move in
+/// time.
 fn picture_height(program: &Program) -> u16 {
     let Some(process) = program.latest_process() else { return PICTURE_AT_LEAST };
     let mut rows = 4;
@@ -35,7 +36,7 @@ fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program) {
     contexts::draw(canvas, area, &scene, gauges);
 }
 
-/// The owners and, if they leave room, their resources.
+/// Draws the owners and, if they leave room, their resources.
 fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
     let owners = cells(app.listing(Panel::Owners).map_or(0, |owners| owners.rows.len())).max(4) + 3;
     let rows = if area.height >= owners + 6 { owners } else { area.height };
@@ -43,7 +44,7 @@ fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
     draw_table(canvas, area, app, Panel::Resources);
 }
 
-/// The timeline and the output, one above the other or side by side.
+/// Draws the timeline and the output, one above the other or side by side.
 fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     if program.has_output() {
         let width = area.width;

@@ -17,7 +17,7 @@ fn microseconds(value: f64) -> String {
     if value < 100.0 { format!("{value:.1} us") } else { format!("{value:.0} us") }
 }
 
-/// "torch launch 2379 us, 218× slower than alone (10.9 us)".
+/// Returns text such as "torch launch 2379 us, 218× slower than alone (10.9 us)".
 fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Lines {
     let rounds = player.rounds_of(owner);
     let mut pieces: Lines = vec![canvas.palette.owner(owner).patch_style(STRONG).into()];
@@ -53,7 +53,7 @@ fn figures(canvas: &Canvas<'_>, player: &Player, owner: &Name, width: u16) -> Li
     flow(pieces, 2, 2, width)
 }
 
-/// What others have done since the benchmark began, the latest first.
+/// Returns what others have done since the benchmark began, the latest first.
 fn marks(canvas: &Canvas<'_>, player: &Player, owner: &Name) -> Vec<Marker> {
     let mut marks = Vec::new();
     for beat in (0..player.cursor).rev().take(200) {

@@ -103,7 +103,7 @@ fn listed(program: &Program) -> usize {
     if program.findings.len() == 1 && has_faults(program) { 0 } else { program.findings.len().min(LISTED) }
 }
 
-/// The rows that it needs to show the chosen finding whole, and those that it would like for the list too.
+/// Returns the rows that it needs to show the chosen finding whole, and those that it would like for the list too.
 pub fn heights(program: &Program, width: u16) -> (u16, u16) {
     let body = body(program, inner_width(width)).len() + 2;
     (cells(body), cells(body + listed(program)))

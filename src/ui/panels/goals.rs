@@ -16,7 +16,7 @@ fn goal(words: &str, is_met: bool) -> Line<'static> {
     vec![if is_met { styled("[✓] ", GOOD) } else { styled("[ ] ", WARN) }, plain(words)].into()
 }
 
-/// What the script says before its first step.
+/// Returns what the script says before its first step.
 fn task(script: &Script, width: u16) -> Lines {
     let mut lines = Vec::new();
     for line in script.lines.iter().take_while(|line| !matches!(line.item, Item::Step(_))) {
@@ -60,7 +60,7 @@ pub fn draw_case(canvas: &mut Canvas<'_>, area: &mut Rect, case: &Case) {
     take_frame(canvas, area, &case.script, &score, case.is_solved(), lines);
 }
 
-/// The task, why each goal is missed, and the first `shown` hints.
+/// Returns the task, why each goal is missed, and the first `shown` hints.
 pub fn hints(script: &Script, attempt: Option<&Attempt>, shown: usize, width: u16) -> Lines {
     let mut lines = task(script, width);
     for mark in attempt.iter().flat_map(|attempt| &attempt.marks.goals) {

@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 
 const SPARK_WIDTH: usize = 12;
 
-/// The memory in words, and why any reading is missing. One reason for everything is said once.
+/// Returns the memory in words, and why any reading is missing. One reason for everything is said once.
 fn details(sample: &GpuSample, width: u16) -> Lines {
     let memory = match &sample.memory {
         Ok(memory) => {
@@ -130,7 +130,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, machine: &Machine) {
     }
 }
 
-/// Each device in full, with its processes.
+/// Returns each device in full, with its processes.
 pub fn lines<'a>(canvas: &Canvas<'_>, samples: impl Iterator<Item = &'a GpuSample>, width: u16) -> Lines {
     let mut lines = Vec::new();
     for sample in samples {

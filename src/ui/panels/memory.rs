@@ -72,14 +72,14 @@ impl Gauge {
         Gauge { name, parts, used, capacity, basis }
     }
 
-    /// One for each GPU that the chosen process uses, at the selected time.
+    /// Makes a gauge for each GPU that the chosen process uses, at the selected time.
     pub fn of_program(program: &Program) -> Vec<Gauge> {
         let Some(process) = program.process() else { return Vec::new() };
 
         memory::devices(process).into_iter().map(|device| Gauge::of_process(program, process, device)).collect()
     }
 
-    /// One for each of a script's devices. NVML's readings are sums over all of them.
+    /// Makes a gauge for each of a script's devices. NVML's readings are sums over all of them.
     pub fn of_script(player: &Player) -> Vec<Gauge> {
         let running = player.running();
         let mut gauges = Vec::new();
@@ -111,13 +111,13 @@ impl Gauge {
         gauges
     }
 
-    /// "1 GiB of 140 GiB".
+    /// Returns text such as "1 GiB of 140 GiB".
     pub fn figures(&self) -> String {
         let used = text::bytes(self.used);
         self.capacity.map_or(used.clone(), |capacity| format!("{used} of {}", text::bytes(capacity)))
     }
 
-    /// The bar, with its figures beside it if there is room, and else beneath it.
+    /// Returns the bar, with its figures beside it if there is room, and else beneath it.
     pub fn lines(&self, canvas: &Canvas<'_>, width: u16) -> Lines {
         let words = vec![plain(self.figures()), faint(format!(", {}", self.basis))];
         let mut line = vec![styled(format!("{} ", self.name), STRONG)];
@@ -143,7 +143,7 @@ impl Gauge {
     }
 }
 
-/// The driver's own share in detail, pinned host memory, and the peak.
+/// Returns the driver's own share in detail, pinned host memory, and the peak.
 pub fn ledger_lines(program: &Program, width: u16) -> Lines {
     let Some(process) = program.process() else { return Vec::new() };
     let mut lines = Vec::new();
@@ -174,7 +174,7 @@ pub fn gauge_lines(canvas: &Canvas<'_>, gauges: &[Gauge], width: u16) -> Lines {
     gauges.iter().flat_map(|gauge| gauge.lines(canvas, width)).collect()
 }
 
-/// The least of 2, 3, 4, 6, 8, 12 and so on that is enough, so that its half is a round size too.
+/// Returns the least of 2, 3, 4, 6, 8, 12 and so on that is enough, so that its half is a round size too.
 fn round_up(bytes: u64) -> u64 {
     let power = bytes.max(1024).checked_next_power_of_two().unwrap_or(u64::MAX);
     if power / 4 * 3 >= bytes { power / 4 * 3 } else { power }
@@ -216,7 +216,7 @@ fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
     }
 }
 
-/// Each fault's cause and first failure. `time` gives a call's place on the axis.
+/// Returns each fault's cause and first failure. `time` gives a call's place on the axis.
 fn marks(findings: &[Finding], time: impl Fn(&crate::world::Mark) -> Option<u64>) -> Vec<Marker> {
     let mut marks = Vec::new();
     for finding in findings.iter().filter(|finding| finding.level > Level::Note || finding.pace().is_some()) {

@@ -22,7 +22,7 @@ use ratatui::widgets::{BorderType, Clear, Widget};
 const STILL_RUNNING: &str =
     "The program is still running. If you quit, it runs on unwatched, and its output goes to a file.";
 
-/// How to read the picture.
+/// Returns how to read the picture.
 pub fn legend(width: u16) -> Lines {
     let signs = [
         ("●", GOOD, "A live context. In an owner's colour, its reference to the primary."),
@@ -82,7 +82,7 @@ fn all_gpus(canvas: &Canvas<'_>, app: &App, width: u16) -> Lines {
     if lines.is_empty() { gpus::absence(reason.as_ref(), width) } else { lines }
 }
 
-/// The finding, and as many frames of its chosen call as there is room for.
+/// Returns the finding, and as many frames of its chosen call as there is room for.
 fn finding(canvas: &Canvas<'_>, finding: &Finding, chosen: usize, area: Rect) -> Lines {
     let width = inner_width(area.width);
     let mut lines = vec![findings::heading(finding)];

@@ -15,7 +15,7 @@ use ratatui::text::{Line, Span};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-/// The steps that are known, at the cursor, to have harmed another owner or to have caused a fault.
+/// Returns the steps that are known, at the cursor, to have harmed another owner or to have caused a fault.
 fn harmful(player: &Player) -> BTreeSet<usize> {
     let mut beats = BTreeSet::new();
     for (beat, played) in player.played.iter().enumerate().take(player.cursor) {
@@ -102,7 +102,7 @@ fn step_lines(player: &Player, beat: usize, is_harmful: bool, is_marked: bool, w
     lines
 }
 
-/// Each of these steps, outside the panel.
+/// Returns each of these steps, outside the panel.
 pub fn lines_of(player: &Player, beats: Range<usize>, width: u16) -> Vec<Lines> {
     let harmful = harmful(player);
     beats.map(|beat| step_lines(player, beat, harmful.contains(&beat), false, width)).collect()
@@ -134,7 +134,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, player: &Player) {
     }
 }
 
-/// The rows that the whole script would take in a panel, or more than the panel's if it is far too long.
+/// Returns the rows that the whole script would take in a panel, or more than the panel's if it is far too long.
 pub fn height(player: &Player, area: Rect) -> u16 {
     let restarts = player.script.lines.iter().filter(|line| line.item == Item::Restart).count();
     let beats = player.beats.len().min(area.height.into());

@@ -92,7 +92,7 @@ fn blames(player: &Player, last: &Played) -> Vec<Blame> {
     blames
 }
 
-/// Who has harmed whom, as of the last step.
+/// Says who has harmed whom, as of the last step.
 pub fn blame_lines(player: &Player, width: u16) -> Lines {
     let blames = player.last().map_or(Vec::new(), |last| blames(player, last));
     blames.iter().take(MOST_BLAMES).flat_map(|blame| blame.lines(&player.palette, width)).collect()
@@ -227,12 +227,12 @@ impl Story {
         Story { fault: Vec::new(), ..self }
     }
 
-    /// The rows that it needs at least, with its frame.
+    /// Returns the rows that it needs at least, with its frame.
     pub fn least_height(&self) -> usize {
         self.blame.len() + self.why.len().min(WHY_ROWS) + self.next.len() + 2
     }
 
-    /// All of it, and then each finding.
+    /// Returns all of it, and then each finding.
     pub fn whole(self, player: &Player, palette: &Palette) -> Lines {
         let mut lines = [self.blame, self.why, self.calls, self.next].concat();
         for finding in player.last().iter().flat_map(|last| &last.ran.findings) {
@@ -270,7 +270,7 @@ impl Story {
     }
 }
 
-/// The two outcomes of a "what if", as far as the script has run.
+/// Returns the two outcomes of a "what if", as far as the script has run.
 fn comparison(player: &Player) -> String {
     let mut differences = Vec::new();
     for beat in 0..player.cursor {

@@ -16,7 +16,7 @@ const POINTER: &str = "▶";
 /// The last column gives way down to this, before the others do.
 const LAST_AT_LEAST: u16 = 20;
 
-/// Which of `count` rows to show in `height`, with the chosen one in the middle.
+/// Returns which of `count` rows to show in `height`, with the chosen one in the middle.
 pub fn window(count: usize, chosen: usize, height: u16) -> Range<usize> {
     let height = usize::from(height);
     let first = chosen.saturating_sub(height / 2).min(count.saturating_sub(height));

@@ -28,7 +28,7 @@ pub fn has_call(row: &Row, call: &Mark) -> bool {
         && (sort.is_noise || origin.same_place(&call.origin))
 }
 
-/// The glyph and the word for a call's part in a finding.
+/// Returns the glyph and the word for a call's part in a finding.
 pub fn role_mark(finding: &Finding, role: CallRole) -> (Span<'static>, Span<'static>) {
     let (glyph, style) = match role {
         CallRole::Made => ("●", STRONG),
@@ -84,7 +84,7 @@ fn call(program: &Program, row: &Row) -> Line<'static> {
     spans.into()
 }
 
-/// "×40", after a bracket that joins the rows of a loop.
+/// Returns text such as "×40", after a bracket that joins the rows of a loop.
 fn times(row: &Row) -> Line<'static> {
     let bracket = match row.in_loop {
         Some((0, _)) => "╮",
@@ -96,7 +96,7 @@ fn times(row: &Row) -> Line<'static> {
     Line::from(styled(format!("{count}{bracket}"), ACCENT)).right_aligned()
 }
 
-/// With its text if there is room.
+/// Shows a row's line, with its text if there is room.
 fn site(row: &Row, is_wide: bool) -> Line<'static> {
     let origin = match &row.sort.origin {
         Some(origin) if !row.sort.is_noise => origin,

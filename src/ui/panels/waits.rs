@@ -13,7 +13,7 @@ use ratatui::text::Line;
 
 const MOST_THREADS: usize = 64;
 
-/// The chosen process's waits, oldest first. Unless the screen is paused, short ones would only flicker.
+/// Returns the chosen process's waits, oldest first. Unless the screen is paused, short ones would only flicker.
 pub fn lasting(program: &Program) -> Vec<&Wait> {
     let least = if matches!(program.moment, Moment::Paused(..)) { 0 } else { STUCK };
     program.process().map_or(Vec::new(), |process| process.lasting_waits(program.now(), least))
@@ -33,7 +33,7 @@ fn heading(program: &Program, process: &Process, wait: &Wait) -> Lines {
     vec![vec![name, plain(" has waited "), length, plain(" in")].into(), what]
 }
 
-/// One line for each thread.
+/// Returns one line for each thread.
 pub fn brief(program: &Program, waits: &[&Wait]) -> Lines {
     let Some(process) = program.process() else { return Vec::new() };
     let line = |wait: &&Wait| {
@@ -48,7 +48,7 @@ pub fn brief(program: &Program, waits: &[&Wait]) -> Lines {
     waits.iter().take(MOST_THREADS).map(line).collect()
 }
 
-/// Each thread, with the chain that it is behind.
+/// Returns each thread, with the chain that it is behind.
 pub fn chains(program: &Program, waits: &[&Wait], width: u16) -> Lines {
     let Some(process) = program.process() else { return Vec::new() };
     let mut lines = Lines::new();
@@ -70,7 +70,7 @@ pub fn title(waits: &[&Wait]) -> String {
     format!("Waiting: {} in the driver", text::count(waits.len() as u64, "thread"))
 }
 
-/// One line for each group of ranks, with the smallest first.
+/// Returns one line for each group of ranks, with the smallest first.
 pub fn ranks(program: &Program) -> Lines {
     let mut lines = Lines::new();
     for group in program.world().ranks() {

@@ -54,7 +54,7 @@ fn verb(call: &Mark) -> &str {
     }
 }
 
-/// "weights 512 MiB, blur" for a script, and the totals for a program.
+/// Returns text such as "weights 512 MiB, blur" for a script, and the totals for a program.
 fn losses(process: &Process, context: &Context, owner: &Name) -> Option<String> {
     if context.is_alive() {
         return None;
@@ -74,7 +74,7 @@ fn losses(process: &Process, context: &Context, owner: &Name) -> Option<String> 
     Some(if names.len() > 3 { holding.describe() } else { names.join(", ") })
 }
 
-/// Which of a finding's contexts its leading call acted on, if that can be told.
+/// Returns which of a finding's contexts its leading call acted on, if that can be told.
 fn object<'a>(finding: &Finding, lead: &Mark, process: &'a Process) -> Option<&'a Context> {
     let contexts: Vec<&Context> = finding.contexts().iter().filter_map(|id| process.contexts.get(id)).collect();
     let is_lead = |call: Option<&Mark>| call.is_some_and(|call| call.index == lead.index);

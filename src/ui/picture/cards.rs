@@ -84,7 +84,7 @@ impl Card<'_> {
         spans.into()
     }
 
-    /// The references and flags of a primary, or one token for each context of a pile.
+    /// Returns the references and flags of a primary, or one token for each context of a pile.
     pub fn head(&self, scene: &Scene<'_>, palette: &Palette, width: u16) -> Lines {
         if self.contexts.len() > 1 {
             let style = palette.style(self.first().maker().map_or("", |maker| maker));
@@ -129,7 +129,7 @@ impl Card<'_> {
         lines
     }
 
-    /// The captures that are going on in it, each with its streams.
+    /// Returns the captures that are going on in it, each with its streams.
     pub fn captures(&self, scene: &Scene<'_>, palette: &Palette, width: u16) -> Lines {
         let mut lines = Lines::new();
         for capture in self.process.captures.open.iter().filter(|capture| capture.context == Some(self.first().id)) {
@@ -154,7 +154,7 @@ impl Card<'_> {
         lines
     }
 
-    /// The calls that made it and killed it.
+    /// Returns the calls that made it and killed it.
     pub fn story(&self, palette: &Palette) -> Lines {
         let context = self.first();
         let mut lines = Vec::new();
@@ -206,7 +206,7 @@ impl Card<'_> {
             let site = resource.made.origin.site().map(|frame| (&frame.file, frame.line));
             let key = (resource.made.owner(), site, resource.kind.noun(), &resource.label);
             let (_, count, bytes, made) = groups.entry(key).or_insert((resource.kind, 0, 0, &resource.made));
-            *count = *count + 1;
+            *count += 1;
             *bytes = bytes.saturating_add(resource.device_bytes());
             if resource.made.index > made.index {
                 *made = &resource.made;
@@ -228,7 +228,7 @@ impl Card<'_> {
         items
     }
 
-    /// One line for each item. A whole bar stands for `largest` bytes.
+    /// Returns one line for each item. A whole bar stands for `largest` bytes.
     pub fn bars(&self, items: &[Item], largest: u64, palette: &Palette, width: u16) -> Lines {
         let widest = |part: fn(&Item) -> &str| items.iter().map(|item| part(item).chars().count()).max().unwrap_or(0);
         let names = widest(|item| &item.owner).min(20);

@@ -59,7 +59,7 @@ fn cards_of<'a>(process: &'a Process, scene: &Scene<'_>) -> Vec<Card<'a>> {
     cards
 }
 
-/// The first `count` lines, and how many more there are.
+/// Returns the first `count` lines, and how many more there are.
 fn first_of(lines: &Lines, count: usize) -> Lines {
     let mut first: Lines = lines.iter().take(count).cloned().collect();
     if lines.len() > count {

@@ -37,7 +37,7 @@ pub fn death_style(context: &Context) -> Style {
     if was_reset || !context.holdings.by_owner.is_empty() { BAD } else { FAINT }
 }
 
-/// "● primary#1", or for a dead one "✗ primary#1", struck out.
+/// Returns text such as "● primary#1", or for a dead one "✗ primary#1", struck out.
 pub fn badge(context: &Context) -> Vec<Span<'static>> {
     if context.is_alive() {
         vec![styled("● ", GOOD), styled(context.name(), STRONG)]

@@ -95,7 +95,7 @@ fn level(scene: &Scene<'_>, palette: &Palette, process: &Process, run: &[&Entry]
 }
 
 impl Pile<'_> {
-    /// Its first thread's, and how many more it stands for.
+    /// Names a pile by its first thread, and says how many more it stands for.
     fn name(&self, scene: &Scene<'_>) -> String {
         let name = self.process.thread_name(self.tid);
         let name = match scene.is_scripted {
@@ -108,7 +108,7 @@ impl Pile<'_> {
         if self.count > 1 { format!("{name} +{}", self.count - 1) } else { name }
     }
 
-    /// Top first.
+    /// Lists a stack's levels, top first.
     fn levels(&self, scene: &Scene<'_>, palette: &Palette, width: u16) -> Vec<Level> {
         let entries: Vec<&Entry> = self.thread.entries().rev().take(LOOKED_AT).collect();
         let pusher = |entry: &Entry| entry.placer().map(|by| by.owner().clone());
@@ -126,7 +126,7 @@ impl Pile<'_> {
         levels
     }
 
-    /// What the last step took off the top.
+    /// Returns what the last step took off the top.
     fn departure(&self, scene: &Scene<'_>) -> Option<Line<'static>> {
         let left = self.thread.departures.last().filter(|left| left.by.index >= scene.since)?;
         let name = self.process.context_of(&left.entry)?.name();
@@ -157,7 +157,8 @@ impl Pile<'_> {
     }
 }
 
-/// The rows inside a pile, with None for a rule. Lines and rules go first where room is short, and then the bottom.
+/// Returns the rows inside a pile, with None for a rule. Lines and rules go first where room is short, and then the
+/// bottom.
 fn fit(levels: Vec<Level>, depth: usize, room: usize) -> Vec<Option<Line<'static>>> {
     let is_whole = depth <= LOOKED_AT;
     for detail in [3, 2, 1] {

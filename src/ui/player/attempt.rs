@@ -38,7 +38,7 @@ impl Attempt {
 }
 
 impl Player {
-    /// The answer so far, if this is a challenge.
+    /// Returns the answer so far, if this is a challenge.
     pub fn draft(&self) -> Option<&str> {
         self.attempt.as_ref().map(|_| self.script.text.as_str())
     }
@@ -63,7 +63,7 @@ impl Player {
         Ok(())
     }
 
-    /// The lines of text, from 0, that move with a step: itself, and the goal and the question before it.
+    /// Returns the lines of text, from 0, that move with a step: itself, and the goal and the question before it.
     fn block(&self, beat: usize) -> Option<Range<usize>> {
         let (step, _) = self.step(beat)?;
         let first =
@@ -82,7 +82,7 @@ impl Player {
         self.take_answer(answer, self.goal + added)
     }
 
-    /// The step at the cursor, unless it is locked.
+    /// Returns the step at the cursor, unless it is locked.
     pub fn step_to_change(&self) -> Result<(&Line, &Step)> {
         let (line, step) =
             self.target().and_then(|beat| self.step(beat)).context("there is no action here to change")?;

@@ -83,7 +83,7 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     values.get(values.len() / 2).copied()
 }
 
-/// The latency lately: the median of the last few rounds in the present company.
+/// Returns the latency lately: the median of the last few rounds in the present company.
 pub fn present_latency(rounds: &[Round]) -> Option<f64> {
     let company = &rounds.last()?.company;
     median(
@@ -91,12 +91,12 @@ pub fn present_latency(rounds: &[Round]) -> Option<f64> {
     )
 }
 
-/// The median of the rounds with no busy neighbour.
+/// Returns the median of the rounds with no busy neighbour.
 pub fn latency_alone(rounds: &[Round]) -> Option<f64> {
     median(rounds.iter().filter(|round| round.company == BenchState::Running).map(|round| round.latency).collect())
 }
 
-/// "218× slower", or "no slower". None if it has never run alone.
+/// Returns "218× slower" or "no slower", or None if the benchmark has never run alone.
 pub fn slowdown(rounds: &[Round]) -> Option<String> {
     Some(match present_latency(rounds)? / latency_alone(rounds)? {
         ..1.5 => "no slower".to_owned(),

@@ -19,7 +19,7 @@ fn first_mistake(errors: Errors) -> anyhow::Error {
     }
 }
 
-/// The script with `text` in place of the `removed` lines after its first `kept`.
+/// Returns the script with `text` in place of the `removed` lines after its first `kept`.
 pub(super) fn reparse(script: &Script, kept: usize, removed: usize, text: &str) -> Result<Script> {
     let lines = script.text.lines().take(kept).chain(text.lines()).chain(script.text.lines().skip(kept + removed));
     let whole: String = lines.map(|line| format!("{line}\n")).collect();
@@ -33,7 +33,7 @@ pub(super) fn reparse(script: &Script, kept: usize, removed: usize, text: &str) 
 }
 
 impl Player {
-    /// The step that "what if" applies to: the next one, or at the end the last.
+    /// Returns the step that "what if" applies to: the next one, or at the end the last.
     pub fn target(&self) -> Option<usize> {
         let beat = self.cursor.min(self.beats.len().checked_sub(1)?);
         if self.step(beat).is_some() { Some(beat) } else { None }
@@ -45,7 +45,7 @@ impl Player {
         latest.map_or("app".to_owned(), |(_, step)| step.actor())
     }
 
-    /// The line with an owner before it, if it is an action that has none.
+    /// Returns the line with an owner before it, if it is an action that has none.
     pub(super) fn with_owner(&self, text: &str) -> String {
         let first = text.split_whitespace().next().unwrap_or("#");
         let is_directive = DIRECTIVES.iter().any(|directive| directive.eq_ignore_ascii_case(first));
@@ -179,7 +179,7 @@ impl Player {
         self.insert(&format!("{bind}{actor}: {}", Action::Bench(mode)), false)
     }
 
-    /// The script to save. After a "what if", results are those seen, and what no longer holds is a comment.
+    /// Returns the script to save. After a "what if", results are those seen, and what no longer holds is a comment.
     pub fn text(&self) -> String {
         let mut lines: Vec<String> = self.script.text.lines().map(str::to_owned).collect();
         let played = if self.before.is_empty() { &[] } else { self.played.as_slice() };
@@ -204,13 +204,14 @@ impl Player {
         lines.join("\n") + "\n"
     }
 
-    /// What the user has typed and would lose by leaving. A changed lesson is only an experiment.
+    /// Returns what the user has typed and would lose by leaving. A changed lesson is only an experiment.
     pub fn unsaved_work(&self) -> Option<String> {
         let is_work = self.script.text != self.saved && self.beats.len() < 1000 && !self.is_built_in;
         is_work.then(|| self.text())
     }
 
-    /// The file that saving may replace. The one that a challenge was read from is its author's, and never the answer's.
+    /// Returns the file that saving may replace. The one that a challenge was read from is its author's, and never the
+    /// answer's.
     fn own_file(&self) -> Option<&Path> {
         self.file().filter(|_| self.attempt.as_ref().is_none_or(|attempt| attempt.is_saved))
     }

@@ -43,7 +43,7 @@ impl Played {
         Some(self.ran.step.as_ref()?.memory.as_ref()?.as_ref().ok()?.after)
     }
 
-    /// What NVML said that the script's GPUs had in use after it.
+    /// Returns what NVML said that the script's GPUs had in use after it.
     pub fn device_use(&self) -> Option<u64> {
         Some(self.nvml()?.device)
     }
@@ -196,12 +196,12 @@ impl Player {
         if beat < self.cursor { self.played.get(beat) } else { None }
     }
 
-    /// The step that the screen shows as the last one done.
+    /// Returns the step that the screen shows as the last one done.
     pub fn last(&self) -> Option<&Played> {
         self.played.get(self.cursor.checked_sub(1)?)
     }
 
-    /// What the script says before the next step, or at its end. After a "what if" that may no longer hold.
+    /// Returns what the script says before the next step, or at its end. After a "what if" that may no longer hold.
     pub fn narration(&self) -> Vec<&Item> {
         let after_all = &self.script.lines[self.beats.last().map_or(0, |last| last.end)..];
         // A challenge's task stays in sight.
@@ -221,7 +221,7 @@ impl Player {
         self.lines(beat).iter().any(|line| line.item == Item::Restart)
     }
 
-    /// The steps of each of the script's processes.
+    /// Returns the steps of each of the script's processes.
     pub fn processes(&self) -> Vec<Range<usize>> {
         let mut processes: Vec<Range<usize>> = Vec::new();
         for beat in 0..self.beats.len() {
@@ -233,7 +233,7 @@ impl Player {
         processes
     }
 
-    /// At the end of a lesson: its broken run, and its fixed one.
+    /// Returns a lesson's broken run and its fixed one, once the lesson has ended.
     pub fn runs_to_compare(&self) -> Option<[Range<usize>; 2]> {
         if !self.is_finished() || self.script.remember.is_none() {
             return None;
@@ -246,12 +246,12 @@ impl Player {
         self.attempt.as_ref().map_or(self.is_finished(), |attempt| attempt.marks.is_solved())
     }
 
-    /// The script's present process and its children, at the cursor.
+    /// Returns the script's present process and its children, at the cursor.
     pub fn running(&self) -> Vec<&Process> {
         running(&self.world)
     }
 
-    /// The step that made the event with this index.
+    /// Returns the step that made the event with this index.
     pub fn beat_of(&self, index: u64) -> usize {
         self.played.partition_point(|played| played.events.end <= index)
     }

@@ -28,7 +28,7 @@ fn plausible(step: &Step, is_capturing: bool) -> Vec<Code> {
 }
 
 impl Player {
-    /// The question before the next step, with its choices.
+    /// Returns the question before the next step, with its choices.
     pub fn question(&self) -> Option<(String, Vec<String>)> {
         let (_, step) = self.step(self.cursor)?;
         let question = self
@@ -48,7 +48,7 @@ impl Player {
         }
     }
 
-    /// What the thread's stack could be after the step.
+    /// Returns what the thread's stack could be after the step.
     fn stacks(&self, thread: &Name, step: &Step) -> Vec<String> {
         let mut now: Vec<String> = Vec::new();
         for process in self.running() {

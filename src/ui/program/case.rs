@@ -53,12 +53,12 @@ impl Program {
         Ok(program)
     }
 
-    /// The case, for as long as it keeps the findings hidden.
+    /// Returns the case, for as long as it keeps the findings hidden.
     pub fn open_case(&self) -> Option<&Case> {
         self.case.as_ref().filter(|case| !case.is_solved)
     }
 
-    /// The call that the case starts from.
+    /// Returns the call that the case starts from.
     pub fn symptom(&self) -> Option<&Mark> {
         self.open_case()?.fault.failed.as_ref()
     }

@@ -83,12 +83,12 @@ impl Program {
         }
     }
 
-    /// The world after every event so far.
+    /// Returns the world after every event so far.
     pub fn latest(&self) -> &World {
         self.record.analysis.world()
     }
 
-    /// The chosen process, or else the first that has used a GPU.
+    /// Returns the chosen process, or else the first that has used a GPU.
     pub fn pid(&self) -> Option<Pid> {
         if self.chosen.is_some_and(|pid| self.latest().process(pid).is_some()) {
             return self.chosen;
@@ -98,19 +98,19 @@ impl Program {
         Some(first.pid)
     }
 
-    /// The process tree, without helpers that have come and gone without CUDA.
+    /// Returns the process tree, without helpers that have come and gone without CUDA.
     pub fn listed_processes(&self) -> Vec<(usize, &Process)> {
         let mut tree = self.latest().tree();
         tree.retain(|(depth, process)| *depth == 0 || process.watch != Watch::NoCuda || process.ending.is_none());
         tree
     }
 
-    /// The chosen process at the selected time.
+    /// Returns the chosen process at the selected time.
     pub fn process(&self) -> Option<&Process> {
         self.world().process(self.pid()?)
     }
 
-    /// The chosen process after every event so far.
+    /// Returns the chosen process after every event so far.
     pub fn latest_process(&self) -> Option<&Process> {
         self.latest().process(self.pid()?)
     }
@@ -133,19 +133,19 @@ impl Program {
         }
     }
 
-    /// That process's memory, over all of its life.
+    /// Returns the chosen process's memory, over all of its life.
     pub fn samples(&self) -> Vec<Sample> {
         let Some(process) = self.latest_process() else { return Vec::new() };
         self.record.lives.get(&process.pid).map_or(Vec::new(), |life| life.memory.samples(process))
     }
 
-    /// Its peak over all of its life, if it has held anything.
+    /// Returns the chosen process's peak over all of its life, if it has held anything.
     pub fn peak(&self) -> Option<Peak> {
         let peak = self.latest_process()?.ledger.peak;
         if peak.bytes > 0 { Some(peak) } else { None }
     }
 
-    /// Its memory at the selected time.
+    /// Returns the chosen process's memory at the selected time.
     pub fn parts(&self) -> Parts {
         let Some(process) = self.process().filter(|process| process.ending.is_none()) else { return Parts::new() };
         let mut parts = Parts::new();

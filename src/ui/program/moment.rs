@@ -106,7 +106,7 @@ impl Program {
         }
     }
 
-    /// The call after which the screen is paused.
+    /// Returns the call after which the screen is paused.
     pub fn paused_call(&self) -> Option<Mark> {
         let Moment::Paused(world, Some(event)) = &self.moment else { return None };
         Some(Mark { index: world.events - 1, ..world.mark(event)? })
@@ -124,7 +124,7 @@ impl Program {
         Sort::of(event, exit.is_some_and(|exit| exit.index <= index))
     }
 
-    /// Which of the rows the moment is in.
+    /// Returns which of the rows the moment is in.
     pub fn position(&self, rows: &[&Row]) -> Option<usize> {
         let index = self.world().events.checked_sub(1)?;
         let sort = match &self.moment {
@@ -149,7 +149,7 @@ impl Program {
         self.sort_of(index, event).is_some_and(|sort| filter.keeps(&sort.text))
     }
 
-    /// The first matching event from `from` on. Rows say where it is, unless it is inside a fold.
+    /// Returns the first matching event from `from` on. Rows say where it is, unless it is inside a fold.
     fn next_event(&self, from: u64, filter: &Filter) -> Option<u64> {
         let rows = self.record.timeline.listed(filter);
         let (before, after) = rows.split_at(rows.partition_point(|row| row.first < from));
@@ -162,7 +162,7 @@ impl Program {
         Some(after.first()?.first)
     }
 
-    /// The last matching event before `end`.
+    /// Returns the last matching event before `end`.
     fn previous_event(&self, end: u64, filter: &Filter) -> Option<u64> {
         let rows = self.record.timeline.listed(filter);
         let last = rows.iter().take_while(|row| row.first < end).map(|row| row.last).max();

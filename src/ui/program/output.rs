@@ -10,7 +10,7 @@ pub struct Output {
     lines: VecDeque<Vec<u8>>,
 }
 
-/// The line as a terminal would leave it: without colour codes, and only a progress bar's last state.
+/// Returns the line as a terminal would leave it: without colour codes, and only a progress bar's last state.
 fn visible(raw: &[u8]) -> String {
     let text = String::from_utf8_lossy(raw);
     let mut pieces = text.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default().split("\x1b[");

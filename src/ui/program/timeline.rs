@@ -65,7 +65,7 @@ pub struct Timeline {
     by_text: FxHashMap<(Pid, String), Arc<Sort>>,
 }
 
-/// What an event that is no call says, if it is worth a row.
+/// Returns what an event that is no call says, if it is worth a row.
 fn remark(what: &What) -> Option<String> {
     Some(match what {
         What::Process { name, watch: Watch::FromStart | Watch::Attached, .. } => format!("{name} is watched from here"),
@@ -85,7 +85,7 @@ fn remark(what: &What) -> Option<String> {
     })
 }
 
-/// The context that a call is about, in the process just after it.
+/// Returns the context that a call is about, in the process just after it.
 fn context_of<'a>(process: &'a Process, tid: Tid, op: &Op) -> Option<&'a Context> {
     match *op {
         Op::Retain { device, .. } | Op::Release { device, .. } | Op::Reset { device, .. } => {
@@ -99,7 +99,7 @@ fn context_of<'a>(process: &'a Process, tid: Tid, op: &Op) -> Option<&'a Context
 }
 
 impl Sort {
-    /// None if the event has no row. `exiting` says that its process had begun to exit.
+    /// Returns None if the event has no row. `exiting` says that its process had begun to exit.
     pub fn of(event: &Event, exiting: bool) -> Option<Sort> {
         let pid = event.pid;
         let tid = event.tid;
@@ -260,21 +260,21 @@ impl Timeline {
             let Some(waiting) = &row.sort.origin else { return false };
             let Some(called) = &call.origin else { return false };
             let is_single = row.sort.is_wait && row.count == 1 && row.in_loop.is_none();
-            is_single && (row.sort.pid, row.sort.tid) == (call.pid, call.tid) && waiting.same_place(called)
+            is_single && row.sort.pid == call.pid && row.sort.tid == call.tid && waiting.same_place(called)
         };
         self.rows.pop_if(is_its_wait).is_some()
     }
 
-    /// The row of the latest wait of an event's thread, if that is a recent one and still has its own.
+    /// Returns the row of the latest wait of an event's thread, if that is a recent one and still has its own.
     fn row_of_wait(&mut self, event: &Event) -> Option<&mut Row> {
         let recent = self.rows.iter_mut().rev().take(4 * LONGEST_LOOP);
         recent
-            .filter(|row| row.has_waited && (row.sort.pid, row.sort.tid) == (event.pid, event.tid))
+            .filter(|row| row.has_waited && row.sort.pid == event.pid && row.sort.tid == event.tid)
             .max_by_key(|row| row.last)
             .filter(|row| row.sort.is_wait)
     }
 
-    /// The latest row again, or the next one of the open loop. Anything else ends that loop.
+    /// Returns the latest row again, or the next one of the open loop. Anything else ends that loop.
     fn row_that_repeats(&mut self, sort: &Arc<Sort>) -> Option<&mut Row> {
         let Some((start, latest)) = self.open_loop.take() else {
             return self.rows.last_mut().filter(|last| Arc::ptr_eq(&last.sort, sort));
@@ -308,7 +308,8 @@ impl Timeline {
     }
 }
 
-/// The row that has the event with this index, or else the last one before it. `text` is that of the event's sort.
+/// Returns the row that has the event with this index, or else the last one before it. `text` is that of the event's
+/// sort.
 pub fn position(rows: &[&Row], index: u64, text: Option<&str>) -> Option<usize> {
     let before = rows.partition_point(|row| row.first <= index);
     let has_it = |at: &usize| rows[*at].last >= index && Some(rows[*at].sort.text.as_str()) == text;

@@ -150,7 +150,7 @@ impl Trend {
         Some((part.clone(), *bytes))
     }
 
-    /// All samples, up to the process as it is now.
+    /// Returns all samples, up to the process as it is now.
     pub fn samples(&self, process: &Process) -> Vec<Sample> {
         let mut samples = self.samples.clone();
         if let Some(time) = self.changed {

@@ -20,7 +20,7 @@ const TREND_WIDTH: u16 = 8;
 /// With more owners, no trends are drawn.
 const MOST_TRENDS: usize = 64;
 
-/// Everyone who has a reference, a context or a resource, with its references.
+/// Returns everyone who has a reference, a context or a resource, with its references.
 fn owners(process: &Process) -> BTreeMap<Name, u64> {
     let mut owners = BTreeMap::new();
     for context in process.contexts.values() {

@@ -15,7 +15,7 @@ use ratatui::text::Span;
 const COLUMNS: &[Column] =
     &[Column::Text("process"), Column::Number("allocated"), Column::Text("contexts"), Column::Text("state")];
 
-/// How a process of the latest world was watched, and what becomes of it.
+/// Returns how a process of the latest world was watched, and what becomes of it.
 pub fn status(program: &Program, process: &Process) -> Span<'static> {
     let end = program.record.lives.get(&process.pid).and_then(|life| life.end);
     let waiting = process.lasting_waits(program.latest().time, STUCK).len() as u64;

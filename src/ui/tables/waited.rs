@@ -18,7 +18,7 @@ const COLUMNS: &[Column] = &[
 ];
 const BAR: u64 = 8;
 
-/// Blank for none.
+/// The cell is blank for zero.
 fn duration(microseconds: u64) -> Cell {
     Cell::number(microseconds, plain(if microseconds > 0 { text::duration(microseconds) } else { String::new() }))
 }
