@@ -63,7 +63,9 @@ fn memory(device: &Device<'_>) -> Reading<GpuMemory> {
     let mut sum = own_memory(first)?;
     for other in others {
         let part = own_memory(other)?;
-        (sum.used, sum.free, sum.total) = (sum.used + part.used, sum.free + part.free, sum.total + part.total);
+        sum.used = sum.used + part.used;
+        sum.free = sum.free + part.free;
+        sum.total = sum.total + part.total;
         sum.reserved = sum.reserved.zip(part.reserved).map(|(a, b)| a + b);
     }
     Ok(sum)
@@ -140,7 +142,8 @@ pub fn sample(index: u32) -> GpuSample {
 
 /// One sample of each device that answers in time.
 pub fn sample_all(patience: Duration) -> Vec<GpuSample> {
-    let ((sender, answers), began) = (mpsc::channel(), Instant::now());
+    let (sender, answers) = mpsc::channel();
+    let began = Instant::now();
     watch(move |sample| {
         let _ = sender.send(sample);
         false

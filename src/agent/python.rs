@@ -67,7 +67,8 @@ fn locate() -> Option<Interpreter> {
             return None;
         }
         let free_threaded = symbol(c"_Py_MergeZeroLocalRefcount").is_some();
-        let (runtime, thread_state) = (symbol(c"_PyRuntime")?, symbol(c"PyGILState_GetThisThreadState")?);
+        let runtime = symbol(c"_PyRuntime")?;
+        let thread_state = symbol(c"PyGILState_GetThisThreadState")?;
         let minor = minor.parse().ok()?;
         let layout = layout::of(minor, free_threaded)?;
         let initialised = runtime + layout::initialised(minor, |place| *((runtime + place) as *const usize));

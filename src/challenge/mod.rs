@@ -57,7 +57,9 @@ fn expectation(item: &Item) -> Option<String> {
 /// Adding, deleting, rewriting or moving a step is one change.
 fn changes(from: &Script, to: &Script) -> usize {
     let [old, new] = [from, to].map(|script| script.steps().map(|step| step.text().to_lowercase()).collect::<Vec<_>>());
-    let (mut edits, mut gone, mut come) = (0, Vec::new(), Vec::new());
+    let mut edits = 0;
+    let mut gone = Vec::new();
+    let mut come = Vec::new();
     for piece in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
         if piece.tag() != DiffTag::Equal {
             edits += piece.old_range().len().max(piece.new_range().len());
@@ -147,7 +149,8 @@ impl Challenge {
 
 /// For each line that ran, how its expectation failed if it did; and why the script stopped if it did.
 fn run(answer: &Script) -> (Vec<Option<String>>, Option<String>) {
-    let (mut runner, mut outcomes) = (Lab::model().open(answer).expect("the model opens any script"), Vec::new());
+    let mut runner = Lab::model().open(answer).expect("the model opens any script");
+    let mut outcomes = Vec::new();
     for line @ Line { number, .. } in &answer.lines {
         match runner.run(line) {
             Ok(done) => {

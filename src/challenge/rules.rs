@@ -39,7 +39,8 @@ fn steps_before(script: &Script, at: usize) -> usize {
 }
 
 fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
-    let (teacher, reorder) = (&challenge.script, challenge.script.exercise.reorder);
+    let teacher = &challenge.script;
+    let reorder = challenge.script.exercise.reorder;
     // Lines keep their order within a queue. There is one queue, or with `reorder` one for each actor too.
     let mut searched: BTreeMap<String, usize> = BTreeMap::new();
     for (at, line) in teacher.lines.iter().enumerate() {

@@ -17,7 +17,8 @@ use std::time::{Duration, Instant};
 
 /// One file for each driver build.
 fn cache_file(driver: &Path) -> Option<PathBuf> {
-    let (file, name) = (driver.metadata().ok()?, driver.file_name()?.to_string_lossy());
+    let file = driver.metadata().ok()?;
+    let name = driver.file_name()?.to_string_lossy();
     Some(install::lasting_folder().ok()?.join(format!("{name}-{}-{}.json", file.len(), file.mtime())))
 }
 

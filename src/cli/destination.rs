@@ -32,7 +32,8 @@ impl Destination {
     pub fn in_folder(folder: &Path) -> Result<Destination> {
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().replace('/', "_");
         let rank = procfs::rank(Pid::new(std::process::id())).map_or(String::new(), |rank| format!("rank{rank}-"));
-        let (prefix, suffix) = (format!("{rank}{host}-"), format!(".{}", super::traces::EXTENSION));
+        let prefix = format!("{rank}{host}-");
+        let suffix = format!(".{}", super::traces::EXTENSION);
         let make = || -> Result<_> {
             std::fs::create_dir_all(folder)?;
             let mut builder = tempfile::Builder::new();

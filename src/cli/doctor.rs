@@ -68,7 +68,8 @@ fn ptrace() -> Result<String> {
 }
 
 fn temporary() -> Result<String> {
-    let (usual, agent) = (std::env::temp_dir(), Temporary::new()?);
+    let usual = std::env::temp_dir();
+    let agent = Temporary::new()?;
     let used = agent.folder().parent().unwrap_or(&usual).display().to_string();
     Ok(match install::allows_code(&usual) {
         true => format!("the agent goes in {used}, which is not mounted noexec"),

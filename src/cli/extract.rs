@@ -14,7 +14,8 @@ pub fn extract(path: &Path, number: usize, fixed: bool) -> Result<u8> {
     for warning in load(path, |event| analysis.push(&event))? {
         tell(&format!("ctxtop: {warning}\n"));
     }
-    let (findings, past) = (analysis.findings(), analysis.history.past());
+    let findings = analysis.findings();
+    let past = analysis.history.past();
     // Its world may be large, and is about to be built again.
     drop(analysis);
     let finding = number.checked_sub(1).and_then(|at| findings.get(at));

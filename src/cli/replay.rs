@@ -14,7 +14,8 @@ use std::path::PathBuf;
 
 /// Gives `record` the events of all the files in the order of their times, each of which starts at 0.
 fn interleave(files: &[PathBuf], record: &mut Record) -> Result<Vec<String>> {
-    let (mut packed, mut origins) = (Vec::new(), Table::default());
+    let mut packed = Vec::new();
+    let mut origins = Table::default();
     let warnings = load_each(files, |task, file| {
         let mut packer = Packer::default();
         let warnings = load(file, |event| packer.push(&event.in_task(task), &mut origins))?;
@@ -62,7 +63,8 @@ pub fn report(named: &[PathBuf], options: &Options) -> Result<u8> {
         "--trace copies one trace, and there are {}. Leave it out",
         files.len()
     );
-    let (mut recording, mut job) = (Recording::prepare(options, &files)?, Job::default());
+    let mut recording = Recording::prepare(options, &files)?;
+    let mut job = Job::default();
     let warnings = load_each(&files, |task, file| {
         let mut analysis = recording.analysis();
         let warnings = load(file, |event| analysis.push(&event.in_task(task)))?;

@@ -21,7 +21,8 @@ pub fn load(path: &Path, take: impl FnMut(Event)) -> Result<Vec<String>> {
 
 /// Each file once.
 pub fn list(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut files = Vec::new();
+    let mut seen = BTreeSet::new();
     for path in named {
         if !path.is_dir() {
             files.push(path.clone());
@@ -48,7 +49,8 @@ pub fn load_each(
     files: &[PathBuf],
     mut load_one: impl FnMut(u32, &Path) -> Result<Vec<String>>,
 ) -> Result<Vec<String>> {
-    let (mut warnings, mut failures) = (Vec::new(), 0);
+    let mut warnings = Vec::new();
+    let mut failures = 0;
     for (task, file) in (0..).zip(files) {
         match load_one(task, file) {
             Ok(own) if files.len() == 1 => warnings = own,

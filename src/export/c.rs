@@ -89,7 +89,8 @@ fn filled(text: &str) -> String {
 
 /// Its function, and the statement that runs that.
 fn process(number: usize, process: &Process) -> (String, String) {
-    let (mut body, mut run) = (String::new(), format!("process_{number}()"));
+    let mut body = String::new();
+    let mut run = format!("process_{number}()");
     if !process.threads.is_empty() {
         body += &filled(&format!("  enum {{ {MAIN}, {} }};", process.threads.join(", ")));
         run = format!("on_threads({}, process_{number})", process.threads.len() + 1);

@@ -60,7 +60,8 @@ pub fn write(script: &Script) -> Result<String> {
         if number > first {
             text.extend(pictures.next());
             for finding in runner.findings(true).iter().filter(|finding| finding.is_notable()) {
-                let (summary, fix) = (escaped(&finding.summary), escaped(finding.fix.advice));
+                let summary = escaped(&finding.summary);
+                let fix = escaped(finding.fix.advice);
                 text += &format!("\n**{} {}**: {summary}\n\nFix: {fix}\n", finding.level.word(), finding.kind.name);
             }
         }

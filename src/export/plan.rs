@@ -150,7 +150,8 @@ impl Planner {
     }
 
     fn call(&mut self, step: &Step, event: &Event, op: &Op, result: Code, expected: Option<Code>) -> Result<()> {
-        let (thread, name) = (self.thread(event.pid, event.tid), lab::function_of(op));
+        let thread = self.thread(event.pid, event.tid);
+        let name = lab::function_of(op);
         let mut args = calls::arguments(op, made_name(&step.action), &mut self.names);
         let is_bench = matches!(step.action, Action::Bench(_));
         let spins = matches!(step.action, Action::Bench(BenchMode::Spin | BenchMode::SpinLong));

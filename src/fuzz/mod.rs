@@ -58,7 +58,8 @@ fn script(bytes: &[u8]) {
 /// The input is a byte that picks the version and then one unpacked block, since a change to a whole file only fails its checksum.
 fn trace(input: &[u8]) {
     let Some((version, block)) = input.split_first() else { return };
-    let (mut file, mut events) = (Vec::new(), Vec::new());
+    let mut file = Vec::new();
+    let mut events = Vec::new();
     trace::write_header(&mut file, 2 - u32::from(version % 2)).expect("a vector takes a header");
     trace::write_block(&mut file, block).expect("a vector takes a block");
     trace::read(&file[..], |event| events.push(event)).expect("the header is right");

@@ -123,7 +123,9 @@ impl Runner {
         let spins = matches!(mode, BenchMode::Spin | BenchMode::SpinLong);
         let job = Job { is_long: mode == BenchMode::SpinLong, ..self.prepare(actor, !spins)? };
         let context = self.process(actor.pid).current(actor.tid).expect("work has just succeeded in it");
-        let (id, handle, name) = (context.id, context.handle, context.name());
+        let id = context.id;
+        let handle = context.handle;
+        let name = context.name();
         if mode == BenchMode::Once {
             self.step.measurement = self.driver.measure(actor.pid, actor.tid, job)?;
             self.free_job(actor, job)?;

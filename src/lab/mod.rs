@@ -123,7 +123,8 @@ impl Lab {
     /// Runs a script on the model, up to its first undefined step.
     #[cfg(any(test, fuzzing))]
     pub fn rehearse(script: &Script) -> (Vec<crate::event::Event>, Runner) {
-        let (mut runner, mut events) = (Lab::model().open(script).expect("the model runs anything"), Vec::new());
+        let mut runner = Lab::model().open(script).expect("the model runs anything");
+        let mut events = Vec::new();
         for line in &script.lines {
             if runner.run(line).is_err() {
                 break;

@@ -48,7 +48,8 @@ pub(super) struct Actor {
 
 impl Actor {
     pub fn origin(&self, call: &str) -> Arc<Origin> {
-        let (owner, holder) = (self.owner.clone(), self.holder.clone());
+        let owner = self.owner.clone();
+        let holder = self.holder.clone();
         let caller = Caller { owner, holder, author: Author::Script, inferred: false, depth: 0 };
         Arc::new(Origin { call: call.into(), caller, frames: vec![self.site.clone()], driver_says: None })
     }

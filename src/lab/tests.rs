@@ -116,7 +116,8 @@ proptest! {
         let prelude = ["a: acquire", "a: create c", "a: alloc x 9", "a: load m"].map(str::to_owned);
         let lines = steps.iter().map(|(owner, thread, action)| format!("o{owner}@t{thread}: {}", ANY_ACTION[*action]));
         let (events, _) = run(&prelude.into_iter().chain(lines).collect::<Vec<_>>());
-        let (mut history, mut then) = (History::with_small_chunks(), Vec::new());
+        let mut history = History::with_small_chunks();
+let mut then = Vec::new();
         for event in &events {
             then.push(format!("{:?}", history.now()));
             history.push(event);

@@ -196,7 +196,10 @@ impl Actions {
     }
 
     fn work(&self, process: &Process, args: &[(Role, Handle)], mark: &Mark) -> Action {
-        let (mut module, mut stream, mut dead_buffer, mut buffer) = (None, None, None, None);
+        let mut module = None;
+        let mut stream = None;
+        let mut dead_buffer = None;
+        let mut buffer = None;
         for &(role, handle) in args {
             let Some(name) = self.name_of(process, role, handle) else { continue };
             let is_live = process.resources.find(role, handle).is_some_and(|resource| process.is_live(resource));

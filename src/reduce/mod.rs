@@ -48,7 +48,8 @@ fn try_on_card(drafts: &[Draft], card: Option<u64>) -> Option<Trial> {
 fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft], &Trial) -> bool) -> Vec<Draft> {
     let mut size = drafts.len().div_ceil(2).max(1);
     loop {
-        let (before, mut end) = (drafts.len(), drafts.len());
+        let before = drafts.len();
+        let mut end = drafts.len();
         while end > 0 {
             let start = end.saturating_sub(size);
             let mut shorter = drafts[..start].to_vec();

@@ -11,7 +11,8 @@ const MOST_CHOICES: usize = 9;
 /// `TEXT | CHOICE | *RIGHT CHOICE | ...`
 fn question(first: Word<'_>, text: &str) -> Parsed<Question> {
     let mut parts = text.split('|').map(str::trim);
-    let (question, choices) = (parts.next().unwrap_or_default(), parts.collect::<Vec<_>>());
+    let question = parts.next().unwrap_or_default();
+    let choices = parts.collect::<Vec<_>>();
     let right: Vec<usize> = (0..choices.len()).filter(|at| choices[*at].starts_with('*')).collect();
     let plain: Vec<String> = choices.iter().map(|choice| choice.trim_start_matches('*').trim().to_owned()).collect();
     match (&right[..], plain.len()) {
@@ -26,7 +27,8 @@ fn question(first: Word<'_>, text: &str) -> Parsed<Question> {
 
 /// Reads the rest of a line that starts with one of `KEYWORDS`. What holds for the whole script goes into `script`.
 pub fn line(first: Word<'_>, words: &mut Words<'_>, script: &mut Script) -> Parsed<Option<Item>> {
-    let (keyword, text) = (first.text.to_ascii_lowercase(), words.rest().trim_end().to_owned());
+    let keyword = first.text.to_ascii_lowercase();
+    let text = words.rest().trim_end().to_owned();
     match &*keyword {
         "say" => return Ok(Some(Item::Say(text))),
         "title" => script.title = Some(text),

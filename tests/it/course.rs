@@ -5,7 +5,8 @@ use crate::support::*;
 
 #[test]
 fn each_start_fails_each_solution_passes_at_par_and_an_empty_answer_fails() {
-    let (scratch, listed) = (Scratch::new(), ctxtop(&["challenges"]).out);
+    let scratch = Scratch::new();
+    let listed = ctxtop(&["challenges"]).out;
     assert!(listed.lines().count() >= 12);
     for name in listed.lines().map(|line| line.split(' ').next().unwrap()) {
         let start = scratch.write("start.ctx", ctxtop(&["challenges", name]).out);
@@ -25,7 +26,8 @@ const TEACHERS: &str = "yours plugin\napp: create home\napp: alloc x 1MiB\nplugi
 
 #[test]
 fn a_folder_is_marked_answer_by_answer() {
-    let (scratch, right) = (Scratch::new(), TEACHERS.replace("plugin: destroy home\n", ""));
+    let scratch = Scratch::new();
+    let right = TEACHERS.replace("plugin: destroy home\n", "");
     let teachers = scratch.write("task.ctx", TEACHERS);
     let answers = [
         ("windows", format!("\u{feff}{}", right.to_uppercase().replace('\n', "\r\n\r\n")), "ok  ", "2 of 2"),
@@ -57,7 +59,8 @@ fn a_folder_is_marked_answer_by_answer() {
 #[test]
 fn what_cannot_be_marked_exits_with_2() {
     let scratch = Scratch::new();
-    let (answer, aimless) = (scratch.write("answer.ctx", TEACHERS), scratch.write("aimless.ctx", "app: acquire"));
+    let answer = scratch.write("answer.ctx", TEACHERS);
+    let aimless = scratch.write("aimless.ctx", "app: acquire");
     for (challenge, answer, words) in [
         (&*aimless, &*answer, "has no goal"),
         ("frist-context", &answer, "Did you mean `first-context`"),
@@ -101,7 +104,8 @@ fn a_teachers_trace_is_found_beside_their_file() {
 
 #[test]
 fn the_example_for_teachers_can_be_solved() {
-    let (page, scratch) = (std::fs::read_to_string(source("docs/teachers.md")).unwrap(), Scratch::new());
+    let page = std::fs::read_to_string(source("docs/teachers.md")).unwrap();
+    let scratch = Scratch::new();
     let example = page.split("```ctx\n").nth(1).unwrap().split("```").next().unwrap();
     let teachers = scratch.write("goodbye.ctx", example);
     let answer = scratch.write("answer.ctx", example.replace("numba: reset", "numba: release"));

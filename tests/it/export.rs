@@ -12,8 +12,8 @@ fn exported(script: &str, to: &str) -> String {
 
 fn assert_both_exit_with(code: i32, script: &str) {
     let scratch = Scratch::new();
-    let (c, python) =
-        (scratch.write("bug.c", exported(script, "c")), scratch.write("bug.py", exported(script, "python")));
+    let c = scratch.write("bug.c", exported(script, "c"));
+    let python = scratch.write("bug.py", exported(script, "python"));
     let built =
         finish(Command::new("cc").args(["-Wall", "-Werror", &c, "-pthread", "-ldl", "-o", &scratch.path("bug")]));
     assert_eq!(built.code, 0, "{script}: {}", built.err);
@@ -85,7 +85,8 @@ fn words_and_names_stay_text() {
         "int@import: create main\nint: alloc a-b 1MiB\nint@import: alloc a_b 1MiB => SUCCESS\nint: create check";
     let script = scratch.write("odd.ctx", format!("title {words}\nsay {words}\n{steps}\nint: touch a_b => SUCCESS"));
     assert_both_exit_with(0, &script);
-    let (svg, markdown) = (exported(&script, "svg"), exported(&script, "markdown"));
+    let svg = exported(&script, "svg");
+    let markdown = exported(&script, "markdown");
     let parse = "import sys, xml.dom.minidom as m; assert not m.parse(sys.argv[1]).getElementsByTagName('script')";
     assert_eq!(finish(&mut command("python3", &["-c", parse, &scratch.write("odd.svg", &svg)])).code, 0);
     assert!(!markdown.replace("\\<", "").contains("<script") && !(svg + &markdown).contains('\x1b'), "{markdown}");

@@ -14,8 +14,8 @@ fn each_fault_gives_one_finding_at_its_line_and_its_twin_none() {
     for row in cases() {
         let [case, kind, level, culprit] = row.each_ref().map(String::as_str);
         for health in ["faulty", "healthy"] {
-            let (bare, (done, report)) =
-                (finish(&mut command(built("kinds"), &[case, health])), watched(&[&built("kinds"), case, health]));
+            let bare = finish(&mut command(built("kinds"), &[case, health]));
+            let (done, report) = watched(&[&built("kinds"), case, health]);
             assert_eq!((done.code, done.out), (bare.code, bare.out), "{case} {health}");
             let findings = report["findings"].as_array().unwrap();
             assert_eq!(findings.len(), usize::from(health == "faulty"), "{case} {health}: {findings:#?}");
@@ -34,7 +34,8 @@ fn each_fault_gives_one_finding_at_its_line_and_its_twin_none() {
 /// The extracted script is short, shows the kind with the real run's error, needs every one of its actions,
 /// and has no path in it.
 pub fn assert_extracts(trace: &str, kind: &str) {
-    let (scratch, script) = (Scratch::new(), ctxtop(&["extract", trace]));
+    let scratch = Scratch::new();
+    let script = ctxtop(&["extract", trace]);
     let lines: Vec<&str> = script.out.lines().collect();
     let actions: Vec<usize> =
         (0..lines.len()).filter(|at| lines[*at].split(' ').next().unwrap().ends_with(':')).collect();
@@ -173,8 +174,10 @@ fn fail_on_and_suppressions_decide_the_exit_code() {
 
 #[test]
 fn names_from_outside_stay_text_in_every_format() {
-    let (scratch, name) = (Scratch::new(), "\x1b[2J\"<&>'\u{9b}");
-    let (program, trace) = (scratch.path(name), scratch.path("trace"));
+    let scratch = Scratch::new();
+    let name = "\x1b[2J\"<&>'\u{9b}";
+    let program = scratch.path(name);
+    let trace = scratch.path("trace");
     std::os::unix::fs::symlink(built("conduct"), &program).unwrap();
     ctxtop(&["run", "--trace", &trace, &program, "names", name]);
     let reports = ["text", "json", "junit"].map(|format| ctxtop(&["report", &trace, "--format", format]).out);

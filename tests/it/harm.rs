@@ -10,7 +10,8 @@ const QUIETLY: [&str; 5] = [CTXTOP, "run", "--report", "/dev/null", "--"];
 /// `starter` is a command that runs the rest of its arguments.
 fn assert_like_bare(starter: &[&str], program: &[&str]) -> String {
     let run = |words: Vec<&str>| finish(&mut command(words[0], &words[1..]));
-    let (bare, watched) = (run([starter, program].concat()), run([starter, &QUIETLY, program].concat()));
+    let bare = run([starter, program].concat());
+    let watched = run([starter, &QUIETLY, program].concat());
     assert_eq!((bare.code, &bare.out), (watched.code, &watched.out), "{starter:?} {program:?}");
     bare.out
 }

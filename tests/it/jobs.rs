@@ -59,9 +59,12 @@ fn ranks_that_share_a_trace_are_told_apart() {
 fn equal_findings_merge_and_equal_pids_do_not() {
     let scratch = Scratch::new();
     let bytes = std::fs::read(fixture("reset_by_neighbour")).unwrap();
-    let (a, b) = (scratch.write("a.trace", &bytes), scratch.write("b.trace", &bytes));
-    let (one, two) = (ctxtop(&["report", "--format", "json", &a, &a]), ctxtop(&["report", "--format", "json", &a, &b]));
-    let (one, two) = (json(&one.out), json(&two.out));
+    let a = scratch.write("a.trace", &bytes);
+    let b = scratch.write("b.trace", &bytes);
+    let one = ctxtop(&["report", "--format", "json", &a, &a]);
+    let two = ctxtop(&["report", "--format", "json", &a, &b]);
+    let one = json(&one.out);
+    let two = json(&two.out);
     let count = |report: &Value, list: &str| report[list].as_array().unwrap().len();
     assert_eq!(
         (count(&two, "processes"), count(&two, "findings")),
@@ -78,7 +81,8 @@ fn trace_events(trace: &str) -> Vec<Value> {
         json(&ctxtop(&["report", "--format", "perfetto", trace]).out)["traceEvents"].as_array().unwrap().clone();
     let mut ends = std::collections::HashMap::new();
     for event in &events {
-        let (track, time) = ((event["pid"].as_u64().unwrap(), event["tid"].as_u64().unwrap()), event["ts"].as_u64());
+        let track = (event["pid"].as_u64().unwrap(), event["tid"].as_u64().unwrap());
+        let time = event["ts"].as_u64();
         let is_slice_at =
             |other: &Value| other["ph"] == "X" && ["pid", "tid", "ts"].iter().all(|key| other[key] == event[key]);
         let is_valid = match event["ph"].as_str().unwrap() {
@@ -124,7 +128,8 @@ fn folded_stacks_add_up_to_the_peak() {
 fn outside_text_stays_text_in_each_format() {
     let scratch = Scratch::new();
     let code = "import driver\ndriver.create_context()\ndriver.allocate(9)\ndriver.cu.cuCtxPopCurrent_v2(None)\ndriver.allocate(9)  # 5%\n";
-    let (script, trace) = (scratch.write("a;b,c\n::error::\x1b\u{9b}.py", code), scratch.path("t"));
+    let script = scratch.write("a;b,c\n::error::\x1b\u{9b}.py", code);
+    let trace = scratch.path("t");
     finish(
         command(CTXTOP, &["run", "--trace", &trace, "python3", &script])
             .env("PYTHONPATH", source("tests/gpu/workloads")),
@@ -161,10 +166,8 @@ fn with_tools(scratch: &Scratch, options: &[&str], arguments: &[&str]) -> std::p
 }
 
 fn under_pytest(format: &str, workers: &str) -> String {
-    let (scratch, pytest) = (
-        Scratch::new(),
-        ["-m", "pytest", "-p", "no:cacheprovider", "--rootdir=.", "--dist=loadfile", workers, "suite.py"],
-    );
+    let scratch = Scratch::new();
+    let pytest = ["-m", "pytest", "-p", "no:cacheprovider", "--rootdir=.", "--dist=loadfile", workers, "suite.py"];
     finish(&mut with_tools(&scratch, &["--format", format], &pytest));
     std::fs::read_to_string(scratch.path("r")).unwrap()
 }

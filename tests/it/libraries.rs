@@ -36,15 +36,16 @@ impl Wheels {
 
     /// From 9.5 on it has a second function.
     fn cudnn(&self, site: &str, version: &str) -> String {
-        let (file, more) =
-            ("nvidia/cudnn/lib/libcudnn.so.9", if version >= "9.5" { "void newer(void) {}" } else { "" });
+        let file = "nvidia/cudnn/lib/libcudnn.so.9";
+        let more = if version >= "9.5" { "void newer(void) {}" } else { "" };
         self.install(site, &format!("nvidia_cudnn_cu12-{version}"), file, "");
         self.build(&format!("{site}/{file}"), &format!("void older(void) {{}} {more}"), &["-Wl,-soname,libcudnn.so.9"])
     }
 
     /// A package that comes with that cuDNN, and calls this function of it.
     fn package(&self, site: &str, name: &str, version: &str, function: &str, has_run_path: bool) -> String {
-        let (cudnn, file) = (self.cudnn(site, version), format!("{name}/core.so"));
+        let cudnn = self.cudnn(site, version);
+        let file = format!("{name}/core.so");
         self.install(
             site,
             &format!("{name}-1.2"),
@@ -88,11 +89,12 @@ fn verdicts(report: &Value) -> Vec<String> {
 #[test]
 fn an_old_copy_on_the_search_path_breaks_the_import() {
     let wheels = Wheels(Scratch::new());
-    let (core, old) = (wheels.package("site-packages", "seer", "9.5.1", "newer", true), wheels.cudnn("old", "9.1.0"));
+    let core = wheels.package("site-packages", "seer", "9.5.1", "newer", true);
+    let old = wheels.cudnn("old", "9.1.0");
     let report = wheels.run(&["--libraries"], &old, &[&core]);
     assert_eq!(verdicts(&report), ["broken library-shadowed"]);
-    let (library, own) =
-        (&report["findings"][0]["library"], wheels.0.path("site-packages/nvidia/cudnn/lib/libcudnn.so.9"));
+    let library = &report["findings"][0]["library"];
+    let own = wheels.0.path("site-packages/nvidia/cudnn/lib/libcudnn.so.9");
     assert_eq!(
         [&library["got"], &library["own"]],
         [&json!({"path": old, "version": "9.1.0"}), &json!({"path": own, "version": "9.5.1"})]

@@ -34,7 +34,8 @@ fn assert_ledger_is_right(seed: u16, calls: u32, flood: bool) -> Value {
     run.go_on();
     run.await_ready();
     signal(run.child.id(), Signal::SIGCONT);
-    let (done, mut counted) = (run.finish(), [0; 4]);
+    let done = run.finish();
+    let mut counted = [0; 4];
     let process = json(&std::fs::read_to_string(scratch.path("report")).unwrap())["processes"][0].take();
     let own: Vec<u64> = done.out.split_whitespace().map(|word| word.parse().unwrap()).collect();
     for device in process["memory"]["devices"].as_array().unwrap() {
@@ -71,7 +72,8 @@ fn on_card(card: &Scratch, program: &str, arguments: &[&str]) -> std::process::C
 
 #[test]
 fn what_the_driver_takes_for_itself_is_inferred_and_all_adds_up_to_nvmls_figure() {
-    let (card, scratch) = (Scratch::new(), Scratch::new());
+    let card = Scratch::new();
+    let scratch = Scratch::new();
     let trace = scratch.path("trace");
     let mut run = Running::start(&mut on_card(&card, CTXTOP, &["run", "--trace", &trace, &built("memory"), "costs"]));
     let memory = || match ctxtop(&["report", "--format", "json", &trace]) {
@@ -83,8 +85,8 @@ fn what_the_driver_takes_for_itself_is_inferred_and_all_adds_up_to_nvmls_figure(
     run.await_ready();
     eventually("the limit is measured", || memory()["devices"][0]["nvml"] == 518 * MIB);
     let text = run.finish().err.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (memory, wanted) =
-        (memory(), "518 MiB by NVML = owners 100 B + contexts 500 MiB + kernels 16 MiB + rounding 2 MiB pinned");
+    let memory = memory();
+    let wanted = "518 MiB by NVML = owners 100 B + contexts 500 MiB + kernels 16 MiB + rounding 2 MiB pinned";
     assert!(text.contains(wanted) && text.contains("memory before exit: memory 100 B"), "{text}");
     assert_eq!([&memory["devices"][0]["remainder"], &memory["pinned"]], [&json!(0), &json!({"memory": 5 * MIB})]);
 }
@@ -129,7 +131,8 @@ fn a_process_that_nobody_watches_is_named_and_no_line_is_blamed() {
     let hog = Running::start(&mut on_card(&card, &built("memory"), &["hog"]));
     let report =
         json(&finish(&mut on_card(&card, CTXTOP, &["run", "--format", "json", &built("memory"), "victim"])).err);
-    let (found, holder) = (&report["findings"][0], &report["findings"][0]["holders"][0]);
+    let found = &report["findings"][0];
+    let holder = &report["findings"][0]["holders"][0];
     assert!(found["cause"].is_null() && found["fix"].as_str().unwrap().starts_with("Another process"), "{found:#}");
     assert_eq!(
         [&holder["pid"], &holder["owner"], &holder["command"]],
@@ -140,7 +143,8 @@ fn a_process_that_nobody_watches_is_named_and_no_line_is_blamed() {
 
 #[test]
 fn another_watched_process_is_blamed_at_its_line() {
-    let (card, scratch) = (Scratch::new(), Scratch::new());
+    let card = Scratch::new();
+    let scratch = Scratch::new();
     let line = "mkfifo \"$1\"; \"$0\" hog < \"$1\" | (exec 3> \"$1\"; read ready; sleep 0.5; \"$0\" victim)";
     let arguments = ["run", "--format", "json", "sh", "-c", line, &built("memory"), &scratch.path("fifo")];
     let report = json(&finish(&mut on_card(&card, CTXTOP, &arguments)).err);

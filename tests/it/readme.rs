@@ -17,7 +17,8 @@ fn arguments(line: &str, scratch: &Scratch, pid: &str) -> Vec<String> {
 
 #[test]
 fn every_ctxtop_command_in_the_readme_works() {
-    let (readme, scratch) = (std::fs::read_to_string(source("README.md")).unwrap(), Scratch::new());
+    let readme = std::fs::read_to_string(source("README.md")).unwrap();
+    let scratch = Scratch::new();
     let target = Running::start(command(built("busy"), &["sleep"]).env("STANDIN_TRACEABLE", "1"));
     let blocks = readme.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let lines: Vec<&str> = blocks.flat_map(str::lines).filter(|line| line.starts_with("ctxtop")).collect();
@@ -70,8 +71,10 @@ fn frame(screen: &vt100::Screen) -> String {
     for row in 0..ROWS {
         let cells: Vec<_> = (0..COLUMNS).map(|column| (column, screen.cell(row, column).unwrap())).collect();
         for run in cells.chunk_by(|(_, a), (_, b)| look(a) == look(b)).filter(|run| !is_blank(run[0].1)) {
-            let (x, y) = (10 + 9 * usize::from(run[0].0), 10 + 18 * usize::from(row));
-            let (width, cell) = (9 * run.len(), run[0].1);
+            let x = 10 + 9 * usize::from(run[0].0);
+            let y = 10 + 18 * usize::from(row);
+            let width = 9 * run.len();
+            let cell = run[0].1;
             let mut fill = colour(cell.fgcolor());
             if cell.inverse() {
                 rectangle(&mut svg, x, y, width, 18, &std::mem::replace(&mut fill, "#161616".to_owned()));

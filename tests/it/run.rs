@@ -172,7 +172,8 @@ fn an_earlier_injection_still_runs() {
 #[test]
 fn files_survive_a_failed_start_and_a_full_disk_loses_no_report() {
     let scratch = Scratch::new();
-    let (old, new) = (scratch.write("old", "precious"), scratch.path("new"));
+    let old = scratch.write("old", "precious");
+    let new = scratch.path("new");
     assert_eq!(ctxtop(&["run", "--trace", &old, "--report", &new, "no-such-program"]).code, 127);
     assert_eq!(ctxtop(&["report", &old, "--report", &old]).code, 125);
     assert!(std::fs::read_to_string(&old).unwrap() == "precious" && !std::path::Path::new(&new).exists());

@@ -36,7 +36,8 @@ impl Terminal {
         command.env("LD_LIBRARY_PATH", &*BUILT);
         command.env("LC_ALL", "C.UTF-8");
         let parser = Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0)));
-        let (mut output, fed) = (pair.master.try_clone_reader().unwrap(), parser.clone());
+        let mut output = pair.master.try_clone_reader().unwrap();
+        let fed = parser.clone();
         let child = pair.slave.spawn_command(command).unwrap();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];

@@ -43,7 +43,8 @@ pub fn altered(line: &str) -> Option<String> {
 
 #[test]
 fn altering_any_one_line_of_a_recording_fails_at_that_line() {
-    let (scratch, mut cases) = (Scratch::new(), Vec::new());
+    let scratch = Scratch::new();
+    let mut cases = Vec::new();
     for recording in files("tests/oracle/directed").into_iter().chain(files("tests/oracle/runtime").into_iter().take(3))
     {
         let text = std::fs::read_to_string(recording).unwrap();

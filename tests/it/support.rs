@@ -235,7 +235,8 @@ impl Running {
     pub fn finish(mut self) -> Done {
         drop(self.child.stdin.take());
         eventually("the program ends", || self.child.try_wait().unwrap().is_some());
-        let (mut out, mut err) = (String::new(), String::new());
+        let mut out = String::new();
+        let mut err = String::new();
         self.out.read_to_string(&mut out).unwrap();
         self.child.stderr.take().unwrap().read_to_string(&mut err).unwrap();
         Done { code: self.child.wait().unwrap().code().unwrap_or(-1), out, err }

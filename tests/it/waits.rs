@@ -28,7 +28,8 @@ fn mark(call: &Value) -> &str {
 fn waiting(report: &Value) -> Vec<String> {
     let mut found = Vec::new();
     for thread in report["processes"][0]["threads"].as_array().unwrap() {
-        let (wait, name) = (&thread["waiting"], thread["python_name"].as_str().unwrap_or("unnamed"));
+        let wait = &thread["waiting"];
+        let name = thread["python_name"].as_str().unwrap_or("unnamed");
         if let Some(behind) = wait["behind"].as_array() {
             let marks: Vec<_> = [wait].into_iter().chain(behind).map(mark).collect();
             found.push(format!("{name} {} {}", wait["call"].as_str().unwrap(), marks.join(" ")));

@@ -71,7 +71,8 @@ fn repair(target: &Target, tid: u32, signal: i32, stub: Stub) -> Result<Held> {
         && !awaits_handler(target, tid, signal)
     {
         ptrace::setregs(thread, resumed)?;
-        (held.resumed, held.is_waiting) = (resumed, true);
+        held.resumed = resumed;
+        held.is_waiting = true;
     }
     Ok(held)
 }

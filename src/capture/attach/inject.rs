@@ -40,7 +40,8 @@ pub fn inject(pid: Pid, agent: &Path, entry: Option<u64>, hints: Hints) -> Resul
 }
 
 fn borrow_some_thread(target: &Target, stub: Stub) -> Result<Duration> {
-    let (began, mut longest) = (Instant::now(), Duration::ZERO);
+    let began = Instant::now();
+    let mut longest = Duration::ZERO;
     while began.elapsed() < PATIENCE {
         let mappings = procfs::mappings(target.pid);
         ensure!(!mappings.is_empty(), "it has ended");
@@ -79,7 +80,8 @@ fn divert(target: &Target, mappings: &[Mapping], tid: u32, held: &Held, stub: St
     let return_address = registers.rip;
     registers.rsp -= RED_ZONE;
     short_call::push(target, &mut registers, &[return_address])?;
-    (registers.rip, registers.orig_rax) = (stub.start_thread, u64::MAX);
+    registers.rip = stub.start_thread;
+    registers.orig_rax = u64::MAX;
     ptrace::setregs(nix::unistd::Pid::from_raw(tid as i32), registers)?;
     Ok(true)
 }

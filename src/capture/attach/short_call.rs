@@ -117,7 +117,8 @@ pub fn resumed(target: &Target, stopped: &user_regs_struct, finish: u64) -> Resu
             if rest.is_empty() {
                 return Ok(None);
             }
-            let (array, count) = (push(target, &mut next, &rest)?, rest.len() as u64 / 2);
+            let array = push(target, &mut next, &rest)?;
+            let count = rest.len() as u64 / 2;
             match data {
                 // The address and the control data have gone with the first part.
                 Data::Message => next.rsi = push(target, &mut next, &[0, 0, array, count, 0, 0, 0])?,

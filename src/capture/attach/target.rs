@@ -89,7 +89,8 @@ impl Target {
             }
         }
         for symbol in object.dynamic_symbols() {
-            let (name, address) = (symbol.name().unwrap_or_default(), bias + symbol.address());
+            let name = symbol.name().unwrap_or_default();
+            let address = bias + symbol.address();
             if !WANTED.contains(&name) || !symbol.is_definition() || !is_code(address) {
                 continue;
             }

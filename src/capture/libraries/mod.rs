@@ -253,7 +253,8 @@ impl Inventory {
     }
 
     fn link(&self, asker: &Object, library: &Object, is_earlier: bool, files: &mut Files, news: &mut News) {
-        let (setting, owner) = (&self.setting, asker.owner.0.clone());
+        let setting = &self.setting;
+        let owner = asker.owner.0.clone();
         news.push((None, LibraryNews::Needed { path: library.path.clone(), by: owner.clone() }));
         let Some(own) = files.own_copy(setting, &asker.path, &asker.run_path, &library.soname) else { return };
         if setting.are_one_file(&own, &library.path) {

@@ -59,7 +59,8 @@ fn is_system(frame: &Frame<'_>) -> bool {
 impl Earlier {
     /// None if no thread is in the driver.
     pub fn find(pid: Pid, view: &View, stop: Stop) -> Option<Earlier> {
-        let (memory, mappings) = (Remote::open(pid)?, procfs::mappings(pid));
+        let memory = Remote::open(pid)?;
+        let mappings = procfs::mappings(pid);
         let mut earlier = Earlier { pid, stop, unwinder: Unwinder::default(), calls: BTreeMap::new() };
         let driver = driver_code(&mappings);
         for tid in procfs::threads(pid) {

@@ -39,7 +39,8 @@ impl Memory for &Remote {
     fn fill(self, mut address: usize, mut bytes: &mut [u8]) {
         let mut pages = self.pages.borrow_mut();
         while !bytes.is_empty() && pages.len() < MOST_PAGES {
-            let (start, offset) = (address / PAGE * PAGE, address % PAGE);
+            let start = address / PAGE * PAGE;
+            let offset = address % PAGE;
             let page = pages.entry(start).or_insert_with(|| self.bytes(start as u64, PAGE));
             let part;
             (part, bytes) = bytes.split_at_mut(bytes.len().min(PAGE - offset));

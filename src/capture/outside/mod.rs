@@ -91,7 +91,8 @@ impl Looker {
     }
 
     fn run(mut self, orders: &Receiver<Order>, out: &Sender<(Pid, Look)>) {
-        let (mut due, mut took) = (Instant::now(), Duration::ZERO);
+        let mut due = Instant::now();
+        let mut took = Duration::ZERO;
         loop {
             let patience = if self.has_work() { due.saturating_duration_since(Instant::now()) } else { Duration::MAX };
             match orders.recv_timeout(patience) {

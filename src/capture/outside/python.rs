@@ -97,7 +97,9 @@ impl Interpreter {
         let minor = match address("Py_Version") {
             Some(place) => {
                 let version = *memory.words(place as u64, 1).first()? as i32;
-                let (major, minor, level) = (version >> 24, version >> 16 & 0xff, version & 0xf0);
+                let major = version >> 24;
+                let minor = version >> 16 & 0xff;
+                let level = version & 0xf0;
                 if major != 3 || level != FINAL_RELEASE {
                     return None;
                 }
@@ -185,7 +187,8 @@ impl Interpreter {
         for state in self.states(reader) {
             let block = reader.word(state.wrapping_add(self.thread_id));
             let tid @ 1.. = reader.int(block.wrapping_add(TID)) else { continue };
-            let (mut frames, mut outermost) = (Vec::new(), None);
+            let mut frames = Vec::new();
+            let mut outermost = None;
             reader.walk(state, |frame, code, offset| {
                 outermost = Some((frame, code, offset));
                 if with_frames {

@@ -92,7 +92,8 @@ impl Subject {
         if episode.is_some() {
             let again = python.threads(&Remote::open(self.identity.pid)?, self.main, &self.driver, true);
             for thread in threads.iter_mut().filter(|thread| !again.contains(thread)) {
-                (thread.frames, thread.about.holds_gil) = (Vec::new(), false);
+                thread.frames = Vec::new();
+                thread.about.holds_gil = false;
             }
         }
         Some(threads)

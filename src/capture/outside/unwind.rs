@@ -118,7 +118,8 @@ impl Stopped {
     fn caller(&self, registers: &Registers, rule: &Rule) -> Option<Registers> {
         let base = registers.get(rule.base.0)?.wrapping_add_signed(rule.base.1);
         let mut caller = *registers;
-        (caller[STACK_POINTER], caller[ADDRESS]) = (base, 0);
+        caller[STACK_POINTER] = base;
+        caller[ADDRESS] = 0;
         for &(number, offset) in &rule.saved {
             // A function that is about to return has already taken back what lies below the stack pointer.
             if let Some(distance) = base.wrapping_add_signed(offset).checked_sub(self.registers[STACK_POINTER])
@@ -134,7 +135,8 @@ impl Stopped {
 impl Unwinder {
     /// Innermost first, as far as they can be followed.
     pub fn frames<'a>(&mut self, memory: &Remote, mappings: &'a [Mapping], thread: &Stopped) -> Vec<Frame<'a>> {
-        let (mut frames, mut next) = (Vec::new(), Some(thread.registers));
+        let mut frames = Vec::new();
+        let mut next = Some(thread.registers);
         while let Some(registers) = next
             && frames.len() < MOST_FRAMES
         {

@@ -6,7 +6,8 @@
 
 /// Pairs of a count of bytes and a change of line.
 pub fn in_pairs(table: &[u8], offset: usize) -> Option<i32> {
-    let (mut line, mut end) = (0, 0);
+    let mut line = 0;
+    let mut end = 0;
     for &[bytes, change] in table.as_chunks().0 {
         let has_line = change as i8 != i8::MIN;
         if has_line {
@@ -41,7 +42,8 @@ pub fn in_locations(table: &[u8], offset: usize) -> Option<i32> {
     const NO_COLUMNS: u8 = 13;
     const LONG: u8 = 14;
     const NO_LINE: u8 = 15;
-    let (mut line, mut end) = (0i32, 0);
+    let mut line = 0i32;
+    let mut end = 0;
     for (at, first) in table.iter().enumerate() {
         if first & 128 == 0 {
             continue;

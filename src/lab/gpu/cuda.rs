@@ -147,7 +147,8 @@ pub fn capture_state(stream: Handle) -> Result<CaptureState, Code> {
 
 /// A primary's flags, and whether it is active.
 pub fn primary_state(device: u32) -> Result<(u32, bool), Code> {
-    let (mut flags, mut active) = (0u32, 0i32);
+    let mut flags = 0u32;
+    let mut active = 0i32;
     // SAFETY: both answers have a place of the right size.
     unsafe { call("cuDevicePrimaryCtxGetState", &[device.into(), &raw mut flags as u64, &raw mut active as u64]) }?;
     Ok((flags, active != 0))
@@ -160,7 +161,8 @@ pub fn describe() -> Result<Machine> {
         Ok(_) => {}
     }
     let device = |ordinal: u64| {
-        let (mut name, mut uuid) = ([0u8; 256], [0u8; 16]);
+        let mut name = [0u8; 256];
+        let mut uuid = [0u8; 16];
         // SAFETY: each answer has a place of the size that the call is told, or documents.
         let (bytes, has_uuid) = unsafe {
             let _ = call("cuDeviceGetName", &[name.as_mut_ptr() as u64, 255, ordinal]);

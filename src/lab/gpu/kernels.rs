@@ -80,7 +80,8 @@ impl Kernels {
     /// Queues a kernel. Its parameters are all 64 bits wide.
     fn run(&self, kernel: u64, threads: u64, parameters: &[u64]) -> Result<()> {
         let pointers: Vec<*const u64> = parameters.iter().map(std::ptr::from_ref).collect();
-        let (grid, block) = ((threads / BLOCK).max(1), threads.min(BLOCK));
+        let grid = (threads / BLOCK).max(1);
+        let block = threads.min(BLOCK);
         let parameters = if pointers.is_empty() { 0 } else { pointers.as_ptr() as u64 };
         // SAFETY: the parameters outlive the call. An array is a whole number of MiB, so the grid
         // covers it exactly and no thread reaches past it.

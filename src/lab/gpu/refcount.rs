@@ -36,7 +36,8 @@ pub fn read(primary: Handle, offset: u32) -> Option<u32> {
 pub fn find(device: Ordinal, primary: Handle) -> Option<u32> {
     let before = words_at(primary);
     let mut candidates: Vec<usize> = (0..before.len()).collect();
-    let (retain, release) = (Op::Retain { device, context: Handle::NULL }, Op::Release { device, legacy: false });
+    let retain = Op::Retain { device, context: Handle::NULL };
+    let release = Op::Release { device, legacy: false };
     for (op, extra) in [(&retain, 1), (&retain, 2), (&release, 1), (&release, 0)] {
         cuda::perform(op, 0).ok()?;
         let now = words_at(primary);

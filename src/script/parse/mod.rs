@@ -28,7 +28,8 @@ pub const VERBS: [&str; 35] = [
 pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
     let mut parser = Parser { scope: Scope::fresh(), ..Parser::default() };
     let mut errors = Errors { file: name.to_owned(), ..Errors::default() };
-    let (mut lines, mut steps) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut steps = 0;
     for (number, source) in (1..).zip(text.lines()) {
         let mut parsed = parser.line(&mut Words::new(source));
         steps += usize::from(matches!(parsed, Ok(Some(Item::Step(_))) | Err(_)));
