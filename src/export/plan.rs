@@ -137,7 +137,11 @@ impl Planner {
                 _ => {}
             }
         }
-        if let (None, Some(expected)) = (last, step.expected.filter(|expected| !expected.is_ok())) {
+        // A step that makes no call cannot fail, so a program must report it if the script expects an error.
+        if last.is_none()
+            && let Some(expected) = step.expected
+            && !expected.is_ok()
+        {
             let check = Check {
                 function: Function::Support("no_call"),
                 args: Vec::new(),
@@ -186,15 +190,18 @@ impl Planner {
 
     /// What stands for a benchmark's endless work: one long kernel, or the timing of some short ones.
     fn benchmark(&mut self, spins: bool) -> Vec<Check> {
-        let [module, kernel, stream] = ["module", "kernel", "stream"].map(|sort| self.names.named(sort, "bench"));
+        let module = self.names.named("module", "bench");
+        let kernel = self.names.named("kernel", "bench");
+        let stream = self.names.named("stream", "bench");
         let check = |function, args| Check { function, args, expected: Expected::Result(Code::SUCCESS) };
         if !spins {
             return vec![check(Function::Support("time_launches"), vec![kernel, stream])];
         }
         let place = self.names.make("kernel", "spin", crate::event::Handle::NULL, 0);
+        let launch = calls::launch(self.names.named("kernel", "spin"), stream, &mut self.names);
         vec![
             check(Function::Driver("cuModuleGetFunction"), vec![place, module, Arg::Kernel("spin")]),
-            check(Function::Driver("cuLaunchKernel"), calls::launch(self.names.named("kernel", "spin"), stream)),
+            check(Function::Driver("cuLaunchKernel"), launch),
         ]
     }
 }

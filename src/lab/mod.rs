@@ -1,6 +1,7 @@
 //! Runs scripts, on the model or on a real GPU, and turns them into events.
 
 mod actions;
+pub mod arguments;
 mod bench;
 mod expect;
 pub mod gpu;
@@ -23,9 +24,6 @@ use crate::text;
 use crate::world::Process;
 use anyhow::{Result, bail};
 use std::sync::{Arc, OnceLock};
-
-/// The most that `touch` writes.
-pub const TOUCHED_BYTES: u64 = 256;
 
 /// What a script's calls go to.
 trait Driver: Send {

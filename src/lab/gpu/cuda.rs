@@ -5,7 +5,8 @@
 #![allow(unsafe_code)]
 
 use super::protocol::Machine;
-use crate::event::{CaptureState, Code, DeviceInfo, Handle, Op, ResourceKind, Role, Seen, Work};
+use crate::event::{CaptureState, Code, DeviceInfo, Handle, Op, Seen};
+use crate::lab::arguments::{self, Argument, Output};
 use crate::lab::function_of;
 use anyhow::{Result, bail};
 use cudarc::driver::sys;
@@ -84,44 +85,28 @@ pub unsafe fn get(name: &str, args: &[u64]) -> Result<u64, Code> {
     Ok(out)
 }
 
-/// Makes a script's call, and returns the handle that it made. A touch writes `touched` bytes.
-pub fn perform(op: &Op, touched: u64) -> Result<Handle, Code> {
-    let name = function_of(op);
-    let mut graph = 0u64;
-    // SAFETY: each arm passes its function's documented arguments. The only host pointers are
-    // static strings and `graph`; handles are the driver's own, and the runner stops those that are undefined.
-    unsafe {
-        let plain = |args: &[u64]| call(name, args).map(|()| 0);
-        match *op {
-            Op::Init => plain(&[0]),
-            Op::Retain { device, .. } => get(name, &[device.into()]),
-            Op::Release { device, .. } | Op::Reset { device, .. } => plain(&[device.into()]),
-            Op::Flags { device, flags } => plain(&[device.unwrap_or(0).into(), flags.into()]),
-            Op::Create { device, .. } => get(name, &[0, device.into()]),
-            Op::Destroy { context } | Op::Push { context } | Op::Set { context } => plain(&[context.0]),
-            Op::Pop => get(name, &[]),
-            Op::Make { kind: ResourceKind::Stream | ResourceKind::Event, flags, .. } => get(name, &[flags.into()]),
-            Op::BeginCapture { stream, mode } => plain(&[stream.0, mode as u64]),
-            Op::EndCapture { stream } => plain(&[stream.0, &raw mut graph as u64]),
-            Op::Make { kind: ResourceKind::Module, .. } => get(name, &[PTX.as_ptr() as u64]),
-            Op::Make { kind: ResourceKind::Function, within, .. } => get(name, &[within.0, c"nop".as_ptr() as u64]),
-            Op::Make { kind: ResourceKind::Buffer, bytes, .. } => get(name, &[bytes]),
-            Op::Free { handle, .. } => plain(&[handle.0]),
-            Op::Use { work, ref args } => match (work, args.as_slice()) {
-                (Work::Copy, [(Role::Memory, buffer)]) => plain(&[buffer.0, 1, touched]),
-                (Work::Launch, [(Role::Function, kernel), (Role::Stream, stream)]) => {
-                    plain(&[kernel.0, 1, 1, 1, 1, 1, 1, 0, stream.0, 0, 0])
-                }
-                (Work::Sync, []) => plain(&[]),
-                (Work::Sync, [(_, only)]) => plain(&[only.0]),
-                (Work::Record, [(Role::Event, event), (Role::Stream, stream)]) => plain(&[event.0, stream.0]),
-                (Work::Wait, [(Role::Event, event), (Role::Stream, stream)]) => plain(&[stream.0, event.0, 0]),
-                _ => Err(NOT_FOUND),
-            },
-            _ => Err(NOT_FOUND),
-        }
+/// Makes a script's call, and returns the handle that it made, or null if it makes none.
+/// For a touch, `buffer_bytes` is the size of the buffer.
+pub fn perform(op: &Op, buffer_bytes: Option<u64>) -> Result<Handle, Code> {
+    let mut made = 0u64;
+    let mut unused_graph = 0u64;
+    let mut words = Vec::new();
+    for argument in arguments::of(op, |_| buffer_bytes).ok_or(NOT_FOUND)? {
+        words.push(match argument {
+            Argument::Number(number) => number.into(),
+            Argument::Size(bytes) => bytes,
+            Argument::Null => 0,
+            Argument::Handle(handle) => handle.0,
+            Argument::Out(Output::Graph) => &raw mut unused_graph as u64,
+            Argument::Out(_) => &raw mut made as u64,
+            Argument::Ptx => PTX.as_ptr() as u64,
+            Argument::KernelName(name) => name.as_ptr() as u64,
+        });
     }
-    .map(Handle)
+    // SAFETY: these are the function's documented arguments. The only host pointers are to static strings and to the
+    // two variables above. The handles are the driver's own, and the runner stops a call that would be undefined.
+    unsafe { call(function_of(op), &words) }?;
+    Ok(Handle(made))
 }
 
 /// The calling thread's stack. No call lists it, so it is popped and pushed back.
@@ -130,10 +115,10 @@ pub fn read_stack(whole: bool) -> Result<Seen, Code> {
         // SAFETY: it takes only the place for its answer.
         return unsafe { get("cuCtxGetCurrent", &[]) }.map(|top| Seen::Top(Handle(top)));
     }
-    let mut stack: Vec<Handle> = std::iter::from_fn(|| perform(&Op::Pop, 0).ok()).collect();
+    let mut stack: Vec<Handle> = std::iter::from_fn(|| perform(&Op::Pop, None).ok()).collect();
     stack.reverse();
     for &context in &stack {
-        perform(&Op::Push { context }, 0)?;
+        perform(&Op::Push { context }, None)?;
     }
     Ok(Seen::Stack(stack))
 }
@@ -154,31 +139,34 @@ pub fn primary_state(device: u32) -> Result<(u32, bool), Code> {
     Ok((flags, active != 0))
 }
 
+fn describe_device(ordinal: u64) -> DeviceInfo {
+    let mut name = [0u8; 256];
+    let mut uuid = [0u8; 16];
+    // SAFETY: the call is told how much room the name has. If it fails, the name stays empty.
+    let _ = unsafe { call("cuDeviceGetName", &[name.as_mut_ptr() as u64, 255, ordinal]) };
+    // SAFETY: it takes only the place for its answer and a device.
+    let bytes = unsafe { get("cuDeviceTotalMem_v2", &[ordinal]) }.ok();
+    // SAFETY: a UUID has 16 bytes.
+    let has_uuid = unsafe { call("cuDeviceGetUuid", &[uuid.as_mut_ptr() as u64, ordinal]) }.is_ok();
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
+    DeviceInfo { name, uuid: has_uuid.then_some(DeviceInfo::spell_uuid(uuid)), bytes }
+}
+
+/// Starts CUDA, and asks for its version and its devices.
 pub fn describe() -> Result<Machine> {
-    match perform(&Op::Init, 0) {
+    match perform(&Op::Init, None) {
         Err(NOT_FOUND) => bail!("no NVIDIA driver (libcuda.so.1 was not found)"),
         Err(code) => bail!("no usable GPU (cuInit returned {code})"),
         Ok(_) => {}
     }
-    let device = |ordinal: u64| {
-        let mut name = [0u8; 256];
-        let mut uuid = [0u8; 16];
-        // SAFETY: each answer has a place of the size that the call is told, or documents.
-        let (bytes, has_uuid) = unsafe {
-            let _ = call("cuDeviceGetName", &[name.as_mut_ptr() as u64, 255, ordinal]);
-            (
-                get("cuDeviceTotalMem_v2", &[ordinal]).ok(),
-                call("cuDeviceGetUuid", &[uuid.as_mut_ptr() as u64, ordinal]).is_ok(),
-            )
-        };
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        DeviceInfo { name, uuid: has_uuid.then_some(DeviceInfo::spell_uuid(uuid)), bytes }
-    };
-    // SAFETY: each takes only the place for its answer.
-    match unsafe { (get("cuDriverGetVersion", &[]), get("cuDeviceGetCount", &[])) } {
-        (Ok(version), Ok(count @ 1..)) => Ok(Machine {
+    // SAFETY: it takes only the place for its answer.
+    let version = unsafe { get("cuDriverGetVersion", &[]) };
+    // SAFETY: it takes only the place for its answer.
+    let count = unsafe { get("cuDeviceGetCount", &[]) }.unwrap_or(0);
+    match version {
+        Ok(version) if count > 0 => Ok(Machine {
             cuda: format!("{}.{}", version / 1000, version % 1000 / 10),
-            devices: (0..count).map(device).collect(),
+            devices: (0..count).map(describe_device).collect(),
         }),
         _ => bail!("the driver lists no GPU"),
     }

@@ -39,7 +39,7 @@ pub fn find(device: Ordinal, primary: Handle) -> Option<u32> {
     let retain = Op::Retain { device, context: Handle::NULL };
     let release = Op::Release { device, legacy: false };
     for (op, extra) in [(&retain, 1), (&retain, 2), (&release, 1), (&release, 0)] {
-        cuda::perform(op, 0).ok()?;
+        cuda::perform(op, None).ok()?;
         let now = words_at(primary);
         candidates.retain(|at| now.get(*at) == Some(&before[*at].wrapping_add(extra)));
     }
@@ -62,10 +62,10 @@ fn look_up_primary() -> Option<Handle> {
 
 pub fn find_layout() -> Result<Layout> {
     let failed = |code| anyhow!("a trial context could not be made ({code})");
-    cuda::perform(&Op::Init, 0).map_err(failed)?;
+    cuda::perform(&Op::Init, None).map_err(failed)?;
     let looked_up = look_up_primary();
     let stayed_inactive = matches!(cuda::primary_state(0), Ok((_, false)));
-    let primary = cuda::perform(&Op::Retain { device: 0, context: Handle::NULL }, 0).map_err(failed)?;
+    let primary = cuda::perform(&Op::Retain { device: 0, context: Handle::NULL }, None).map_err(failed)?;
     let refcount_offset = find(0, primary).context("no word in the primary context follows its refcount")?;
     let handle_lookup = stayed_inactive && looked_up == Some(primary) && look_up_primary() == looked_up;
     Ok(Layout { refcount_offset, handle_lookup: handle_lookup && read(primary, refcount_offset) == Some(1) })

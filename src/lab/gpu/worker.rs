@@ -165,7 +165,7 @@ fn call(op: &Op) -> Result<Handle, Code> {
         Op::Use { work: Work::Copy, args } => args.first().and_then(|(_, buffer)| shared().sizes.get(buffer).copied()),
         _ => None,
     };
-    let made = cuda::perform(op, size.unwrap_or(1).min(crate::lab::TOUCHED_BYTES))?;
+    let made = cuda::perform(op, size)?;
     match *op {
         Op::Make { kind: ResourceKind::Buffer, bytes, .. } => drop(shared().sizes.insert(made, bytes)),
         Op::Retain { device, .. } => {
@@ -182,9 +182,8 @@ fn read_primary(real: Ordinal, device: Ordinal) -> Result<Vec<Seen>, Code> {
     let count = match known {
         Some((handle, offset)) => offset.and_then(|offset| refcount::read(handle, offset)),
         // It was never acquired, which the driver confirms by refusing a release.
-        None => {
-            (cuda::perform(&Op::Release { device: real, legacy: false }, 0) == Err(Code::INVALID_CONTEXT)).then_some(0)
-        }
+        None => (cuda::perform(&Op::Release { device: real, legacy: false }, None) == Err(Code::INVALID_CONTEXT))
+            .then_some(0),
     };
     let context = known.map_or(Handle::NULL, |(handle, _)| handle);
     let mut seen = vec![Seen::Primary { device, context, active }];
