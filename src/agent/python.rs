@@ -3,17 +3,20 @@
 //! A thread's frames cannot change while it is inside a driver call, so they are read without the
 //! GIL. Only interpreter functions that merely read are called.
 
+use crate::cpython::detect::{Build, Release};
 use crate::cpython::{Memory, Objects, Reader, layout};
 use crate::hash::mix;
 use crate::platform::{memory, process, rarely, threads};
 use std::ffi::{CStr, c_char};
+use std::mem::transmute;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicUsize};
 
-/// So many threads are looked at for one that waits. If more than `MOST_WAITERS` could be, none is taken.
+/// The search for waiting threads stops after this many threads.
 const MOST_THREADS: usize = 256;
+/// If more threads than this could be the one that waits, none of them is reported.
 const MOST_WAITERS: usize = 8;
 
 struct Interpreter {
@@ -55,35 +58,39 @@ impl Memory for Careful {
     }
 }
 
+fn address_of(name: &CStr) -> Option<usize> {
+    Some(process::global(name)?.start)
+}
+
+/// Asks the interpreter for its version. Unlike its symbols, that tells a pre-release of 3.10 from a final one.
+fn release() -> Option<Release> {
+    let address = address_of(c"Py_GetVersion")?;
+    // SAFETY: in every CPython 3 this function takes nothing and returns a static string.
+    let text = unsafe {
+        let get_version = transmute::<usize, extern "C" fn() -> *const c_char>(address);
+        CStr::from_ptr(get_version())
+    };
+    Release::from_text(text.to_str().ok()?)
+}
+
+/// Finds this process's interpreter, if it has one that can be read.
 fn locate() -> Option<Interpreter> {
-    let symbol = |name: &CStr| Some(process::global(name)?.start);
-    // SAFETY: these symbols have had the same types in every CPython 3, and the runtime has its version's layout.
+    let build = Build::detect(release()?, &process::global)?;
+    let thread_state = address_of(c"PyGILState_GetThisThreadState")?;
+    let main_interpreter = address_of(c"PyInterpreterState_Main")?;
+    let first_thread = address_of(c"PyInterpreterState_ThreadHead")?;
+    let list_type = address_of(c"PyList_Type")?;
+    // SAFETY: these functions have had the same types in every CPython 3, and the runtime has its version's layout.
     unsafe {
-        let version = std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?);
-        let version = CStr::from_ptr(version()).to_str().ok()?.split(' ').next()?;
-        let (minor, patch) = version.strip_prefix("3.")?.split_once('.')?;
-        // A pre-release and a debug build may have other layouts.
-        if patch.trim_end_matches('+').parse::<u32>().is_err() || symbol(c"_Py_NegativeRefcount").is_some() {
-            return None;
-        }
-        let free_threaded = symbol(c"_Py_MergeZeroLocalRefcount").is_some();
-        let runtime = symbol(c"_PyRuntime")?;
-        let thread_state = symbol(c"PyGILState_GetThisThreadState")?;
-        let minor = minor.parse().ok()?;
-        let layout = layout::of(minor, free_threaded)?;
-        let initialised = runtime + layout::initialised(minor, |place| *((runtime + place) as *const usize));
+        let flag = layout::initialised(build.minor, |offset| *((build.runtime + offset) as *const usize));
         Some(Interpreter {
-            objects: Objects { layout, code_type: symbol(c"PyCode_Type")?, string_type: symbol(c"PyUnicode_Type")? },
-            initialised: AtomicI32::from_ptr(initialised as *mut i32),
-            thread_state: std::mem::transmute::<usize, extern "C" fn() -> usize>(thread_state),
-            main_interpreter: std::mem::transmute::<usize, extern "C" fn() -> usize>(symbol(
-                c"PyInterpreterState_Main",
-            )?),
-            first_thread: std::mem::transmute::<usize, extern "C" fn(usize) -> usize>(symbol(
-                c"PyInterpreterState_ThreadHead",
-            )?),
-            list_type: symbol(c"PyList_Type")?,
-            eval_loop: process::global(c"_PyEval_EvalFrameDefault")?,
+            objects: build.objects,
+            initialised: AtomicI32::from_ptr((build.runtime + flag) as *mut i32),
+            thread_state: transmute::<usize, extern "C" fn() -> usize>(thread_state),
+            main_interpreter: transmute::<usize, extern "C" fn() -> usize>(main_interpreter),
+            first_thread: transmute::<usize, extern "C" fn(usize) -> usize>(first_thread),
+            list_type,
+            eval_loop: build.eval_loop,
         })
     }
 }
@@ -129,7 +136,11 @@ pub fn is_interpreter(address: usize) -> bool {
 
 /// Whether the garbage collector is running, on any thread.
 pub fn is_collecting() -> bool {
-    let (Some(python), Some((_, state @ 1..))) = (INTERPRETER.get(), running()) else { return false };
+    let Some(python) = initialised() else { return false };
+    let state = (python.thread_state)();
+    if state == 0 {
+        return false;
+    }
     let reader = Reader { python: &python.objects, memory: Careful };
     let flag = reader.word(state + layout::INTERPRETER).wrapping_add(python.objects.layout.collecting);
     // A patch release may move it. The collector's lists come right after it.

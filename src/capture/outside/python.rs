@@ -5,52 +5,25 @@ use super::memory::Remote;
 use crate::blame::under_root;
 use crate::capture::procfs::{self, Mapping};
 use crate::event::Pid;
-use crate::event::python::{Frame, Objects, Reader, layout};
+use crate::event::python::detect::{self, Build, Release};
+use crate::event::python::layout::{self, Gil};
+use crate::event::python::{Frame, Objects, Reader};
 use crate::event::wait::PythonThread;
 use object::{Object, ObjectSegment, ObjectSymbol, ReadCache};
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::ops::Range;
 
 const MOST_THREADS: usize = 4096;
-/// In the C library's block for a thread: its number, and how far to look for the function that it was started with.
+/// The C library keeps a thread's id at this offset in its control block.
 const TID: usize = 720;
+/// The function that a thread was started with lies within this many words of its control block.
 const BLOCK_WORDS: usize = 288;
-const ACTIVE: i32 = 1 << 4;
-const FINAL_RELEASE: i32 = 0xf0;
-/// From 3.13 the runtime begins with a table of offsets. These are the places of two of them.
-const OFFSET_OF_INTERPRETERS: usize = 40;
-const OFFSET_OF_THREADS: usize = 72;
-const WANTED: [&str; 8] = [
-    "_PyRuntime",
-    "Py_Version",
-    "PyCode_Type",
-    "PyUnicode_Type",
-    "PyModule_AddObjectRef",
-    "_PyEval_EvalFrameDefault",
-    "_Py_MergeZeroLocalRefcount",
-    "_Py_NegativeRefcount",
-];
-
-/// Where it says who holds the GIL.
-#[derive(Clone, Copy)]
-enum Gil {
-    /// The runtime points to that thread's state here.
-    Current(usize),
-    /// Each state has its flags here.
-    Status(usize),
-    None,
-}
 
 pub struct Interpreter {
     objects: Objects,
     runtime: usize,
-    /// From the runtime to its interpreter, from that to its first thread state, and from a state to its thread.
-    interpreters: usize,
-    threads: usize,
-    thread_id: usize,
-    /// From a frame to its first local variable.
-    locals: usize,
-    gil: Gil,
+    offsets: layout::Threads,
     dicts: Dicts,
     pub eval_loop: Range<u64>,
 }
@@ -64,7 +37,8 @@ pub struct Thread {
     pub frames: Vec<Frame>,
 }
 
-fn symbols(pid: Pid, start: &Mapping) -> Option<HashMap<&'static str, Range<u64>>> {
+/// Finds the interpreter's symbols in the object that is mapped at `start`. Returns None if it holds no interpreter.
+fn symbols(pid: Pid, start: &Mapping) -> Option<HashMap<&'static CStr, Range<usize>>> {
     let path = under_root(Some(&procfs::path(pid, "root")), &start.path);
     if !path.is_file() {
         return None;
@@ -74,12 +48,12 @@ fn symbols(pid: Pid, start: &Mapping) -> Option<HashMap<&'static str, Range<u64>
     let bias = start.range.start.checked_sub(object.segments().next()?.address() & !0xfff)?;
     let mut found = HashMap::new();
     for symbol in object.dynamic_symbols().filter(|symbol| symbol.is_definition()) {
-        if let Some(name) = WANTED.iter().find(|wanted| Ok(**wanted) == symbol.name()) {
-            let address = bias.wrapping_add(symbol.address());
-            found.insert(*name, address..address.wrapping_add(symbol.size()));
+        if let Some(name) = detect::SYMBOLS.into_iter().find(|wanted| Ok(wanted.to_bytes()) == symbol.name_bytes()) {
+            let address = bias.wrapping_add(symbol.address()) as usize;
+            found.insert(name, address..address.wrapping_add(symbol.size() as usize));
         }
     }
-    found.contains_key("_PyEval_EvalFrameDefault").then_some(found)
+    found.contains_key(detect::EVAL_LOOP).then_some(found)
 }
 
 /// Whether the driver started the thread with this block.
@@ -93,52 +67,15 @@ impl Interpreter {
         let program = std::fs::read_link(procfs::path(pid, "exe")).ok()?;
         let holders = mappings.iter().filter(|it| it.offset == 0 && (it.path == program || it.is_named("libpython")));
         let found = holders.filter_map(|start| symbols(pid, start)).next()?;
-        let address = |name: &str| Some(found.get(name)?.start as usize);
-        let minor = match address("Py_Version") {
-            Some(place) => {
-                let version = *memory.words(place as u64, 1).first()? as i32;
-                let major = version >> 24;
-                let minor = version >> 16 & 0xff;
-                let level = version & 0xf0;
-                if major != 3 || level != FINAL_RELEASE {
-                    return None;
-                }
-                minor as u32
-            }
-            // `Py_Version` came with 3.11, and this function with 3.10.
-            None if found.contains_key("PyModule_AddObjectRef") => 10,
-            None => return None,
-        };
-        let is_free_threaded = found.contains_key("_Py_MergeZeroLocalRefcount");
-        let is_debug_build = found.contains_key("_Py_NegativeRefcount");
-        if is_debug_build {
-            return None;
-        }
-        let layout = layout::of(minor, is_free_threaded)?;
-        let runtime = address("_PyRuntime")?;
-        let listed = |place: usize| Some(*memory.words((runtime + place) as u64, 1).first()? as usize);
-        let (interpreters, threads, thread_id, locals, gil) = match minor {
-            10 => (32, 8, 176, 352, Gil::Current(568)),
-            11 => (40, 16, 152, 72, Gil::Current(576)),
-            12 => (40, 72, 136, 72, Gil::Status(24)),
-            _ => (
-                listed(OFFSET_OF_INTERPRETERS)?,
-                listed(OFFSET_OF_THREADS)?,
-                if minor < 15 { 152 } else { 176 },
-                if minor < 14 { 72 } else { 80 },
-                if is_free_threaded { Gil::None } else { Gil::Status(32) },
-            ),
-        };
+        let lookup = |name: &CStr| found.get(name).cloned();
+        let word_at = |address: usize| Some(*memory.words(address as u64, 1).first()? as usize);
+        let build = Build::detect(Release::from_symbols(&lookup, word_at)?, &lookup)?;
         Some(Interpreter {
-            objects: Objects { layout, code_type: address("PyCode_Type")?, string_type: address("PyUnicode_Type")? },
-            runtime,
-            interpreters,
-            threads,
-            thread_id,
-            locals,
-            gil,
-            dicts: Dicts::of(minor, is_free_threaded),
-            eval_loop: found.get("_PyEval_EvalFrameDefault")?.clone(),
+            offsets: layout::threads(build.minor, build.is_free_threaded, |offset| word_at(build.runtime + offset))?,
+            dicts: Dicts::of(build.minor, build.is_free_threaded),
+            objects: build.objects,
+            runtime: build.runtime,
+            eval_loop: build.eval_loop.start as u64..build.eval_loop.end as u64,
         })
     }
 
@@ -147,8 +84,8 @@ impl Interpreter {
     }
 
     fn states<'a>(&self, reader: Reader<'a, &'a Remote>) -> impl Iterator<Item = usize> + 'a {
-        let interpreter = reader.word(self.runtime.wrapping_add(self.interpreters));
-        let first = reader.word(interpreter.wrapping_add(self.threads));
+        let interpreter = reader.word(self.runtime.wrapping_add(self.offsets.first_interpreter));
+        let first = reader.word(interpreter.wrapping_add(self.offsets.first_state));
         let states =
             std::iter::successors(Some(first), move |state| Some(reader.word(state.wrapping_add(layout::NEXT_THREAD))));
         states.take_while(|state| *state != 0).take(MOST_THREADS)
@@ -162,7 +99,7 @@ impl Interpreter {
             reader.walk(state, |frame, code, offset| {
                 let described = reader.describe(code, offset);
                 if described.function == function && described.file.ends_with(file) {
-                    found = Some(reader.word(frame + self.locals) & !layout::TAG);
+                    found = Some(reader.word(frame + self.offsets.locals) & !layout::TAG);
                 }
             });
         }
@@ -176,7 +113,7 @@ impl Interpreter {
         if described.function != "_bootstrap" || !described.file.contains("threading") {
             return None;
         }
-        let thread = reader.word(frame + self.locals) & !layout::TAG;
+        let thread = reader.word(frame + self.offsets.locals) & !layout::TAG;
         Some(reader.string(self.attributes(reader.memory).find(thread, "_name")?)).filter(|name| !name.is_empty())
     }
 
@@ -185,7 +122,7 @@ impl Interpreter {
         let reader = Reader { python: &self.objects, memory };
         let mut threads = Vec::new();
         for state in self.states(reader) {
-            let block = reader.word(state.wrapping_add(self.thread_id));
+            let block = reader.word(state.wrapping_add(self.offsets.thread_id));
             let tid @ 1.. = reader.int(block.wrapping_add(TID)) else { continue };
             let mut frames = Vec::new();
             let mut outermost = None;
@@ -196,10 +133,10 @@ impl Interpreter {
                 }
             });
             let name = if tid as u32 == main { Some("MainThread".to_owned()) } else { self.name(reader, outermost) };
-            let holds_gil = match self.gil {
+            let holds_gil = match self.offsets.gil {
                 _ if !with_frames => false,
                 Gil::Current(place) => reader.word(self.runtime + place) == state,
-                Gil::Status(place) => reader.int(state.wrapping_add(place)) & ACTIVE != 0,
+                Gil::Status(place) => reader.int(state.wrapping_add(place)) & layout::HOLDS_GIL != 0,
                 Gil::None => false,
             };
             let is_drivers = name.is_none() && is_drivers_thread(memory, block as u64, driver);

@@ -137,3 +137,48 @@ pub fn of(minor: u32, free_threaded: bool) -> Option<Layout> {
         _ => return None,
     })
 }
+
+/// Where an interpreter records who holds the GIL.
+#[derive(Clone, Copy)]
+pub enum Gil {
+    /// At this offset, the runtime points to the holder's thread state.
+    Current(usize),
+    /// At this offset, each thread state has flags, among them `HOLDS_GIL`.
+    Status(usize),
+    /// A free-threaded build has no GIL.
+    None,
+}
+
+pub const HOLDS_GIL: i32 = 1 << 4;
+
+/// The offsets that lead to every thread, for a reader that cannot call the interpreter.
+pub struct Threads {
+    /// In the runtime, this field points to the first interpreter.
+    pub first_interpreter: usize,
+    /// In an interpreter, this field points to the first thread state.
+    pub first_state: usize,
+    /// In a thread state, this field holds the thread's `pthread_t`.
+    pub thread_id: usize,
+    /// In a frame, the local variables start here.
+    pub locals: usize,
+    pub gil: Gil,
+}
+
+/// `word_at` reads the runtime at an offset.
+pub fn threads(minor: u32, free_threaded: bool, word_at: impl Fn(usize) -> Option<usize>) -> Option<Threads> {
+    // From 3.13 the runtime begins with a table of offsets. These are the places of two of them.
+    const OFFSET_OF_INTERPRETERS: usize = 40;
+    const OFFSET_OF_THREADS: usize = 72;
+    Some(match minor {
+        10 => Threads { first_interpreter: 32, first_state: 8, thread_id: 176, locals: 352, gil: Gil::Current(568) },
+        11 => Threads { first_interpreter: 40, first_state: 16, thread_id: 152, locals: 72, gil: Gil::Current(576) },
+        12 => Threads { first_interpreter: 40, first_state: 72, thread_id: 136, locals: 72, gil: Gil::Status(24) },
+        _ => Threads {
+            first_interpreter: word_at(OFFSET_OF_INTERPRETERS)?,
+            first_state: word_at(OFFSET_OF_THREADS)?,
+            thread_id: if minor < 15 { 152 } else { 176 },
+            locals: if minor < 14 { 72 } else { 80 },
+            gil: if free_threaded { Gil::None } else { Gil::Status(32) },
+        },
+    })
+}
