@@ -1,4 +1,4 @@
-//! From a file or a lesson's name to text, whichever way an editor saved it.
+//! Turns a file or a lesson's name into text.
 
 use super::course::{self, Unit};
 use super::{Script, parse};
@@ -45,20 +45,24 @@ pub fn read(path: &Path) -> Result<String> {
     read().with_context(|| format!("cannot read {}", text::clean(&path.to_string_lossy())))
 }
 
-/// Reads UTF-8, UTF-16 with or without a byte order mark, and failing those Latin-1.
-/// Every kind of line ending becomes `\n`.
+/// Reads UTF-8, or the encoding that a byte order mark names. Every kind of line ending becomes `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| bytes.iter().map(|b| char::from(*b)).collect()),
-    };
-    if text.contains('\0') {
-        bail!("it is not text. Save it as UTF-8; if it is a trace, use `ctxtop replay` or `ctxtop report`");
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // Joining files leaves byte order marks inside the text, and some Windows tools end a file with Ctrl-Z.
+    let text = text.replace(['\u{feff}', '\u{1a}'], "").replace("\r\n", "\n").replace('\r', "\n");
+    if let Some(line) = first_line_with('\0', &text) {
+        bail!(
+            "it is not text, or is UTF-16 with no byte order mark: line {line} has a NUL byte. \
+             Save it as UTF-8; if it is a trace, use `ctxtop replay` or `ctxtop report`"
+        );
     }
-    Ok(text.replace(['\u{feff}', '\u{1a}'], "").replace("\r\n", "\n").replace('\r', "\n"))
+    if is_malformed && let Some(line) = first_line_with(char::REPLACEMENT_CHARACTER, &text) {
+        bail!("line {line} has bytes that are not valid {}. Save the file as UTF-8", encoding.name());
+    }
+    Ok(text)
+}
+
+/// Lines count from 1.
+fn first_line_with(wanted: char, text: &str) -> Option<usize> {
+    Some(text.lines().position(|line| line.contains(wanted))? + 1)
 }

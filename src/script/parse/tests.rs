@@ -42,10 +42,31 @@ fn sizes_are_read_as_people_write_them() {
 fn an_ordinary_file_reads_like_a_clean_one() {
     let clean = parse("t", "a: acquire\na: push primary => SUCCESS\nexpect stack main = primary").unwrap();
     let messy = "\u{feff}a :\tACQUIRE \r\nA: Push PRIMARY=>cuda_success\r\nEXPECT Stack MAIN=Primary\r\n\r\n";
-    let utf16: Vec<u8> = messy.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [messy.as_bytes(), &utf16, &utf16[2..]] {
+    let little_endian: Vec<u8> = messy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big_endian: Vec<u8> = messy.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let old_mac = messy.replace("\r\n", "\r");
+    for bytes in [messy.as_bytes(), &little_endian, &big_endian, old_mac.as_bytes()] {
         assert_eq!(parse("t", &decode(bytes).unwrap()).unwrap().lines, clean.lines);
     }
+}
+
+#[test]
+fn another_encoding_is_refused_with_its_line_and_the_remedy() {
+    let cases: [(&[u8], &str); 4] = [
+        (b"say caf\xc3\xa9\r\na: pop\rsay caf\xe9\n", "line 3 has bytes that are not valid UTF-8"),
+        (b"\xff\xfea\0\n\0\x00\xd8", "line 2 has bytes that are not valid UTF-16LE"),
+        (b"a\0:\0", "UTF-16 with no byte order mark: line 1"),
+        (b"\0a\0:", "UTF-16 with no byte order mark: line 1"),
+    ];
+    for (bytes, cause) in cases {
+        let message = decode(bytes).unwrap_err().to_string();
+        assert!(message.contains(cause) && message.contains("as UTF-8"), "{message}");
+    }
+}
+
+#[test]
+fn a_replacement_character_that_was_typed_is_text() {
+    assert_eq!(decode("say \u{fffd}".as_bytes()).unwrap(), "say \u{fffd}");
 }
 
 #[test]
@@ -58,7 +79,12 @@ proptest! {
 
     #[test]
     fn any_bytes_give_a_script_or_printable_errors(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
-        if let Ok(Err(errors)) = decode(&bytes).map(|text| parse("t", &text)) {
+        if let Err(refusal) = decode(&bytes) {
+            prop_assert!(refusal.to_string().contains("as UTF-8"));
+        }
+        // Random bytes are seldom UTF-8, so they are made into text to reach the parser.
+        let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+        if let Err(errors) = parse("t", &decode(text.as_bytes()).unwrap()) {
             prop_assert!(!errors.to_string().contains('\x1b'));
         }
     }
