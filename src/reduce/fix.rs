@@ -64,15 +64,23 @@ fn counterpart(draft: &Draft, cause: &Draft) -> Option<Draft> {
     Some(added(draft, action))
 }
 
-/// Undoes each step like the cause: at once, or `late`, after its owner's steps that follow on that thread.
-fn with_counterparts(drafts: &[Draft], cause: &Draft, late: bool) -> Vec<Draft> {
+/// When a step is undone.
+#[derive(Clone, Copy, PartialEq)]
+enum Undo {
+    AtOnce,
+    /// It is undone after the steps that its owner goes on to make on the same thread.
+    AfterOwnersSteps,
+}
+
+/// Undoes each step that is like the cause.
+fn with_counterparts(drafts: &[Draft], cause: &Draft, when: Undo) -> Vec<Draft> {
     let mut changed = Vec::new();
     let mut pending: Option<Draft> = None;
     for draft in drafts {
         let undo = counterpart(draft, cause);
         if let Some(waiting) = &pending {
-            let follows = (&waiting.step.owner, &waiting.step.thread) == (&draft.step.owner, &draft.step.thread);
-            if !late || !follows || undo.is_some() {
+            let follows = waiting.step.owner == draft.step.owner && waiting.step.thread == draft.step.thread;
+            if when == Undo::AtOnce || !follows || undo.is_some() {
                 changed.extend(pending.take());
             }
         }
@@ -156,7 +164,10 @@ pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Ve
         Change::TakeOwnReferences => vec![with_own_references(drafts)],
         Change::UsePrimary => vec![with_primary(drafts, Action::Set), with_primary(drafts, Action::Push)],
         Change::PushAroundFailure => with_push_around(drafts, failed.unwrap_or(drafts.len() - 1)),
-        Change::UndoCause => vec![with_counterparts(drafts, cause, false), with_counterparts(drafts, cause, true)],
+        Change::UndoCause => vec![
+            with_counterparts(drafts, cause, Undo::AtOnce),
+            with_counterparts(drafts, cause, Undo::AfterOwnersSteps),
+        ],
         Change::MoveCauseLast => vec![[spliced(drafts, at, &[]), vec![cause.clone()]].concat()],
         Change::MoveCauseBeforeCapture => with_cause_before_capture(drafts, at).into_iter().collect(),
         Change::CaptureLocally => vec![drafts.iter().map(captured_locally).collect()],

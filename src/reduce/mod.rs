@@ -3,16 +3,20 @@
 mod actions;
 mod dependencies;
 mod fix;
+mod minimise;
 mod shortage;
+#[cfg(test)]
+mod tests;
 mod transcribe;
 
 use crate::diagnose::{CallRole, Finding, Level};
-use crate::event::Code;
+use crate::event::{Code, Name};
 use crate::lab::Lab;
 use crate::script::{self, Action, Script, Step};
 use crate::text::clean;
 use crate::world::Past;
 use anyhow::{Result, bail};
+use minimise::minimise;
 
 /// A step, with the real call that it stands for.
 #[derive(Clone, Debug)]
@@ -28,7 +32,7 @@ struct Trial {
     findings: Vec<Finding>,
 }
 
-/// None if the steps are no valid script, or one of them is undefined.
+/// Runs steps on the model. Returns None if they are no valid script, or if one of them is undefined.
 fn try_out(drafts: &[Draft]) -> Option<Trial> {
     try_on_card(drafts, None)
 }
@@ -44,33 +48,7 @@ fn try_on_card(drafts: &[Draft], card: Option<u64>) -> Option<Trial> {
     Some(Trial { results, findings: runner.findings(true) })
 }
 
-/// Delta debugging: drops ever smaller runs of steps, until no single step can go.
-fn minimise(mut drafts: Vec<Draft>, keeps: impl Fn(&[Draft], &Trial) -> bool) -> Vec<Draft> {
-    let mut size = drafts.len().div_ceil(2).max(1);
-    loop {
-        let before = drafts.len();
-        let mut end = drafts.len();
-        while end > 0 {
-            let start = end.saturating_sub(size);
-            let mut shorter = drafts[..start].to_vec();
-            // The finding's own calls go last, so that the script tells the real story.
-            shorter.extend(drafts[start..end].iter().filter(|draft| size > 1 && draft.role.is_some()).cloned());
-            shorter.extend_from_slice(&drafts[end..]);
-            if shorter.len() < drafts.len()
-                && let Some(trial) = try_out(&shorter)
-                && keeps(&shorter, &trial)
-            {
-                drafts = shorter;
-            }
-            end = start;
-        }
-        if size == 1 && drafts.len() == before {
-            return drafts;
-        }
-        size = if size > 4 { size.div_ceil(2) } else { (size - 1).max(1) };
-    }
-}
-
+/// Writes each step with its result, and with a comment that names the real call.
 fn render(drafts: &[Draft], results: &[Code]) -> String {
     let mut steps = Vec::new();
     for (draft, result) in drafts.iter().zip(results) {
@@ -126,41 +104,75 @@ fn is_faithful(drafts: &[Draft], trial: &Trial) -> bool {
         .all(|(draft, result)| result.is_ok() || draft.step.expected != Some(Code::SUCCESS))
 }
 
-/// The fewest steps that give the finding on the model, with what they do.
+fn error_of(finding: &Finding) -> Option<Code> {
+    finding.failed.as_ref().map(|failed| failed.result)
+}
+
+/// Whether a finding is of the real one's kind, and blames nobody other than the culprit.
+fn is_like(found: &Finding, real: &Finding, culprit: Option<&Name>) -> bool {
+    if let Some(cause) = &found.cause
+        && let Some(culprit) = culprit
+        && cause.owner() != culprit
+    {
+        return false;
+    }
+    found.kind == real.kind
+}
+
+/// What every shorter script must still show.
+struct Goal<'a> {
+    /// The finding of the real program.
+    real: &'a Finding,
+    /// The same finding as the whole script gives it on the model.
+    modelled: Finding,
+    /// The script's name for the owner of the cause.
+    culprit: Option<Name>,
+}
+
+impl Goal<'_> {
+    /// The same cause gives other errors after other steps, and people know their bug by its error.
+    /// So the error must stay, unless the whole script already gives another one than the program did.
+    fn keeps_error(&self, found: &Finding) -> bool {
+        error_of(found) == error_of(&self.modelled) || error_of(&self.modelled) != error_of(self.real)
+    }
+
+    fn is_met_by(&self, found: &Finding) -> bool {
+        is_like(found, self.real, self.culprit.as_ref())
+            && found.level == self.modelled.level
+            && found.failed.is_some() == self.modelled.failed.is_some()
+            && self.keeps_error(found)
+    }
+
+    fn is_among_findings(&self, trial: &Trial) -> bool {
+        trial.findings.iter().any(|found| self.is_met_by(found))
+    }
+
+    fn is_worst_finding(&self, trial: &Trial) -> bool {
+        let Some(worst) = trial.findings.first() else { return false };
+        worst.kind == self.modelled.kind && worst.level == self.modelled.level && self.keeps_error(worst)
+    }
+}
+
+/// Finds the fewest steps that give the finding on the model, and returns them with what they do.
 fn smallest(past: &Past, finding: &Finding) -> Option<(Vec<Draft>, Trial)> {
     let mut drafts = transcribe::transcribe(past, finding)?;
-    let cause = drafts.iter().find(|draft| draft.role == Some(CallRole::Cause));
-    let culprit = cause.map(|draft| draft.step.owner.clone());
-    let is_like = |found: &Finding| match (&found.cause, &culprit) {
-        (Some(cause), Some(culprit)) if cause.owner() != culprit => false,
-        _ => found.kind == finding.kind,
-    };
     let whole = try_out(&drafts)?;
     for (draft, result) in drafts.iter_mut().zip(whole.results) {
         draft.step.expected = Some(result);
     }
-    let shown = whole.findings.into_iter().find(is_like)?;
-    // The same cause gives other errors after other steps, and people know their bug by its error.
-    let error = |found: &Finding| found.failed.as_ref().map(|failed| failed.result);
-    let keeps_error = |found: &Finding| error(found) == error(&shown) || error(&shown) != error(finding);
-    let is_same = |found: &Finding| {
-        is_like(found)
-            && found.level == shown.level
-            && found.failed.is_some() == shown.failed.is_some()
-            && keeps_error(found)
-    };
-    let drafts = minimise(drafts, |drafts, trial| trial.findings.iter().any(is_same) && is_faithful(drafts, trial));
-    // Only now can the finding be required to stand alone, as the script's last line will expect.
-    let leads = |trial: &Trial| match trial.findings.first() {
-        Some(worst) => (worst.kind, worst.level) == (shown.kind, shown.level) && keeps_error(worst),
-        None => false,
-    };
-    let drafts = minimise(drafts, |_, trial| leads(trial));
+    let cause = drafts.iter().find(|draft| draft.role == Some(CallRole::Cause));
+    let culprit = cause.map(|draft| draft.step.owner.clone());
+    let modelled = whole.findings.into_iter().find(|found| is_like(found, finding, culprit.as_ref()))?;
+    let goal = Goal { real: finding, modelled, culprit };
+
+    let drafts = minimise(drafts, |drafts, trial| goal.is_among_findings(trial) && is_faithful(drafts, trial));
+    // The script's last line expects the worst finding. That can be required only now that other faults have gone.
+    let drafts = minimise(drafts, |_, trial| goal.is_worst_finding(trial));
     let trial = try_out(&drafts)?;
-    leads(&trial).then_some((drafts, trial))
+    goal.is_worst_finding(&trial).then_some((drafts, trial))
 }
 
-/// The first change after which nothing fails and nothing is found: in words, and as steps.
+/// Finds the first change after which nothing fails and nothing is found. Returns its description and its steps.
 fn cure(drafts: &[Draft], finding: &Finding) -> Option<(&'static str, String)> {
     for &(change, how) in finding.fix.changes {
         for changed in fix::candidates(change, drafts, finding) {

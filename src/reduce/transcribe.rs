@@ -18,11 +18,18 @@ const MOST_REFERENCES: u32 = 20;
 /// The owner of what was there before an attach.
 const EARLIER: &str = "earlier";
 
+/// Which of the program's calls become steps.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Everything,
+    /// Calls that the finding does not depend on are left out.
+    Dependencies,
+}
+
 struct Transcriber<'a> {
     finding: &'a Finding,
     needed: &'a Dependencies,
-    /// Whether calls that the finding does not depend on are left out.
-    selective: bool,
+    scope: Scope,
     actions: Actions,
     drafts: Vec<Draft>,
     acquired: HashSet<Ordinal>,
@@ -48,19 +55,19 @@ pub fn draft(owner: &str, thread: &Name, action: Action, comment: &str) -> Draft
 pub fn transcribe(past: &Past, finding: &Finding) -> Option<Vec<Draft>> {
     let pid = finding.failed.as_ref().or(finding.lead())?.pid;
     let needed = Dependencies::of(past, finding, pid);
-    let whole = Transcriber::new(finding, &needed, pid, false).run(past, SHORT_RUN);
+    let whole = Transcriber::new(finding, &needed, pid, Scope::Everything).run(past, SHORT_RUN);
     if whole.len() <= SHORT_RUN {
         return Some(whole);
     }
-    Some(Transcriber::new(finding, &needed, pid, true).run(past, MOST_STEPS))
+    Some(Transcriber::new(finding, &needed, pid, Scope::Dependencies).run(past, MOST_STEPS))
 }
 
 impl<'a> Transcriber<'a> {
-    fn new(finding: &'a Finding, needed: &'a Dependencies, pid: Pid, selective: bool) -> Transcriber<'a> {
+    fn new(finding: &'a Finding, needed: &'a Dependencies, pid: Pid, scope: Scope) -> Transcriber<'a> {
         Transcriber {
             finding,
             needed,
-            selective,
+            scope,
             actions: Actions::new(pid, finding, needed.primaries.clone()),
             drafts: Vec::new(),
             acquired: HashSet::new(),
@@ -96,7 +103,7 @@ impl<'a> Transcriber<'a> {
     }
 
     fn shows_thread(&self, process: &Process, tid: Tid) -> bool {
-        !self.selective || self.needed.threads.contains(&(process.pid, tid))
+        self.scope == Scope::Everything || self.needed.threads.contains(&(process.pid, tid))
     }
 
     fn thread(&mut self, process: &Process, tid: Tid) -> Name {
@@ -197,7 +204,7 @@ impl<'a> Transcriber<'a> {
     fn call(&mut self, process: &Process, op: &Op, mark: &Mark) {
         let role = self.role_of(mark);
         let matters = role.is_some() || self.needed.events.contains(&mark.index);
-        if self.selective && !matters && !self.needed.include(process, op, mark) {
+        if self.scope == Scope::Dependencies && !matters && !self.needed.include(process, op, mark) {
             return;
         }
         let owner = self.owner_of(op, mark);
@@ -223,7 +230,8 @@ impl<'a> Transcriber<'a> {
             {
                 self.deferred.push((device, draft));
             }
-            Action::Acquire { .. } | Action::Release { .. } if self.selective && self.is_idle_reference(&draft) => {}
+            Action::Acquire { .. } | Action::Release { .. }
+                if self.scope == Scope::Dependencies && self.is_idle_reference(&draft) => {}
             Action::Acquire { device } => {
                 self.acquired.insert(device);
                 self.drafts.push(draft);
@@ -240,26 +248,28 @@ impl<'a> Transcriber<'a> {
     fn is_idle_reference(&mut self, draft: &Draft) -> bool {
         let (Action::Acquire { device } | Action::Release { device, .. }) = draft.step.action else { return false };
         let held = self.references.entry((draft.step.owner.clone(), device)).or_default();
-        let is_acquire = draft.step.action == Action::Acquire { device };
-        let most = if is_acquire { *held + 1 } else { *held };
-        *held = if is_acquire { most } else { most.saturating_sub(1) };
-        if draft.role.is_some() {
+        if matches!(draft.step.action, Action::Acquire { .. }) {
+            *held += 1;
+            return draft.role.is_none() && *held > MOST_REFERENCES;
+        }
+        let is_surplus = *held > MOST_REFERENCES;
+        *held = held.saturating_sub(1);
+        draft.role.is_none() && (is_surplus || self.cancel_last_acquire(&draft.step.owner, device))
+    }
+
+    /// Removes the last step if it is this owner's acquire, and says whether it did.
+    fn cancel_last_acquire(&mut self, owner: &Name, device: Ordinal) -> bool {
+        let Some((last, earlier)) = self.drafts.split_last() else { return false };
+        let acquire = Action::Acquire { device };
+        if last.step.action != acquire || last.step.owner != *owner || last.role.is_some() {
             return false;
         }
-        if most > MOST_REFERENCES {
-            return true;
-        }
-        if is_acquire {
-            return false;
-        }
-        let acquires = |earlier: &Draft| earlier.step.action == Action::Acquire { device };
         // The first acquire stays, since a script must acquire a primary before it names it.
-        let undoes_last = matches!(&self.drafts[..], [before @ .., last]
-            if acquires(last) && last.step.owner == draft.step.owner && last.role.is_none() && before.iter().any(acquires));
-        if undoes_last {
-            self.drafts.pop();
+        if !earlier.iter().any(|draft| draft.step.action == acquire) {
+            return false;
         }
-        undoes_last
+        self.drafts.pop();
+        true
     }
 
     /// A push that is popped at once, and a set that is replaced at once, leave no trace.
