@@ -33,7 +33,7 @@ fn nvml() -> Reading<&'static Nvml> {
     LIBRARY.as_ref().map_err(Name::clone)
 }
 
-/// How many devices NVML lists. Like every call here, it can block for seconds.
+/// Counts the devices that NVML lists. Like every call here, it can block for seconds.
 pub fn count() -> Reading<u32> {
     match nvml()?.device_count().map_err(reason)? {
         0 => Err("NVML lists no GPU".into()),
@@ -63,9 +63,9 @@ fn memory(device: &Device<'_>) -> Reading<GpuMemory> {
     let mut sum = own_memory(first)?;
     for other in others {
         let part = own_memory(other)?;
-        sum.used = sum.used + part.used;
-        sum.free = sum.free + part.free;
-        sum.total = sum.total + part.total;
+        sum.used += part.used;
+        sum.free += part.free;
+        sum.total += part.total;
         sum.reserved = sum.reserved.zip(part.reserved).map(|(a, b)| a + b);
     }
     Ok(sum)
@@ -140,7 +140,7 @@ pub fn sample(index: u32) -> GpuSample {
     }
 }
 
-/// One sample of each device that answers in time.
+/// Takes one sample of each device that answers in time.
 pub fn sample_all(patience: Duration) -> Vec<GpuSample> {
     let (sender, answers) = mpsc::channel();
     let began = Instant::now();

@@ -213,12 +213,12 @@ fn frames_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> Vec<Frame> {
     frames
 }
 
-/// Innermost first.
+/// Returns the calling thread's frames, innermost first.
 pub fn frames() -> Vec<Frame> {
     running().map(frames_of).or_else(|| finalising().map(frames_of)).unwrap_or_default()
 }
 
-/// Where each of a thread's frames stands.
+/// Lists where each of a thread's frames stands, so that two reads can be compared.
 fn positions(reader: Reader<'_, Careful>, thread: usize) -> Vec<usize> {
     let mut words = Vec::new();
     reader.skim(thread, |word| words.push(word));

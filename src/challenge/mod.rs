@@ -54,9 +54,14 @@ fn expectation(item: &Item) -> Option<String> {
     }
 }
 
+fn lowercase_steps(script: &Script) -> Vec<String> {
+    script.steps().map(|step| step.text().to_lowercase()).collect()
+}
+
 /// Adding, deleting, rewriting or moving a step is one change.
 fn changes(from: &Script, to: &Script) -> usize {
-    let [old, new] = [from, to].map(|script| script.steps().map(|step| step.text().to_lowercase()).collect::<Vec<_>>());
+    let old = lowercase_steps(from);
+    let new = lowercase_steps(to);
     let mut edits = 0;
     let mut gone = Vec::new();
     let mut come = Vec::new();
@@ -67,6 +72,7 @@ fn changes(from: &Script, to: &Script) -> usize {
             come.extend(&new[piece.new_range()]);
         }
     }
+    // The diff shows a moved step twice: where it has gone, and where it has come.
     let moved = gone.iter().filter(|step| come.contains(step)).count();
     edits.saturating_sub(moved).max(gone.len()).max(come.len())
 }
@@ -147,7 +153,8 @@ impl Challenge {
     }
 }
 
-/// For each line that ran, how its expectation failed if it did; and why the script stopped if it did.
+/// Runs an answer on the model. For each line that ran, it returns how its expectation failed, if it did.
+/// The second value is the reason why the script stopped early, if it did.
 fn run(answer: &Script) -> (Vec<Option<String>>, Option<String>) {
     let mut runner = Lab::model().open(answer).expect("the model opens any script");
     let mut outcomes = Vec::new();

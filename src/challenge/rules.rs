@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub struct Comparison {
-    /// From a locked line's place in the teacher's script to its place in the answer.
+    /// It maps a locked line's index in the teacher's script to its index in the answer.
     pub places: BTreeMap<usize, usize>,
     pub problems: Vec<String>,
 }
@@ -38,6 +38,7 @@ fn steps_before(script: &Script, at: usize) -> usize {
     script.lines[..at].iter().filter(|line| matches!(line.item, Item::Step(_))).count()
 }
 
+/// Matches each locked line of the teacher's to a line of the answer, and notes those that are missing or moved.
 fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
     let teacher = &challenge.script;
     let reorder = challenge.script.exercise.reorder;
@@ -50,6 +51,7 @@ fn find_locked(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
             Item::Step(step) if reorder => step.actor().to_lowercase(),
             _ => String::new(),
         };
+        // Where steps may be reordered, an expectation must still come after the same number of steps.
         let keeps_its_moment =
             |place| !reorder || !queue.is_empty() || steps_before(answer, place) == steps_before(teacher, at);
         let is_it = |place: &usize| stands_for(&answer.lines[*place].item, &line.item);
@@ -79,6 +81,7 @@ fn has_step(script: &Script, step: &Step) -> bool {
     script.steps().any(|other| other.text().eq_ignore_ascii_case(&step.text()))
 }
 
+/// Notes each line of the answer that stands for no locked one, and that the student may not add.
 fn check_additions(challenge: &Challenge, answer: &Script, found: &mut Comparison) {
     let locked: BTreeSet<usize> = found.places.values().copied().collect();
     let locked_steps = challenge.script.steps().filter(|step| challenge.locks(step));

@@ -32,7 +32,9 @@ fn layout_of(driver: &Path) -> Option<gpu::Layout> {
         return Some(layout);
     }
     let layout = gpu::find_layout(driver).ok()?;
-    if let (Some(cache), Ok(json)) = (cache, serde_json::to_vec(&layout)) {
+    if let Some(cache) = cache
+        && let Ok(json) = serde_json::to_vec(&layout)
+    {
         let _ = std::fs::write(cache, json);
     }
     Some(layout)

@@ -135,7 +135,7 @@ impl Recording {
         })
     }
 
-    /// One that keeps the past only if the report's format shows it.
+    /// Makes an analysis, which keeps the past only if the report's format shows it.
     pub fn analysis(&self) -> Analysis {
         let budget = if self.format == Format::Perfetto { EXPORTED_BYTES } else { 0 };
         Analysis::with(History::with_few_checkpoints(budget))

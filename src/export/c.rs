@@ -87,7 +87,7 @@ fn filled(text: &str) -> String {
     textwrap::fill(text, textwrap::Options::new(116).subsequent_indent("  ").break_words(false)) + "\n"
 }
 
-/// Its function, and the statement that runs that.
+/// Returns the C function for a process, and the statement in `main` that runs it.
 fn process(number: usize, process: &Process) -> (String, String) {
     let mut body = String::new();
     let mut run = format!("process_{number}()");

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct Names {
-    /// In the order of their making.
+    /// The variables are listed in the order in which they were made.
     pub variables: Vec<Identifier>,
     /// How often each stem has been used.
     uses: HashMap<String, usize>,
@@ -26,7 +26,7 @@ impl Names {
         if *uses == 1 && stem != sort { stem } else { format!("{stem}__{uses}") }
     }
 
-    /// The place for a new handle, which is null if its making failed.
+    /// Declares a variable for a new handle. The handle is null if the call failed.
     pub fn make(&mut self, sort: &'static str, name: &str, handle: Handle, bytes: u64) -> Arg {
         let variable = self.fresh(sort, name);
         self.variables.push(variable.clone());
@@ -34,7 +34,7 @@ impl Names {
         self.bind(variable, handle, bytes)
     }
 
-    /// The place for a handle that keeps one variable, however often it is written.
+    /// Binds a handle to a variable that is declared only once, however often it is written.
     pub fn shared(&mut self, variable: Identifier, handle: Handle) -> Arg {
         if self.latest.insert(("", variable.clone()), variable.clone()).is_none() {
             self.variables.push(variable.clone());

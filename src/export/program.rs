@@ -11,14 +11,14 @@ pub const MAIN: &str = "main_thread";
 #[derive(Default)]
 pub struct Program {
     pub title: String,
-    /// One for each `restart`, run one after another.
+    /// Each `restart` begins another process. They run one after another.
     pub processes: Vec<Process>,
     pub unchecked: Vec<u32>,
 }
 
 #[derive(Default)]
 pub struct Process {
-    /// Other than the main one.
+    /// The main thread is not listed.
     pub threads: Vec<Identifier>,
     pub variables: Vec<Identifier>,
     pub statements: Vec<Statement>,
@@ -27,7 +27,7 @@ pub struct Process {
 pub enum Statement {
     Comment(String),
     Check(Identifier, Check),
-    /// One of the support file's, with no arguments.
+    /// Calls a function of the support file that takes no arguments.
     Do(&'static str),
     /// The child's statements run at once, and the parent waits for them.
     Fork(Identifier, Vec<Statement>),
@@ -42,7 +42,7 @@ pub struct Check {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Function {
     Driver(&'static str),
-    /// The same, with its result as the runtime reports it.
+    /// A driver function whose result is renamed as the runtime would report it.
     ThroughRuntime(&'static str),
     /// It is in the support file, in a section of its name.
     Support(&'static str),

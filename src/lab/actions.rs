@@ -193,7 +193,7 @@ impl Runner {
         Ok(())
     }
 
-    /// By name, because on a real driver a destroyed one's handle may already mean a newer one.
+    /// Refuses a destroyed stream or event whose handle a real driver has since given to a newer one.
     fn unless_reused(&self, pid: Pid, role: Role, name: &Name, (handle, made): (Handle, u64)) -> Result<Handle> {
         let process = self.process(pid);
         if process.forked.is_none() && process.resources.find(role, handle).is_none_or(|found| found.made.index != made)

@@ -194,7 +194,8 @@ impl Runner {
         let contexts = &self.process(actor.pid).contexts;
         let mut state = BenchState::Running;
         for other in self.busy() {
-            let (Some(own), Some(theirs)) = (contexts.get(&context), contexts.get(&other.context)) else { continue };
+            let Some(own) = contexts.get(&context) else { continue };
+            let Some(theirs) = contexts.get(&other.context) else { continue };
             if own.id != theirs.id && own.device == theirs.device {
                 return BenchState::Waiting { rival: other.actor.owner.clone(), context: theirs.name() };
             }

@@ -95,7 +95,7 @@ pub enum RunsOn {
         name: Name,
         cuda: String,
     },
-    /// With the reason, if a GPU would have been preferred.
+    /// It holds the reason if a GPU would have been preferred.
     Model(Option<String>),
 }
 

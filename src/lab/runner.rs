@@ -99,7 +99,7 @@ fn blank_step() -> StepResult {
     }
 }
 
-/// The other owner whose context the call would take off this thread's stack.
+/// Finds the other owner whose context the call would take off this thread's stack.
 fn displaced_by(process: &Process, actor: &Actor, op: &Op) -> Option<Name> {
     let top = process.top(actor.tid)?;
     let takes_it_off = match *op {
@@ -122,6 +122,27 @@ fn overfills(process: &Process, tid: Tid, op: &Op, card: u64) -> bool {
     let contexts = process.live_contexts().filter(|context| context.device == device).count() as u64;
     let owned = process.ledger.devices.get(&device).map_or(0, Sums::owned);
     owned.saturating_add(contexts * CONTEXT_BYTES).saturating_add(bytes) > card
+}
+
+/// Asks the rules for a call's result, which they may not know, and for the sentence that explains it.
+/// A call that is undefined on a real driver is an error, so that it is never made.
+fn predict(process: &Process, tid: Tid, op: &Op) -> Result<(Option<Code>, String)> {
+    let prediction = rules::predict(process, tid, op);
+    Ok(match (prediction.outcome, &prediction.reason) {
+        (Outcome::Undefined, Some(reason)) => return Err(undefined(function_of(op), &why::failure(process, reason))),
+        (Outcome::Returns(code), Some(reason)) => (Some(code), why::failure(process, reason)),
+        (Outcome::Unknown, _) => (None, why::effect(process, tid, op)),
+        _ => (Some(Code::SUCCESS), why::effect(process, tid, op)),
+    })
+}
+
+fn full_card_explanation(card: u64) -> String {
+    format!(
+        "The script's card of {} has too little left, so ctxtop refuses the call for it. \
+         Every owner's buffers count, and each context {}.",
+        text::bytes(card),
+        text::bytes(CONTEXT_BYTES)
+    )
 }
 
 impl Runner {
@@ -167,7 +188,7 @@ impl Runner {
         })
     }
 
-    /// The events of the latest line, even if it stopped half-way.
+    /// Returns the events of the latest line, even if it stopped half-way.
     pub fn events(&self) -> &[Event] {
         &self.events
     }
@@ -274,17 +295,12 @@ impl Runner {
     /// Makes one driver call, and returns the handle that it made.
     pub(super) fn call(&mut self, actor: &Actor, op: Op) -> Flow<Handle> {
         let process = self.process(actor.pid);
-        let prediction = rules::predict(process, actor.tid, &op);
         let name = function_of(&op);
-        let (predicted, explanation) = match (prediction.outcome, &prediction.reason) {
-            (Outcome::Undefined, Some(reason)) => return Err(undefined(name, &why::failure(process, reason)).into()),
-            (Outcome::Returns(code), Some(reason)) => (Some(code), why::failure(process, reason)),
-            (Outcome::Unknown, _) => (None, why::effect(process, actor.tid, &op)),
-            _ => (Some(Code::SUCCESS), why::effect(process, actor.tid, &op)),
-        };
+        let (predicted, explanation) = predict(process, actor.tid, &op)?;
         let displaced = displaced_by(process, actor, &op);
         let endangered = process.endangered_by(&op).map(|context| context.id);
 
+        // A benchmark must not be working in a context while that is destroyed.
         if endangered.is_some() {
             self.hold_background()?;
         }
@@ -298,11 +314,7 @@ impl Runner {
         let took = began.elapsed();
         self.narrate(&op, predicted, result, explanation);
         if is_refused {
-            let card = text::bytes(self.card.unwrap_or(0));
-            self.step.why = format!(
-                "The script's card of {card} has too little left, so ctxtop refuses the call for it. Every owner's buffers count, and each context {}.",
-                text::bytes(CONTEXT_BYTES)
-            );
+            self.step.why = full_card_explanation(self.card.unwrap_or(0));
         }
         if result.is_ok() {
             self.tell_of_waits(actor, &op, took)?;
@@ -319,6 +331,7 @@ impl Runner {
         if result.is_ok() { Ok(made) } else { Err(Halt::Failed(result)) }
     }
 
+    /// If the call has killed the context, notes the other owners who had something in it.
     fn note_hurt(&mut self, actor: &Actor, endangered: ContextId) {
         let Some(process) = self.world.process(actor.pid) else { return };
         if let Some(context) = process.contexts.get(&endangered)
@@ -328,6 +341,7 @@ impl Runner {
         }
     }
 
+    /// Adds a call to the step, and explains its result or notes that the rules disagree with it.
     fn narrate(&mut self, op: &Op, predicted: Option<Code>, result: Code, explanation: String) {
         let name = function_of(op);
         // The rules see neither a fault that has not surfaced nor other processes' memory.

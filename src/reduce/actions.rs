@@ -21,7 +21,7 @@ pub struct Actions {
     /// Whether it is about a capture or an event, so that streams, events and the lack of a sync matter.
     is_about_order: bool,
     primaries: HashMap<Handle, Ordinal>,
-    /// By the index of the event that made each.
+    /// The key is the index of the event that made the resource.
     resources: HashMap<u64, Name>,
     contexts: HashMap<ContextId, Name>,
     counters: HashMap<&'static str, u32>,
@@ -77,7 +77,7 @@ impl Actions {
         self.resources.get(&module.unwrap_or(resource).made.index).cloned()
     }
 
-    /// None for a call that scripts lack, or that need not be shown. One that `matters` always needs to be.
+    /// Returns None for a call that scripts lack, or that need not be shown. A call that `matters` is always shown.
     pub fn action(&mut self, process: &Process, op: &Op, mark: &Mark, matters: bool) -> Option<Action> {
         Some(match *op {
             // After shutdown, what a call was given makes no difference.

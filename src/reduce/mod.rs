@@ -73,7 +73,7 @@ fn render(drafts: &[Draft], results: &[Code]) -> String {
 pub struct Extract {
     /// The script that shows the finding.
     pub fault: String,
-    /// The same with the fix applied, if one made the finding go away with nothing failing.
+    /// The script with the fix applied. It is None unless a fix made the finding go away with nothing failing.
     pub fixed: Option<String>,
 }
 

@@ -38,7 +38,7 @@ pub enum BenchMode {
     Start,
     /// Keeps a one-thread kernel running, as a busy neighbour.
     Spin,
-    /// The same with kernels that take half a second each.
+    /// It spins with kernels that take half a second each.
     SpinLong,
     Stop,
 }

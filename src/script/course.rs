@@ -46,7 +46,7 @@ macro_rules! chapters {
     };
 }
 
-/// In the order in which to take them.
+/// The chapters are listed in the order in which to take them.
 pub static CHAPTERS: &[Chapter] = chapters! {
     "Stacks":
         lesson "what-is-a-context", challenge "first-context", lesson "the-stack", challenge "borrow-the-thread",
@@ -89,7 +89,7 @@ impl Unit {
         kept.map(|line| format!("{}\n", line.trim_start_matches(['+', '-']))).collect()
     }
 
-    /// Its script, as it is first opened.
+    /// Returns the script as it is first opened.
     pub fn start(&self) -> String {
         self.without('+')
     }

@@ -9,7 +9,7 @@ pub(super) const LISTED: usize = 200;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mistake {
     pub line: u32,
-    /// In characters, from 1.
+    /// Columns count characters, from 1.
     pub column: usize,
     pub message: String,
     pub source: String,

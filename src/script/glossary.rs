@@ -10,7 +10,7 @@ macro_rules! words {
     ($($name:literal $meaning:literal)+) => { &[$(Word { name: $name, meaning: $meaning }),+] };
 }
 
-/// In the order in which the course meets them.
+/// The words are listed in the order in which the course meets them.
 pub static WORDS: &[Word] = words! {
     "driver" "NVIDIA's library beneath every framework. All GPU work is a call to it."
     "context" "A program's workspace on a GPU. It holds what is made in it."

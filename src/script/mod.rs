@@ -59,7 +59,7 @@ pub struct Exercise {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
-    /// From 1.
+    /// Lines count from 1.
     pub number: u32,
     pub item: Item,
 }

@@ -121,7 +121,7 @@ impl Library {
         if needs_bindings { Library::Bindings } else { Library::Cupy }
     }
 
-    /// None for an action that is no one line.
+    /// Returns None for an action that cannot be written as one line.
     pub fn line(self, action: &Action) -> Option<String> {
         match (action, self) {
             (Action::Fork(_), _) => Some("os.fork()".to_owned()),

@@ -120,7 +120,7 @@ impl<'a> Words<'a> {
         if self.peek().is_some() { self.missing("the end of the line") } else { Ok(()) }
     }
 
-    /// One of `choices`, in any case, as it is spelt there.
+    /// Reads one of `choices` in any letter case, and returns it as it is spelt there.
     pub fn choose(&mut self, what: &str, choices: &[&'static str]) -> Parsed<&'static str> {
         let word = self.need(&format!("{what} ({})", text::shorten(&choices.join(", "), 60)))?;
         match choices.iter().find(|choice| word.is(choice)) {

@@ -48,7 +48,9 @@ pub fn assert_extracts(trace: &str, kind: &str) {
     assert!(!script.out.contains(" /"), "{}", script.out);
     let error = report_of(trace)["findings"][0]["failed"]["result"].clone();
     let failure = lines.iter().rfind(|line| line.contains("=> ") && !line.contains("=> SUCCESS"));
-    if let (Some(error), Some(failure)) = (error.as_str(), failure) {
+    if let Some(error) = error.as_str()
+        && let Some(failure) = failure
+    {
         assert!(failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);
     }
     let check = |text: &str| ctxtop(&["check", "--backend", "model", &scratch.write("x.ctx", text)]);

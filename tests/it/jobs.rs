@@ -137,7 +137,9 @@ fn outside_text_stays_text_in_each_format() {
     let render = |format| {
         finish(command(CTXTOP, &["report", "--format", format, &trace]).env("GITHUB_WORKSPACE", scratch.path(""))).out
     };
-    let [perfetto, folded, github] = ["perfetto", "folded", "github"].map(render);
+    let perfetto = render("perfetto");
+    let folded = render("folded");
+    let github = render("github");
     assert!(
         [&perfetto, &folded, &github].iter().all(|text| !text.contains(['\x1b', '\u{9b}']))
             && json(&perfetto).is_object()

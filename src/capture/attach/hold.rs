@@ -77,7 +77,8 @@ fn repair(target: &Target, tid: u32, signal: i32, stub: Stub) -> Result<Held> {
     Ok(held)
 }
 
-/// None if the thread has gone. After an error it may still be traced, until the calling thread ends.
+/// Runs `work` while a thread is stopped, or returns None if the thread has gone.
+/// After an error it may still be traced, until the calling thread ends.
 pub fn with_thread<T>(target: &Target, tid: u32, stub: Stub, work: impl FnOnce(&Held) -> T) -> Result<Option<T>> {
     let thread = nix::unistd::Pid::from_raw(tid as i32);
     match ptrace::seize(thread, ptrace::Options::empty()) {

@@ -276,8 +276,11 @@ impl Attachment {
 /// CUDA cannot work there if the parent had started it, and a thread of ours could meet a held lock.
 fn is_idle_fork(identity: Identity) -> bool {
     let Some(parent) = identity.parent else { return false };
-    let drivers = (procfs::find_mapping(parent, DRIVER), procfs::find_mapping(identity.pid, DRIVER));
-    matches!(drivers, (Some(original), Some(copy)) if original.range == copy.range)
-        && matches!(find_region(parent), Ok(Some(view)) if view.state() != state::WAITING)
-        && !matches!(find_region(identity.pid), Ok(Some(_)))
+    let Some(original) = procfs::find_mapping(parent, DRIVER) else { return false };
+    let Some(copy) = procfs::find_mapping(identity.pid, DRIVER) else { return false };
+    if original.range != copy.range {
+        return false;
+    }
+    let parent_has_started = matches!(find_region(parent), Ok(Some(view)) if view.state() != state::WAITING);
+    parent_has_started && !matches!(find_region(identity.pid), Ok(Some(_)))
 }

@@ -35,7 +35,7 @@ enum Wait {
     NeedsRepair,
 }
 
-/// None for a call that the C library may make while it holds the loader's or the allocator's locks.
+/// Returns None for a call that the C library may make while it holds the loader's or the allocator's locks.
 fn wait_in(call: u64, [_, second, third, fourth]: [u64; 4]) -> Option<Wait> {
     use libc::*;
     let waits_for_all = |flags: u64| flags as c_int & MSG_WAITALL != 0;
@@ -94,7 +94,8 @@ fn is_in_handler(target: &Target, tid: u32, words: &[u64], mappings: &[Mapping])
 /// `in_call` says that the thread was in the middle of a system call.
 pub fn is_safe(target: &Target, mappings: &[Mapping], tid: u32, registers: &user_regs_struct, in_call: bool) -> bool {
     let find = |address: u64| mappings.iter().find(|mapping| mapping.range.contains(&address));
-    let (Some(code), Some(stack)) = (find(registers.rip), find(registers.rsp)) else { return false };
+    let Some(code) = find(registers.rip) else { return false };
+    let Some(stack) = find(registers.rsp) else { return false };
     // A thread's own stack holds its control block. Any other may be a coroutine's, and tiny.
     let roomy = stack.is_named("[stack]")
         || stack.range.contains(&registers.fs_base) && registers.rsp - stack.range.start >= ROOM;

@@ -19,17 +19,17 @@ const MEMORY_DEVICES: u32 = 1;
 enum Data {
     /// An address and a length, as the second and third arguments.
     Buffer,
-    /// The same as the first and second.
+    /// A buffer and its length are the first and second arguments.
     Random,
     /// An array of `iovec` and its length, as the second and third.
     Pieces,
     /// A `msghdr`, as the second.
     Message,
-    /// Only a length, as the fourth. The file's position has moved already.
+    /// The fourth argument is a length. The file's position has moved already.
     File,
 }
 
-/// None if the call is one that a stop does not cut short, or whose short count is an ordinary answer.
+/// Returns None if a stop does not cut the call short, or if a short count is an ordinary answer to it.
 fn data_of(target: &Target, registers: &user_regs_struct) -> Option<Data> {
     let call = registers.orig_rax as libc::c_long;
     if call == libc::SYS_getrandom {
@@ -102,8 +102,14 @@ pub fn resumed(target: &Target, stopped: &user_regs_struct, finish: u64) -> Resu
     let Some(data) = data_of(target, stopped) else { return Ok(None) };
     let mut next = user_regs_struct { rsp: stopped.rsp - RED_ZONE, ..*stopped };
     match data {
-        Data::Buffer if done < stopped.rdx => (next.rsi, next.rdx) = (stopped.rsi + done, stopped.rdx - done),
-        Data::Random if done < stopped.rsi => (next.rdi, next.rsi) = (stopped.rdi + done, stopped.rsi - done),
+        Data::Buffer if done < stopped.rdx => {
+            next.rsi += done;
+            next.rdx -= done;
+        }
+        Data::Random if done < stopped.rsi => {
+            next.rdi += done;
+            next.rsi -= done;
+        }
         Data::File if done < stopped.r10 => next.r10 -= done,
         Data::Buffer | Data::Random | Data::File => return Ok(None),
         Data::Pieces | Data::Message => {
@@ -122,7 +128,10 @@ pub fn resumed(target: &Target, stopped: &user_regs_struct, finish: u64) -> Resu
             match data {
                 // The address and the control data have gone with the first part.
                 Data::Message => next.rsi = push(target, &mut next, &[0, 0, array, count, 0, 0, 0])?,
-                _ => (next.rsi, next.rdx) = (array, count),
+                _ => {
+                    next.rsi = array;
+                    next.rdx = count;
+                }
             }
         }
     }

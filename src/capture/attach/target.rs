@@ -112,7 +112,7 @@ impl Target {
         self.functions.get(name).cloned().with_context(missing)
     }
 
-    /// As many of `count` words as can be read there.
+    /// Reads up to `count` words, and stops where the memory ends.
     pub fn words(&self, address: u64, count: u64) -> Vec<u64> {
         let mut raw = vec![0; count as usize * size_of::<u64>()];
         let read = self.memory.read_at(&mut raw, address).unwrap_or(0);

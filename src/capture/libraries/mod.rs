@@ -41,6 +41,13 @@ pub enum Sighting {
     Closed(String),
 }
 
+/// Which was loaded first: a library, or the object that needs it.
+#[derive(Clone, Copy, PartialEq)]
+enum LoadOrder {
+    LibraryFirst,
+    AskerFirst,
+}
+
 #[derive(Clone)]
 struct Object {
     path: Name,
@@ -79,7 +86,7 @@ fn is_cuda(name: &str) -> bool {
     nvidia::is_cuda_library(name.as_bytes())
 }
 
-/// A load whose line is unknown, by the object that it was for.
+/// Describes a load whose line is unknown. It is blamed on the object that it was for, if that is known.
 fn load_for(object: Option<(&str, &(Name, Author))>) -> Arc<Origin> {
     let (owner, author) = object.map_or(("unknown".into(), Author::Vendor), |(_, owner)| owner.clone());
     let frames =
@@ -154,7 +161,7 @@ impl Inventory {
         search.route = route;
     }
 
-    /// The loader stops at the first file that is there.
+    /// Reports a search that found nothing. The loader stops at the first file that exists, so the last try decides.
     pub fn end_search(&mut self) -> News {
         match self.search.take() {
             Some(search) if !self.setting.locate(&search.last_tried).is_file() => {
@@ -164,6 +171,15 @@ impl Inventory {
         }
     }
 
+    /// With no Python line to go by, a CUDA library counts as loaded by the first object that needs it.
+    fn load_that_needed(&self, soname: &String) -> Arc<Origin> {
+        match self.objects.iter().find(|object| object.needed.contains(soname)) {
+            Some(needer) => needer.load.clone(),
+            None => load_for(None),
+        }
+    }
+
+    /// Adds a newly loaded object, and links it to the CUDA libraries that it needs and to the objects that need it.
     fn open(
         &mut self,
         path: &str,
@@ -181,13 +197,11 @@ impl Inventory {
         let soname = dynamic.soname.unwrap_or(text::file_name(&path).to_owned());
         let owner = blamer.owner_of_object(&self.setting.program, &path);
         let is_cuda = is_cuda(&path);
-        let load = self.python_load(python, blamer).unwrap_or_else(|| {
-            match self.objects.iter().find(|it| it.needed.contains(&soname)) {
-                Some(needer) if is_cuda => needer.load.clone(),
-                _ if is_cuda => load_for(None),
-                _ => load_for(Some((&path, &owner))),
-            }
-        });
+        let load = match self.python_load(python, blamer) {
+            Some(line) => line,
+            None if is_cuda => self.load_that_needed(&soname),
+            None => load_for(Some((&path, &owner))),
+        };
         let elf::Dynamic { needed, run_path, is_searched_late, .. } = dynamic;
         let object = Object { path, soname, needed, run_path, is_searched_late, route, owner, load, is_cuda };
         self.tell_package(&object, files, &mut news);
@@ -198,12 +212,12 @@ impl Inventory {
         let is_first = !self.objects.iter().any(|other| other.soname == object.soname);
         for other in &self.objects {
             if object.is_cuda && is_first && other.needed.contains(&object.soname) {
-                self.link(other, &object, false, files, &mut news);
+                self.link(other, &object, LoadOrder::AskerFirst, files, &mut news);
             }
         }
         for name in &object.needed {
             if let Some(library) = self.objects.iter().find(|other| other.is_cuda && other.soname == *name) {
-                self.link(&object, library, true, files, &mut news);
+                self.link(&object, library, LoadOrder::LibraryFirst, files, &mut news);
             }
         }
         self.objects.push(object);
@@ -252,7 +266,8 @@ impl Inventory {
         }
     }
 
-    fn link(&self, asker: &Object, library: &Object, is_earlier: bool, files: &mut Files, news: &mut News) {
+    /// Reports that an object needs a CUDA library, and whether the library shadows the object's own copy.
+    fn link(&self, asker: &Object, library: &Object, order: LoadOrder, files: &mut Files, news: &mut News) {
         let setting = &self.setting;
         let owner = asker.owner.0.clone();
         news.push((None, LibraryNews::Needed { path: library.path.clone(), by: owner.clone() }));
@@ -260,7 +275,10 @@ impl Inventory {
         if setting.are_one_file(&own, &library.path) {
             return;
         }
-        let [needs, has, lacks] = [&asker.path, &own, &library.path].map(|path| setting.locate(path));
+        let needs = setting.locate(&asker.path);
+        let has = setting.locate(&own);
+        let lacks = setting.locate(&library.path);
+        let is_earlier = order == LoadOrder::LibraryFirst;
         let shadow = Shadow {
             asker: asker.path.clone(),
             owner,

@@ -6,24 +6,24 @@ use crate::event::python::layout::LENGTH;
 
 const WORD: usize = size_of::<usize>();
 const MOST_ENTRIES: usize = 1 << 14;
-/// After the header: a type's size, flags and place for a dict, and a dict's keys and values.
+/// These offsets count from the end of an object's header. Three are in a type, and two in a dict.
 const BASIC_SIZE: usize = 16;
 const FLAGS: usize = 152;
 const DICT_OFFSET: usize = 272;
 const KEYS: usize = 16;
 const VALUES: usize = 24;
-/// After the header: where a list points to its elements, and where an integer has its lowest digit.
+/// Here, after the header, a list points to its elements and an integer has its lowest digit.
 const CONTENTS: usize = 8;
 const HAS_INLINE_VALUES: usize = 1 << 2;
 
 /// Where an instance keeps its attributes.
 #[derive(Clone, Copy)]
 enum Storage {
-    /// In a dict, at the place that its type gives.
+    /// They are in a dict, at the offset that the instance's type gives.
     Dict,
     /// Before it lie a pointer to bare values and one to a dict.
     TwoPointers,
-    /// One pointer, which is odd for bare values.
+    /// Before it lies one pointer, which is odd if it leads to bare values.
     TaggedPointer,
     /// Its values follow it, until a dict takes over, whose pointer lies this far before it.
     Inline(usize),
@@ -32,8 +32,16 @@ enum Storage {
 #[derive(Clone, Copy)]
 pub struct Dicts {
     storage: Storage,
-    /// After a type's header: the keys that its instances share.
+    /// Here, after its header, a type points to the keys that its instances share.
     shared_keys: usize,
+}
+
+/// Where a dict's keys lie. In a table that holds its own values, a value follows each key.
+struct Entries {
+    first_key: usize,
+    /// The number of bytes from one key to the next.
+    stride: usize,
+    count: usize,
 }
 
 type Python<'a> = Reader<'a, &'a Remote>;
@@ -51,25 +59,29 @@ impl Dicts {
         Dicts { storage, shared_keys }
     }
 
-    /// A table's first key, the bytes from one key to the next, and their count. A value follows each key.
-    fn entries(self, python: Python<'_>, keys: usize) -> (usize, usize, usize) {
+    /// A table of keys has a header, then a hash index, and then its entries.
+    fn entries(self, python: Python<'_>, keys: usize) -> Entries {
         let at = |offset: usize| keys.wrapping_add(offset);
+        // In 3.10 the index has a slot of one or two bytes for each place, and every entry starts with a hash.
         if let Storage::Dict = self.storage {
-            let size = python.word(at(8)).min(1 << 15);
-            return (at(40 + size * if size < 256 { 1 } else { 2 } + WORD), 3 * WORD, python.word(at(32)));
+            let places = python.word(at(8)).min(1 << 15);
+            let index_bytes = if places < 256 { places } else { 2 * places };
+            return Entries { first_key: at(40 + index_bytes + WORD), stride: 3 * WORD, count: python.word(at(32)) };
         }
+        // Later versions give the size of the index, and leave the hash out where all keys are strings.
         let [_, log2_index_bytes, kind] = python.read(at(8));
+        let index_bytes = 1 << log2_index_bytes.min(20);
         let hash = if kind == 0 { WORD } else { 0 };
-        (at(32 + (1 << log2_index_bytes.min(20)) + hash), 2 * WORD + hash, python.word(at(24)))
+        Entries { first_key: at(32 + index_bytes + hash), stride: 2 * WORD + hash, count: python.word(at(24)) }
     }
 
-    /// Each key with its value. `values` is 0 for a table that has them itself.
+    /// Lists each key with its value. `values` is 0 for a table that holds its own values.
     fn pairs(self, python: Python<'_>, keys: usize, values: usize) -> impl Iterator<Item = (usize, usize)> {
-        let (first, step, count) = self.entries(python, keys);
+        let Entries { first_key, stride, count } = self.entries(python, keys);
         // Inline values begin with their counts.
         let skipped = usize::from(matches!(self.storage, Storage::Inline(_)));
         (0..count.min(MOST_ENTRIES)).map(move |at| {
-            let key = first.wrapping_add(at * step);
+            let key = first_key.wrapping_add(at * stride);
             let place = if values == 0 { key.wrapping_add(WORD) } else { values.wrapping_add(WORD * (at + skipped)) };
             (python.word(key), python.word(place))
         })
@@ -104,7 +116,7 @@ impl Attributes<'_> {
             .then(|| self.python.word(self.word_of(list, CONTENTS).wrapping_add(at * WORD)))
     }
 
-    /// One that is not negative, and under a billion.
+    /// Reads an integer that is not negative and is under a billion.
     pub fn small_integer(self, integer: usize) -> u32 {
         self.word_of(integer, CONTENTS) as u32
     }

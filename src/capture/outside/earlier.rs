@@ -23,18 +23,43 @@ pub type Stop = Box<dyn FnMut(u32) -> Option<Stopped> + Send>;
 
 #[derive(Clone, PartialEq)]
 pub struct Call {
-    /// In the process's own PID namespace.
+    /// The id is the one in the process's own PID namespace.
     pub tid: u32,
     pub name: Option<String>,
-    /// The callers of the driver, innermost first: each one's address, object, and position in that.
-    pub callers: Vec<(u64, Vec<u8>, u32)>,
+    /// The frames that led into the driver are listed innermost first.
+    pub callers: Vec<NativeCaller>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct NativeCaller {
+    pub address: u64,
+    /// The path of the library or program that holds the address.
+    pub object: Vec<u8>,
+    /// The address within that file.
+    pub position: u32,
+}
+
+impl NativeCaller {
+    fn of(frame: &Frame<'_>) -> NativeCaller {
+        let object = frame.mapping.path.as_os_str().as_bytes().to_vec();
+        NativeCaller { address: frame.address, object, position: frame.position }
+    }
+}
+
+/// What one look at a thread's stack showed.
+enum Whereabouts {
+    /// The thread could not be stopped, or its stack could not be followed.
+    Unknown,
+    /// The thread is in no call from before the attach. It may have ended, or the agent may know it by now.
+    Elsewhere,
+    In(Call),
 }
 
 pub struct Earlier {
     pid: Pid,
     stop: Stop,
     unwinder: Unwinder,
-    /// By our number for the thread.
+    /// The key is the thread's id in our PID namespace.
     pub calls: BTreeMap<u32, Call>,
 }
 
@@ -57,7 +82,7 @@ fn is_system(frame: &Frame<'_>) -> bool {
 }
 
 impl Earlier {
-    /// None if no thread is in the driver.
+    /// Returns None if no thread is in the driver.
     pub fn find(pid: Pid, view: &View, stop: Stop) -> Option<Earlier> {
         let memory = Remote::open(pid)?;
         let mappings = procfs::mappings(pid);
@@ -67,7 +92,7 @@ impl Earlier {
             let is_ours = procfs::read(pid, &format!("task/{tid}/comm")).starts_with(crate::event::wire::AGENT_PREFIX);
             if !is_ours
                 && may_be_in_driver(pid, tid, &memory, &driver)
-                && let Some(Some(call)) = earlier.call_of(tid, view, &memory, &mappings)
+                && let Whereabouts::In(call) = earlier.look_at(tid, view, &memory, &mappings)
             {
                 earlier.calls.insert(tid, call);
             }
@@ -79,14 +104,15 @@ impl Earlier {
         (!earlier.calls.is_empty()).then_some(earlier)
     }
 
-    /// None if the thread could not be looked at, and else the call that it is in, if any.
-    fn call_of(&mut self, tid: u32, view: &View, memory: &Remote, mappings: &[Mapping]) -> Option<Option<Call>> {
+    fn look_at(&mut self, tid: u32, view: &View, memory: &Remote, mappings: &[Mapping]) -> Whereabouts {
         let own_tid = procfs::own_tid(self.pid, tid);
         if view.has_thread(own_tid) || !procfs::path(self.pid, &format!("task/{tid}")).exists() {
-            return Some(None);
+            return Whereabouts::Elsewhere;
         }
         for _ in 0..ATTEMPTS {
-            let frames = self.unwinder.frames(memory, mappings, &(self.stop)(tid)?);
+            let Some(stopped) = (self.stop)(tid) else { return Whereabouts::Unknown };
+            let frames = self.unwinder.frames(memory, mappings, &stopped);
+            // The outermost frame in the driver is the function that the program called.
             let entry = frames.iter().rposition(|frame| frame.mapping.is_named(DRIVER));
             let callers = &frames[entry.map_or(0, |entry| entry + 1)..];
             let is_cut_short = frames.last().is_none_or(|last| last.function.is_none());
@@ -95,23 +121,31 @@ impl Earlier {
             }
             // The driver's own threads have no other caller than the C library.
             if callers.iter().all(is_system) {
-                return Some(None);
+                return Whereabouts::Elsewhere;
             }
-            let Some(entry) = entry else { return Some(None) };
+            let Some(entry) = entry else { return Whereabouts::Elsewhere };
             let name = frames[entry].function.and_then(|start| view.function_at(start));
-            let object = |frame: &Frame<'_>| frame.mapping.path.as_os_str().as_bytes().to_vec();
-            let callers = callers.iter().map(|frame| (frame.address, object(frame), frame.position)).collect();
-            return Some((!view.has_thread(own_tid)).then_some(Call { tid: own_tid, name, callers }));
+            let callers = callers.iter().map(NativeCaller::of).collect();
+            // The thread may have returned and passed a hook while its stack was being read.
+            if view.has_thread(own_tid) {
+                return Whereabouts::Elsewhere;
+            }
+            return Whereabouts::In(Call { tid: own_tid, name, callers });
         }
-        None
+        Whereabouts::Unknown
     }
 
     /// Looks again, and gives up the calls that have returned.
     pub fn take_ended(&mut self, view: &View) -> Vec<Call> {
-        let (Some(memory), mappings) = (Remote::open(self.pid), procfs::mappings(self.pid)) else { return Vec::new() };
+        let Some(memory) = Remote::open(self.pid) else { return Vec::new() };
+        let mappings = procfs::mappings(self.pid);
         let mut ended = Vec::new();
         for (tid, call) in self.calls.clone() {
-            let has_ended = self.call_of(tid, view, &memory, &mappings).is_some_and(|now| now.as_ref() != Some(&call));
+            let has_ended = match self.look_at(tid, view, &memory, &mappings) {
+                Whereabouts::Unknown => false,
+                Whereabouts::Elsewhere => true,
+                Whereabouts::In(now) => now != call,
+            };
             // A process that is being killed was in its calls to the end.
             if has_ended && !procfs::mappings(self.pid).is_empty() {
                 ended.extend(self.calls.remove(&tid));

@@ -22,7 +22,7 @@ impl Remote {
         Some(Remote { file: File::open(procfs::path(pid, "mem")).ok()?, pages: RefCell::default() })
     }
 
-    /// As many of these bytes as can be read, past the cache.
+    /// Reads as many of these bytes as it can, and bypasses the cache.
     pub fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
         let read = self.file.read_at(&mut bytes, address).unwrap_or(0);
@@ -42,8 +42,8 @@ impl Memory for &Remote {
             let start = address / PAGE * PAGE;
             let offset = address % PAGE;
             let page = pages.entry(start).or_insert_with(|| self.bytes(start as u64, PAGE));
-            let part;
-            (part, bytes) = bytes.split_at_mut(bytes.len().min(PAGE - offset));
+            let (part, rest) = bytes.split_at_mut(bytes.len().min(PAGE - offset));
+            bytes = rest;
             if let Some(read) = page.get(offset..offset + part.len()) {
                 part.copy_from_slice(read);
             }

@@ -24,9 +24,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use subject::Subject;
 
-/// Between rounds, while something hangs and while only names are wanted. It is longer if looking is slow.
+/// Rounds are at least this far apart while something hangs.
 const HANG_PAUSE: Duration = Duration::from_millis(250);
+/// Rounds are at least this far apart while only names are wanted.
 const NAME_PAUSE: Duration = Duration::from_millis(20);
+/// If looking is slow, the pause grows to this many times the length of a round.
 const DUTY: u32 = 20;
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -72,7 +74,7 @@ impl Looker {
         }
     }
 
-    /// What tells one hang from the next. None if nothing hangs.
+    /// Returns a value that tells one hang from the next, or None if nothing hangs.
     fn episode(&self) -> Option<u64> {
         self.hang.or(self.subjects.values().any(|subject| subject.earlier.is_some()).then_some(0))
     }

@@ -30,10 +30,10 @@ pub struct Interpreter {
 
 #[derive(Clone, PartialEq)]
 pub struct Thread {
-    /// In the process's own PID namespace.
+    /// The id is the one in the process's own PID namespace.
     pub tid: u32,
     pub about: PythonThread,
-    /// Innermost first.
+    /// The innermost frame comes first.
     pub frames: Vec<Frame>,
 }
 
@@ -62,7 +62,7 @@ pub fn is_drivers_thread(memory: &Remote, block: u64, driver: &[Range<u64>]) -> 
 }
 
 impl Interpreter {
-    /// None if the process runs no release build of a version that we know.
+    /// Returns None if the process runs no release build of a version that we know.
     pub fn find(pid: Pid, memory: &Remote, mappings: &[Mapping]) -> Option<Interpreter> {
         let program = std::fs::read_link(procfs::path(pid, "exe")).ok()?;
         let holders = mappings.iter().filter(|it| it.offset == 0 && (it.path == program || it.is_named("libpython")));
@@ -91,7 +91,7 @@ impl Interpreter {
         states.take_while(|state| *state != 0).take(MOST_THREADS)
     }
 
-    /// The first argument of a function that some thread is running.
+    /// Finds a thread that is running this method, and returns the address of its `self`.
     pub(super) fn self_in(&self, memory: &Remote, file: &str, function: &str) -> Option<usize> {
         let reader = Reader { python: &self.objects, memory };
         let mut found = None;

@@ -12,13 +12,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// What a call is called whose function could not be told.
+/// A call has this name if its function could not be identified.
 const UNNAMED: &str = "a driver call";
 /// Of the threads of one process, at most this many are told with their frames.
 const MOST_PLACED: usize = 64;
 
 pub struct Sighted {
-    /// None for the main thread.
+    /// It is None for the main thread.
     pub tid: Option<u32>,
     /// The driver's function, which is empty outside the driver, and the stack.
     pub place: Option<(Name, Stack)>,
@@ -31,6 +31,20 @@ pub struct Look {
     pub sighted: Vec<Sighted>,
 }
 
+/// Why an interpreter was searched for.
+#[derive(Clone, Copy, PartialEq)]
+enum Search {
+    ForNames,
+    ForHang(u64),
+}
+
+/// A call from before the attach that has been reported.
+struct ToldCall {
+    place: (Name, Stack),
+    /// The time of the latest report.
+    time: u64,
+}
+
 pub struct Subject {
     identity: Identity,
     view: Option<Arc<View>>,
@@ -38,15 +52,14 @@ pub struct Subject {
     pub wants_names: bool,
     python: Option<Interpreter>,
     driver: Vec<Range<u64>>,
-    /// The hang for which it was last looked for, or None if only for names. It may be loaded at any time.
-    searched: Option<Option<u64>>,
+    /// An interpreter may be loaded at any time, so it is searched for again with each new hang.
+    searched: Option<Search>,
     main: u32,
     rank: Option<u32>,
     /// The hang that `told` is about.
     episode: Option<u64>,
     told: HashMap<u32, Thread>,
-    /// The stack of each earlier call that has been told, and when that last was.
-    calls: HashMap<u32, ((Name, Stack), u64)>,
+    calls: HashMap<u32, ToldCall>,
 }
 
 impl Subject {
@@ -84,7 +97,9 @@ impl Subject {
     /// A thread that runs can be read half-way through a change, so its frames count only if they are read twice.
     fn threads(&mut self, episode: Option<u64>) -> Option<Vec<Thread>> {
         let memory = Remote::open(self.identity.pid)?;
-        if self.python.is_none() && self.searched.replace(episode) != Some(episode) {
+        let search = episode.map_or(Search::ForNames, Search::ForHang);
+        if self.python.is_none() && self.searched != Some(search) {
+            self.searched = Some(search);
             self.search(&memory);
         }
         let python = self.python.as_ref()?;
@@ -103,8 +118,26 @@ impl Subject {
         Sighted { tid: (tid != self.main).then_some(tid), place, news }
     }
 
+    /// Joins a call's native callers to its thread's Python frames, which take over at the interpreter's loop.
+    fn stack_of(&self, call: &earlier::Call, threads: &[Thread]) -> Stack {
+        let mut stack = Stack::default();
+        if let Some(thread) = threads.iter().find(|thread| thread.tid == call.tid) {
+            stack.python = thread.frames.clone();
+        }
+        for caller in &call.callers {
+            let is_in_loop = self.python.as_ref().is_some_and(|python| python.eval_loop.contains(&caller.address));
+            if is_in_loop && !stack.python.is_empty() {
+                break;
+            }
+            stack.native.push(NativeFrame { object: caller.object.clone(), stamp: 0, address: caller.position });
+        }
+        stack
+    }
+
+    /// Reports each call from before the attach: that it has ended, that it goes on, or that it exists.
     fn tell_earlier(&mut self, threads: &[Thread], time: u64, sighted: &mut Vec<Sighted>) {
-        let (Some(mut earlier), Some(view)) = (self.earlier.take(), self.view.clone()) else { return };
+        let Some(mut earlier) = self.earlier.take() else { return };
+        let Some(view) = self.view.clone() else { return };
         for call in earlier.take_ended(&view) {
             if self.calls.remove(&call.tid).is_some() {
                 sighted.push(self.sight(call.tid, None, WaitNews::Ended(None)));
@@ -115,29 +148,21 @@ impl Subject {
         let order = |call: &earlier::Call| crate::event::calls::find(call.name.as_deref()?)?.order;
         calls.sort_by_key(|call| order(call) != Some(crate::event::calls::Order::DrainsWithLock));
         for call in calls {
-            if let Some((place, told)) = self.calls.get_mut(&call.tid) {
-                let news = WaitNews::Spent((time - *told) / 1000);
-                *told = time;
-                let place = place.clone();
+            if let Some(told) = self.calls.get_mut(&call.tid) {
+                let news = WaitNews::Spent((time - told.time) / 1000);
+                told.time = time;
+                let place = told.place.clone();
                 sighted.push(self.sight(call.tid, Some(place), news));
                 continue;
             }
-            let python = threads.iter().find(|thread| thread.tid == call.tid).map_or(&[][..], |thread| &thread.frames);
-            let in_loop = |address: &u64| self.python.as_ref().is_some_and(|it| it.eval_loop.contains(address));
-            let callers = call.callers.iter().take_while(|(address, ..)| python.is_empty() || !in_loop(address));
-            let mut stack = Stack { python: python.to_vec(), ..Stack::default() };
-            for (_, object, position) in callers {
-                stack.native.push(NativeFrame { object: object.clone(), stamp: 0, address: *position });
-            }
-            let place = (call.name.as_deref().unwrap_or(UNNAMED).into(), stack);
-            self.calls.insert(call.tid, (place.clone(), time));
-            let began = Began::default();
-            sighted.push(self.sight(call.tid, Some(place), WaitNews::Began(began)));
+            let place = (call.name.as_deref().unwrap_or(UNNAMED).into(), self.stack_of(call, threads));
+            self.calls.insert(call.tid, ToldCall { place: place.clone(), time });
+            sighted.push(self.sight(call.tid, Some(place), WaitNews::Began(Began::default())));
         }
         self.earlier = (!earlier.calls.is_empty()).then_some(earlier);
     }
 
-    /// What is new. With an `episode`, something hangs, and where each thread stands is read too.
+    /// Returns what is new since the last look. An `episode` means that something hangs, so frames are read too.
     pub fn look(&mut self, episode: Option<u64>) -> Option<Look> {
         let is_wanted = std::mem::take(&mut self.wants_names) || episode.is_some();
         if !is_wanted || !self.identity.is_alive() {
@@ -148,8 +173,17 @@ impl Subject {
         let time = crate::capture::now();
         let mut sighted = Vec::new();
         self.tell_earlier(&threads, time, &mut sighted);
+        self.tell_threads(threads, episode, &mut sighted);
+        let rank = if self.rank == known_rank { None } else { self.rank };
+        (rank.is_some() || !sighted.is_empty()).then_some(Look { time, rank, sighted })
+    }
+
+    /// Reports each Python thread that has changed. During a hang any change counts, and otherwise only a new name.
+    fn tell_threads(&mut self, threads: Vec<Thread>, episode: Option<u64>, sighted: &mut Vec<Sighted>) {
         let mut told = std::mem::take(&mut self.told);
-        if episode.is_some() && std::mem::replace(&mut self.episode, episode) != episode {
+        // A new hang has every thread reported afresh.
+        if episode.is_some() && self.episode != episode {
+            self.episode = episode;
             told.clear();
         }
         // The main thread is the last in Python's list.
@@ -170,7 +204,5 @@ impl Subject {
             }
             self.told.insert(thread.tid, thread);
         }
-        let rank = if self.rank == known_rank { None } else { self.rank };
-        (rank.is_some() || !sighted.is_empty()).then_some(Look { time, rank, sighted })
     }
 }

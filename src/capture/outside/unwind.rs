@@ -15,7 +15,7 @@ const PAGE: u64 = 4096;
 const LONGEST_ENTRY: u32 = 1 << 20;
 /// No index or table of frames is larger.
 const LARGEST: u64 = 1 << 28;
-/// In DWARF's numbering.
+/// Registers are numbered as in DWARF.
 pub const STACK_POINTER: usize = 7;
 pub const ADDRESS: usize = 16;
 
@@ -24,15 +24,15 @@ pub type Registers = [u64; ADDRESS + 1];
 /// A thread as it was when it was stopped.
 pub struct Stopped {
     pub registers: Registers,
-    /// From its stack pointer upwards.
+    /// The copy starts at the stack pointer and goes upwards.
     pub stack: Vec<u64>,
 }
 
 pub struct Frame<'a> {
     pub mapping: &'a Mapping,
-    /// Within the instruction that is running or calling.
+    /// The address lies within the instruction that is running or calling.
     pub address: u64,
-    /// The same within its object's file.
+    /// The position is that address within its object's file.
     pub position: u32,
     /// Where its function starts, if the tables have it.
     pub function: Option<u64>,
@@ -40,7 +40,7 @@ pub struct Frame<'a> {
 
 struct Object {
     bias: u64,
-    /// Its index of frames, and where that is.
+    /// This is a copy of `.eh_frame_hdr`, which finds the entry for an address.
     index: Vec<u8>,
     index_address: u64,
 }
@@ -57,7 +57,7 @@ struct Rule {
 
 #[derive(Default)]
 pub struct Unwinder {
-    /// By their first address.
+    /// The key is an object's first address.
     objects: HashMap<u64, Option<Object>>,
     rules: HashMap<u64, Option<Rule>>,
 }
@@ -77,7 +77,7 @@ fn read_object(memory: &Remote, start: u64) -> Option<Object> {
     })
 }
 
-/// One entry of the table of frames, which starts with its length.
+/// Reads one entry of the table of frames, which starts with its length.
 fn read_entry(memory: &Remote, address: u64) -> Option<Vec<u8>> {
     let length = u32::from_ne_bytes(*memory.bytes(address, 4).first_chunk()?);
     Some(memory.bytes(address, 4 + length.min(LONGEST_ENTRY) as usize))
@@ -114,7 +114,7 @@ fn read_rule(memory: &Remote, object: &Object, address: u64) -> Option<Rule> {
 }
 
 impl Stopped {
-    /// None for the outermost frame, or where the copy ends.
+    /// Restores the caller's registers. Returns None for the outermost frame, or where the copy ends.
     fn caller(&self, registers: &Registers, rule: &Rule) -> Option<Registers> {
         let base = registers.get(rule.base.0)?.wrapping_add_signed(rule.base.1);
         let mut caller = *registers;
@@ -133,7 +133,7 @@ impl Stopped {
 }
 
 impl Unwinder {
-    /// Innermost first, as far as they can be followed.
+    /// Lists a thread's frames, innermost first, as far as they can be followed.
     pub fn frames<'a>(&mut self, memory: &Remote, mappings: &'a [Mapping], thread: &Stopped) -> Vec<Frame<'a>> {
         let mut frames = Vec::new();
         let mut next = Some(thread.registers);

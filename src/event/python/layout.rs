@@ -4,8 +4,8 @@
 const HEADER: usize = 16;
 const WIDE_HEADER: usize = 32;
 
-// From the end of the header.
-/// Of a string or a `bytes`.
+// The next four offsets count from the end of the header.
+/// A string and a `bytes` both have their length here.
 pub const LENGTH: usize = 0;
 pub const HASH: usize = 8;
 pub const STRING_STATE: usize = 16;
@@ -17,16 +17,16 @@ pub const OWNED_BY_INTERPRETER: u8 = 3;
 /// From 3.14 the low bits of a frame's references are a tag.
 pub const TAG: usize = 3;
 
-/// In a thread's state.
+/// These two offsets are in a thread's state.
 pub const NEXT_THREAD: usize = 8;
 pub const INTERPRETER: usize = 16;
-/// From the flag at `Layout::collecting`.
+/// This offset counts from the flag at `Layout::collecting`.
 pub const COLLECTORS_LIST: usize = 16;
 
 pub struct Layout {
     /// Its last word is the object's type.
     pub header: usize,
-    /// From the thread state to its frame, in one or two hops.
+    /// These offsets lead from a thread's state to its frame, in one or two hops.
     pub current_frame: (usize, Option<usize>),
     pub frame: FrameFields,
     pub code: CodeFields,
@@ -34,9 +34,9 @@ pub struct Layout {
     pub characters: (usize, usize),
     /// The bit of a string's state at which its width starts. Its flags follow.
     pub width_bit: u32,
-    /// None in 3.10, where a frame counts instructions instead of pointing at them.
+    /// It is None in 3.10, where a frame counts instructions instead of pointing at them.
     pub pointing: Option<Pointing>,
-    /// In the interpreter's state: the flag that is set while the garbage collector runs.
+    /// This flag in the interpreter's state is set while the garbage collector runs.
     pub collecting: usize,
 }
 
@@ -46,7 +46,7 @@ pub struct FrameFields {
     pub instruction: usize,
 }
 
-/// After the header.
+/// These offsets count from the end of a code object's header.
 pub struct CodeFields {
     pub first_line: usize,
     pub file: usize,
@@ -55,9 +55,9 @@ pub struct CodeFields {
 }
 
 pub struct Pointing {
-    /// In a frame.
+    /// This field of a frame says who owns it.
     pub owner: usize,
-    /// In a code object, after the header: the count of instructions that only set a frame up.
+    /// This field of a code object, after the header, counts the instructions that only set a frame up.
     pub prologue: usize,
     pub instructions: Instructions,
 }
@@ -87,9 +87,9 @@ const fn inline(owner: usize, prologue: usize, start: usize) -> Option<Pointing>
     Some(Pointing { owner, prologue, instructions: Instructions::Inline(start) })
 }
 
-/// In the runtime: the flag that is set from the end of start-up until finalisation. `word_at` reads the runtime.
+/// Finds the runtime's flag that is set from the end of start-up until finalisation. `word_at` reads the runtime.
 pub fn initialised(minor: u32, word_at: impl FnOnce(usize) -> usize) -> usize {
-    /// From 3.13 the runtime begins with a table of offsets. This is the place of that of the field after the flag.
+    /// From 3.13 the runtime begins with a table of offsets. This entry locates the field that follows the flag.
     const OFFSET_OF_FINALISING: usize = 32;
     match minor {
         10 => 12,

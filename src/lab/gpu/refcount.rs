@@ -14,7 +14,7 @@ const SEARCHED_BYTES: usize = 4096;
 /// What one driver build allows us to learn about a process without changing it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
-    /// From the primary's handle, in bytes.
+    /// The refcount lies this many bytes after the address in the primary's handle.
     pub refcount_offset: u32,
     /// Whether the runtime's private way to a primary's handle works, and changes nothing.
     pub handle_lookup: bool,
