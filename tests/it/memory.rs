@@ -39,7 +39,9 @@ fn assert_ledger_is_right(seed: u16, calls: u32, flood: bool) -> Value {
     let process = json(&std::fs::read_to_string(scratch.path("report")).unwrap())["processes"][0].take();
     let own: Vec<u64> = done.out.split_whitespace().map(|word| word.parse().unwrap()).collect();
     for device in process["memory"]["devices"].as_array().unwrap() {
-        let [at, owners, rounding] = ["device", "owners", "rounding"].map(|field| device[field].as_u64().unwrap());
+        let at = device["device"].as_u64().unwrap();
+        let owners = device["owners"].as_u64().unwrap();
+        let rounding = device["rounding"].as_u64().unwrap();
         counted[2 * at as usize..][..2].copy_from_slice(&[owners, owners + rounding]);
     }
     assert_eq!(own, counted, "seed {seed}");
@@ -145,9 +147,16 @@ fn a_process_that_nobody_watches_is_named_and_no_line_is_blamed() {
 fn another_watched_process_is_blamed_at_its_line() {
     let card = Scratch::new();
     let scratch = Scratch::new();
-    let line = "mkfifo \"$1\"; \"$0\" hog < \"$1\" | (exec 3> \"$1\"; read ready; sleep 0.5; \"$0\" victim)";
-    let arguments = ["run", "--format", "json", "sh", "-c", line, &built("memory"), &scratch.path("fifo")];
-    let report = json(&finish(&mut on_card(&card, CTXTOP, &arguments)).err);
+    // The hog lives until the shell closes the pipe. The victim starts at a line from the test.
+    let script = "mkfifo \"$1\"; \"$0\" hog < \"$1\" & exec 3> \"$1\"; read line; \"$0\" victim; exec 3>&-; wait";
+    let trace = scratch.path("t");
+    let run = ["run", "--format", "json", "--trace", &trace];
+    let program = ["sh", "-c", script, &built("memory"), &scratch.path("fifo")];
+    let mut running = Running::start(&mut on_card(&card, CTXTOP, &[run, program].concat()));
+    let is_hog = |process: &Value| process["bytes"]["memory"] == 70 * GIB;
+    assert!(await_report(&trace, |report| report["processes"].as_array().unwrap().iter().any(is_hog)));
+    running.go_on();
+    let report = json(&running.finish().err);
     let found = &report["findings"][0];
     assert!(blames(found, "culprit hog") && found["cause"]["pid"] != found["failed"]["pid"], "{found:#}");
 }

@@ -157,8 +157,10 @@ fn what_was_not_watched_is_never_called_healthy() {
 
 #[test]
 fn children_that_live_on_are_named() {
-    let (done, report) = watched(&["sh", "-c", "sleep 2 >/dev/null 2>&1 & echo $!"]);
-    assert_eq!(report["survivors"], json!([done.out.trim().parse::<u32>().unwrap()]));
+    let (done, report) = watched(&["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!"]);
+    let child = done.out.trim().parse().unwrap();
+    signal(child, nix::sys::signal::Signal::SIGKILL);
+    assert_eq!(report["survivors"], json!([child]));
 }
 
 #[test]

@@ -23,7 +23,8 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 #[rustfmt::skip]
 const BUILDS: [(&str, &str); 17] = [
     ("stripped", "-s programs/stripped.c -ldl"),
-    ("libcuda.so.1", "-O1 -shared -fPIC standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
+    ("libcuda.so.1", "-O1 -shared -fPIC standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl \
+                      programs/handshake.c -Wl,--wrap=sched_yield,--wrap=usleep,--wrap=pthread_mutex_lock"),
     ("odd/libcuda.so.1", "-shared -fPIC -DODD_STUBS standin/cuda.c -Wl,-soname,libcuda.so.1 -ldl"),
     ("libnvidia-ml.so.1", "-shared -fPIC standin/nvml.c"),
     ("libcudart.so", "-shared -fPIC standin/cudart.c -l:libcuda.so.1"),
@@ -123,6 +124,22 @@ pub fn watched(program: &[&str]) -> (Done, Value) {
 
 pub fn report_of(trace: &str) -> Value {
     json(&ctxtop(&["report", "--format", "json", trace]).out)
+}
+
+/// Reads a trace that is still being written until its report shows something, and says whether it came to that.
+pub fn await_report(trace: &str, shows: impl Fn(&Value) -> bool) -> bool {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(30) {
+        // A trace that has only just been made gives no report yet.
+        if let Ok(report) = serde_json::from_str::<Value>(&ctxtop(&["report", "--format", "json", trace]).out)
+            && report["processes"][0]["threads"].is_array()
+            && shows(&report)
+        {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    false
 }
 
 pub fn json(text: &str) -> Value {

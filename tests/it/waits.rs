@@ -5,7 +5,6 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 fn case(mut command: Command, python: &Path, name: &str) -> Command {
     let path = std::env::join_paths([source("tests/gpu/workloads"), source("tests/programs/site-packages")]).unwrap();
@@ -41,11 +40,7 @@ fn waiting(report: &Value) -> Vec<String> {
 
 /// On a busy machine no fixed time is enough for ctxtop to see a hang. If it never does, the caller's assertions say how.
 fn kill_once_seen(running: Running, trace: &str, is_seen: impl Fn(&Value) -> bool) -> Done {
-    let began = Instant::now();
-    let is_ripe = |report: Value| report["processes"][0]["threads"].is_array() && is_seen(&report);
-    while !is_ripe(report_of(trace)) && began.elapsed() < Duration::from_secs(30) {
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    await_report(trace, is_seen);
     signal(running.child.id(), Signal::SIGTERM);
     eventually("the program is dead", || state(running.child.id()) == 'Z');
     running.finish()
@@ -59,6 +54,18 @@ fn killed(python: &Path, name: &str, is_seen: impl Fn(&Value) -> bool) -> (Value
     let done = kill_once_seen(running, &trace, is_seen);
     assert_eq!(done.code, 143, "{}", done.err);
     (report_of(&trace), done.err)
+}
+
+/// Kills a C program once this many of its threads are seen waiting, and returns its report.
+fn killed_native(name: &str, waiters: usize) -> Value {
+    let scratch = Scratch::new();
+    let trace = scratch.path("t");
+    // The report of many threads would fill the pipe, which `finish` reads only after the end.
+    let report = scratch.path("r");
+    let arguments = ["run", "--format", "json", "--report", &report, "--trace", &trace, &built(name)];
+    let running = Running::start(&mut command(CTXTOP, &arguments));
+    kill_once_seen(running, &trace, |report| waiting(report).len() == waiters);
+    json(&std::fs::read_to_string(report).unwrap())
 }
 
 fn attach(running: &Running) -> Value {
@@ -115,11 +122,21 @@ fn provided_pythons_that_already_hang_are_read_from_outside_and_go_on() {
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_python_behind_a_free_is_behind_its_lock() {
     let expected = ["MainThread cuLaunchKernel waits holds blocks", "tidy cuMemFree_v2 holds blocks"];
-    let (report, _) =
-        killed(&first_python(), "lock", |report| waiting(report) == expected && !kinds(report).is_empty());
+    let scratch = Scratch::new();
+    let trace = scratch.path("t");
+    let running = Running::start(&mut case(command(CTXTOP, &["run", "--trace", &trace]), &first_python(), "lock"));
+    // Of two waits, the one that is seen first is taken to hold the lock.
+    assert!(await_report(&trace, |report| waiting(report) == ["tidy cuMemFree_v2 holds blocks"]));
+    signal(report_of(&trace)["processes"][0]["pid"].as_u64().unwrap() as u32, Signal::SIGUSR1);
+    let done = kill_once_seen(running, &trace, |report| waiting(report) == expected && !kinds(report).is_empty());
+    assert_eq!(done.code, 143, "{}", done.err);
+    let report = report_of(&trace);
     assert_eq!(waiting(&report), expected);
     assert_eq!((kinds(&report), mark(&report["findings"][0]["cause"])), (vec!["stalled-by-neighbour"], "blocks"));
+
     let mut running = Running::start(&mut case(command("env", &[]), &first_python(), "lock"));
+    signal(running.child.id(), Signal::SIGUSR1);
+    running.await_ready();
     assert_eq!(waiting(&attach(&running)), ["MainThread cuLaunchKernel waits holds", "tidy cuMemFree_v2 holds"]);
     running.go_on();
     assert_eq!(running.finish().code, 0);
@@ -139,7 +156,14 @@ fn provided_python_is_seen_waiting_in_a_question_that_it_asks_often() {
 #[ignore = "needs the interpreters in CTXTOP_TEST_PYTHONS"]
 fn provided_pythons_that_hold_the_gil_against_a_callback_are_deadlocked() {
     for python in provided("CTXTOP_TEST_PYTHONS").iter().filter(|path| !path.to_string_lossy().contains("t/bin")) {
-        let attached = attach(&Running::start(&mut case(command("env", &[]), python, "deadlock")));
+        let running = Running::start(&mut case(command("env", &[]), python, "deadlock"));
+        // The callback cannot say when it has begun to wait for the GIL, so the attach is repeated until it has.
+        let mut attached = Value::Null;
+        eventually("an attach has a finding", || {
+            attached = attach(&running);
+            !kinds(&attached).is_empty()
+        });
+        drop(running);
         let (watched, _) = killed(python, "deadlock", |report| !kinds(report).is_empty());
         for (report, made) in [(watched, "blocks"), (attached, "none")] {
             assert_eq!(kinds(&report), ["callback-deadlock"], "{python:?}: {report:#}");
@@ -199,9 +223,7 @@ fn provided_python_ranks_are_grouped_with_the_odd_one_first() {
 
 #[test]
 fn a_native_hang_has_the_true_line_of_its_streams_last_launch() {
-    let running = Running::start(&mut command(CTXTOP, &["run", "--format", "json", &built("waits")]));
-    signal(running.child.id(), Signal::SIGTERM);
-    let report = json(&running.finish().err);
+    let report = killed_native("waits", 1);
     let wait = &report["processes"][0]["threads"][0]["waiting"];
     let sources = |call: &Value| call["frames"].to_string();
     assert!(sources(wait).contains("// waits") && sources(&wait["behind"][0]).contains("// blocks"), "{wait:#}");
@@ -214,13 +236,7 @@ fn a_native_hang_has_the_true_line_of_its_streams_last_launch() {
 
 #[test]
 fn a_launch_keeps_its_true_line_in_whatever_order_the_lines_come() {
-    // The report of twenty threads would fill the pipe, which `finish` reads only after the end.
-    let scratch = Scratch::new();
-    let arguments = ["run", "--format", "json", "--report", &scratch.path("r"), &built("repeats")];
-    let running = Running::start(&mut command(CTXTOP, &arguments));
-    signal(running.child.id(), Signal::SIGTERM);
-    running.finish();
-    let report = json(&std::fs::read_to_string(scratch.path("r")).unwrap());
+    let report = killed_native("repeats", 20);
     let mut found = Vec::new();
     for thread in report["processes"][0]["threads"].as_array().unwrap() {
         for work in thread["waiting"]["behind"].as_array().into_iter().flatten() {

@@ -2,6 +2,7 @@
 // with seeded lapses. Thread N then hangs behind a launch from the line marked N, and "ready" is printed.
 #define _GNU_SOURCE
 #include "cuda.h"
+#include "handshake.h"
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -49,6 +50,7 @@ static void *work(void *number) {
     if (turn == last) cuStreamSynchronize(stream), pthread_barrier_wait(&hanging);
     run(turn == last ? own : (rand_r(&seed) % 8 ? turn : rand_r(&seed)) % lines, stream, turn == last ? 60000 : 0);
   }
+  standin_will_wait();
   cuStreamSynchronize(stream);
   return NULL;
 }
@@ -57,9 +59,8 @@ int main(void) {
   pthread_t thread;
   if (cudaSetDevice(0)) return 1;
   sleeper = load("sleep");
-  pthread_barrier_init(&hanging, NULL, LINES + 1);
+  pthread_barrier_init(&hanging, NULL, LINES);
   for (long number = 0; number < LINES; number++) pthread_create(&thread, NULL, work, (void *)number);
-  pthread_barrier_wait(&hanging), usleep(500000);
-  puts("ready"), fflush(stdout);
+  standin_ready_after_waiters(LINES);
   pause();
 }

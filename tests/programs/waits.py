@@ -1,7 +1,7 @@
 """Threads that wait, on the stand-in. usage: waits.py CASE. Those that hang print "ready", and go on at a line."""
 import ctypes as C
 import os
-import subprocess
+import signal
 import sys
 import threading
 import time
@@ -14,6 +14,11 @@ primary = driver.retain_primary()
 check(cu.cuCtxSetCurrent(primary))
 sleep, side, own = indexer.kernel(), indexer.stream(), indexer.stream()
 CALLBACK = C.CFUNCTYPE(None, C.c_void_p)
+# handshake.h describes these three.
+standin = C.CDLL("libcuda.so.1")
+will_wait = standin.standin_will_wait
+await_waiters = standin.standin_await_waiters
+ready_after_waiters = standin.standin_ready_after_waiters
 
 
 def start(work):
@@ -26,15 +31,13 @@ def launch(stream, milliseconds):
     check(cu.cuLaunchKernel(sleep, milliseconds, 1, 1, 1, 1, 1, 0, stream, None, None))
 
 
-def ready_soon():
-    threading.Timer(0.6, lambda: print("ready", flush=True)).start()
-
-
 def hang():
     def metrics():
+        will_wait()
         cu.cuCtxSynchronize()  # waits
 
     def checkpointer():
+        will_wait()
         cu.cuEventSynchronize(event)  # waits
 
     event = make(cu.cuEventCreate, 0)
@@ -45,7 +48,8 @@ def hang():
     # An object whose dict has been asked for keeps its attributes elsewhere.
     thread = start(checkpointer)
     vars(thread)["extra"] = 1
-    ready_soon()
+    ready_after_waiters(3)
+    will_wait()
     cu.cuStreamSynchronize(None)  # waits
     print("done", flush=True)
     sys.stdin.readline()
@@ -57,6 +61,8 @@ def habit():
             if turn < 299:
                 launch(stream, 0)  # expected
                 cu.cuStreamSynchronize(stream)  # expected
+            else:
+                will_wait()
             if turn in (0, 299):
                 launch(stream, 60000 if turn else 0)  # blocks
                 cu.cuStreamSynchronize(stream)  # waits
@@ -65,19 +71,24 @@ def habit():
         loop(side)
 
     start(worker)
-    threading.Timer(2, lambda: print("ready", flush=True)).start()
+    ready_after_waiters(2)
     loop(own)
 
 
 def lock():
     def tidy():
+        will_wait()
         cu.cuMemFree_v2(scratch)  # holds
 
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     scratch = driver.allocate(8 << 20)
     indexer.then(side, C.CDLL(None).getchar)  # blocks
     start(tidy)
-    time.sleep(0.2)
-    ready_soon()
+    # It is ready twice: once the free waits, and once the launch does. The launch is made at a signal.
+    ready_after_waiters(1)
+    signal.sigwait([signal.SIGUSR1])
+    ready_after_waiters(2)
+    will_wait()
     cu.cuLaunchKernel(sleep, 0, 1, 1, 1, 1, 1, 0, own, None, None)  # waits
 
 
@@ -92,20 +103,23 @@ def reset():
         ask()
     indexer.then(side, C.CDLL(None).getchar)  # blocks
     start(closer)
-    ready_soon()
+    ready_after_waiters(1)
+    will_wait()
     while True:
         ask()
 
 
 def deadlock(library=C.PyDLL):
     def publish(_):
-        time.sleep(0.1)  # starves
+        await_waiters(1)  # starves
+        # This stands for work, so that a wait that lets the GIL go is long enough to be seen.
+        time.sleep(0.1)
 
     callback = CALLBACK(publish)
-    # Whatever is slow comes first, or the callback could end before the wait begins.
     synchronize = library("libcuda.so.1").cuCtxSynchronize
-    subprocess.Popen(["sh", "-c", "sleep 1; echo ready"])
     indexer.then(side, callback)  # blocks
+    ready_after_waiters(1)
+    will_wait()
     synchronize()  # waits
 
 
@@ -135,13 +149,17 @@ def default_behind_blocking():
 
 def server_behind_neighbour():
     def index():
-        time.sleep(0.7)
+        is_steady.wait()
         indexer.run(sleep, side, 500)  # culprit
 
+    is_steady = threading.Event()
     start(index)
-    for _ in range(40):
+    for request in range(40):
+        if request == 28:
+            is_steady.set()
         launch(own, 0)
         cu.cuCtxSynchronize()
+        # This is the pace at which requests arrive.
         time.sleep(0.025)
 
 
@@ -197,9 +215,10 @@ def free_in_callback():
 def rank():
     if os.environ["RANK"] == "1":
         indexer.then(side, C.CDLL(None).getchar)
-        threading.Timer(1.2, lambda: print("ready", flush=True)).start()
+        ready_after_waiters(1)
+        will_wait()
         cu.cuCtxSynchronize()  # waits
-    time.sleep(60)  # barrier
+    signal.pause()  # barrier
 
 
 globals()[sys.argv[1]]()
