@@ -4,7 +4,7 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Yama lets a process be traced only by its ancestors, so a target here names everyone as its tracer.
 fn target(name: &str, arguments: &[&str]) -> Running {
@@ -86,7 +86,8 @@ fn an_agent_that_nobody_reads_goes_to_sleep_and_is_woken_again() {
     let program = target("busy", &["threads"]);
     let calls = || json(&ctxtop(&["attach", &program.pid(), "--for", "0.2", "--format", "json"]).out);
     assert!(calls()["processes"][0]["calls"].as_u64() > Some(0));
-    // Only an attach that had to enter the process again reports a pause.
+    // Only an attach that had to enter the process again reports a pause. Each attach renews the lease of two seconds,
+    // so the test must stay away for longer than that.
     eventually("the lease runs out", || {
         std::thread::sleep(Duration::from_secs(3));
         calls()["warnings"] != json!([])
@@ -160,28 +161,65 @@ fn refusals_give_the_remedy() {
     assert!(refusal(&program.pid()).contains("already tracing it"));
 }
 
-#[test]
-fn busy_programs_are_unharmed_by_attaches_even_when_ctxtop_is_killed() {
-    for kind in ["malloc", "dlopen", "sums", "read", "epoll", "sleep", "signals", "threads"] {
-        let scratch = Scratch::new();
-        let mut lasted = Duration::ZERO;
-        for round in 0..40 {
-            let program = target("busy", &[kind]);
-            let mut attach = command(CTXTOP, &["attach", &program.pid(), "--for", "0.01", "--format", "json"]);
-            attach.env("TMPDIR", scratch.path(""));
-            if round < 26 {
-                let began = std::time::Instant::now();
-                let done = finish(&mut attach);
-                lasted = began.elapsed();
-                assert!(done.code == 0 && json(&done.out)["processes"][0]["watched"] == true, "{kind}: {}", done.err);
-            } else {
-                let mut viewer = attach.stdout(Stdio::null()).spawn().unwrap();
-                std::thread::sleep(lasted * (round - 25) / 24);
-                viewer.kill().unwrap();
-                viewer.wait().unwrap();
-            }
-            let done = program.finish();
-            assert_eq!((done.code, done.out.as_str()), (0, "ok\n"), "{kind}, round {round}");
-        }
+/// Attaches to fresh programs that are busy in one way: first to the end, and then killing ctxtop at each stage.
+fn assert_unharmed_by_attaches(kind: &str) {
+    const WHOLE_ATTACHES: u32 = 26;
+    const KILLED_ATTACHES: u32 = 14;
+    // The kills are this fraction of a whole attach apart. The rest of an attach only reads and reports.
+    const STAGES: u32 = 24;
+    let scratch = Scratch::new();
+    let attach_to = |program: &Running| {
+        let mut attach = command(CTXTOP, &["attach", &program.pid(), "--for", "0.01", "--format", "json"]);
+        attach.env("TMPDIR", scratch.path(""));
+        attach
+    };
+    let mut durations = Vec::new();
+    for round in 1..=WHOLE_ATTACHES {
+        let program = target("busy", &[kind]);
+        let began = Instant::now();
+        let done = finish(&mut attach_to(&program));
+        durations.push(began.elapsed());
+        assert!(done.code == 0 && json(&done.out)["processes"][0]["watched"] == true, "{kind}: {}", done.err);
+        assert_ends_well(program, &format!("{kind}, attach {round}"));
     }
+    durations.sort();
+    let median = durations[durations.len() / 2];
+    for stage in 1..=KILLED_ATTACHES {
+        let program = target("busy", &[kind]);
+        let mut viewer = attach_to(&program).stdout(Stdio::null()).spawn().unwrap();
+        // This waits for nothing. It chooses the moment of the kill, and the program must survive any.
+        std::thread::sleep(median * stage / STAGES);
+        viewer.kill().unwrap();
+        viewer.wait().unwrap();
+        assert_ends_well(program, &format!("{kind}, killed at stage {stage}"));
+    }
+}
+
+fn assert_ends_well(program: Running, case: &str) {
+    let done = program.finish();
+    assert_eq!((done.code, done.out.as_str()), (0, "ok\n"), "{case}");
+}
+
+/// Much of an attach is spent waiting, so the kinds of program are tried side by side.
+fn assert_each_is_unharmed(kinds: &[&str]) {
+    std::thread::scope(|scope| {
+        for kind in kinds {
+            scope.spawn(|| assert_unharmed_by_attaches(kind));
+        }
+    });
+}
+
+#[test]
+fn waiting_programs_are_unharmed_by_attaches_even_when_ctxtop_is_killed() {
+    assert_each_is_unharmed(&["read", "epoll", "sleep"]);
+}
+
+#[test]
+fn programs_that_take_locks_are_unharmed_by_attaches_even_when_ctxtop_is_killed() {
+    assert_each_is_unharmed(&["malloc", "dlopen", "threads"]);
+}
+
+#[test]
+fn programs_that_compute_or_take_signals_are_unharmed_by_attaches_even_when_ctxtop_is_killed() {
+    assert_each_is_unharmed(&["sums", "signals"]);
 }
