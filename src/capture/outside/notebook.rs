@@ -11,6 +11,8 @@ use std::collections::HashMap;
 
 const LONGEST_CELL: usize = 1 << 20;
 const MOST_CELLS: usize = 1 << 14;
+/// A running kernel can be read half-way through a change, so a cell is looked for this many times.
+const ATTEMPTS: usize = 4;
 /// ipykernel names a cell's file after the MurmurHash2 of its text, with this seed.
 const HASH_SEED: u32 = 0xC70F_6907;
 /// The files that `%%time` and `%%timeit` compile the rest of their cell as.
@@ -65,6 +67,18 @@ fn cells_by_name(history: &[String]) -> HashMap<String, Cell> {
     cells
 }
 
+/// Reads the text of each cell that has been run, in the order of their numbers.
+fn history_of(objects: Attributes<'_>, shell: usize) -> Option<Vec<String>> {
+    let typed = trait_of(objects, trait_of(objects, shell, "history_manager")?, "input_hist_raw")?;
+    let mut history = Vec::new();
+    while history.len() < MOST_CELLS
+        && let Some(text) = objects.element(typed, history.len())
+    {
+        history.push(objects.python.long_string(text, LONGEST_CELL));
+    }
+    Some(history)
+}
+
 /// Timed code has the same file whichever cell it is from. It is known only while that cell runs, as one of its callers.
 fn name_timed_frames(frames: &mut [PythonFrame], blamer: &mut Blamer) {
     for at in 0..frames.len() {
@@ -84,15 +98,27 @@ fn name_timed_frames(frames: &mut [PythonFrame], blamer: &mut Blamer) {
     }
 }
 
+fn has_unknown_cell(frames: &[PythonFrame], blamer: &mut Blamer) -> bool {
+    frames.iter().any(|frame| is_cell(&frame.file) && blamer.cell(&frame.file).is_none())
+}
+
 /// A process's interpreter, once a cell has been seen in it.
 #[derive(Default)]
-pub struct Notebook(Option<Interpreter>);
+pub struct Notebook {
+    python: Option<Interpreter>,
+    /// The address of IPython's shell, which lives as long as the kernel. It is kept because it is found through the
+    /// main thread's frames, which cannot be followed reliably while that thread runs.
+    shell: Option<usize>,
+}
 
 impl Notebook {
     /// If a stack passes through a new cell, reads all that are new, since the kernel may not live long.
     pub fn learn(&mut self, pid: Pid, stack: &mut Stack, blamer: &mut Blamer) {
         for frames in std::iter::once(&mut stack.python).chain(&mut stack.waiters) {
-            if frames.iter().any(|frame| is_cell(&frame.file) && blamer.cell(&frame.file).is_none()) {
+            for _ in 0..ATTEMPTS {
+                if !has_unknown_cell(frames, blamer) {
+                    break;
+                }
                 self.read(pid, blamer);
             }
             name_timed_frames(frames, blamer);
@@ -101,21 +127,21 @@ impl Notebook {
 
     fn read(&mut self, pid: Pid, blamer: &mut Blamer) -> Option<()> {
         let memory = Remote::open(pid)?;
-        if self.0.is_none() {
-            self.0 = Interpreter::find(pid, &memory, &procfs::mappings(pid));
+        if self.python.is_none() {
+            self.python = Interpreter::find(pid, &memory, &procfs::mappings(pid));
         }
-        let python = self.0.as_ref()?;
+        let python = self.python.as_ref()?;
         let objects = python.attributes(&memory);
-        let shell = trait_of(objects, python.self_in(&memory, "ipykernel/kernelapp.py", "start")?, "shell")?;
-        let typed = trait_of(objects, trait_of(objects, shell, "history_manager")?, "input_hist_raw")?;
-        let mut history = Vec::new();
-        while history.len() < MOST_CELLS
-            && let Some(text) = objects.element(typed, history.len())
-        {
-            history.push(objects.python.long_string(text, LONGEST_CELL));
+        if self.shell.is_none() {
+            let application = python.self_in(&memory, "ipykernel/kernelapp.py", "start")?;
+            self.shell = trait_of(objects, application, "shell");
         }
-        let mut cells = cells_by_name(&history);
-        for (file, number) in objects.items(objects.find(objects.find(shell, "compile")?, "_filename_map")?) {
+        let shell = self.shell?;
+        // The kernel runs on meanwhile, and adds a cell to its history before it gives the cell a file. So the files
+        // are read first, and the history afresh. The other way round, a new cell would be taken for a silent one.
+        let files = objects.items(objects.find(objects.find(shell, "compile")?, "_filename_map")?);
+        let mut cells = cells_by_name(&history_of(python.attributes(&Remote::open(pid)?), shell)?);
+        for (file, number) in files {
             let file = objects.python.string(file);
             if blamer.cell(&file).is_none() {
                 // Code that is run silently is in no history.
