@@ -149,7 +149,7 @@ impl Runner {
     }
 
     fn register_exit_handler(&mut self, actor: &Actor) {
-        if self.process(actor.pid).started_cuda {
+        if self.process(actor.pid).start.uses_cuda {
             self.run.exit_early.insert(actor.owner.clone());
             self.say("CUDA has already started, so at exit this handler runs before CUDA's own.");
         } else {
@@ -161,7 +161,7 @@ impl Runner {
     fn reach_cuda(&mut self, actor: &Actor) -> Flow {
         let process = self.process(actor.pid);
         let exiting = process.phase == Phase::Exiting;
-        if !process.started_cuda && process.forked.is_none() {
+        if !process.start.uses_cuda && process.start.forked.is_none() {
             if exiting {
                 self.run.exit_early.insert(actor.owner.clone());
             }
@@ -196,7 +196,8 @@ impl Runner {
     /// Refuses a destroyed stream or event whose handle a real driver has since given to a newer one.
     fn unless_reused(&self, pid: Pid, role: Role, name: &Name, (handle, made): (Handle, u64)) -> Result<Handle> {
         let process = self.process(pid);
-        if process.forked.is_none() && process.resources.find(role, handle).is_none_or(|found| found.made.index != made)
+        if process.start.forked.is_none()
+            && process.resources.find(role, handle).is_none_or(|found| found.made.index != made)
         {
             return Err(undefined(&format!("a use of {name}"), "It has been destroyed."));
         }
@@ -265,7 +266,7 @@ impl Runner {
     fn usable_context(&self, pid: Pid, name: &ContextName, call: &str) -> Result<Handle> {
         let process = self.process(pid);
         let id = match name {
-            ContextName::Created(name) if process.forked.is_none() => {
+            ContextName::Created(name) if process.start.forked.is_none() => {
                 self.run.names.contexts.get(name).and_then(|(_, id)| *id)
             }
             _ => None,

@@ -29,7 +29,10 @@ impl Runner {
     /// Whether the driver would answer questions about this process.
     pub(super) fn is_readable(&self, pid: Pid) -> bool {
         let process = self.process(pid);
-        self.is_real() && process.init.is_some() && process.forked.is_none() && process.phase < Phase::ShutDown
+        self.is_real()
+            && process.start.init.is_some()
+            && process.start.forked.is_none()
+            && process.phase < Phase::ShutDown
     }
 
     /// Reads the stacks and the primaries from a real driver. It wins wherever it differs.

@@ -107,7 +107,7 @@ impl Runner {
         let process = self.process(actor.pid);
         let device = match process.current(actor.tid) {
             Some(context) if context.is_primary() && context.is_alive() => context.device.unwrap_or(0),
-            _ if process.forked.is_some() || process.phase == Phase::ShutDown => 0,
+            _ if process.start.forked.is_some() || process.phase == Phase::ShutDown => 0,
             _ => {
                 self.say("cudaDeviceReset does nothing unless the live primary is on top of the stack.");
                 return Ok(());

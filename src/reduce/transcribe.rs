@@ -107,7 +107,7 @@ impl<'a> Transcriber<'a> {
     }
 
     fn thread(&mut self, process: &Process, tid: Tid) -> Name {
-        if process.forked.is_some() {
+        if process.start.forked.is_some() {
             return "child".into();
         }
         if !self.shows_thread(process, tid) {
@@ -131,7 +131,7 @@ impl<'a> Transcriber<'a> {
         let state = process.threads.get(&event.tid);
         let is_late = self.finding.kind.errors.contains(&Code::DEINITIALIZED);
         match &event.what {
-            What::ExitBegan if is_late && !process.started_cuda => {
+            What::ExitBegan if is_late && !process.start.uses_cuda => {
                 self.drafts.push(draft(&process.name, thread, Action::Exit, "exit begins"));
             }
             What::DriverShutDown if is_late => {

@@ -19,7 +19,7 @@ fn frame_name(frame: &Frame) -> String {
 pub(super) fn render(report: &Report<'_>) -> String {
     let mut stacks = BTreeMap::<String, u64>::new();
     for process in report.world.processes.values() {
-        let name = process.rank.map_or(process.name.to_string(), |rank| format!("{} rank {rank}", process.name));
+        let name = process.job.rank.map_or(process.name.to_string(), |rank| format!("{} rank {rank}", process.name));
         for share in process.ledger.shares_at_peak() {
             let mut frames: Vec<String> =
                 share.call.origin.frames.iter().rev().map(|frame| frame_name(frame)).collect();

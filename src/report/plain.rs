@@ -65,7 +65,7 @@ fn references(process: &Process, device: Ordinal) -> String {
 
 /// Returns how a process was watched, and how it ended.
 pub fn status(process: &Process) -> String {
-    let calls = text::count(process.calls, "driver call");
+    let calls = text::count(process.counts.calls, "driver call");
     let watched = match &process.watch {
         Watch::Modelled => "modelled".to_owned(),
         Watch::FromStart => format!("watched, {calls}"),
@@ -142,8 +142,8 @@ fn write_processes(out: &mut String, report: &Report<'_>, groups: &[tasks::Group
     tree.truncate(LISTED_PROCESSES);
     for (depth, process) in &tree {
         let indent = "  ".repeat(depth.min(&8) + 1);
-        let rank = process.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
-        let host = match &process.host {
+        let rank = process.job.rank.map_or(String::new(), |rank| format!(", rank {rank}"));
+        let host = match &process.job.host {
             Some(host) if *depth == 0 || !groups.is_empty() => format!(" on {host}"),
             _ => String::new(),
         };

@@ -36,20 +36,12 @@ fn traits(process: &Process) -> Vec<String> {
 pub(super) type Task = (u32, Option<u32>);
 
 pub(super) fn task_of(process: &Process) -> Task {
-    (process.pid.task(), process.rank)
+    (process.pid.task(), process.job.rank)
 }
 
 /// Returns the tasks that started other ranks. A launcher fails when any of those does, which tells nothing.
 fn launchers(world: &World) -> BTreeSet<Task> {
-    let mut launchers = BTreeSet::new();
-    for process in world.processes.values() {
-        if let Some(parent) = process.parent.and_then(|pid| world.process(pid))
-            && parent.rank != process.rank
-        {
-            launchers.insert(task_of(parent));
-        }
-    }
-    launchers
+    world.launchers().into_iter().filter_map(|pid| world.process(pid)).map(task_of).collect()
 }
 
 /// Returns each task's most telling process, and its traits.
@@ -98,7 +90,7 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
     alike.sort_by_key(|(all, members)| (members.len(), std::cmp::Reverse(all.len())));
     let usual = alike.last().map(|(all, _)| all.clone()).unwrap_or_default();
     let group = |(all, mut members): (BTreeSet<String>, Vec<&'a Process>)| {
-        members.sort_by_key(|process| process.rank);
+        members.sort_by_key(|process| process.job.rank);
         Group {
             members,
             has: all.difference(&usual).cloned().collect(),
@@ -110,8 +102,8 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
 
 /// Returns text such as "rank 3 on node7", or "pid 7 on node7".
 pub(super) fn name(process: &Process) -> String {
-    let who = process.rank.map_or(format!("pid {}", process.pid), |rank| format!("rank {rank}"));
-    process.host.as_ref().map_or(who.clone(), |host| format!("{who} on {host}"))
+    let who = process.job.rank.map_or(format!("pid {}", process.pid), |rank| format!("rank {rank}"));
+    process.job.host.as_ref().map_or(who.clone(), |host| format!("{who} on {host}"))
 }
 
 fn some(items: &[String]) -> String {
@@ -121,7 +113,7 @@ fn some(items: &[String]) -> String {
 
 /// Returns the ranks and hosts of a finding, unless there is only one trace and it has no ranks.
 pub(super) fn whereabouts(world: &World, finding: &Finding) -> Option<String> {
-    let is_job = world.processes.values().any(|process| process.rank.is_some() || process.pid.task() > 0);
+    let is_job = world.processes.values().any(|process| process.job.rank.is_some() || process.pid.task() > 0);
     let processes = finding.pids.iter().filter_map(|pid| world.process(*pid));
     is_job.then(|| some(&processes.map(name).collect::<Vec<_>>()))
 }

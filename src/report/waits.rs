@@ -152,12 +152,12 @@ pub(super) fn totals(process: &Process) -> Vec<String> {
 
 /// Returns text such as "rank 0 (pid 7)", or "3 ranks (1, 2, 3)".
 pub fn members(group: &RankGroup<'_>) -> String {
-    let number = |process: &&Process| process.rank.unwrap_or(process.pid.0).to_string();
+    let number = |process: &&Process| process.job.rank.unwrap_or(process.pid.0).to_string();
     let mut numbers: Vec<_> = group.members.iter().take(LISTED_RANKS).map(number).collect();
     if group.members.len() > LISTED_RANKS {
         numbers.push("...".to_owned());
     }
-    match (&group.members[..], group.members[0].rank) {
+    match (&group.members[..], group.members[0].job.rank) {
         ([only], Some(rank)) => format!("rank {rank} (pid {})", only.pid),
         ([only], None) => format!("pid {}", only.pid),
         (all, Some(_)) => format!("{} ranks ({})", all.len(), numbers.join(", ")),

@@ -35,9 +35,9 @@ impl Process {
             }
             What::Wait(news) => self.learn_of_wait(tid, news, mark),
             What::Library(news) => Arc::make_mut(&mut self.libraries).learn(news, mark),
-            What::Host(name) => self.host = Some(name.clone()),
-            What::Test(id) => self.test = id.as_deref().map(|id| Arc::new(id.to_owned())),
-            What::Ranked(rank) => self.rank = Some(*rank),
+            What::Host(name) => self.job.host = Some(name.clone()),
+            What::Test(id) => self.job.test = id.as_deref().map(|id| Arc::new(id.to_owned())),
+            What::Ranked(rank) => self.job.rank = Some(*rank),
             What::ExitBegan => self.advance(Phase::Exiting),
             What::DriverShutDown => self.advance(Phase::ShutDown),
             What::Ended(ending) => self.ending = Some(*ending),
@@ -52,8 +52,8 @@ impl Process {
             What::SnapshotBegan => self.begin_snapshot(),
             What::SnapshotEnded => self.end_snapshot(),
             What::Counts { calls, pairs } => {
-                self.calls = *calls;
-                self.pairs = *pairs;
+                self.counts.calls = *calls;
+                self.counts.pairs = *pairs;
             }
             What::Label { handle, name } => self.label(*handle, name),
             What::ErrorRead(_) | What::VariableChanged(_) => {}
@@ -93,7 +93,7 @@ impl Process {
     }
 
     fn call(&mut self, op: &Op, mark: Mark) {
-        self.started_cuda = true;
+        self.start.uses_cuda = true;
         if self.phase == Phase::Running {
             self.last_active = mark.index;
         }
@@ -121,7 +121,7 @@ impl Process {
         match *op {
             // After a gap it is not known which generation these would hit. The snapshot says.
             Op::Retain { .. } | Op::Release { .. } | Op::Reset { .. } if self.gaps.repair == Repair::Awaited => {}
-            Op::Init => _ = self.init.get_or_insert(mark.clone()),
+            Op::Init => _ = self.start.init.get_or_insert(mark.clone()),
             Op::Retain { device, context } => self.retain(device, context, mark),
             Op::Release { device, .. } => self.release(device, mark),
             Op::Reset { device, legacy } => {
@@ -157,8 +157,8 @@ impl Process {
                 self.add_context(green, ContextKind::Green, Some(device), Some(mark));
             }
             Op::GreenAlias { green, context } => {
-                if let Some(id) = self.by_handle.get(&green).copied() {
-                    self.by_handle.insert(context, id);
+                if let Some(id) = self.index.by_handle.get(&green).copied() {
+                    self.index.by_handle.insert(context, id);
                 }
             }
             Op::GreenDestroy { green } => self.destroy_green(green, mark),
@@ -193,7 +193,7 @@ impl Process {
     }
 
     fn context_mut(&mut self, handle: Handle) -> Option<&mut Context> {
-        self.contexts.get_mut(self.by_handle.get(&handle)?)
+        self.contexts.get_mut(self.index.by_handle.get(&handle)?)
     }
 
     pub(super) fn workplace_mut(&mut self, tid: Tid) -> Option<&mut Context> {
@@ -228,7 +228,7 @@ impl Process {
         made: Option<&Mark>,
     ) -> ContextId {
         let id = self.next_context();
-        self.next_id += 1;
+        self.index.ids_given += 1;
         let context = Context {
             id,
             handle,
@@ -245,7 +245,7 @@ impl Process {
         };
         self.contexts.insert(id, context);
         if !handle.is_null() {
-            self.by_handle.insert(handle, id);
+            self.index.by_handle.insert(handle, id);
         }
         self.count_context(id);
         id
@@ -269,7 +269,7 @@ impl Process {
             && let Some(context) = self.contexts.get_mut(&id)
         {
             context.handle = handle;
-            self.by_handle.insert(handle, id);
+            self.index.by_handle.insert(handle, id);
         }
     }
 
@@ -300,7 +300,7 @@ impl Process {
             self.thread(mark.tid).pop(Move::Destroy, mark);
         }
         // A context that is older than the watch may first be heard of at its death.
-        let known = self.by_handle.get(&handle).copied();
+        let known = self.index.by_handle.get(&handle).copied();
         let id = known.unwrap_or_else(|| self.add_context(handle, ContextKind::Created, None, None));
         self.kill(id, Death { how: KilledBy::Destroy, by: Some(mark.clone()), over_release: None });
     }
@@ -325,14 +325,14 @@ impl Process {
         let device = context.device;
         self.count_death(id, device);
         self.captures.open.retain(|capture| capture.context != Some(id));
-        self.dead.push_back(id);
-        if self.dead.len() >= 2 * DEAD_CONTEXTS {
+        self.index.dead.push_back(id);
+        if self.index.dead.len() >= 2 * DEAD_CONTEXTS {
             self.forget_dead();
         }
     }
 
     fn mark_stale(&mut self) {
-        for id in &self.dead {
+        for id in &self.index.dead {
             if let Some(context) = self.contexts.get_mut(id) {
                 context.stale = context.kind == ContextKind::Created;
             }
@@ -341,13 +341,13 @@ impl Process {
 
     fn forget_dead(&mut self) {
         self.bounds.insert(Bound::Tombstones);
-        for id in self.dead.drain(..DEAD_CONTEXTS) {
+        for id in self.index.dead.drain(..DEAD_CONTEXTS) {
             if self.primaries.values().all(|primary| primary.context != Some(id)) {
                 self.contexts.remove(&id);
             }
         }
         let contexts = &self.contexts;
-        self.by_handle.retain(|_, id| contexts.contains_key(id));
+        self.index.by_handle.retain(|_, id| contexts.contains_key(id));
         self.resources.retain(|resource| resource.context.is_none_or(|id| contexts.contains_key(&id)));
     }
 }

@@ -168,7 +168,7 @@ impl World {
         let origin = event.origin.clone()?;
         // A wait is sampled, and says nothing of whether the test has changed since the last recorded call.
         let is_in_test = self.has_tests && matches!(event.what, What::Call { .. } | What::ErrorRead(_));
-        let test_of = |pid| self.process(pid).and_then(|process| process.test.clone());
+        let test_of = |pid| self.process(pid).and_then(|process| process.job.test.clone());
         let test = match event.what {
             _ if !is_in_test => None,
             // A fork is recorded by its child, when the parent may be at any other test.
@@ -217,7 +217,7 @@ impl World {
 
     fn fork(&mut self, parent: Pid, child: Pid, mark: Option<Mark>) {
         let (started, init) = match self.process(parent) {
-            Some(parent) => (parent.started_cuda, parent.init.clone()),
+            Some(parent) => (parent.start.uses_cuda, parent.start.init.clone()),
             None => (false, None),
         };
         // The agent reports a fork only if CUDA had started, even where the parent is unseen.
@@ -226,8 +226,8 @@ impl World {
             && (started || !scripted)
         {
             let child = Arc::make_mut(child);
-            child.forked = mark;
-            child.inherited_init = init;
+            child.start.forked = mark;
+            child.start.inherited_init = init;
         }
     }
 
@@ -237,7 +237,7 @@ impl World {
         self.ended.retain(|ended| *ended != pid);
         let mut process = Process::new(pid, parent, name.clone(), watch.clone());
         if let Some(old) = self.process(pid).filter(|old| old.ending.is_none()) {
-            process.rank = old.rank;
+            process.job.rank = old.job.rank;
             if old.libraries.is_followed {
                 process.libraries = old.libraries.clone();
             }

@@ -36,7 +36,7 @@ impl Process {
                     Some(known) if known.is_alive() => known.id,
                     _ => self.add_context(context, ContextKind::Created, device, mark.as_ref()),
                 };
-                self.unconfirmed.retain(|other| *other != id);
+                self.index.unconfirmed.retain(|other| *other != id);
             }
             Seen::Entry { context, pushed } => {
                 let how = if pushed { Move::Push } else { Move::Set };
@@ -61,7 +61,7 @@ impl Process {
         if self.top(tid).map_or(Handle::NULL, |top| top.handle) == handle {
             return;
         }
-        self.corrections += 1;
+        self.counts.corrections += 1;
         let entry = self.entry(handle, None);
         let thread = self.thread(tid);
         thread.departures.clear();
@@ -83,7 +83,7 @@ impl Process {
         thread.stack.extend(entries.into_iter().skip(agreed));
         thread.partial = false;
         thread.measured = true;
-        self.corrections += u64::from(differs);
+        self.counts.corrections += u64::from(differs);
     }
 
     fn observe_primary(&mut self, device: Ordinal, handle: Handle, active: bool, mark: Option<Mark>) {
@@ -109,7 +109,7 @@ impl Process {
     /// What was known stays, but a resource that looks live may have been freed.
     pub(super) fn lose(&mut self, index: u64, lifecycle: u64, other: u64) {
         self.gaps.add(index, lifecycle, other);
-        self.started_cuda = true;
+        self.start.uses_cuda = true;
         self.forget_suspects();
         // A join or an end may be among what was lost.
         self.captures = Default::default();
@@ -122,7 +122,7 @@ impl Process {
         if lifecycle == 0 {
             return;
         }
-        self.test = None;
+        self.job.test = None;
         // A dead primary may have been revived and killed again, by somebody else.
         for primary in self.primaries.values_mut() {
             if let Some(id) = primary.context
@@ -130,7 +130,7 @@ impl Process {
                 && !dead.is_alive()
             {
                 primary.context = None;
-                self.by_handle.remove(&dead.handle);
+                self.index.by_handle.remove(&dead.handle);
             }
         }
     }
@@ -147,11 +147,11 @@ impl Process {
             primary.flags = None;
         }
         let created = self.live_contexts().filter(|context| context.kind == ContextKind::Created);
-        self.unconfirmed = created.map(|context| context.id).collect();
+        self.index.unconfirmed = created.map(|context| context.id).collect();
     }
 
     pub(super) fn end_snapshot(&mut self) {
-        for id in std::mem::take(&mut self.unconfirmed) {
+        for id in std::mem::take(&mut self.index.unconfirmed) {
             self.kill(id, Death { how: KilledBy::Destroy, by: None, over_release: None });
         }
         self.gaps.repair = Repair::Done;

@@ -23,60 +23,95 @@ pub enum Phase {
     ShutDown,
 }
 
-#[derive(Clone, Debug)]
-pub struct Process {
-    pub pid: Pid,
-    pub parent: Option<Pid>,
-    pub name: Name,
-    pub watch: Watch,
-    pub phase: Phase,
-    pub ending: Option<Ending>,
-    pub devices: BTreeMap<Ordinal, DeviceInfo>,
-    pub threads: BTreeMap<Tid, Thread>,
-    pub contexts: BTreeMap<ContextId, Context>,
-    pub primaries: BTreeMap<Ordinal, Primary>,
-    pub resources: Resources,
-    pub ledger: Ledger,
-    /// That of its latest event.
-    pub time: u64,
-    /// Resources that belong to no context that we know.
-    pub unbound: Holdings,
-    /// The devices on which an allocation, a copy or a launch was seen.
-    pub worked_on: BTreeSet<Ordinal>,
-    pub started_cuda: bool,
-    /// The index of its latest recorded call before exit began.
-    pub last_active: u64,
+/// How the process came to use CUDA.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    pub uses_cuda: bool,
     pub init: Option<Mark>,
     /// The fork that made this process, if its parent had started CUDA.
     pub forked: Option<Mark>,
     /// The parent's call that had started CUDA.
     pub inherited_init: Option<Mark>,
-    /// The first call that reported a device fault.
-    pub poisoned: Option<Mark>,
+}
+
+/// The process's place in a larger run.
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub host: Option<Name>,
+    pub rank: Option<u32>,
+    /// The id of the test that pytest is running.
+    pub(super) test: Option<Arc<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub calls: u64,
+    /// Pushes and pops that were counted together, and not recorded.
+    pub pairs: u64,
+    /// How often the driver's state was found to differ from what the calls implied.
+    pub corrections: u64,
+}
+
+/// What the fold needs to find a context, and to forget a dead one.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ContextIndex {
+    pub by_handle: FxHashMap<Handle, ContextId>,
+    /// The tombstones, oldest first.
+    pub dead: VecDeque<ContextId>,
+    /// During a snapshot, the contexts that it has not yet shown to be alive.
+    pub unconfirmed: Vec<ContextId>,
+    pub ids_given: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    // Who it is, and how far it has got.
+    pub pid: Pid,
+    pub parent: Option<Pid>,
+    pub name: Name,
+    pub job: Job,
+    pub start: Start,
+    pub phase: Phase,
+    pub ending: Option<Ending>,
+    /// The time of its latest event.
+    pub time: u64,
+    /// The index of its latest recorded call before exit began.
+    pub last_active: u64,
+    /// The state just before exit began.
+    pub before_exit: Option<Arc<Process>>,
+
+    // Its contexts, and the threads that use them.
+    pub devices: BTreeMap<Ordinal, DeviceInfo>,
+    pub threads: BTreeMap<Tid, Thread>,
+    pub contexts: BTreeMap<ContextId, Context>,
+    pub primaries: BTreeMap<Ordinal, Primary>,
+    pub(super) index: ContextIndex,
+
+    // What it holds.
+    pub resources: Resources,
+    /// Resources that belong to no context that we know.
+    pub unbound: Holdings,
+    pub ledger: Ledger,
+    pub exports: Exports,
+    pub libraries: Arc<Libraries>,
+
+    // Its work on the GPU.
+    /// The devices on which an allocation, a copy or a launch was seen.
+    pub worked_on: BTreeSet<Ordinal>,
     pub(super) streams: Streams,
     pub launches: Launches,
     pub waits: Waits,
     pub captures: Captures,
-    pub exports: Exports,
-    pub libraries: Arc<Libraries>,
-    pub host: Option<Name>,
-    pub rank: Option<u32>,
-    pub(super) test: Option<Arc<String>>,
-    /// The state just before exit began.
-    pub before_exit: Option<Arc<Process>>,
+    /// The first call that reported a device fault.
+    pub poisoned: Option<Mark>,
+
+    // How much of it could be seen.
+    pub watch: Watch,
+    pub counts: Counts,
     pub gaps: Gaps,
     pub missed: BTreeSet<Missed>,
     /// See `passed_bounds`, which has them all.
     pub(super) bounds: BTreeSet<Bound>,
-    pub calls: u64,
-    pub pairs: u64,
-    /// How often the driver's state was found to differ from what the calls implied.
-    pub corrections: u64,
-    pub(super) by_handle: FxHashMap<Handle, ContextId>,
-    pub(super) dead: VecDeque<ContextId>,
-    /// During a snapshot, the contexts that it has not yet shown to be alive.
-    pub(super) unconfirmed: Vec<ContextId>,
-    pub(super) next_id: u64,
 }
 
 impl Process {
@@ -85,44 +120,34 @@ impl Process {
             pid,
             parent,
             name,
-            started_cuda: watch == Watch::Attached,
-            watch,
+            job: Job::default(),
+            start: Start { uses_cuda: watch == Watch::Attached, ..Start::default() },
             phase: Phase::Running,
             ending: None,
+            time: 0,
+            last_active: 0,
+            before_exit: None,
             devices: BTreeMap::new(),
             threads: BTreeMap::new(),
             contexts: BTreeMap::new(),
             primaries: BTreeMap::new(),
+            index: ContextIndex::default(),
             resources: Resources::default(),
-            ledger: Ledger::default(),
-            time: 0,
             unbound: Holdings::default(),
+            ledger: Ledger::default(),
+            exports: Exports::default(),
+            libraries: Arc::default(),
             worked_on: BTreeSet::new(),
-            last_active: 0,
-            init: None,
-            forked: None,
-            inherited_init: None,
-            poisoned: None,
             streams: Streams::default(),
             launches: Launches::default(),
             waits: Waits::default(),
             captures: Captures::default(),
-            exports: Exports::default(),
-            libraries: Arc::default(),
-            host: None,
-            rank: None,
-            test: None,
-            before_exit: None,
+            poisoned: None,
+            watch,
+            counts: Counts::default(),
             gaps: Gaps::default(),
             missed: BTreeSet::new(),
             bounds: BTreeSet::new(),
-            calls: 0,
-            pairs: 0,
-            corrections: 0,
-            by_handle: FxHashMap::default(),
-            dead: VecDeque::new(),
-            unconfirmed: Vec::new(),
-            next_id: 1,
         }
     }
 
@@ -199,7 +224,7 @@ impl Process {
 
     /// The context that has this handle now, or had it last.
     pub fn context_at(&self, handle: Handle) -> Option<&Context> {
-        self.contexts.get(self.by_handle.get(&handle)?)
+        self.contexts.get(self.index.by_handle.get(&handle)?)
     }
 
     /// The context that a stack entry means, even if its address has since been reused.
@@ -292,7 +317,7 @@ impl Process {
 
     /// The id that the next context will get.
     pub fn next_context(&self) -> ContextId {
-        ContextId(self.next_id)
+        ContextId(self.index.ids_given + 1)
     }
 
     /// Roughly the bytes that a copy takes.

@@ -133,7 +133,7 @@ impl<'a> Obstacles<'a> {
         if self.process.phase == Phase::ShutDown {
             self.fail(Code::DEINITIALIZED, Reason::ShutDown);
         }
-        if let Some(fork) = &self.process.forked {
+        if let Some(fork) = &self.process.start.forked {
             self.fail(Code::NOT_INITIALIZED, Reason::Forked(fork.clone()));
         }
         let reaches_device = op.is_work() || matches!(op, Op::Free { .. } | Op::Create { .. } | Op::Retain { .. });

@@ -235,7 +235,7 @@ pub fn effect(process: &Process, tid: Tid, op: &Op) -> String {
         Op::Use { work: Work::Launch, .. } => "The kernel is in its own context, so it runs.".to_owned(),
         Op::Use { work: Work::Copy, .. } => "The buffer is alive, and any live context may use it.".to_owned(),
         Op::Use { .. } => format!("{here} is current and alive."),
-        Op::Fork { .. } if process.started_cuda => {
+        Op::Fork { .. } if process.start.uses_cuda => {
             "The child gets a copy of the memory, but no working CUDA.".to_owned()
         }
         Op::Fork { .. } => "CUDA has not started, so the child can start its own.".to_owned(),

@@ -175,7 +175,9 @@ impl Sampler {
         due.retain(|(_, call)| !call.is_recorded);
         let any_needs_lock = due.iter().any(|(_, call)| call.row.needs_lock() && self.is_worth_recording(call));
         due.retain(|(_, call)| last || self.is_worth_recording(call) || any_needs_lock && call.may_hold_lock());
-        due.sort_by_key(|(tid, call)| (!call.may_hold_lock(), call.since, *tid));
+        // The lock's holder must be announced first. Of two that were first seen at one look, a free surely takes
+        // the lock, and a first launch only if its kernel is not loaded yet.
+        due.sort_by_key(|(tid, call)| (!call.may_hold_lock(), call.since, call.is_first_launch, *tid));
         if self.recorded.len() >= MOST_SITES {
             self.recorded.clear();
         }

@@ -45,7 +45,7 @@ impl Detector for TooLate {
 
     fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let Some(context) = &self.first_context else { return Vec::new() };
-        let Some(init) = &process.init else { return Vec::new() };
+        let Some(init) = &process.start.init else { return Vec::new() };
         let summary = format!(
             "{} started CUDA before {}, so {}'s first context at {} ignored that.",
             init.owner(),

@@ -30,6 +30,6 @@ impl Detector for ForkAfterInit {
             fork.owner(),
             call.mark.owner()
         );
-        Some(Finding::new(&KIND, level, Some(fork), summary).made(call.process.inherited_init.as_ref()))
+        Some(Finding::new(&KIND, level, Some(fork), summary).made(call.process.start.inherited_init.as_ref()))
     }
 }

@@ -48,13 +48,13 @@ impl Detector for LateTeardown {
         let finding = finding.about(resource.and_then(|resource| process.home_of(resource)));
         Some(Finding {
             root: Root::Owner(mark.owner().clone()),
-            ..finding.made(resource.map(|resource| &resource.made).or(process.init.as_ref()))
+            ..finding.made(resource.map(|resource| &resource.made).or(process.start.init.as_ref()))
         })
     }
 
     fn on_successful_call(&mut self, call: &Call<'_>) {
         let Call { process, op, mark, .. } = *call;
-        if *op == Op::Init && !process.started_cuda && process.phase > Phase::Running {
+        if *op == Op::Init && !process.start.uses_cuda && process.phase > Phase::Running {
             let summary = format!("{} started CUDA for the first time while the process was exiting.", mark.owner());
             self.0 = Some(Finding {
                 fix: &FIRST_START,

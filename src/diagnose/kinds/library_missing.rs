@@ -24,7 +24,7 @@ impl Detector for LibraryMissing {
     fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let level = match process.ending {
             _ if process.has_failed() => Level::Broken,
-            Some(Ending::Unknown) if !process.started_cuda => Level::Hazard,
+            Some(Ending::Unknown) if !process.start.uses_cuda => Level::Hazard,
             _ => return Vec::new(),
         };
         let mut findings = Vec::new();

@@ -66,7 +66,7 @@ struct Member {
 
 impl Member {
     fn of(process: &world::Process) -> Member {
-        Member { pid: process.pid, host: process.host.clone(), rank: process.rank }
+        Member { pid: process.pid, host: process.job.host.clone(), rank: process.job.rank }
     }
 }
 

@@ -125,7 +125,7 @@ impl RankGroup {
     pub fn of(world: &World, group: &waits::RankGroup<'_>) -> RankGroup {
         RankGroup {
             pids: group.members.iter().map(|process| process.pid).collect(),
-            ranks: group.members.iter().map(|process| process.rank).collect(),
+            ranks: group.members.iter().map(|process| process.job.rank).collect(),
             summary: standing(group, world.time_of(group.members[0])),
             waiting: match group.standing {
                 Standing::Waiting(wait) => Some(Call::of(&wait.call)),

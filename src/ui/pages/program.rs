@@ -125,7 +125,7 @@ pub fn output(canvas: &mut Canvas<'_>, area: Rect, app: &App, program: &Program)
 pub fn libraries(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     let Some(process) = program.latest_process() else { return };
     let width = inner_width(area.width);
-    let setup = process.host.iter().map(|host| format!("host {host}")).chain(words::setup(process));
+    let setup = process.job.host.iter().map(|host| format!("host {host}")).chain(words::setup(process));
     let mut lines = flow(setup.map(|part| plain(part).into()).collect(), 3, 0, width);
     if process.libraries.loaded.is_empty() {
         lines.extend(paragraph(

@@ -26,7 +26,7 @@ pub fn status(program: &Program, process: &Process) -> Span<'static> {
         (None, _) if program.is_live() => "running".to_owned(),
         (None, _) => "had not ended when the trace did".to_owned(),
     };
-    let calls = text::count(process.calls, "driver call");
+    let calls = text::count(process.counts.calls, "driver call");
     match (&process.watch, process.gaps.lost()) {
         (Watch::Unhooked(reason), _) => styled(format!("not watched: {reason}"), WARN),
         (_, lost @ 1..) => styled(format!("{lost} events lost; {fate}"), WARN),
@@ -69,8 +69,8 @@ pub(super) fn table(program: &Program) -> Table {
     for (depth, process) in program.listed_processes() {
         let mut name =
             vec![spaces(depth.min(6)), plain(format!("{} {}", process.pid, text::shorten(&process.name, 24)))];
-        name.extend(process.rank.map(|rank| faint(format!(" rank {rank}"))));
-        if is_job && let Some(host) = &process.host {
+        name.extend(process.job.rank.map(|rank| faint(format!(" rank {rank}"))));
+        if is_job && let Some(host) = &process.job.host {
             name.push(faint(format!(" on {}", text::shorten(host, 24))));
         }
         let (held, contexts) = match world.process(process.pid) {

@@ -1,6 +1,7 @@
 //! The screen, driven by keys and compared with snapshots.
 
 mod agreement;
+mod animation;
 mod course;
 mod layers;
 mod lessons;

@@ -1,8 +1,10 @@
 //! The clocks against a naive model, which keeps every edge between two steps and searches them.
 
 use super::{Clock, Stamp, StreamId, StreamOrder};
-use crate::event::Handle;
 use crate::event::calls::StreamSort::{self, Blocking, Default as Legacy, NonBlocking};
+use crate::event::{Event, Handle, Op, Role, Tid, What, Work};
+use crate::lab::Lab;
+use crate::world::World;
 use proptest::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -143,4 +145,36 @@ fn streams_that_are_destroyed_and_finished_take_no_room() {
     }
     assert_eq!(order.stream_count(), 1);
     assert_eq!(order.position(legacy).len(), 1);
+}
+
+/// How many launches no sync has covered, after a script in which `edit` may change each call.
+fn unfinished_after(steps: &str, edit: impl Fn(&mut Event)) -> usize {
+    let script = crate::script::parse("t", &format!("a: cudaSetDevice 0\na: load k\n{steps}")).unwrap();
+    let mut world = World::default();
+    for mut event in Lab::rehearse(&script).0 {
+        edit(&mut event);
+        world.apply(&event);
+    }
+    world.processes.values().next().unwrap().launches.marks().len()
+}
+
+#[test]
+fn a_sync_clears_a_launch_that_is_two_events_away() {
+    let steps = "a: stream s\na: stream t\na: stream u\na: event e\na: launch k on s\na: record e on s\n\
+                 a: wait e on t\na: record e on t\na: wait e on u\na: launch k on t\na: sync stream u";
+    assert_eq!(unfinished_after(steps, |_| {}), 1);
+}
+
+#[test]
+fn a_threads_default_stream_is_not_another_threads() {
+    let on_own_streams = |syncing_tid: u32| {
+        unfinished_after("a: launch k\na: sync", |event| {
+            if let What::Call { op: Op::Use { work, args }, .. } = &mut event.what {
+                args.retain(|(role, _)| *role != Role::Stream);
+                args.push((Role::Stream, Handle::PER_THREAD_STREAM));
+                event.tid = Tid(if *work == Work::Sync { syncing_tid } else { 77 });
+            }
+        })
+    };
+    assert_eq!([on_own_streams(77), on_own_streams(78)], [0, 1]);
 }

@@ -48,18 +48,31 @@ impl World {
         stuck.map(|wait| if wait.is_older { 0 } else { wait.since }).min()
     }
 
+    /// The processes that have started a rank other than their own.
+    pub fn launchers(&self) -> BTreeSet<Pid> {
+        let mut launchers = BTreeSet::new();
+        for process in self.processes.values() {
+            if let Some(parent) = process.parent.and_then(|pid| self.process(pid))
+                && parent.job.rank != process.job.rank
+            {
+                launchers.insert(parent.pid);
+            }
+        }
+        launchers
+    }
+
     /// One process for each rank or, with no launcher's numbers, the watched siblings of one that waits.
     fn job(&self) -> Vec<&Process> {
         let mut ranked: Vec<&Process> = self.tree().into_iter().map(|(_, process)| process).collect();
-        ranked.retain(|process| process.rank.is_some());
+        ranked.retain(|process| process.job.rank.is_some());
         // A launcher that another has started has a number too.
-        let launchers: BTreeSet<Pid> = ranked.iter().filter_map(|process| process.parent).collect();
+        let launchers = self.launchers();
         ranked.retain(|process| process.is_watched() || !launchers.contains(&process.pid));
         // A rank's shell and its workers inherit its number.
         ranked.sort_by_key(|process| {
-            (process.rank, main_wait(process).is_none(), !process.is_watched(), process.waits.python.is_empty())
+            (process.job.rank, main_wait(process).is_none(), !process.is_watched(), process.waits.python.is_empty())
         });
-        ranked.dedup_by_key(|process| process.rank);
+        ranked.dedup_by_key(|process| process.job.rank);
         if ranked.len() > 1 {
             return ranked;
         }
