@@ -4,7 +4,7 @@ use super::libraries::Sighting;
 use super::listener::Listener;
 use super::meter::{Meter, Nvml, Schedule};
 use super::outside::earlier::Earlier;
-use super::outside::{Look, Order, Outside};
+use super::outside::{Errand, Look, Outside};
 use super::procfs::{self, Identity};
 use super::reader::{Raw, Reader, is_crash};
 use super::region::View;
@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 /// Between reads: while records are coming, and while none are.
 const BUSY_PAUSE: Duration = Duration::from_millis(2);
 const IDLE_PAUSE: Duration = Duration::from_millis(10);
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 const COUNT_INTERVAL: Duration = Duration::from_secs(1);
 const BATCH: usize = 1024;
 
@@ -83,7 +83,7 @@ struct Poller {
 #[derive(Clone, Copy, Default)]
 struct Chores {
     /// Renew the lease, look at the threads' open pushes, and list newly loaded objects.
-    look: bool,
+    upkeep: bool,
     /// Record the counts of calls and the time waited.
     count: bool,
     /// Record every call that a thread is still in, however short, since no other read follows.
@@ -119,11 +119,11 @@ fn ending_of(child: &mut Child) -> Option<Ending> {
 }
 
 impl Source {
-    /// How the program has ended, if it has. One that is not our child is asked only at a look, which costs more.
+    /// How the program has ended, if it has. One that is not our child costs more to ask, so that is upkeep.
     fn ending(&mut self, chores: Chores) -> Option<Ending> {
         match self {
             Source::Launched { child, .. } => ending_of(child),
-            Source::Attached(root) => (chores.look && !root.is_alive()).then_some(Ending::Unknown),
+            Source::Attached(root) => (chores.upkeep && !root.is_alive()).then_some(Ending::Unknown),
         }
     }
 
@@ -149,18 +149,18 @@ impl Source {
 /// Reads every process in rounds, until the program ends or somebody asks to stop.
 pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: SyncSender<(Pid, Item)>) {
     let mut poller = Poller::new(&source, nvml, out);
-    let mut look_timer = Timer::new(LOOK_INTERVAL);
+    let mut upkeep_timer = Timer::new(UPKEEP_INTERVAL);
     let mut count_timer = Timer::new(COUNT_INTERVAL);
     let mut pause = BUSY_PAUSE;
     loop {
         // This is the pause between two rounds. A request cuts it short.
         let mut pending = Vec::from_iter(requests.recv_timeout(pause));
-        let chores = Chores { look: look_timer.is_due(), count: count_timer.is_due(), is_last: false };
+        let chores = Chores { upkeep: upkeep_timer.is_due(), count: count_timer.is_due(), is_last: false };
 
         // Deaths are noticed before arrivals are collected. Whatever a dead process has sent is then among the
         // arrivals, so its region is read before it is declared dead.
         let ending = source.ending(chores);
-        let dead = if chores.look || ending.is_some() { poller.dead_children() } else { Vec::new() };
+        let dead = if chores.upkeep || ending.is_some() { poller.dead_children() } else { Vec::new() };
         pending.extend(requests.try_iter());
         pending.extend(source.arrivals());
         if ending.is_some() {
@@ -224,7 +224,7 @@ impl Poller {
     }
 
     fn follow(&mut self, identity: Identity, reader: Option<Reader>) {
-        self.outside.order(Order::Follow(identity, reader.as_ref().map(|reader| reader.view.clone())));
+        self.outside.send(Errand::Follow(identity, reader.as_ref().map(|reader| reader.view.clone())));
         let sampler = Sampler::new(self.is_attached);
         self.processes.insert(identity.pid, Followed { identity, reader, schedule: Schedule::default(), sampler });
     }
@@ -255,7 +255,7 @@ impl Poller {
             }
         }
         if raw.iter().any(|raw| matches!(raw, Raw::Record(Record { news: News::ThreadStarted { .. }, .. }))) {
-            self.outside.order(Order::NewThread(pid));
+            self.outside.send(Errand::NewThread(pid));
         }
         let mut raw = raw.into_iter().peekable();
         while raw.peek().is_some() {
@@ -314,7 +314,7 @@ impl Poller {
                 }
                 self.send(identity.pid, Item::Loader(sighting));
             }
-            Request::Earlier(pid, earlier) => self.outside.order(Order::Earlier(pid, earlier)),
+            Request::Earlier(pid, earlier) => self.outside.send(Errand::Earlier(pid, earlier)),
             Request::Event(pid, what) => self.send(pid, Item::Event(what)),
             Request::Stop => {}
         }
@@ -342,10 +342,10 @@ impl Poller {
             any |= raw.len() > ended;
             process.sampler.announce(&reader.view, chores.is_last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
-            if chores.look || chores.is_last {
+            if chores.upkeep || chores.is_last {
                 reader.list_objects(&mut raw);
             }
-            if chores.look {
+            if chores.upkeep {
                 reader.view.renew_lease();
                 reader.look_at_stacks(&mut raw);
             }
@@ -365,7 +365,7 @@ impl Poller {
     }
 
     fn end(&mut self, pid: Pid, mut ending: Ending) {
-        self.outside.order(Order::Forget(pid));
+        self.outside.send(Errand::Forget(pid));
         if let Some(Followed { reader: Some(mut reader), mut sampler, .. }) = self.processes.remove(&pid) {
             if ending == Ending::Unknown {
                 ending = reader.view.ending();

@@ -61,7 +61,7 @@ fn is_stranded(process: &Process, resource: &Resource) -> bool {
 /// Explains a call that failed because it used a handle of one context, `home`, while it worked in another, `here`.
 ///
 /// One of two things is in the wrong context: the thread, or a handle. This decides which, and finds the call that put
-/// it there. It returns None if the call failed for any other reason.
+/// it there. It returns None if the call failed for any other reason, or if that earlier call was not seen.
 pub fn behind_failure<'a>(call: &Call<'a>, reason: Option<&'a Reason>) -> Option<Displacement<'a>> {
     let mismatch = Mismatch::of(call, reason?)?;
     // A call works in its thread's current context, unless it names a stream of another context.

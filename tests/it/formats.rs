@@ -1,6 +1,7 @@
 //! What was saved with a released version opens whole. The files in `tests/formats` never change.
 //!
-//! The traces are of the workloads with their names, recorded on an H200 or an H100.
+//! The traces are of the workloads with their names, recorded on an H200 or an H100. Those in `tests/recordings` are
+//! what today's agent gives for them, and `tests/gpu/diagnose.py` records them again.
 
 use crate::findings::assert_extracts;
 use crate::screen::Terminal;
@@ -9,6 +10,11 @@ use serde_json::{Value, json};
 
 fn trace(name: &str) -> String {
     source(&format!("tests/formats/v1/{name}.trace")).to_str().unwrap().to_owned()
+}
+
+/// A workload's trace in version 1, and as it is recorded today.
+fn old_and_new(name: &str) -> [String; 2] {
+    [trace(name), source(&format!("tests/recordings/{name}.trace")).to_str().unwrap().to_owned()]
 }
 
 fn trace_2(name: &str) -> String {
@@ -42,13 +48,15 @@ fn version_1_of_the_script_language() {
 #[test]
 fn each_faulty_workloads_trace_gives_its_one_finding_and_a_script() {
     for (name, text) in workloads("faulty") {
-        let report = report(&name);
         let kind = text.split("culprit: ").nth(1).unwrap().lines().next().unwrap();
-        let found = faults(&report);
-        assert!(found.len() == 1 && found[0]["kind"] == kind && blames(found[0], "culprit"), "{name}: {found:#?}");
-        match found[0]["failed"]["call"].as_str() {
-            Some("cuCtxDetach") => assert!(ctxtop(&["extract", &trace(&name)]).err.contains("no script can show")),
-            _ => assert_extracts(&trace(&name), kind),
+        for trace in old_and_new(&name) {
+            let report = clean_report(&trace);
+            let found = faults(&report);
+            assert!(found.len() == 1 && found[0]["kind"] == kind && blames(found[0], "culprit"), "{trace}: {found:#?}");
+            match found[0]["failed"]["call"].as_str() {
+                Some("cuCtxDetach") => assert!(ctxtop(&["extract", &trace]).err.contains("no script can show")),
+                _ => assert_extracts(&trace, kind),
+            }
         }
     }
     let report = report("reset_by_neighbour");
@@ -60,8 +68,8 @@ fn each_faulty_workloads_trace_gives_its_one_finding_and_a_script() {
 
 #[test]
 fn each_innocent_workloads_trace_gives_no_finding() {
-    for (name, _) in workloads("innocent") {
-        assert_eq!(faults(&report(&name)), Vec::<&Value>::new(), "{name}");
+    for trace in workloads("innocent").iter().flat_map(|(name, _)| old_and_new(name)) {
+        assert_eq!(faults(&clean_report(&trace)), Vec::<&Value>::new(), "{trace}");
     }
     let primary = &report("four_frameworks")["processes"][0]["primaries"][0];
     assert_eq!(

@@ -57,10 +57,11 @@ pub unsafe fn launch(thread: &mut Thread, call: Call) -> u32 {
     };
     let frequent = thread.frequent(mix(thread.key(call, kernel(call)), stream));
     let remembered = thread.sites.recall(call, frequent);
-    // For a while after a failure every launch is recorded, to show whether the program has recovered.
-    let follows_failure = thread.retry.calls_left > 0;
+    // For a while after a failure every launch is recorded, to show whether the program has recovered. A capture
+    // or a destroyed stream ages what is remembered, so the next launch takes the slow way and notices it.
+    let must_be_recorded = thread.retry.calls_left > 0;
     match remembered {
-        Some(repeat) if !follows_failure => launch_again(thread, call, stream, repeat),
+        Some(repeat) if !must_be_recorded => launch_again(thread, call, stream, repeat),
         _ => launch_and_remember(thread, call, stream, frequent),
     }
 }

@@ -32,7 +32,7 @@ const NAME_PAUSE: Duration = Duration::from_millis(20);
 const DUTY: u32 = 20;
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
 
-pub enum Order {
+pub enum Errand {
     /// A process appeared, or has a new region.
     Follow(Identity, Option<Arc<View>>),
     Earlier(Pid, Box<Earlier>),
@@ -44,7 +44,7 @@ pub enum Order {
 }
 
 pub struct Outside {
-    orders: Sender<Order>,
+    errands: Sender<Errand>,
     looks: Receiver<(Pid, Look)>,
     hang: Option<u64>,
 }
@@ -56,21 +56,21 @@ struct Looker {
 }
 
 impl Looker {
-    fn take(&mut self, order: Order) {
-        match order {
-            Order::Follow(identity, view) => _ = self.subjects.insert(identity.pid, Subject::new(identity, view)),
-            Order::Forget(pid) => _ = self.subjects.remove(&pid),
-            Order::Earlier(pid, earlier) => {
+    fn take(&mut self, errand: Errand) {
+        match errand {
+            Errand::Follow(identity, view) => _ = self.subjects.insert(identity.pid, Subject::new(identity, view)),
+            Errand::Forget(pid) => _ = self.subjects.remove(&pid),
+            Errand::Earlier(pid, earlier) => {
                 if let Some(subject) = self.subjects.get_mut(&pid) {
                     subject.earlier = Some(earlier);
                 }
             }
-            Order::NewThread(pid) => {
+            Errand::NewThread(pid) => {
                 if let Some(subject) = self.subjects.get_mut(&pid) {
                     subject.wants_names = true;
                 }
             }
-            Order::Hang(since) => self.hang = since,
+            Errand::Hang(since) => self.hang = since,
         }
     }
 
@@ -92,18 +92,18 @@ impl Looker {
         }
     }
 
-    fn run(mut self, orders: &Receiver<Order>, out: &Sender<(Pid, Look)>) {
+    fn run(mut self, errands: &Receiver<Errand>, out: &Sender<(Pid, Look)>) {
         let mut due = Instant::now();
         let mut took = Duration::ZERO;
         loop {
             let patience = if self.has_work() { due.saturating_duration_since(Instant::now()) } else { Duration::MAX };
-            match orders.recv_timeout(patience) {
-                Ok(order) => {
+            match errands.recv_timeout(patience) {
+                Ok(errand) => {
                     // What was found at the attach is told at once.
-                    if let Order::Earlier(..) = order {
+                    if let Errand::Earlier(..) = errand {
                         due = Instant::now();
                     }
-                    self.take(order);
+                    self.take(errand);
                 }
                 Err(RecvTimeoutError::Disconnected) => return self.round(out),
                 Err(RecvTimeoutError::Timeout) => {
@@ -122,19 +122,19 @@ impl Looker {
 
 impl Outside {
     pub fn start() -> Outside {
-        let (orders, inbox) = mpsc::channel();
+        let (errands, inbox) = mpsc::channel();
         let (out, looks) = mpsc::channel();
         std::thread::spawn(move || Looker::default().run(&inbox, &out));
-        Outside { orders, looks, hang: None }
+        Outside { errands, looks, hang: None }
     }
 
-    pub fn order(&self, order: Order) {
-        let _ = self.orders.send(order);
+    pub fn send(&self, errand: Errand) {
+        let _ = self.errands.send(errand);
     }
 
     pub fn set_hang(&mut self, since: Option<u64>) {
         if std::mem::replace(&mut self.hang, since) != since {
-            self.order(Order::Hang(since));
+            self.send(Errand::Hang(since));
         }
     }
 
@@ -145,7 +145,7 @@ impl Outside {
     /// Has it look once more and end, so that a report shows the present.
     pub fn last_looks(&mut self) -> Vec<(Pid, Look)> {
         // Dropping the sender is what tells the thread.
-        self.orders = mpsc::channel().0;
+        self.errands = mpsc::channel().0;
         let deadline = Instant::now() + LAST_PATIENCE;
         let mut looks = Vec::new();
         while let Ok(look) = self.looks.recv_timeout(deadline.saturating_duration_since(Instant::now())) {

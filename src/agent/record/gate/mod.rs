@@ -2,7 +2,8 @@
 //!
 //! A hook comes in through `admit`, which runs the function's handler. The handler decides what to record, and has the
 //! call made by one of the `pass` functions, which also record a failure. No other code makes a program's call, so
-//! this is the place in which to hold one, leave it out or make it again.
+//! this is the place in which to hold one, leave it out or make it again. A handler takes a result of 0 to mean that
+//! the driver has done the call's work, so it would have to be told of a call that is left out.
 
 pub mod questions;
 
@@ -67,7 +68,7 @@ pub fn pass_timed(thread: &mut Thread, call: Call) -> Returned {
 }
 
 /// How an announced call has ended. The handler records `news`, together with what the call does to the tables.
-pub struct Ending {
+pub struct Announced {
     pub source: Source,
     pub result: u32,
     pub time: u64,
@@ -77,7 +78,7 @@ pub struct Ending {
 /// Makes a call that frees or kills. It is recorded before it is made, since another thread can be given the same
 /// address at once, and so that a crash inside it still names it.
 #[inline(never)]
-pub fn pass_announced(thread: &mut Thread, call: Call, lane: Lane) -> Ending {
+pub fn pass_announced(thread: &mut Thread, call: Call, lane: Lane) -> Announced {
     thread.check_top();
     failure::note_callback(thread);
     let source = call.at(thread.sites.of(call));
@@ -93,7 +94,7 @@ pub fn pass_announced(thread: &mut Thread, call: Call, lane: Lane) -> Ending {
         failure::note_circumstances(thread, call, result);
         failure::recall_launches(thread, result);
     }
-    Ending { source, result, time, news: News::Ended { beginning, hook: call.hook(), outcome } }
+    Announced { source, result, time, news: News::Ended { beginning, hook: call.hook(), outcome } }
 }
 
 /// The hook of a runtime's function, once exit has begun. After shutdown the runtime answers without the driver.
