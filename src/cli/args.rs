@@ -169,6 +169,9 @@ pub struct Program {
     /// Also follow library loads from the program's start, to see why an import fails
     #[arg(long)]
     pub libraries: bool,
+    /// Also follow each block inside the frameworks' pools, to see live memory by line
+    #[arg(long)]
+    pub tensors: bool,
     /// Record a trace with a name of its own in this folder, as one task of many
     #[arg(long, value_name = "DIR", conflicts_with = "trace")]
     pub trace_dir: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! The interface that each kind of fault implements.
 
 use super::Finding;
-use crate::event::{Op, Tid, What};
+use crate::event::{Op, PoolNews, Tid, What};
 use crate::world::rules::Reason;
 use crate::world::{Mark, Process, Wait, World};
 
@@ -39,6 +39,9 @@ pub trait Detector: Send {
 
     /// Runs when the program reads the runtime's last error or changes an environment variable.
     fn on_other_event(&mut self, _process: &Process, _what: &What, _mark: &Mark) {}
+
+    /// Runs for each piece of news from inside a pool.
+    fn on_pool_news(&mut self, _world: &World, _process: &Process, _news: &PoolNews, _mark: &Mark) {}
 
     /// Runs when a recorded wait has ended.
     fn on_wait_ended(&mut self, _wait: &Wait) {}

@@ -15,7 +15,7 @@ pub use finding::{CallRole, Delay, Detail, Finding, Level};
 pub use fix::{Change, Fix};
 pub use kinds::is_stray;
 pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
-pub use shortage::{Holder, Shortage, Who};
+pub use shortage::{Holder, Shortage, Verdict, Who};
 
 use crate::event::{Event, Pid, WaitNews, Watch, What};
 
@@ -47,6 +47,11 @@ impl Diagnosis {
             What::ErrorRead(_) | What::VariableChanged(_) => {
                 if let Some(mark) = world.mark(event) {
                     self.open.entry(event.pid).or_default().on_other_event(process, &event.what, &mark);
+                }
+            }
+            What::Pool(news) => {
+                if let Some(mark) = world.mark(event) {
+                    self.open.entry(event.pid).or_default().on_pool_news(world, process, news, &mark);
                 }
             }
             What::ThreadEnded => self.open.entry(event.pid).or_default().on_thread_ended(process, event.tid),

@@ -4,8 +4,8 @@ use super::failures::Failures;
 use super::merge::{add_or_absorb, add_or_repeat};
 use super::{Call, Detector, Finding, KINDS, Level, kinds};
 use crate::event::calls::{Class, Work};
-use crate::event::{Code, Ending, Tid, What};
-use crate::world::{Mark, Process, Wait, rules};
+use crate::event::{Code, Ending, PoolNews, Tid, What};
+use crate::world::{Mark, Process, Wait, World, rules};
 use std::sync::Arc;
 
 pub struct ProcessDiagnosis {
@@ -98,6 +98,12 @@ impl ProcessDiagnosis {
     pub fn on_other_event(&mut self, process: &Process, what: &What, mark: &Mark) {
         for detector in &mut self.detectors {
             detector.on_other_event(process, what, mark);
+        }
+    }
+
+    pub fn on_pool_news(&mut self, world: &World, process: &Process, news: &PoolNews, mark: &Mark) {
+        for detector in &mut self.detectors {
+            detector.on_pool_news(world, process, news, mark);
         }
     }
 

@@ -1,11 +1,15 @@
 //! Who held a GPU's memory at the moment when a call found too little of it.
 
-use crate::event::{GpuSample, Name, Ordinal, Pid};
+use crate::event::{GpuSample, Name, Ordinal, Pid, Watch};
 use crate::text;
-use crate::world::{Process, Share, World, ledger};
+use crate::world::pools::{OwnersPool, Tensors};
+use crate::world::{Mark, Process, Share, World, ledger};
 
 const MOST_HOLDERS: usize = 32;
 const LINES_EACH: usize = 3;
+const TENSOR_LINES_EACH: usize = 16;
+/// A cache is blamed only if it has at least one part in this many of the request, since what is free is an estimate.
+const CACHE_PARTS: u64 = 4;
 /// What a call that states no size, such as making a context, is taken to need at most.
 const UNSTATED: u64 = 1 << 30;
 /// Processes are read in turn, so one whose end came this many microseconds earlier may have outlived the failure.
@@ -19,6 +23,35 @@ pub struct Shortage {
     pub capacity: Option<u64>,
     /// Largest first.
     pub holders: Vec<Holder>,
+    /// The failing owner's pool gave up at a limit of its own, and did not ask the driver.
+    pub is_own_limit: bool,
+}
+
+/// Where the memory was that the failed call needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Not even an empty GPU would have done.
+    TooLarge,
+    /// Another owner's pool had enough that it was not using.
+    IdleCache,
+    /// The failing owner's own pool had enough that it was not using, but not in one piece.
+    Fragments,
+    /// It was in use in the largest holder's pool.
+    LiveTensors,
+    /// The largest holder has no pool, or one whose inside was not seen.
+    Held,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Verdict::TooLarge => "too-large",
+            Verdict::IdleCache => "idle-cache",
+            Verdict::Fragments => "fragments",
+            Verdict::LiveTensors => "live-tensors",
+            Verdict::Held => "held",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +60,9 @@ pub struct Holder {
     pub bytes: u64,
     /// An owner's largest.
     pub lines: Vec<Share>,
+    pub pool: Option<OwnersPool>,
+    /// The lines with most live blocks in its pool.
+    pub tensors: Vec<Tensors>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +79,23 @@ pub enum Who {
 }
 
 impl Holder {
+    fn new(who: Who, bytes: u64) -> Holder {
+        Holder { who, bytes, lines: Vec::new(), pool: None, tensors: Vec::new() }
+    }
+
+    /// What its pool has reserved and is known not to use.
+    pub fn cached(&self) -> u64 {
+        self.pool.as_ref().and_then(OwnersPool::cached).unwrap_or(0)
+    }
+
+    pub fn used(&self) -> Option<u64> {
+        self.pool.as_ref()?.used.clone().ok()
+    }
+
+    pub fn is_owner_of(&self, call: &Mark) -> bool {
+        self.who == Who::Owner(call.pid, call.owner().clone())
+    }
+
     /// `pid` is the process that is being talked about.
     pub fn name(&self, pid: Pid) -> String {
         match &self.who {
@@ -70,13 +123,25 @@ impl Holder {
 fn add_watched(holders: &mut Vec<Holder>, process: &Process, device: Ordinal) -> u64 {
     let shares = process.ledger.shares(|account| account.device == Some(device) && account.purpose.is_in_nvml());
     let mut sum = 0u64;
-    for (owner, bytes) in ledger::by_owner(&shares) {
+    let mut pools = process.owners_pools();
+    pools.retain(|pool| pool.device == device);
+    let mut owners = ledger::by_owner(&shares);
+    // After an attach, a pool knows of memory that the ledger does not.
+    for pool in pools.iter().filter(|_| process.watch == Watch::Attached) {
+        let bytes = owners.entry(pool.owner.clone()).or_default();
+        *bytes = pool.reserved.max(*bytes);
+    }
+    let all_tensors = process.pools.tensors();
+    for (owner, bytes) in owners {
         let lines = shares.iter().filter(|share| *share.call.owner() == owner).take(LINES_EACH).cloned().collect();
-        holders.push(Holder { who: Who::Owner(process.pid, owner), bytes, lines });
+        let pool = pools.iter().find(|pool| pool.owner == owner).cloned();
+        let own = all_tensors.iter().filter(|tensors| *tensors.call.owner() == owner && tensors.device == Some(device));
+        let tensors = own.take(TENSOR_LINES_EACH).cloned().collect();
+        holders.push(Holder { who: Who::Owner(process.pid, owner), bytes, lines, pool, tensors });
         sum = sum.saturating_add(bytes);
     }
     let total = process.ledger.on(device).map_or(0, |sums| sums.total()).max(sum);
-    holders.push(Holder { who: Who::RestOf(process.pid), bytes: total - sum, lines: Vec::new() });
+    holders.push(Holder::new(Who::RestOf(process.pid), total - sum));
     total
 }
 
@@ -93,12 +158,12 @@ fn add_unwatched(holders: &mut Vec<Holder>, world: &World, sample: &GpuSample, w
     for process in listed.iter().filter(|process| has_our_pids && !watched.contains(&process.pid)) {
         let Ok(bytes) = process.bytes else { continue };
         let who = Who::Process(process.pid, world.neighbours.get(&process.pid).cloned());
-        holders.push(Holder { who, bytes, lines: Vec::new() });
+        holders.push(Holder::new(who, bytes));
         counted = counted.saturating_add(bytes);
     }
     let is_whole = has_our_pids && listed.iter().all(|process| process.bytes.is_ok());
     if !is_whole && let Ok(memory) = &sample.memory {
-        holders.push(Holder { who: Who::Unlisted, bytes: memory.used.saturating_sub(counted), lines: Vec::new() });
+        holders.push(Holder::new(Who::Unlisted, memory.used.saturating_sub(counted)));
     }
 }
 
@@ -112,7 +177,7 @@ fn unseen(holders: &[Holder], requested: Option<u64>, capacity: Option<u64>) -> 
 
 impl Shortage {
     pub fn of(world: &World, process: &Process, device: Option<Ordinal>, requested: Option<u64>) -> Shortage {
-        let mut shortage = Shortage { requested, capacity: None, holders: Vec::new() };
+        let mut shortage = Shortage { requested, capacity: None, holders: Vec::new(), is_own_limit: false };
         let Some(device) = device else { return shortage };
         let info = process.devices.get(&device);
         shortage.capacity = info.and_then(|info| info.bytes);
@@ -142,12 +207,45 @@ impl Shortage {
             add_watched(holders, other, ordinal);
         }
         if let Some(bytes) = unseen(holders, requested, shortage.capacity) {
-            holders.push(Holder { who: Who::Unseen, bytes, lines: Vec::new() });
+            holders.push(Holder::new(Who::Unseen, bytes));
         }
         holders.retain(|holder| holder.bytes > 0);
         holders.sort_by_key(|holder| std::cmp::Reverse(holder.bytes));
         holders.truncate(MOST_HOLDERS);
         shortage
+    }
+
+    /// The same, for a pool that has stopped at its own limit. Then no other holder matters.
+    pub fn at_own_limit(mut self, failed: &Mark) -> Shortage {
+        self.is_own_limit = true;
+        self.holders.retain(|holder| holder.is_owner_of(failed));
+        self
+    }
+
+    /// How much a cache must have to be the reason.
+    fn shortfall(&self) -> u64 {
+        let requested = self.requested.unwrap_or(UNSTATED);
+        let held = self.holders.iter().fold(0u64, |sum, holder| sum.saturating_add(holder.bytes));
+        let free = if self.is_own_limit { 0 } else { self.capacity.unwrap_or(0).saturating_sub(held) };
+        requested.saturating_sub(free).max(requested / CACHE_PARTS).max(1)
+    }
+
+    /// Says where the memory was, and who had it. A cache comes first, since giving that up costs nothing.
+    pub fn verdict(&self, failed: &Mark) -> (Verdict, Option<&Holder>) {
+        if self.is_hopeless() {
+            return (Verdict::TooLarge, None);
+        }
+        let caches = || self.holders.iter().filter(|holder| holder.cached() >= self.shortfall());
+        if let Some(other) = caches().filter(|holder| !holder.is_owner_of(failed)).max_by_key(|holder| holder.cached())
+        {
+            return (Verdict::IdleCache, Some(other));
+        }
+        if let Some(own) = caches().next() {
+            return (Verdict::Fragments, Some(own));
+        }
+        let largest = self.holders.first();
+        let is_mostly_live = largest.is_some_and(|holder| holder.used().is_some_and(|used| used >= holder.bytes / 2));
+        (if is_mostly_live { Verdict::LiveTensors } else { Verdict::Held }, largest)
     }
 
     /// Whether not even an empty GPU would have done.

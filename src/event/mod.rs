@@ -15,6 +15,7 @@ pub mod nvidia;
 mod op;
 mod origin;
 mod pid;
+pub mod pool;
 pub mod python;
 mod sample;
 pub mod wait;
@@ -29,6 +30,7 @@ pub use library::LibraryNews;
 pub use op::Op;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
 pub use pid::Pid;
+pub use pool::PoolNews;
 pub use sample::{GpuMemory, GpuProcess, GpuSample, Reading};
 pub use wait::WaitNews;
 
@@ -198,6 +200,7 @@ pub enum What {
     Host(Name),
     /// The id of the test that pytest runs from here on.
     Test(Option<Name>),
+    Pool(Box<PoolNews>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -240,6 +243,8 @@ pub enum Missed {
     OuterFrames,
     /// A stack was cut off before any frame of an owner's.
     Owners,
+    /// Its table of pools, lines or blocks is full, so further tensors have no line.
+    Tensors,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -211,7 +211,13 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
     let summary = clean(&shown.summary);
     let steps = render(&drafts, &trial.results);
     let level = shown.level.word();
-    let script = format!("title {kind}\nsay {summary}\n{steps}expect finding = {kind} {level}\n");
+    let mut script = format!("title {kind}\nsay {summary}\n{steps}expect finding = {kind} {level}\n");
+    // A call that overlaps its cause, for example, can give an error that no sequence of steps does.
+    if let Some(real) = error_of(finding)
+        && error_of(shown).is_some_and(|modelled| modelled != real)
+    {
+        script += &format!("# In the program, the failed call gave {real}.\n");
+    }
     Ok(match cure(&drafts, shown) {
         Some((how, steps)) => Extract::with_fix(kind, script, how, &steps),
         None => Extract { fault: format!("{script}# fix, not checked: {}\n", finding.fix.advice), fixed: None },

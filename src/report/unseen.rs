@@ -14,6 +14,9 @@ fn missed_words(missed: Missed) -> &'static str {
             "the kernel refused the agent process_vm_readv or mprotect, so it could not see some handles, lines or late calls. Allow both in the seccomp filter"
         }
         Missed::Totals => "more than 7,936 sites held memory at once, so the rest has no line",
+        Missed::Tensors => {
+            "there were more than 64 pools, 8,128 call paths or 1,500,000 live blocks, so further tensors have no line"
+        }
         Missed::ThreadSlots => "more than 2,048 threads used CUDA at once, so the waits of the rest were not seen",
         Missed::Owners => "a call stack was too deep to be recorded as far as its owner",
         Missed::OuterFrames => "A call stack was too deep to be recorded as far as your own line",

@@ -3,6 +3,7 @@ use super::v2::tag;
 use super::*;
 use crate::event::calls::{ErrorQuestion, StreamSort};
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
+use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, CaptureMode, Code, ErrorRead, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Role, Seen,
@@ -161,6 +162,24 @@ fn what_real_traces_never_hold_reads_back_too() {
         WaitNews::Python(PythonThread { name: Some("loader".into()), holds_gil: true, is_drivers: false }),
     ];
     all.extend(waits.map(|news| What::Wait(Box::new(news))));
+    let live = Blocks { bytes: 3, count: 4 };
+    let pools = [
+        PoolNews::Pool(PoolFigures {
+            id: 1,
+            device: 2,
+            used: 3,
+            reserved: 4,
+            floor: 5,
+            most_used: 6,
+            reserved_at_most: 7,
+        }),
+        PoolNews::Line(LineFigures { id: 1, pool: 2, live, floor: 5, made: 6, at_peak: Blocks { bytes: 7, count: 8 } }),
+        PoolNews::Refused { device: 1, bytes: 2 },
+        PoolNews::Served { bytes: 3 },
+        PoolNews::Followed,
+        PoolNews::Stopped("why".into()),
+    ];
+    all.extend(pools.map(|news| What::Pool(Box::new(news))));
     for &kind in ResourceKind::ALL {
         all.push(What::Call {
             op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8), flags: 1 },

@@ -34,6 +34,7 @@ impl Process {
                 self.waits.end(tid, None, time);
             }
             What::Wait(news) => self.learn_of_wait(tid, news, mark),
+            What::Pool(news) => self.learn_of_pool(news, mark),
             What::Library(news) => Arc::make_mut(&mut self.libraries).learn(news, mark),
             What::Host(name) => self.job.host = Some(name.clone()),
             What::Test(id) => self.job.test = id.as_deref().map(|id| Arc::new(id.to_owned())),

@@ -12,6 +12,7 @@ pub mod ledger;
 pub mod libraries;
 mod observe;
 pub mod order;
+pub mod pools;
 mod primary;
 mod process;
 mod resource;
@@ -32,7 +33,7 @@ pub use resource::Resource;
 pub use thread::{Departure, Entry, Move, Thread};
 pub use waits::Wait;
 
-use crate::event::{Author, Code, Event, GpuSample, Name, Op, Ordinal, Origin, Pid, Tid, Watch, What};
+use crate::event::{Author, Code, Event, GpuSample, Name, Op, Ordinal, Origin, Pid, PoolNews, Tid, Watch, What};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -161,13 +162,15 @@ impl World {
 
     /// The mark that `event` gets if it is folded next.
     pub fn mark(&self, event: &Event) -> Option<Mark> {
-        let result = match event.what {
-            What::Call { result, .. } => result,
+        let result = match &event.what {
+            What::Call { result, .. } => *result,
+            What::Pool(news) if matches!(**news, PoolNews::Refused { .. }) => Code::OUT_OF_MEMORY,
             _ => Code::SUCCESS,
         };
         let origin = event.origin.clone()?;
         // A wait is sampled, and says nothing of whether the test has changed since the last recorded call.
-        let is_in_test = self.has_tests && matches!(event.what, What::Call { .. } | What::ErrorRead(_));
+        let is_in_test =
+            self.has_tests && (!result.is_ok() || matches!(event.what, What::Call { .. } | What::ErrorRead(_)));
         let test_of = |pid| self.process(pid).and_then(|process| process.job.test.clone());
         let test = match event.what {
             _ if !is_in_test => None,

@@ -5,6 +5,7 @@ use super::exports::Exports;
 use super::launches::Launches;
 use super::libraries::Libraries;
 use super::order::Streams;
+use super::pools::Pools;
 use super::resource::Resources;
 use super::waits::Waits;
 use super::{
@@ -92,6 +93,7 @@ pub struct Process {
     /// Resources that belong to no context that we know.
     pub unbound: Holdings,
     pub ledger: Ledger,
+    pub pools: Pools,
     pub exports: Exports,
     pub libraries: Arc<Libraries>,
 
@@ -135,6 +137,7 @@ impl Process {
             resources: Resources::default(),
             unbound: Holdings::default(),
             ledger: Ledger::default(),
+            pools: Pools::default(),
             exports: Exports::default(),
             libraries: Arc::default(),
             worked_on: BTreeSet::new(),
@@ -327,6 +330,6 @@ impl Process {
         // The maps that hold resources may be half empty.
         let resources = 2 * (self.resources.count() + self.contexts.len());
         let parts = self.ledger.weight() + self.waits.weight() + self.captures.weight() + self.exports.weight();
-        ITEM_BYTES * (8 + threads + resources + parts + self.streams.weight())
+        ITEM_BYTES * (8 + threads + resources + parts + self.streams.weight() + self.pools.weight())
     }
 }

@@ -51,7 +51,9 @@ pub fn assert_extracts(trace: &str, kind: &str) {
     if let Some(error) = error.as_str()
         && let Some(failure) = failure
     {
-        assert!(failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);
+        // This reset was still under way when JAX's own thread failed.
+        let is_noted = trace.contains("reset_under_jax") && script.out.contains(&format!("call gave {error}."));
+        assert!(is_noted || failure.contains(&format!("=> {error} ")), "{trace}: not {error} in\n{}", script.out);
     }
     let check = |text: &str| ctxtop(&["check", "--backend", "model", &scratch.write("x.ctx", text)]);
     assert_eq!(check(&script.out).code, 0, "{}", script.out);

@@ -1,13 +1,15 @@
 use super::Kind;
 use crate::diagnose::{Detail, Detector, Finding, Fix, Level};
-use crate::event::{Code, Purpose};
+use crate::event::{Code, Ordinal, Origin, Purpose};
 use crate::text;
-use crate::world::ledger::Step;
-use crate::world::{Account, Process};
+use crate::world::ledger::{Growth, Step};
+use crate::world::pools::{Line, OwnersPool, Pool};
+use crate::world::{Account, Mark, Process};
+use std::sync::Arc;
 
 pub static KIND: Kind = Kind {
     name: "memory-growth",
-    meaning: "One line's memory, streams or modules keep growing at a steady pace, and are never given back. Growth that slows down or stops is only warm-up.",
+    meaning: "One line's memory, streams or modules keep growing at a steady pace, and are never given back. Growth that slows down or stops is only warm-up. Inside a framework's pool, the line is known only with --tensors, since any line can be the one that makes the pool grow.",
     harm: "keeps growing",
     symptom: "Memory use climbs for as long as the program runs",
     fix: Fix {
@@ -17,6 +19,15 @@ pub static KIND: Kind = Kind {
     errors: &[Code::OUT_OF_MEMORY],
     example: "",
     detector: || Box::new(MemoryGrowth),
+};
+
+static FIND_THE_LINE: Fix = Fix {
+    advice: "Run it again with --tensors, which names the line whose tensors stay alive. The lines that made the pool grow may be innocent.",
+    changes: &[],
+};
+static NO_LINE: Fix = Fix {
+    advice: "Look for what keeps arrays alive, such as a list or a cache with no limit. This pool does not show which line made each block.",
+    changes: &[],
 };
 
 /// Growth is judged once it has gone on for this many microseconds, in this many rises, and by this much.
@@ -43,90 +54,177 @@ fn per_second(from: Step, to: Step) -> f64 {
     to.level.saturating_sub(from.level) as f64 * 1e6 / to.time.saturating_sub(from.time).max(1) as f64
 }
 
-/// Returns how fast it grows, if it still does so steadily.
-fn rate(account: &Account, now: u64) -> Option<f64> {
-    let growth = &account.growth;
-    rate_since(account, growth.first(), now).or_else(|| rate_since(account, growth.resumed()?, now))
+/// Something that may be growing.
+struct Subject<'a> {
+    call: &'a Mark,
+    growth: &'a Growth,
+    device: Option<Ordinal>,
+    /// Its level is a number of streams or modules, and not bytes.
+    is_counted: bool,
+    /// What it takes of the GPU now.
+    gpu_bytes: u64,
 }
 
-fn rate_since(account: &Account, first: Step, now: u64) -> Option<f64> {
-    let latest = account.growth.latest;
-    let grown = latest.level.saturating_sub(first.level);
-    if account.call.is_scripted() {
-        if latest.rises < SCRIPTED_RISES || account.purpose.is_inferred() {
+impl Subject<'_> {
+    /// Returns how fast it grows, if it still does so steadily.
+    fn rate(&self, now: u64) -> Option<f64> {
+        self.rate_since(self.growth.first(), now).or_else(|| self.rate_since(self.growth.resumed()?, now))
+    }
+
+    fn rate_since(&self, first: Step, now: u64) -> Option<f64> {
+        let latest = self.growth.latest;
+        let grown = latest.level.saturating_sub(first.level);
+        if self.call.is_scripted() {
+            if latest.rises < SCRIPTED_RISES || self.is_counted {
+                return None;
+            }
+            return Some(grown as f64 / (latest.rises - 1) as f64);
+        }
+        let length = latest.time.saturating_sub(first.time);
+        let least = if self.is_counted { LEAST_COUNT } else { LEAST_BYTES };
+        let has_stopped = now.saturating_sub(latest.time) > length / 5;
+        if length < SHORTEST || latest.rises + 1 < first.rises + FEWEST_RISES || grown < least || has_stopped {
             return None;
         }
-        return Some(grown as f64 / (latest.rises - 1) as f64);
+        let early = self.growth.at(first.time + length / 3);
+        let late = self.growth.at(latest.time - length / 3);
+        let goes_on = late.rises >= early.rises + 2 && latest.rises >= late.rises + 2;
+        let is_steady = per_second(late, latest) >= SLOWEST * per_second(early, late);
+        if goes_on && is_steady { Some(per_second(early, latest)) } else { None }
     }
-    let length = latest.time.saturating_sub(first.time);
-    let least = if account.purpose.is_inferred() { LEAST_COUNT } else { LEAST_BYTES };
-    let has_stopped = now.saturating_sub(latest.time) > length / 5;
-    if length < SHORTEST || latest.rises + 1 < first.rises + FEWEST_RISES || grown < least || has_stopped {
-        return None;
+
+    /// Returns what is left of its GPU, by what this process takes of it.
+    fn room(&self, process: &Process) -> Option<u64> {
+        let device = self.device.filter(|_| self.gpu_bytes > 0)?;
+        Some(process.devices.get(&device)?.bytes?.saturating_sub(process.ledger.on(device)?.total()))
     }
-    let early = account.growth.at(first.time + length / 3);
-    let late = account.growth.at(latest.time - length / 3);
-    let goes_on = late.rises >= early.rises + 2 && latest.rises >= late.rises + 2;
-    let is_steady = per_second(late, latest) >= SLOWEST * per_second(early, late);
-    if goes_on && is_steady { Some(per_second(early, latest)) } else { None }
+
+    /// "by 3 MiB a second".
+    fn by(&self, rate: f64) -> String {
+        format!("by {} {}", text::bytes(rate as u64), if self.call.is_scripted() { "each time" } else { "a second" })
+    }
+
+    fn finding(&self, process: &Process, rate: f64, mut summary: String) -> Finding {
+        let bytes_rate =
+            if self.is_counted { rate * self.gpu_bytes as f64 / self.growth.latest.level as f64 } else { rate };
+        let pace =
+            Pace { per_second: rate, seconds_until_full: self.room(process).map(|room| room as f64 / bytes_rate) };
+        match pace.seconds_until_full {
+            Some(times) if self.call.is_scripted() => {
+                summary += &format!(" The GPU has room for {} more.", times as u64)
+            }
+            Some(seconds) => {
+                let left = text::duration((seconds * 1e6) as u64);
+                summary += &format!(" At that pace the GPU is full in {left}, or sooner if others use it.");
+            }
+            None => {}
+        }
+        let inferred = Some(format!("{} rises, none of which was given back", self.growth.latest.rises));
+        let found = Finding::new(&KIND, Level::Note, Some(self.call), summary);
+        Finding { device: self.device, detail: Detail::Growth(pace), inferred, ..found }
+    }
+
+    /// The finding for a pool as a whole. Its cause is the owner and no line, since the one that is known is innocent.
+    fn finding_without_line(&self, process: &Process, rate: f64, summary: String) -> Finding {
+        let origin = Arc::new(Origin { frames: Vec::new(), ..(*self.call.origin).clone() });
+        let cause = Some(Mark { origin, ..self.call.clone() });
+        let fix = if process.pools.is_followed { &NO_LINE } else { &FIND_THE_LINE };
+        Finding { cause, fix, ..self.finding(process, rate, summary) }
+    }
 }
 
-/// Returns what is left of the account's GPU, by what this process takes of it.
-fn room(process: &Process, account: &Account) -> Option<u64> {
-    if !account.purpose.is_in_nvml() || account.amount.bytes == 0 {
-        return None;
-    }
-    let device = account.device?;
-    Some(process.devices.get(&device)?.bytes?.saturating_sub(process.ledger.on(device)?.total()))
-}
-
-fn finding(process: &Process, account: &Account, rate: f64) -> Finding {
+/// Memory, streams and modules that come straight from the driver.
+fn of_account(process: &Process, pools: &[OwnersPool], account: &Account) -> Option<Finding> {
+    let subject = Subject {
+        call: &account.call,
+        growth: &account.growth,
+        device: account.device,
+        is_counted: account.purpose.is_inferred(),
+        gpu_bytes: if account.purpose.is_in_nvml() { account.amount.bytes } else { 0 },
+    };
+    let rate = subject.rate(process.time)?;
     let owner = account.call.owner();
     let level = account.level();
-    let is_scripted = account.call.is_scripted();
-    let bytes_rate = rate * account.amount.bytes as f64 / level as f64;
-    let pace =
-        Pace { per_second: rate, seconds_until_full: room(process, account).map(|room| room as f64 / bytes_rate) };
-    let unit = if is_scripted { "each time" } else { "a second" };
-    let what = if account.purpose == Purpose::Pinned { "pinned host memory" } else { "memory" };
-    let mut summary = if account.purpose.is_inferred() {
-        format!("{owner} keeps making {} here, {rate:.1} {unit}, and has {level} now.", account.purpose.word())
-    } else {
-        format!(
-            "{owner}'s {what} from this line keeps growing, by {} {unit}, and is {} now.",
-            text::bytes(rate as u64),
-            text::bytes(level)
-        )
+    let by = subject.by(rate);
+    if subject.is_counted {
+        let things = account.purpose.word();
+        let summary = format!("{owner} keeps making {things} here, {rate:.1} a second, and has {level} now.");
+        return Some(subject.finding(process, rate, summary));
+    }
+    let could_hold_it = |pool: &&OwnersPool| {
+        account.purpose.is_owned()
+            && pool.owner == *owner
+            && Some(pool.device) == account.device
+            && pool.reserved >= level / 2
     };
-    match pace.seconds_until_full {
-        Some(times) if is_scripted => summary += &format!(" The GPU has room for {} more.", times as u64),
-        Some(seconds) => {
-            summary += &format!(
-                " At that pace the GPU is full in {}, or sooner if others use it.",
-                text::duration((seconds * 1e6) as u64)
-            )
+    match pools.iter().find(could_hold_it) {
+        // The pool's own figures say whether anything stays alive.
+        Some(OwnersPool { used: Ok(_), .. }) => None,
+        Some(pool) => {
+            let summary = format!("{owner}'s pool keeps growing, {by}, and has {} now.", text::bytes(pool.reserved));
+            Some(subject.finding_without_line(process, rate, summary))
         }
-        None => {}
+        None => {
+            let what = if account.purpose == Purpose::Pinned { "pinned host memory" } else { "memory" };
+            let summary =
+                format!("{owner}'s {what} from this line keeps growing, {by}, and is {} now.", text::bytes(level));
+            Some(subject.finding(process, rate, summary))
+        }
     }
-    let inferred = Some(format!("{} rises, none of which was given back", account.growth.latest.rises));
-    Finding {
-        device: account.device,
-        detail: Detail::Growth(pace),
-        inferred,
-        ..Finding::new(&KIND, Level::Note, Some(&account.call), summary)
+}
+
+fn of_line(process: &Process, line: &Line) -> Option<Finding> {
+    let live = line.figures.live;
+    let device = process.pools.device_of(line);
+    let subject = Subject { call: &line.call, growth: &line.growth, device, is_counted: false, gpu_bytes: live.bytes };
+    let rate = subject.rate(process.time)?;
+    let mut summary = format!(
+        "{}'s tensors from this line stay alive, and grow {}. There are {} now, with {}",
+        line.call.owner(),
+        subject.by(rate),
+        live.count,
+        text::bytes(live.bytes)
+    );
+    if !line.call.is_scripted() {
+        summary +=
+            &format!(" and an average age of {}", text::duration(process.time.saturating_sub(line.figures.made)));
     }
+    Some(subject.finding(process, rate, summary + "."))
+}
+
+fn of_pool(process: &Process, pool: &Pool) -> Option<Finding> {
+    let used = pool.figures.used;
+    let device = Some(pool.figures.device);
+    let subject = Subject { call: &pool.call, growth: &pool.growth, device, is_counted: false, gpu_bytes: used };
+    // A script's different steps each take a tensor, and that is no loop.
+    let rate = subject.rate(process.time).filter(|_| !pool.call.is_scripted())?;
+    let owner = pool.call.owner();
+    let summary = format!(
+        "The memory in use in {owner}'s pool keeps growing, {}, and is {} now.",
+        subject.by(rate),
+        text::bytes(used)
+    );
+    Some(subject.finding_without_line(process, rate, summary))
 }
 
 impl Detector for MemoryGrowth {
     fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
         let state = process.settled();
+        let pools = state.owners_pools();
         let mut findings = Vec::new();
         for account in state.ledger.accounts() {
             // Only the agent's totals outlast a gap.
-            let is_sure = process.gaps.lost() == 0 || state.ledger.is_counted && !account.purpose.is_inferred();
-            if is_sure && let Some(rate) = rate(account, state.time) {
-                findings.push(finding(state, account, rate));
+            if process.gaps.lost() == 0 || state.ledger.is_counted && !account.purpose.is_inferred() {
+                findings.extend(of_account(state, &pools, account));
             }
+        }
+        for pool in state.pools.all.values() {
+            let lines = state.pools.lines.values().filter(|line| line.figures.pool == pool.figures.id);
+            let by_line: Vec<Finding> = lines.filter_map(|line| of_line(state, line)).collect();
+            if by_line.is_empty() {
+                findings.extend(of_pool(state, pool));
+            }
+            findings.extend(by_line);
         }
         findings
     }

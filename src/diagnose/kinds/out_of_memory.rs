@@ -1,16 +1,17 @@
 use super::Kind;
 use crate::diagnose::finding::Root;
-use crate::diagnose::shortage::{Holder, Shortage, Who};
+use crate::diagnose::shortage::{Holder, Shortage, Verdict, Who};
 use crate::diagnose::{Call, Detail, Detector, Finding, Fix, Level, MOST};
-use crate::event::{Code, Name, Op, Purpose, ResourceKind, Work};
+use crate::event::{Code, Name, Op, Ordinal, PoolNews, Purpose, ResourceKind, Work};
 use crate::text;
+use crate::world::pools::Unknown;
 use crate::world::rules::Reason;
-use crate::world::{Mark, Phase, Process, Share};
+use crate::world::{Mark, Phase, Process, Share, World};
 use std::collections::BTreeMap;
 
 pub static KIND: Kind = Kind {
     name: "out-of-memory",
-    meaning: "An allocation fails, and its caller does not go on to succeed, even with less. Frameworks keep what they have reserved in pools of their own, so the one that fails is often not the one that has the memory. It may surface as cuBLAS's or cuDNN's own error.",
+    meaning: "An allocation fails, and its caller does not go on to succeed, even with less. Frameworks keep what they have reserved in pools of their own, so the one that fails is often not the one that has the memory. The memory may be in live tensors, in another owner's idle cache, or in fragments, and each has another fix. A framework's own limit counts too. It may surface as cuBLAS's or cuDNN's own error.",
     harm: "none left",
     symptom: "\"out of memory\" with little allocated, or CUBLAS_STATUS_ALLOC_FAILED",
     fix: fix("Have the largest holder free what it no longer needs before the failed call, or ask for less."),
@@ -38,6 +39,32 @@ static TORCH_ALONE: Fix = fix(
 static CUPY: Fix = fix(
     "CuPy keeps freed arrays' memory in its pool. Drop the arrays that are no longer needed, and call cupy.get_default_memory_pool().free_all_blocks(), or cap the pool with CUPY_GPU_MEMORY_LIMIT.",
 );
+static TORCH_CACHE: Fix = fix(
+    "Call torch.cuda.empty_cache() before the other owner allocates. It gives the cache back to the driver, but for segments that still have a live tensor.",
+);
+static CUPY_CACHE: Fix = fix(
+    "Call cupy.get_default_memory_pool().free_all_blocks() before the other owner allocates. It gives the cache back to the driver, but for segments that still have a live array.",
+);
+static OTHER_CACHE: Fix = fix(
+    "Have that owner give its cache back before the other allocates. For one of the driver's pools, call cuMemPoolTrimTo, or lower its release threshold.",
+);
+static TORCH_FRAGMENTS: Fix = fix(
+    "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True before the program starts, so that PyTorch can join the free pieces.",
+);
+static CUPY_FRAGMENTS: Fix = fix(
+    "Let the driver's pool join the free pieces: call cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc) before the first array.",
+);
+static OTHER_FRAGMENTS: Fix = fix(
+    "Allocate what lives long before the temporaries, so that it does not split their blocks, or ask in smaller parts.",
+);
+static LIVE_TENSORS: Fix = fix(
+    "Emptying a cache will not help, since the memory is in use. Delete the tensors that are no longer needed before the failed call, or use a smaller batch.",
+);
+static TORCH_LIMIT: Fix =
+    fix("Keep fewer tensors alive, or raise the limit that torch.cuda.set_per_process_memory_fraction has set.");
+static CUPY_LIMIT: Fix =
+    fix("Keep fewer arrays alive, or raise the limit that the pool's set_limit or CUPY_GPU_MEMORY_LIMIT has set.");
+static OTHER_LIMIT: Fix = fix("Keep less alive in the pool, or raise its limit.");
 static RMM: Fix = fix(
     "RMM's pool keeps all that it has reserved. Give rmm.reinitialize a smaller initial_pool_size and a maximum_pool_size, or let the other libraries allocate from that pool.",
 );
@@ -59,13 +86,34 @@ struct Failure {
     requested: u64,
     /// Its owner has since done a little work.
     went_on: bool,
+    /// The driver has refused it, and its pool has not yet said that it gives up.
+    is_drivers_only: bool,
 }
 
 /// Each owner's latest failure, until it has recovered.
 #[derive(Default)]
 struct OutOfMemory(BTreeMap<Name, Failure>);
 
-fn fix_for(holder: &Holder, failed: &Mark) -> &'static Fix {
+fn fix_for(shortage: &Shortage, verdict: Verdict, holder: &Holder, failed: &Mark) -> &'static Fix {
+    let Who::Owner(_, owner) = &holder.who else { return fix_without_verdict(holder, failed) };
+    match (verdict, &**owner) {
+        (Verdict::IdleCache, "torch") => &TORCH_CACHE,
+        (Verdict::IdleCache, "cupy") => &CUPY_CACHE,
+        (Verdict::IdleCache, "jax") => &JAX,
+        (Verdict::IdleCache, _) => &OTHER_CACHE,
+        (Verdict::Fragments, "torch") => &TORCH_FRAGMENTS,
+        (Verdict::Fragments, "cupy") => &CUPY_FRAGMENTS,
+        (Verdict::Fragments, _) => &OTHER_FRAGMENTS,
+        (_, "torch") if shortage.is_own_limit => &TORCH_LIMIT,
+        (_, "cupy") if shortage.is_own_limit => &CUPY_LIMIT,
+        _ if shortage.is_own_limit => &OTHER_LIMIT,
+        (Verdict::LiveTensors, _) => &LIVE_TENSORS,
+        _ => fix_without_verdict(holder, failed),
+    }
+}
+
+/// Where it is not known how much is in use, the advice has to cover both cases.
+fn fix_without_verdict(holder: &Holder, failed: &Mark) -> &'static Fix {
     let (pid, owner) = match &holder.who {
         Who::Owner(pid, owner) => (*pid, owner),
         Who::Process(..) | Who::Unlisted => return &OTHER_PROCESS,
@@ -88,56 +136,119 @@ fn fix_for(holder: &Holder, failed: &Mark) -> &'static Fix {
     }
 }
 
-fn summary(shortage: &Shortage, failed: &Mark) -> String {
+/// The sentence that says what the holder's memory was.
+fn inside(verdict: Verdict, holder: &Holder, process: &Process) -> String {
+    let cached = text::bytes(holder.cached());
+    let used = text::bytes(holder.used().unwrap_or(0));
+    match verdict {
+        Verdict::IdleCache => format!(" Only {used} of that was in use, and {cached} was idle cache."),
+        Verdict::Fragments => format!(" Of that, {cached} was free in the pool, but no piece was large enough."),
+        Verdict::LiveTensors if holder.tensors.is_empty() && !process.pools.is_followed => {
+            format!(" Live tensors had {used} of that. Run with --tensors to see their lines.")
+        }
+        Verdict::LiveTensors => format!(" Live tensors had {used} of that."),
+        _ if holder.pool.as_ref().is_some_and(|pool| pool.used == Err(Unknown::NeedsTensors)) => {
+            " Run with --tensors to see how much of that was in use.".to_owned()
+        }
+        _ => String::new(),
+    }
+}
+
+fn summary(shortage: &Shortage, failed: &Mark, process: &Process) -> String {
     let wish = match shortage.requested {
         Some(bytes) => format!("{} asked for {}", failed.owner(), text::bytes(bytes)),
         None => format!("{}'s {} found no room", failed.owner(), failed.origin.call),
     };
     let card = shortage.capacity.map_or("the GPU".to_owned(), |bytes| format!("the GPU's {}", text::bytes(bytes)));
-    if shortage.is_hopeless() {
+    let (verdict, holder) = shortage.verdict(failed);
+    if verdict == Verdict::TooLarge {
         return format!("{wish}, which is more than {card}.");
     }
-    let Some(largest) = shortage.holders.first() else { return format!("{wish}.") };
-    let verb = if largest.lines.first().is_some_and(Share::is_pooled) { "had reserved" } else { "held" };
-    let name = if largest.who == Who::Owner(failed.pid, failed.owner().clone()) {
-        "it".to_owned()
-    } else {
-        largest.name(failed.pid)
-    };
-    format!("{wish} while {name} {verb} {} of {card}.", text::bytes(largest.bytes))
+    let wish = if shortage.is_own_limit { format!("{wish} and stopped at a limit of its own,") } else { wish };
+    let Some(holder) = holder else { return format!("{}.", wish.trim_end_matches(',')) };
+    let is_pooled = holder.pool.is_some() || holder.lines.first().is_some_and(Share::is_pooled);
+    let verb = if is_pooled { "had reserved" } else { "held" };
+    let name = if holder.is_owner_of(failed) { "it".to_owned() } else { holder.name(failed.pid) };
+    format!("{wish} while {name} {verb} {} of {card}.{}", text::bytes(holder.bytes), inside(verdict, holder, process))
 }
 
-fn finding(call: &Call<'_>, requested: Option<u64>) -> Finding {
-    let Call { world, process, op, mark } = *call;
-    let device = match *op {
-        Op::Retain { device, .. } | Op::Create { device, .. } | Op::GreenCreate { device, .. } => Some(device),
-        _ => process.workplace(mark.tid).and_then(|context| context.device),
-    };
-    let shortage = Shortage::of(world, process, device, requested);
-    let (cause, fix) = match shortage.holders.first() {
-        _ if shortage.is_hopeless() => (Some(mark), &TOO_LARGE),
-        Some(largest) => (largest.lines.first().map(|line| &line.call), fix_for(largest, mark)),
+/// The line that has most live tensors, if the memory was in those, and else the one that reserved most.
+fn cause_in(holder: &Holder, verdict: Verdict) -> Option<&Mark> {
+    let largest_live = holder.tensors.first().map(|tensors| &tensors.call);
+    let live = largest_live.filter(|call| verdict == Verdict::LiveTensors && call.origin.site().is_some());
+    live.or(holder.lines.first().map(|line| &line.call))
+}
+
+fn finding(process: &Process, failed: &Mark, device: Option<Ordinal>, shortage: Shortage) -> Finding {
+    let (verdict, holder) = shortage.verdict(failed);
+    let (cause, fix) = match holder {
+        Some(holder) => (cause_in(holder, verdict), fix_for(&shortage, verdict, holder, failed)),
+        None if verdict == Verdict::TooLarge => (Some(failed), &TOO_LARGE),
+        None if shortage.is_own_limit => (Some(failed), &OTHER_LIMIT),
         None => (None, &UNKNOWN),
     };
-    let inferred = match shortage.holders.first().map(|largest| &largest.who) {
+    let inferred = match holder.map(|holder| &holder.who) {
         Some(Who::Process(..) | Who::Unlisted) => Some("NVML, read just after the failure".to_owned()),
         Some(Who::Unseen) => Some("the GPU's size, since what was seen would have left room".to_owned()),
         _ => None,
     };
-    let found = Finding::new(&KIND, Level::Broken, cause, summary(&shortage, mark)).hurting([mark.owner().clone()]);
-    let root = Root::Owner(mark.owner().clone());
+    let found = Finding::new(&KIND, Level::Broken, cause, summary(&shortage, failed, process));
     Finding {
         fix,
         device,
-        failed: Some(mark.clone()),
-        root,
+        failed: Some(failed.clone()),
+        root: Root::Owner(failed.owner().clone()),
         inferred,
         detail: Detail::Shortage(Box::new(shortage)),
-        ..found
+        ..found.hurting([failed.owner().clone()])
+    }
+}
+
+impl OutOfMemory {
+    fn fail(&mut self, owner: &Name, finding: Finding, requested: Option<u64>, is_drivers_only: bool) {
+        if self.0.len() < MOST || self.0.contains_key(owner) {
+            let requested = requested.unwrap_or(0);
+            self.0.insert(owner.clone(), Failure { finding, requested, went_on: false, is_drivers_only });
+        }
+    }
+
+    /// An owner has got memory. That ends its failure, unless it is too little to be the same request again.
+    fn on_allocated(&mut self, owner: &Name, bytes: u64) {
+        let Some(failure) = self.0.get_mut(owner) else { return };
+        if bytes < failure.requested / MUCH_SMALLER {
+            failure.went_on = true;
+        } else {
+            self.0.remove(owner);
+        }
+    }
+
+    /// The driver's own refusal, if it is what has just made a pool give up.
+    fn refusal_behind(&self, refused: &Mark) -> Option<&Failure> {
+        let failure = self.0.get(refused.owner())?;
+        let failed = failure.finding.failed.as_ref()?;
+        let is_same_call = failed.tid == refused.tid && failed.origin.site() == refused.origin.site();
+        (failure.is_drivers_only && is_same_call).then_some(failure)
     }
 }
 
 impl Detector for OutOfMemory {
+    fn on_pool_news(&mut self, world: &World, process: &Process, news: &PoolNews, mark: &Mark) {
+        match *news {
+            PoolNews::Served { bytes } => self.on_allocated(mark.owner(), bytes),
+            PoolNews::Refused { device, bytes } => {
+                // By now the pool has freed what it could, so the holders are counted afresh.
+                let shortage = Shortage::of(world, process, Some(device), Some(bytes));
+                let by_driver = self.refusal_behind(mark).and_then(|failure| failure.finding.failed.clone());
+                let found = match by_driver {
+                    Some(failed) => finding(process, &failed, Some(device), shortage),
+                    None => finding(process, mark, Some(device), shortage.at_own_limit(mark)),
+                };
+                self.fail(mark.owner(), found, Some(bytes), false);
+            }
+            _ => {}
+        }
+    }
+
     fn claim_failed_call(&mut self, call: &Call<'_>, reason: Option<&Reason>) -> bool {
         if call.mark.result != Code::OUT_OF_MEMORY || !matches!(reason, None | Some(Reason::TooLarge)) {
             return false;
@@ -153,11 +264,13 @@ impl Detector for OutOfMemory {
             Op::Make { bytes: bytes @ 1.., .. } => Some(bytes),
             _ => None,
         };
-        if self.0.len() < MOST {
-            let failure =
-                Failure { finding: finding(call, requested), requested: requested.unwrap_or(0), went_on: false };
-            self.0.insert(call.mark.owner().clone(), failure);
-        }
+        let Call { world, process, op, mark } = *call;
+        let device = match *op {
+            Op::Retain { device, .. } | Op::Create { device, .. } | Op::GreenCreate { device, .. } => Some(device),
+            _ => process.workplace(mark.tid).and_then(|context| context.device),
+        };
+        let found = finding(process, mark, device, Shortage::of(world, process, device, requested));
+        self.fail(mark.owner(), found, requested, true);
         true
     }
 
@@ -166,11 +279,8 @@ impl Detector for OutOfMemory {
         let Some(failure) = self.0.get_mut(mark.owner()) else { return };
         let is_retry = failure.finding.failed.as_ref().is_some_and(|failed| failed.origin.call == mark.origin.call);
         match *op {
-            Op::Make { kind, bytes, .. } if kind.is_device_memory() && bytes < failure.requested / MUCH_SMALLER => {
-                failure.went_on = true
-            }
-            Op::Make { kind, .. } if kind.is_device_memory() && failure.requested > 0 => {
-                _ = self.0.remove(mark.owner())
+            Op::Make { kind, bytes, .. } if kind.is_device_memory() && failure.requested > 0 => {
+                self.on_allocated(mark.owner(), bytes);
             }
             _ if is_retry => _ = self.0.remove(mark.owner()),
             _ if process.phase > Phase::Running => {}

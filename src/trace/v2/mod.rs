@@ -26,6 +26,7 @@ const MISSES: &[Missed] = &[
     Missed::Reasons,
     Missed::OuterFrames,
     Missed::Owners,
+    Missed::Tensors,
 ];
 const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other, Work::Wait];
 const ROLES: &[Role] =
@@ -69,6 +70,7 @@ pub(super) mod tag {
     pub const SEEN: std::ops::Range<u8> = 48..80;
     pub const WAITS: std::ops::Range<u8> = 128..144;
     pub const LIBRARIES: std::ops::Range<u8> = 144..160;
+    pub const POOLS: std::ops::Range<u8> = 160..176;
 
     // Calls. After the head come the result, and the span as two optional distances from the time.
     pub const INIT: u8 = 16;
@@ -157,4 +159,12 @@ pub(super) mod tag {
     pub const PACKAGE: u8 = 148;
     pub const SHADOWED: u8 = 149;
     pub const NOT_FOUND: u8 = 150;
+
+    // Pools.
+    pub const POOL: u8 = 160;
+    pub const POOL_LINE: u8 = 161;
+    pub const POOL_REFUSED: u8 = 162;
+    pub const POOL_SERVED: u8 = 163;
+    pub const POOLS_FOLLOWED: u8 = 164;
+    pub const POOL_STOPPED: u8 = 165;
 }

@@ -5,6 +5,7 @@ use super::{
     tag,
 };
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
+use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
     Author, Caller, Code, DeviceInfo, Ending, ErrorRead, Event, Frame, GpuMemory, GpuProcess, GpuSample, Handle,
@@ -105,6 +106,8 @@ fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> R
         What::Seen(seen(tag, fields)?)
     } else if tag::WAITS.contains(&tag) {
         What::Wait(Box::new(wait(tag, fields)?))
+    } else if tag::POOLS.contains(&tag) {
+        What::Pool(Box::new(pool(tag, fields)?))
     } else if tag::LIBRARIES.contains(&tag) {
         What::Library(Box::new(library(tag, fields)?))
     } else {
@@ -175,6 +178,33 @@ fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
         })),
         tag::SEEN_TOTALS => Seen::Totals(fields.next()?),
         tag::SEEN_FOOTPRINT => Seen::Footprint { device: fields.next()?, bytes: fields.required()? },
+        _ => return Err(Unread::Newer),
+    })
+}
+
+fn pool(tag: u8, fields: &mut Fields<'_>) -> Result<PoolNews, Unread> {
+    Ok(match tag {
+        tag::POOL => PoolNews::Pool(PoolFigures {
+            id: fields.next()?,
+            device: fields.next()?,
+            used: fields.next()?,
+            reserved: fields.next()?,
+            floor: fields.next()?,
+            most_used: fields.next()?,
+            reserved_at_most: fields.next()?,
+        }),
+        tag::POOL_LINE => PoolNews::Line(LineFigures {
+            id: fields.next()?,
+            pool: fields.next()?,
+            live: Blocks { bytes: fields.next()?, count: fields.next()? },
+            floor: fields.next()?,
+            made: fields.next()?,
+            at_peak: Blocks { bytes: fields.next()?, count: fields.next()? },
+        }),
+        tag::POOL_REFUSED => PoolNews::Refused { device: fields.next()?, bytes: fields.next()? },
+        tag::POOL_SERVED => PoolNews::Served { bytes: fields.next()? },
+        tag::POOLS_FOLLOWED => PoolNews::Followed,
+        tag::POOL_STOPPED => PoolNews::Stopped(fields.required()?),
         _ => return Err(Unread::Newer),
     })
 }

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::event::codec::{Append, Table};
 use crate::event::library::{LibraryNews, NotFound, Shadow};
+use crate::event::pool::PoolNews;
 use crate::event::wait::{Point, WaitNews};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
 use serde::Serialize;
@@ -146,6 +147,7 @@ impl Encoder {
             What::Neighbour { user, command } => self.add(tag::NEIGHBOUR, (user, command)),
             What::Wait(news) => self.add_wait(news),
             What::Library(news) => self.add_library(news),
+            What::Pool(news) => self.add_pool(news),
             What::Host(name) => self.add(tag::HOST, name),
             What::Test(id) => self.add(tag::TEST, id),
             What::Ranked(rank) => self.add(tag::RANKED, rank),
@@ -207,6 +209,24 @@ impl Encoder {
             WaitNews::Python(thread) => {
                 self.add(tag::PYTHON_THREAD, (&thread.name, thread.holds_gil, thread.is_drivers))
             }
+        }
+    }
+
+    fn add_pool(&mut self, news: &PoolNews) {
+        match news {
+            PoolNews::Pool(pool) => {
+                let most = (pool.most_used, pool.reserved_at_most);
+                self.add(tag::POOL, (pool.id, pool.device, pool.used, pool.reserved, pool.floor, most))
+            }
+            PoolNews::Line(line) => {
+                let live = (line.live.bytes, line.live.count);
+                let at_peak = (line.at_peak.bytes, line.at_peak.count);
+                self.add(tag::POOL_LINE, (line.id, line.pool, live, line.floor, line.made, at_peak))
+            }
+            PoolNews::Refused { device, bytes } => self.add(tag::POOL_REFUSED, (device, bytes)),
+            PoolNews::Served { bytes } => self.add(tag::POOL_SERVED, bytes),
+            PoolNews::Followed => self.add(tag::POOLS_FOLLOWED, ()),
+            PoolNews::Stopped(reason) => self.add(tag::POOL_STOPPED, reason),
         }
     }
 

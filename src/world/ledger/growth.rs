@@ -26,7 +26,7 @@ pub struct Growth {
 }
 
 impl Growth {
-    pub(super) fn follow(&mut self, time: u64, level: u64) {
+    pub(in crate::world) fn follow(&mut self, time: u64, level: u64) {
         if level > self.latest.level {
             self.rise(time, level);
         } else if level == 0 {

@@ -160,8 +160,8 @@ fn unfinished_after(steps: &str, edit: impl Fn(&mut Event)) -> usize {
 
 #[test]
 fn a_sync_clears_a_launch_that_is_two_events_away() {
-    let steps = "a: stream s\na: stream t\na: stream u\na: event e\na: launch k on s\na: record e on s\n\
-                 a: wait e on t\na: record e on t\na: wait e on u\na: launch k on t\na: sync stream u";
+    let steps = "a: stream s\na: stream t\na: stream u\na: event e\na: queue k on s\na: record e on s\n\
+                 a: wait e on t\na: record e on t\na: wait e on u\na: queue k on t\na: sync stream u";
     assert_eq!(unfinished_after(steps, |_| {}), 1);
 }
 
