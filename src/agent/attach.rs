@@ -4,7 +4,7 @@ use crate::platform::{hook_code, process, threads};
 use crate::session::{Session, lock};
 use crate::stubs::Driver;
 use crate::wire::{self, CHAIN_VARIABLE, Hints, INJECTION_VARIABLE, state};
-use crate::{driver, elf, fork, install, tables};
+use crate::{allocators, driver, elf, fork, install, tables};
 use std::ffi::{CStr, CString, OsString, c_char};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -22,7 +22,7 @@ static WAITING: Mutex<Option<(Hints, Vec<CString>)>> = Mutex::new(None);
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ctxtop_attach(hints: u64, path: *const c_char) {
     // The name tells a reader that the thread is not the program's.
-    threads::set_name(c"ctxtop-agent");
+    threads::set_name(crate::thread::current::OWN_THREAD);
     let hints = Hints::unpack(hints);
     if cuda_has_started() {
         join(hints);
@@ -58,6 +58,7 @@ fn join(hints: Hints) {
     tables::publish_primaries(session, 0);
     hook_code::switch(true);
     tables::publish_primaries(session, 0);
+    allocators::keep_watching(session);
 }
 
 /// The tool that our agent displaces.

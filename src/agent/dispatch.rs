@@ -74,7 +74,13 @@ pub fn handler(row: &'static Row) -> Handler {
         Class::Use(Work::Ask | Work::Other) if is_on_stream => on_stream!(row, EVENT, work::plain),
         Class::Use(Work::Ask | Work::Other) => frequent!(work::plain),
         Class::Make(_) if is_on_stream => on_stream!(row, EVENT, resources::make),
-        Class::Make(kind) if kind.is_part() && row.position(Arg::Made) == Some(0) => frequent!(resources::look_up),
+        Class::Make(kind) if kind.is_part() && row.position(Arg::Made) == Some(0) => {
+            let mut handler = frequent!(resources::look_up);
+            if row.args.len() == 2 {
+                handler.positions[order::SUBJECT] = 1;
+            }
+            handler
+        }
         Class::Make(_) => handler!(resources::make),
         Class::Free(_) => handler!(resources::free),
         Class::Retain | Class::Create => handler!(make_context),

@@ -18,7 +18,10 @@ static EXCHANGE_CAPTURE_MODE: AtomicUsize = AtomicUsize::new(0);
 const CAPTURE_MODE_RELAXED: u32 = 2;
 const POOL_RELEASE_THRESHOLD: u64 = 4;
 const POOL_RESERVED: u64 = 5;
+const POOL_USED: u64 = 7;
 const POINTER_MEMORY_TYPE: u32 = 2;
+const POINTER_DEVICE: u32 = 9;
+const POINTER_RANGE_SIZE: u32 = 12;
 
 pub fn find() {
     GET_CURRENT.store(hooks::real("cuCtxGetCurrent"), Ordering::Relaxed);
@@ -70,18 +73,31 @@ pub fn current_device() -> Option<u32> {
     Some(unsafe { get(GET_DEVICE.load(Ordering::Relaxed), 0) }? as u32)
 }
 
-/// Of the two calls that answer this, this one does not fail for memory that the driver has never heard of.
-pub fn is_device_memory(address: u64) -> bool {
-    type GetAttributes = unsafe extern "C" fn(u32, &u32, &*mut u32, u64) -> u32;
-    let mut memory_type = 0u32;
-    // SAFETY: that is the function's declaration, and this attribute has four bytes.
+/// Of the two calls that answer this, this one does not fail for memory that the driver has never heard of, and gives
+/// 0. The attribute must have at most eight bytes.
+fn pointer_attribute(address: u64, attribute: u32) -> u64 {
+    type GetAttributes = unsafe extern "C" fn(u32, &u32, &*mut u64, u64) -> u32;
+    let mut value = 0u64;
+    // SAFETY: that is the function's declaration, and the answer has room.
     unsafe {
         let function = GET_POINTER_ATTRIBUTES.load(Ordering::Relaxed);
         if let Some(get) = std::mem::transmute::<usize, Option<GetAttributes>>(function) {
-            get(1, &POINTER_MEMORY_TYPE, &(&raw mut memory_type), address);
+            get(1, &attribute, &(&raw mut value), address);
         }
     }
-    memory_type == crate::calls::DEVICE_MEMORY
+    value
+}
+
+pub fn is_device_memory(address: u64) -> bool {
+    pointer_attribute(address, POINTER_MEMORY_TYPE) == crate::calls::DEVICE_MEMORY.into()
+}
+
+pub fn device_of(address: u64) -> u32 {
+    pointer_attribute(address, POINTER_DEVICE) as u32
+}
+
+pub fn allocation_size(address: u64) -> u64 {
+    pointer_attribute(address, POINTER_RANGE_SIZE)
 }
 
 pub fn pop() -> Option<u64> {
@@ -175,4 +191,15 @@ pub unsafe fn pool_reserve(pool: u64) -> Option<(u64, u64)> {
         Some(value)
     };
     outside_captures(|| attribute(POOL_RESERVED).zip(attribute(POOL_RELEASE_THRESHOLD)))
+}
+
+/// # Safety
+/// The pool has not been destroyed.
+pub unsafe fn pool_used(pool: u64) -> Option<u64> {
+    let mut used = 0u64;
+    // SAFETY: the attribute is of eight bytes.
+    outside_captures(|| unsafe {
+        call(GET_POOL_ATTRIBUTE.load(Ordering::Relaxed), [pool, POOL_USED, &raw mut used as u64])
+    })?;
+    Some(used)
 }

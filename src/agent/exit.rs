@@ -82,7 +82,7 @@ fn begin() {
         // SAFETY: the driver is loaded, and from now on the hooks refuse calls once it has shut down.
         unsafe { stubs::keep_open() };
     }
-    runtime::wrap(|name| !RUNTIME_WITHOUT_STATUS.contains(&name), &mut |name, real| {
+    runtime::wrap(runtime::OF_RUNTIME, |name| !RUNTIME_WITHOUT_STATUS.contains(&name), &mut |name, real| {
         // SAFETY: `real` is the export of that name.
         unsafe { hooks::arm(hooks::take(name)?, real, real, Handler::new(gate::pass_to_runtime)) }
     });

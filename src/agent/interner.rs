@@ -188,6 +188,12 @@ impl Interner {
         caller
     }
 
+    /// The node of a stack that has one frame, somewhere in this file.
+    pub fn object(&mut self, path: &[u8]) -> u32 {
+        let file = self.text(path);
+        self.node([0, file, 0, 0]).unwrap_or(0)
+    }
+
     pub fn python(&mut self, frames: &[python::Frame]) -> u32 {
         let mut caller = 0;
         for frame in frames.iter().rev() {

@@ -78,7 +78,7 @@ pub fn watch(session: &Session) {
     let _guard = Uninterrupted::begin();
     let Ok(_installing) = INSTALLING.try_lock() else { return };
     LOADS.store(loads, Relaxed);
-    elf::without_forks(|| runtime::wrap(|name| ErrorQuestion::of(name).is_some(), &mut entry_for));
+    elf::without_forks(|| runtime::wrap(runtime::OF_RUNTIME, |name| ErrorQuestion::of(name).is_some(), &mut entry_for));
     session.name_hooks();
 }
 

@@ -45,6 +45,7 @@ mod tables;
 
 mod thread;
 
+mod allocators;
 mod driver_log;
 mod last_error;
 mod variables;
@@ -82,6 +83,7 @@ pub extern "C" fn InitializeInjection() -> i32 {
         hook_code::switch(true);
         variables::remember();
         record_init();
+        allocators::keep_watching(session);
     }
     answer
 }
@@ -95,6 +97,7 @@ fn record_init() {
     };
     let thread = entered.thread();
     let source = Source { hook, site: thread.sites.here() };
+    thread.session.helper.first_line.store(source.site.pack(), Relaxed);
     thread.note(News::Untimed { call: Invocation { source, ..Invocation::default() } });
     exit::watch_main_thread(thread.tid);
 }

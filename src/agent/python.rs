@@ -6,13 +6,16 @@
 use crate::cpython::detect::{Build, Release};
 use crate::cpython::{Memory, Objects, Reader, layout};
 use crate::hash::mix;
-use crate::platform::{memory, process, rarely, threads};
+use crate::platform::{memory, process, threads};
 use std::ffi::{CStr, c_char};
 use std::mem::transmute;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32};
+
+/// The name under which the helper for `--tensors` is compiled. Its frames are left out of every stack.
+pub const HELPER_FILE: &CStr = c"<ctxtop>";
 
 /// The search for waiting threads stops after this many threads.
 const MOST_THREADS: usize = 256;
@@ -111,6 +114,21 @@ fn initialised() -> Option<&'static Interpreter> {
     INTERPRETER.get().filter(|python| python.initialised.load(Relaxed) != 0)
 }
 
+pub fn is_running() -> bool {
+    initialised().is_some()
+}
+
+/// Whether Python has run, and has begun to shut down. A program can also link it and never start it.
+#[inline(always)]
+pub fn is_finalising() -> bool {
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    let is_running = is_running();
+    if is_running && !HAS_RUN.load(Relaxed) {
+        HAS_RUN.store(true, Relaxed);
+    }
+    !is_running && HAS_RUN.load(Relaxed)
+}
+
 #[inline(always)]
 fn running() -> Option<(Reader<'static, Alive>, usize)> {
     let python = initialised()?;
@@ -170,46 +188,10 @@ pub fn fingerprint() -> Option<u64> {
     (state != 0).then_some(state)
 }
 
-/// One thread's way to its state. Asking the interpreter takes four calls, which between two launches have gone cold.
-#[derive(Default)]
-pub struct Thread {
-    state: usize,
-    is_main: Option<bool>,
-    /// Where the C library keeps that for the interpreter. While it holds the same value, so would the answer.
-    kept: Option<&'static AtomicUsize>,
-}
-
-impl Thread {
-    /// Like `fingerprint`, and quicker. But code that has the address of freed code can give the same value.
-    #[inline(always)]
-    pub fn quick_fingerprint(&mut self) -> Option<u64> {
-        let Some(python) = initialised() else {
-            rarely();
-            return None;
-        };
-        if self.kept.is_none_or(|kept| kept.load(Relaxed) != self.state) {
-            self.ask(python);
-        }
-        let mut state = 0;
-        Reader { python: &python.objects, memory: Alive }.skim(self.state, |word| state = mix(state, word as u64));
-        (state != 0).then_some(state)
-    }
-
-    #[cold]
-    fn ask(&mut self, python: &Interpreter) {
-        let state = (python.thread_state)();
-        // Finalisation frees other threads' states and leaves their values, so only the main thread's can be trusted.
-        if std::mem::replace(&mut self.state, state) != state
-            && *self.is_main.get_or_insert_with(|| threads::tid() == std::process::id())
-        {
-            self.kept = threads::find_specific(state);
-        }
-    }
-}
-
 fn frames_of((reader, thread): (Reader<'_, impl Memory>, usize)) -> Vec<Frame> {
     let mut frames = Vec::new();
     reader.walk(thread, |_, code, offset| frames.push(reader.describe(code, offset)));
+    frames.retain(|frame| frame.file.as_bytes() != HELPER_FILE.to_bytes());
     frames
 }
 
@@ -238,7 +220,9 @@ pub fn waiters() -> Vec<Vec<Frame>> {
             break;
         }
         let file = reader.innermost_file(thread).unwrap_or_default();
-        let is_idle = file.is_empty() || file.contains("/lib/python3") && !file.contains("-packages/");
+        let is_idle = file.is_empty()
+            || file.as_bytes() == HELPER_FILE.to_bytes()
+            || file.contains("/lib/python3") && !file.contains("-packages/");
         if thread != own && !is_idle {
             let before = positions(reader, thread);
             let frames = frames_of((reader, thread));

@@ -1,4 +1,4 @@
-//! Points imports of a shared runtime's functions at ours.
+//! Points imports of a shared library's functions at ours.
 
 use crate::elf::{self, Object};
 use crate::hash::Map;
@@ -8,9 +8,20 @@ use std::ffi::CString;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const LIBRARY: &str = "libcudart";
+/// Which imports are meant. Each field is the start of a name.
+#[derive(Clone, Copy)]
+pub struct Imports {
+    /// The file that has the functions.
+    pub library: &'static str,
+    pub importer: &'static str,
+    /// The functions themselves.
+    pub prefix: &'static str,
+}
 
-/// A function of a shared runtime's.
+/// Anybody's imports of a shared CUDA runtime.
+pub const OF_RUNTIME: Imports = Imports { library: "libcudart", importer: "", prefix: "cuda" };
+
+/// A function of the library's.
 struct Function {
     name: String,
     address: usize,
@@ -27,6 +38,7 @@ impl Function {
 }
 
 struct Wrapper<'a> {
+    imports: Imports,
     /// Each with whether it is the loader's choice.
     functions: Vec<(Function, bool)>,
     stand_in: &'a mut dyn FnMut(&str, usize) -> Option<usize>,
@@ -35,12 +47,14 @@ struct Wrapper<'a> {
 }
 
 /// `stand_in` takes a function's name and address, and gives what to call instead. The caller holds `INSTALLING`.
-pub fn wrap(is_wanted: fn(&str) -> bool, stand_in: &mut dyn FnMut(&str, usize) -> Option<usize>) {
+pub fn wrap(imports: Imports, is_wanted: fn(&str) -> bool, stand_in: &mut dyn FnMut(&str, usize) -> Option<usize>) {
     let mut functions = Vec::new();
     elf::visit(|object| {
-        if object.is_named(LIBRARY) {
+        if object.is_named(imports.library) {
             // SAFETY: the object is being visited.
-            for export in unsafe { object.tables() }.exports("cuda").iter().filter(|export| is_wanted(export.name)) {
+            for export in
+                unsafe { object.tables() }.exports(imports.prefix).iter().filter(|export| is_wanted(export.name))
+            {
                 let address = export.code.as_ptr() as usize;
                 functions.push(Function { name: export.name.to_owned(), address, definitions: 0 });
             }
@@ -56,7 +70,7 @@ pub fn wrap(is_wanted: fn(&str) -> bool, stand_in: &mut dyn FnMut(&str, usize) -
             function.definitions += usize::from(tables.defines(&function.name));
         }
     });
-    let mut wrapper = Wrapper { functions: Vec::new(), stand_in, replaced: Map::default() };
+    let mut wrapper = Wrapper { imports, functions: Vec::new(), stand_in, replaced: Map::default() };
     // The loader must not be asked for a symbol during a visit, which holds another of its locks.
     for function in functions {
         let is_chosen = function.is_loaders_choice();
@@ -70,10 +84,11 @@ impl Wrapper<'_> {
         // SAFETY: the object is being visited.
         let tables = unsafe { object.tables() };
         // Until the loader has sealed an object, another thread may be relocating it.
-        if !tables.needs(LIBRARY) || !object.sealed.is_empty() && memory::is_writable(object.sealed.start) {
+        let is_importer = object.is_named(self.imports.importer) && tables.needs(self.imports.library);
+        if !is_importer || !object.sealed.is_empty() && memory::is_writable(object.sealed.start) {
             return;
         }
-        for (name, place) in tables.imports("cuda") {
+        for (name, place) in tables.imports(self.imports.prefix) {
             if !object.has_data(place) {
                 continue;
             }

@@ -1,5 +1,7 @@
 //! One stretch of watching, with its own region. A fork, a new attach or a reloaded driver starts another.
 
+use crate::allocators::helper::Helper;
+use crate::allocators::torch::Torch;
 use crate::handles::{Captures, Destroyed};
 use crate::interner::Interner;
 use crate::ledger::Ledger;
@@ -13,7 +15,7 @@ use crate::wire::{self, Hints, News, Region, missed, phase, state};
 use crate::writer::Writer;
 use crate::{heap, hooks, python};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// How long an attached agent records before a reader has to renew the lease.
@@ -53,6 +55,12 @@ pub struct Session {
     pub interner: Mutex<Interner>,
     pub refcounts: Mutex<Refcounts>,
     pub ledger: Ledger,
+    pub torch: Torch,
+    pub helper: Helper,
+    /// The Python frames of the latest allocation by a thread of Python's own.
+    pub latest_python: AtomicU32,
+    /// The depth that the program was started with, which holds without a reader.
+    own_depth: u64,
     writing: AtomicBool,
     shared: Shared,
 }
@@ -66,6 +74,9 @@ impl Session {
 
     pub fn open(attached: bool, hints: Hints) -> Option<&'static Session> {
         let shared = Shared::create()?;
+        let own_depth = std::env::var(wire::DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+        shared.region.header.depth.store(u64::from(hints.depth).max(own_depth), Relaxed);
+        shared.region.header.started.store(process::now(), Relaxed);
         let session = Session {
             region: shared.region,
             attached,
@@ -81,7 +92,11 @@ impl Session {
             primary_calls: AtomicU64::new(0),
             interner: Mutex::new(Interner::new(shared.region)),
             refcounts: Mutex::new(Refcounts::new(hints)),
-            ledger: Ledger::new(shared.region.totals.len()),
+            ledger: Ledger::new(shared.region, shared.region.totals.len()),
+            torch: Torch::new(),
+            helper: Helper::default(),
+            latest_python: AtomicU32::new(0),
+            own_depth,
             writing: AtomicBool::new(false),
             shared,
         };
@@ -153,6 +168,11 @@ impl Session {
         self.region.header.pytest.load(Relaxed) == 1
     }
 
+    #[inline(always)]
+    pub fn follows_tensors(&self) -> bool {
+        self.region.header.depth.load(Relaxed) != 0
+    }
+
     pub fn state(&self) -> u64 {
         self.region.header.state.load(Relaxed)
     }
@@ -177,6 +197,10 @@ impl Session {
     /// Stops recording if the reader has gone, so that the program runs at full speed again.
     #[cold]
     pub fn check_lease(&self) {
+        let header = &self.region.header;
+        if header.depth.load(Relaxed) > self.own_depth && process::now() > header.lease.load(Relaxed) {
+            header.depth.store(self.own_depth, Relaxed);
+        }
         // Once exit has begun the stubs depend on the hooks, which must then stay awake.
         if !self.lease_is_over() || EXIT_HAS_BEGUN.load(Relaxed) {
             return;

@@ -4,7 +4,7 @@ use crate::hash::{Map, mix};
 use crate::own_stack::OwnStack;
 use crate::platform::hook_code::{self, Call};
 use crate::platform::threads::{Return, walk_stack};
-use crate::platform::{PAGE, memory, rarely};
+use crate::platform::{PAGE, memory};
 use crate::python;
 use crate::wire::MAX_NATIVE_FRAMES as MAX_FRAMES;
 
@@ -80,33 +80,6 @@ unsafe fn is_on_stack(path: &[Return], call: Call) -> bool {
     matches!(path.first(), Some(first) if first.place == call.depth()) && path.iter().all(is_in_place)
 }
 
-/// A frame in little room: its distance from the hook, and the low half of its return address.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Step {
-    distance: u32,
-    address: u32,
-}
-
-/// As many steps as reach from the driver through the runtime and nvcc's stubs to the line that launches.
-/// They are checked with no jump, since each jump pushes one of the program's out of the processor's memory.
-pub type Stretch = [Step; 6];
-pub const MAX_STRETCHES: usize = MAX_FRAMES * size_of::<Step>() / size_of::<Stretch>();
-
-/// `is_on_stack` for a path, or the start of one, that began at the depth of this call.
-#[inline(always)]
-pub fn are_on_stack(stretches: &[Stretch], call: Call) -> bool {
-    for stretch in stretches {
-        for step in stretch {
-            // SAFETY: only paths on the thread's own stack are written down, and that stays mapped.
-            if unsafe { ((call.depth() + step.distance as usize) as *const u32).read_volatile() } != step.address {
-                rarely();
-                return false;
-            }
-        }
-    }
-    true
-}
-
 #[inline(always)]
 fn key(call: Call) -> u64 {
     mix(call.depth() as u64, u64::from(call.hook()) << 48)
@@ -127,18 +100,6 @@ impl Paths {
     pub fn forget(&mut self) {
         self.known = Map::default();
         self.count = 0;
-    }
-
-    /// Writes down the present call path, if it has been seen before on the thread's own stack, and returns how many
-    /// stretches it takes. Steps beyond its end repeat the first.
-    pub fn write_down(&self, call: Call, stretches: &mut [Stretch; MAX_STRETCHES]) -> Option<usize> {
-        let frames = &self.find(call).filter(|path| !path.is_borrowed)?.frames;
-        let count = frames.len().div_ceil(stretches[0].len());
-        for (at, step) in stretches[..count].as_flattened_mut().iter_mut().enumerate() {
-            let frame = frames.get(at).unwrap_or(&frames[0]);
-            *step = Step { distance: (frame.place - call.depth()) as u32, address: frame.address as u32 };
-        }
-        Some(count)
     }
 
     pub fn remember(&mut self, call: Call, frames: Vec<Return>, node: u32) {

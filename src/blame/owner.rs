@@ -91,6 +91,14 @@ pub fn is_driver_binding(module: &str) -> bool {
     (module.contains("/cuda/bindings/") || module.contains("/cuda/core/")) && !file_name(module).contains("runtime")
 }
 
+/// Whether a file lies in a compiler's cache, as `ab/cab….py` does for `torch.compile`. Nobody writes such a name.
+fn is_named_by_its_hash(file: &str) -> bool {
+    let mut parts = file.rsplit('/');
+    let stem = parts.next().and_then(|name| name.strip_suffix(".py")).unwrap_or_default();
+    let is_hash = stem.len() >= 32 && stem.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+    is_hash && parts.next() == stem.get(1..3)
+}
+
 fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
@@ -172,7 +180,7 @@ impl Paths {
         let is_generated = file.starts_with('<') && !is_typed || program.is_tool() && *file_name(file) == *program.name;
         match self.package(program, file) {
             Some(part) => part,
-            None if is_in_python_folder(file) || is_generated => Part::System,
+            None if is_in_python_folder(file) || is_generated || is_named_by_its_hash(file) => Part::System,
             None => Part::Owner(program.own_code.clone(), Author::User),
         }
     }
@@ -288,6 +296,13 @@ mod tests {
     fn an_extension_of_nvidias_is_named_after_its_package() {
         let name = vendor_name("/v/site-packages/cuda/core/cu13/_resource_handles.cpython-312-x86_64-linux-gnu.so");
         assert_eq!([&*name, &*vendor_name("/usr/local/cuda/lib64/libcudart.so.13")], ["cuda.core", "libcudart.so"]);
+    }
+
+    #[test]
+    fn code_that_a_compiler_has_cached_is_not_the_users() {
+        let is_users = |file: &str| Paths::default().python(&program(), file).is_users();
+        let name = "cq5xdm3zhyk2w7ua6nbf4lrt2pvo3ejg5sicx7d4hqzmw2yka6nb.py";
+        assert!(!is_users(&format!("/tmp/cache/q5/{name}")) && is_users(&format!("/home/app/{name}")));
     }
 
     #[test]

@@ -21,7 +21,10 @@ const NAMES: &str = "\0cuDevicePrimaryCtxRetain\0cuDevicePrimaryCtxReset\0cuCtxC
     cuDevicePrimaryCtxRelease_v2\0cuMemcpy2D_v2\0cuCtxFromGreenCtx\0cuModuleLoad\0cuCtxDetach\0cuInit\0\
     cuStreamSynchronize\0\x1b[2J\0";
 /// The places that are scribbled on: the header after its version, and the start of each table.
-const TABLES: [usize; 10] = [
+const TABLES: [usize; 13] = [
+    offset_of!(Region, pools),
+    offset_of!(Region, paths),
+    offset_of!(Region, header.pools),
     offset_of!(Region, streams),
     offset_of!(Region, totals),
     offset_of!(Region, header.state),
@@ -61,7 +64,7 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
     let device = b as u32;
     let refcount = d.try_into().ok();
     let total = Total { id: a, device, context: c, purpose: d as u8, bytes: e, held: f, count: g };
-    let news = match if kind < 128 { 0 } else { kind % 24 } {
+    let news = match if kind < 128 { 0 } else { kind % 28 } {
         0 => News::Returned { call, outcome, began: word(hook) },
         1 => News::Untimed { call },
         2 => News::Began { call },
@@ -85,6 +88,10 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
         20 => News::Collecting,
         21 => News::ErrorRead { source, code: a as u32, calls_since: b },
         22 => News::Variable { source, which: a as u8, was: refcount, now: Some(device) },
+        23 => News::Paths { rows: call.args.to_vec().into(), is_whole: a == 0 },
+        24 => News::PoolRefused { source, device, bytes: c },
+        25 => News::PoolServed { source, bytes: c },
+        26 => News::PoolStopped { source: (a != 0).then_some(source), reason: device },
         _ => News::Test { value: args.repeat(hook.into()).into() },
     };
     Record { sequence, time: word(site), tid: u32::from(result >> 6), news }
@@ -114,6 +121,7 @@ pub fn events(bytes: &[u8]) -> Vec<Event> {
                 sampler.look(&view, now, &mut raw);
                 sampler.announce(&view, true, &mut raw);
                 sampler.flush(&view, &mut raw);
+                sampler.pools.sample(&view, now, &mut raw);
             }
             [220..250, table, at, low, high, ..] => {
                 let place = TABLES[usize::from(table) % TABLES.len()] + 8 * usize::from(at);

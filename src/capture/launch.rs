@@ -8,7 +8,7 @@ use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::{Capture, Sink, discovery, inherited};
 use crate::blame::command::{self, Entry};
-use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, INJECTION_VARIABLE};
+use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, DEPTH_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -65,7 +65,7 @@ impl Launch {
         let agent = Temporary::new()?;
         let listener = Listener::open(agent.folder()).context("cannot open a socket for the agent")?;
         let mut command = Command::new(program);
-        command.args(arguments).env(INJECTION_VARIABLE, &agent.path);
+        command.args(arguments).env(INJECTION_VARIABLE, &agent.path).env_remove(DEPTH_VARIABLE);
         inherited::pass_on(&mut command);
         if let Some(earlier) = earlier_injection() {
             command.env(CHAIN_VARIABLE, earlier);
@@ -73,6 +73,11 @@ impl Launch {
         let words: Vec<String> =
             [program].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect();
         Ok(Launch { command, agent, name: name_before_start(&words), listener, audit: None })
+    }
+
+    /// Has the agent look deeper. `depth` is one of `wire::depth`.
+    pub fn set_depth(&mut self, depth: u8) {
+        self.command.env(DEPTH_VARIABLE, depth.to_string());
     }
 
     /// Has the loader tell of each library, beside any auditor that is there already.

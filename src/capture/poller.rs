@@ -342,6 +342,11 @@ impl Poller {
             any |= raw.len() > ended;
             process.sampler.announce(&reader.view, chores.is_last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);
+            if chores.is_last {
+                process.sampler.pools.sample(&reader.view, super::now(), &mut raw);
+            } else {
+                process.sampler.pools.sample_if_due(&reader.view, super::now(), &mut raw);
+            }
             if chores.upkeep || chores.is_last {
                 reader.list_objects(&mut raw);
             }
@@ -375,6 +380,7 @@ impl Poller {
             reader.drain(true, &mut raw);
             sampler.announce(&reader.view, !is_crash(ending), &mut raw);
             sampler.flush(&reader.view, &mut raw);
+            sampler.pools.sample(&reader.view, super::now(), &mut raw);
             reader.read_unrecorded(ending, &mut raw);
             reader.list_objects(&mut raw);
             reader.count(&mut raw);

@@ -1,7 +1,7 @@
 //! Copies records and state out of one region, quickly and without interpreting them.
 
 use super::region::View;
-use super::sampler::Sampled;
+use super::sampler::{PoolSample, Sampled};
 use crate::event::calls::{Class, Work};
 use crate::event::wire::{CallSlot, DeviceSlot, Invocation, Placement, PrimaryState, Record, Site, Source, ThreadSlot};
 use crate::event::{Ending, Name, Reading};
@@ -62,6 +62,7 @@ pub enum Raw {
     /// A thread's pushes that have stayed open without being recorded.
     Open(u32, Vec<Placement>),
     Wait(Sampled),
+    Pools(Box<PoolSample>),
     Counts {
         calls: u64,
         pairs: u64,

@@ -90,6 +90,9 @@ pub enum Command {
         /// Show no screen: watch for this long, then report on standard output
         #[arg(long = "for", value_name = "SECONDS", value_parser = seconds)]
         duration: Option<Duration>,
+        /// Also follow each block that the frameworks' pools hand out from now on
+        #[arg(long)]
+        tensors: bool,
         #[command(flatten)]
         options: Options,
     },

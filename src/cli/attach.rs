@@ -2,10 +2,10 @@
 
 use super::args::Options;
 use super::recording::{Recording, Stream, identify_gpus, lock};
-use crate::capture::attach::Attachment;
+use crate::capture::attach::{Attachment, Manner};
 use crate::capture::install;
 use crate::event::Pid;
-use crate::event::wire::Hints;
+use crate::event::wire::{Hints, depth};
 use crate::lab::{Lab, gpu};
 use crate::ui::{Controls, Opening, Screen};
 use anyhow::Result;
@@ -42,17 +42,20 @@ fn layout_of(driver: &Path) -> Option<gpu::Layout> {
 
 fn calibrate(driver: &Path) -> Hints {
     match layout_of(driver) {
-        Some(layout) => Hints { refcount_offset: Some(layout.refcount_offset), handle_lookup: layout.handle_lookup },
+        Some(layout) => {
+            Hints { refcount_offset: Some(layout.refcount_offset), handle_lookup: layout.handle_lookup, depth: 0 }
+        }
         None => Hints::default(),
     }
 }
 
 pub fn open(pid: Pid) -> Result<Attachment> {
-    Attachment::open(pid, calibrate)
+    Attachment::open(pid, Manner { calibrate, depth: 0 })
 }
 
-pub fn attach(pid: u32, duration: Option<Duration>, options: &Options) -> Result<u8> {
+pub fn attach(pid: u32, duration: Option<Duration>, tensors: bool, options: &Options) -> Result<u8> {
     let pid = Pid::new(pid);
+    let open = |pid| Attachment::open(pid, Manner { calibrate, depth: if tensors { depth::TENSORS } else { 0 } });
     if let Some(duration) = duration {
         let recording = Recording::prepare(options, &[])?;
         return headless(open(pid)?, duration, recording);

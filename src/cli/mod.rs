@@ -74,7 +74,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Export { script, to }) => export::export(&script, to),
         Some(Command::Run(program)) => run::run(&program),
         Some(Command::Watch(program)) => watch::watch(&program),
-        Some(Command::Attach { pid, duration, options }) => attach::attach(pid, duration, &options),
+        Some(Command::Attach { pid, duration, tensors, options }) => attach::attach(pid, duration, tensors, &options),
         Some(Command::Replay { traces }) => replay::replay(&traces),
         Some(Command::Report { traces, options }) => replay::report(&traces, &options),
         Some(Command::Extract { trace, finding, fixed }) => extract::extract(&trace, finding, fixed),

@@ -3,6 +3,7 @@
 use super::args::Program;
 use super::tell;
 use crate::capture::launch::{Launch, Launched};
+use crate::event::wire::depth;
 use crate::event::{Ending, Pid};
 use crate::world::World;
 use anyhow::Result;
@@ -12,6 +13,9 @@ pub fn prepare(program: &Program) -> Result<Launch> {
     let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
     if program.libraries {
         launch.follow_libraries()?;
+    }
+    if program.tensors {
+        launch.set_depth(depth::TENSORS);
     }
     Ok(launch)
 }

@@ -78,7 +78,7 @@ pub struct Caller {
     pub holder: Holder,
     pub author: Author,
     /// The user's lines are not from this call's own stack. They are those of the thread that waited for it or, for
-    /// a launch in an older trace, those of an earlier launch of the same kernel.
+    /// a launch that was sampled, those of an earlier launch of the same kernel.
     pub inferred: bool,
     /// Which frame is the owner's, counted from the innermost.
     pub depth: u32,

@@ -15,7 +15,7 @@ fn missed_words(missed: Missed) -> &'static str {
         }
         Missed::Totals => "more than 7,936 sites held memory at once, so the rest has no line",
         Missed::Tensors => {
-            "there were more than 64 pools, 8,128 call paths or 1,500,000 live blocks, so further tensors have no line"
+            "There were more than 256 pools, 7,936 call paths or 1,500,000 live blocks, so further tensors have no line"
         }
         Missed::ThreadSlots => "more than 2,048 threads used CUDA at once, so the waits of the rest were not seen",
         Missed::Owners => "a call stack was too deep to be recorded as far as its owner",

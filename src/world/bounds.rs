@@ -29,7 +29,7 @@ impl Bound {
 
 impl Missed {
     pub fn can_hide_a_fault(self) -> bool {
-        !matches!(self, Missed::PythonLines | Missed::Reasons | Missed::OuterFrames)
+        !matches!(self, Missed::PythonLines | Missed::Reasons | Missed::OuterFrames | Missed::Tensors)
     }
 }
 

@@ -79,11 +79,17 @@ impl Pools {
     fn learn(&mut self, news: &PoolNews, mark: Option<Mark>, time: u64) {
         match (news, mark) {
             (&PoolNews::Pool(figures), Some(call)) if (figures.id as usize) < MOST_POOLS => {
+                // A sample that was taken before the pool stopped can arrive after the news of that.
+                if self.stopped.contains_key(&Some(call.owner().clone())) {
+                    return;
+                }
                 let pool = self.all.entry(figures.id).or_insert(Pool { call, figures, growth: Growth::default() });
                 pool.figures = figures;
                 pool.growth.follow(time, figures.floor);
             }
-            (&PoolNews::Line(figures), Some(call)) if (figures.id as usize) < MOST_LINES => {
+            (&PoolNews::Line(figures), Some(call))
+                if (figures.id as usize) < MOST_LINES && self.all.contains_key(&figures.pool) =>
+            {
                 let line = self.lines.entry(figures.id).or_insert(Line { call, figures, growth: Growth::default() });
                 line.figures = figures;
                 line.growth.follow(time, figures.floor);

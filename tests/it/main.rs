@@ -14,6 +14,7 @@ mod libraries;
 mod memory;
 mod order;
 mod owners;
+mod pools;
 mod privacy;
 mod python;
 mod readme;

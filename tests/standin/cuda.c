@@ -317,11 +317,13 @@ static int has_room(int device, uint64_t size) {
   return size <= CAPACITY;
 }
 
-static uint64_t needed_by(Pool *pool) {
+static uint64_t used_in(Pool *pool) {
   uint64_t sum = 0;
   for (Buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) sum += buffer->pool == pool ? buffer->size : 0;
-  return (sum + 32 * MIB - 1) / (32 * MIB) * (32 * MIB);
+  return sum;
 }
+
+static uint64_t needed_by(Pool *pool) { return (used_in(pool) + 32 * MIB - 1) / (32 * MIB) * (32 * MIB); }
 
 static void trim(Pool *pool, uint64_t kept) {
   kept = kept > CAPACITY ? kept : (kept + 32 * MIB - 1) & -(32 * MIB);
@@ -395,7 +397,7 @@ EXPORT(cuCtxSetLimit, int limit, size_t value) { LOCKED; TRY(usable()); await_co
 
 EXPORT(cuMemPoolGetAttribute, Pool *pool, int attribute, uint64_t *value) {
   if (pool->destroyed) raise(SIGSEGV);
-  *value = attribute == 4 ? pool->threshold : pool->reserved;
+  *value = attribute == 4 ? pool->threshold : attribute == 7 ? used_in(pool) : pool->reserved;
   return OK;
 }
 
@@ -440,7 +442,17 @@ EXPORT(cuMemcpy, uint64_t target, uint64_t source, size_t size) {
   if (touch(target) || touch(source)) await_stream(NULL);
   return touch(target) ? touch(source) : OK;
 }
-EXPORT(cuPointerGetAttributes, unsigned count, int *attributes, unsigned **values, uint64_t address) { LOCKED; **values = find(address) ? 2 : 0; return OK; }
+EXPORT(cuPointerGetAttributes, unsigned count, int *attributes, void **values, uint64_t address) {
+  LOCKED;
+  Buffer *buffer = find(address);
+  for (unsigned at = 0; at < count; at++) {
+    if (attributes[at] == 2) *(unsigned *)values[at] = buffer ? 2 : 0;
+    if (attributes[at] == 9) *(int *)values[at] = buffer ? buffer->device : -2;
+    if (attributes[at] == 11) *(uint64_t *)values[at] = buffer ? buffer->address : 0;
+    if (attributes[at] == 12) *(uint64_t *)values[at] = buffer ? buffer->size : 0;
+  }
+  return OK;
+}
 
 EXPORT(cuMemAllocPitch_v2, uint64_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
   *pitch = (width + 511) & ~511ull;

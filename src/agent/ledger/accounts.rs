@@ -113,6 +113,10 @@ impl Accounts {
         total.count -= u64::from(is_gone);
     }
 
+    pub fn has(&self, is_wanted: impl Fn(&Whose, &Total) -> bool) -> bool {
+        self.all.iter().any(|account| is_wanted(&account.whose, &account.total))
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }

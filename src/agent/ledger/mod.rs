@@ -4,6 +4,7 @@ mod accounts;
 mod buffers;
 mod mappings;
 mod pools;
+mod tensors;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,10 @@ pub use buffers::Buffer;
 pub use mappings::Serial;
 pub use pools::Pooled;
 
+pub use tensors::{PoolId, set_figures};
+
 use crate::platform::threads;
+use crate::wire::Region;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard};
@@ -25,6 +29,7 @@ pub struct Books {
     pub buffers: buffers::Buffers,
     pub mappings: mappings::Mappings,
     pub pools: pools::Pools,
+    pub tensors: tensors::Tensors,
 }
 
 pub struct Ledger {
@@ -36,12 +41,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(slots: usize) -> Ledger {
+    pub fn new(region: &'static Region, slots: usize) -> Ledger {
         let books = Books {
             accounts: accounts::Accounts::new(slots),
             buffers: Default::default(),
             mappings: Default::default(),
             pools: Default::default(),
+            tensors: tensors::Tensors::new(region),
         };
         Ledger { books: Mutex::new(books), is_abandoned: AtomicBool::new(false), syncs_to_check: AtomicU32::new(0) }
     }

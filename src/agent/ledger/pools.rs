@@ -1,9 +1,11 @@
 //! Stream-ordered pools. What one reserves is read from the driver, and is the site's that made it grow.
 
 use super::accounts::{Accounts, Slot, Whose};
+use super::tensors::{PoolId, Tensors, set_figures};
 use crate::calls::Purpose;
 use crate::driver;
 use crate::hash::Map;
+use crate::wire::Source;
 
 const MOST_POOLS: usize = 1024;
 
@@ -19,12 +21,18 @@ struct Pool {
     /// Whether a sync can make it give back what is free.
     trims: bool,
     is_destroyed: bool,
+    /// The first call that took memory from it, which tells whose it is.
+    first_user: Option<Source>,
+    /// Its slot for readers, from then on.
+    shown: Option<PoolId>,
+    /// What is in use in buffers from before an attach. It is None if the driver has to be asked.
+    older: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Pooled {
     pool: u64,
-    address: u64,
+    pub address: u64,
     bytes: u64,
 }
 
@@ -79,6 +87,9 @@ impl Pools {
                 in_use: 0,
                 trims: true,
                 is_destroyed: false,
+                first_user: None,
+                shown: None,
+                older: None,
             });
         }
     }
@@ -102,6 +113,7 @@ impl Pools {
         self.put(accounts, Pooled { pool: handle, address, bytes });
         let Some(pool) = self.find(handle) else { return };
         pool.in_use = pool.in_use.saturating_add(bytes);
+        pool.first_user.get_or_insert(whose.source);
         if was_quick && pool.in_use <= pool.reserved {
             return;
         }
@@ -147,6 +159,36 @@ impl Pools {
         if let Some(pool) = self.find(handle) {
             pool.is_destroyed = is_destroyed;
         }
+    }
+
+    /// A buffer that is not known has been freed, and may have been one of a pool's from before the attach.
+    pub fn forget_older(&mut self) {
+        for pool in &mut self.all {
+            pool.older = None;
+        }
+    }
+
+    /// Shows readers how much of each pool of device memory is in use.
+    pub fn show(&mut self, tensors: &mut Tensors, is_attached: bool) {
+        for pool in &mut self.all {
+            let Some(source) = pool.first_user else { continue };
+            let Some(device) = pool.device else { continue };
+            if pool.older.is_none() && is_attached && !pool.is_destroyed {
+                // SAFETY: a pool is marked before it is destroyed, under the lock that is held here.
+                let used = unsafe { driver::pool_used(pool.handle) };
+                pool.older = Some(used.unwrap_or(0).saturating_sub(pool.in_use));
+            }
+            // What a graph allocates is counted in `in_use`, and does not come out of the reserve.
+            let used = pool.in_use.saturating_add(pool.older.unwrap_or(0)).min(pool.reserved);
+            pool.shown = pool.shown.or_else(|| tensors.open_pool(source, device, used, pool.reserved));
+            if let Some(id) = pool.shown {
+                set_figures(tensors.pool(id), used, pool.reserved);
+            }
+        }
+    }
+
+    pub fn id_of(&mut self, handle: u64) -> Option<PoolId> {
+        self.find(handle)?.shown
     }
 
     /// Finds out what every pool has given back. Returns whether a sync may make one give back more.

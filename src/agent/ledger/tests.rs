@@ -30,7 +30,7 @@ fn published(books: &mut Books, region: &'static Region) -> BTreeMap<u32, Total>
 #[test]
 fn mapped_memory_is_held_until_it_is_both_released_and_unmapped() {
     let region = Shared::create().unwrap().region;
-    let ledger = Ledger::new(region.totals.len());
+    let ledger = Ledger::new(region, region.totals.len());
     let books = &mut *ledger.lock().unwrap();
     let account = books.accounts.open(whose(1, Purpose::Mapped)).unwrap();
     books.mappings.create(&mut books.accounts, account, 0x77, 4 * MIB);
@@ -45,7 +45,7 @@ fn mapped_memory_is_held_until_it_is_both_released_and_unmapped() {
 #[test]
 fn a_full_table_loses_lines_and_never_bytes() {
     let region = Shared::create().unwrap().region;
-    let ledger = Ledger::new(260);
+    let ledger = Ledger::new(region, 260);
     let books = &mut *ledger.lock().unwrap();
     for line in 1..=10 {
         let account = books.accounts.open(whose(line, Purpose::Mapped)).unwrap();
@@ -66,7 +66,7 @@ proptest! {
         steps in prop::collection::vec((0..12u64, 1..4u32, 1..=3 * MIB / 2), 0..60),
     ) {
         let region = Shared::create().unwrap().region;
-        let ledger = Ledger::new(region.totals.len());
+        let ledger = Ledger::new(region, region.totals.len());
         let books = &mut *ledger.lock().unwrap();
         let mut live: BTreeMap<u64, (u32, u64)> = BTreeMap::new();
         for (place, line, bytes) in steps {

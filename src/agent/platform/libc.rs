@@ -169,6 +169,13 @@ unsafe extern "C" {
     pub safe fn sigdelset(set: &mut Sigset, signal: c_int) -> c_int;
     pub safe fn pthread_sigmask(how: c_int, set: &Sigset, old: Option<&mut Sigset>) -> c_int;
     pub safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
+    pub fn pthread_create(
+        thread: &mut usize,
+        attributes: *const c_void,
+        body: extern "C" fn(usize) -> usize,
+        argument: usize,
+    ) -> c_int;
+    pub fn pthread_detach(thread: usize) -> c_int;
     pub safe fn pthread_key_create(key: &mut c_uint, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
     pub safe fn pthread_getspecific(key: c_uint) -> *mut c_void;
     pub fn pthread_setspecific(key: c_uint, value: *mut c_void) -> c_int;

@@ -3,8 +3,6 @@
 use super::libc::{self, PthreadMutex, Sigset, Timespec};
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_uint, c_void};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub fn tid() -> u32 {
     // SAFETY: gettid takes no arguments. Older C libraries have no function for it.
@@ -26,17 +24,11 @@ pub fn stack_top() -> usize {
     if tid() == std::process::id() { libc::getauxval(libc::AT_RANDOM) } else { thread_pointer() }
 }
 
-/// Where the calling thread's descriptor holds this value of a key, if it does so exactly once. It is valid for as
-/// long as the thread lives.
-pub fn find_specific(value: usize) -> Option<&'static AtomicUsize> {
-    /// glibc's first 32 keys, each a sequence number and a value, have lain here since NPTL came to x86-64.
-    const FIRST_KEYS: std::ops::Range<usize> = 0x310..0x510;
-    // SAFETY: the descriptor is aligned, and over 2 KiB long.
-    let words = FIRST_KEYS.step_by(8).map(|at| unsafe { AtomicUsize::from_ptr((thread_pointer() + at) as *mut usize) });
-    let mut found = words.filter(|word| value != 0 && word.load(Relaxed) == value);
-    let first = found.next();
-    let second = found.next();
-    if second.is_none() { first } else { None }
+/// Starts a thread that nobody joins, and returns whether that has worked.
+pub fn spawn(body: extern "C" fn(usize) -> usize) -> bool {
+    let mut thread = 0;
+    // SAFETY: null stands for the default attributes, and the thread is detached only if it was made.
+    unsafe { libc::pthread_create(&mut thread, std::ptr::null(), body, 0) == 0 && libc::pthread_detach(thread) == 0 }
 }
 
 pub fn name() -> [u64; 2] {

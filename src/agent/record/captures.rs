@@ -25,6 +25,7 @@ pub fn end(thread: &mut Thread, call: Call) -> u32 {
     if ends_capture(result) {
         thread.session.captures.end(stream.key());
         thread.session.streams.end_capture(thread.session.streams.find(stream));
+        thread.session.changes.fetch_add(1, Relaxed);
     }
     result
 }

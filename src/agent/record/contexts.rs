@@ -40,7 +40,7 @@ fn add(thread: &mut Thread, call: Call, class: Class, device: Option<u32>) -> u3
     if class == Class::Create {
         thread.check_top();
     }
-    super::order::show_line(thread, call, 0);
+    super::order::show_line(thread, call);
     let returned = gate::pass_timed(thread, call);
     if returned.result != 0 {
         return returned.result;

@@ -7,7 +7,7 @@ use crate::platform::hook_code::Call;
 use crate::thread::Thread;
 use crate::wire::{self, News};
 use crate::writer::Lane;
-use crate::{driver, driver_log, hooks, last_error, python};
+use crate::{allocators, driver, driver_log, hooks, last_error, python};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How often in a row the same failure at the same site is recorded.
@@ -50,6 +50,7 @@ pub fn record(thread: &mut Thread, call: Call, returned: Returned) {
     }
     if is_shortage(call, result) {
         super::memory::read_pools(thread);
+        allocators::record_state(thread);
     }
     recall_launches(thread, result);
     if result == wire::NOT_PERMITTED {

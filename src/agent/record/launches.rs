@@ -1,7 +1,7 @@
 //! Launches, which are by far the commonest calls.
 //!
 //! Between two launches the processor's caches go cold, so what one costs is the code and the data that it touches.
-//! A launch that the thread has made before finds its site and its place on the stream in one remembered entry.
+//! While a thread is busy, most of its launches therefore reuse a sampled line, as `thread::pace` describes.
 
 use super::captures::notice;
 use super::gate;
@@ -10,8 +10,8 @@ use super::work::first_use;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::platform::{PAGE, memory};
-use crate::streams::{LAUNCHES, Places};
-use crate::thread::{Frequent, Repeat, Thread};
+use crate::streams::LAUNCHES;
+use crate::thread::Thread;
 use crate::wire::Site;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -55,46 +55,44 @@ pub unsafe fn launch(thread: &mut Thread, call: Call) -> u32 {
         // SAFETY: as the caller promises.
         StreamArgument::Unchecked(address) => return unsafe { launch_with_unchecked_stream(thread, call, address) },
     };
-    let frequent = thread.frequent(mix(thread.key(call, kernel(call)), stream));
-    let remembered = thread.sites.recall(call, frequent);
     // For a while after a failure every launch is recorded, to show whether the program has recovered. A capture
-    // or a destroyed stream ages what is remembered, so the next launch takes the slow way and notices it.
+    // or a destroyed stream ages the samples, so the next launch is looked at in full and notices it.
     let must_be_recorded = thread.retry.calls_left > 0;
-    match remembered {
-        Some(repeat) if !must_be_recorded => launch_again(thread, call, stream, repeat),
-        _ => launch_and_remember(thread, call, stream, frequent),
+    let key = mix(thread.key(call, kernel(call)), stream);
+    let age = thread.age();
+    let tick = thread.session.streams.present_tick();
+    let Some(sample) = thread.pace.reuse(key, age).filter(|_| !must_be_recorded) else {
+        return launch_with_own_line(thread, call, stream, key);
+    };
+    let site = sample.site;
+    // Work is told apart only by its tick, so listing a kernel once in each is enough.
+    let is_listed = std::mem::replace(&mut sample.listed_at, tick) == tick;
+    thread.show(site);
+    let result = gate::pass(thread, call);
+    if result == 0 && !is_listed {
+        queue(thread, call, stream, site);
     }
+    result
 }
 
-/// The quick way, which writes no record. The repeat's outcome has the places at which it was listed last time.
-#[inline(always)]
-fn launch_again(thread: &mut Thread, call: Call, stream: u64, repeat: Repeat) -> u32 {
-    thread.show(repeat.site);
-    let result = gate::pass(thread, call);
+#[inline(never)]
+fn launch_with_own_line(thread: &mut Thread, call: Call, stream: u64, key: u64) -> u32 {
+    let age = thread.age();
+    let tick = thread.session.streams.present_tick();
+    notice(thread, call, stream);
+    show_if_first(thread, call);
+    let mut site = show_line(thread, call);
+    let result = first_use(thread, call, kernel(call));
     if result != 0 {
         return result;
     }
-    let work = queued(thread, call, repeat.site);
-    let places = match thread.session.streams.queue_again(Places::unpack(repeat.outcome), work) {
-        Some(places) => places,
-        None => queue(thread, call, stream, repeat.site),
-    };
-    thread.sites.set_outcome(places.pack());
-    0
-}
-
-#[cold]
-fn launch_and_remember(thread: &mut Thread, call: Call, stream: u64, frequent: Frequent) -> u32 {
-    notice(thread, call, stream);
-    let site = thread.sites.of_slowly(call);
-    show_if_first(thread, call);
-    thread.show(site);
-    let result = first_use(thread, call, kernel(call));
-    if result == 0 {
-        let outcome = queue(thread, call, stream, site).pack();
-        thread.sites.remember(call, frequent, Repeat { site, outcome });
+    if thread.pace.is_busy() {
+        // Its entry on the stream will stand for later launches too, which may come from other lines.
+        site = site.as_sampled();
+        thread.pace.keep(key, age, site, tick);
     }
-    result
+    queue(thread, call, stream, site);
+    0
 }
 
 /// # Safety
@@ -106,7 +104,7 @@ unsafe fn launch_with_unchecked_stream(thread: &mut Thread, call: Call, address:
         notice(thread, call, memory::peek(address).map_or(0, u64::from_ne_bytes));
     }
     show_if_first(thread, call);
-    let site = show_line(thread, call, kernel(call));
+    let site = show_line(thread, call);
     let result = first_use(thread, call, kernel(call));
     if result == 0 {
         // SAFETY: as the caller promises.
@@ -115,9 +113,9 @@ unsafe fn launch_with_unchecked_stream(thread: &mut Thread, call: Call, address:
     result
 }
 
-#[cold]
-fn queue(thread: &mut Thread, call: Call, stream: u64, site: Site) -> Places {
-    thread.session.streams.queue(find_stream(thread, call, stream), LAUNCHES, queued(thread, call, site))
+#[inline(never)]
+fn queue(thread: &mut Thread, call: Call, stream: u64, site: Site) {
+    thread.session.streams.queue(find_stream(thread, call, stream), LAUNCHES, queued(thread, call, site));
 }
 
 /// A kernel's first launch loads it, which waits for the whole context and holds its lock.

@@ -8,7 +8,7 @@ use crate::platform::hook_code::Call;
 use crate::platform::threads::Errno;
 use crate::thread::Thread;
 use crate::wire::{Invocation, Total, missed};
-use crate::{driver, hooks};
+use crate::{allocators, driver, hooks};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A stream-ordered free is looked for at this many syncs.
@@ -28,6 +28,10 @@ fn update(thread: &mut Thread, change: impl FnOnce(&mut Books) -> Option<()>) {
     let Some(mut books) = session.ledger.lock() else { return session.miss(missed::MEMORY) };
     if change(&mut books).is_none() {
         session.miss(missed::MEMORY);
+    }
+    if !allocators::is_over() {
+        let Books { pools, tensors, .. } = &mut *books;
+        pools.show(tensors, session.attached);
     }
     if books.accounts.has_lost_sites {
         session.miss(missed::TOTALS);
@@ -105,12 +109,19 @@ pub fn made(thread: &mut Thread, call: Call, record: &Invocation, returned: Retu
         whose.device = device;
     }
     let has_memory = thread.session.has_memory();
+    let is_attached = thread.session.attached;
     update(thread, |books| {
         has_memory.then_some(())?;
         if purpose == Purpose::Pool {
             let Some(pool) = word(Arg::Pool).or_else(|| driver::pool_of(whose.device)) else { return Some(()) };
             let was_quick = returned.ended - returned.began < QUICK;
             books.pools.allocate(&mut books.accounts, whose, pool, (made, bytes), was_quick);
+            if !allocators::is_over() {
+                books.pools.show(&mut books.tensors, is_attached);
+                if let Some(id) = books.pools.id_of(pool) {
+                    books.tensors.hand_out(id, record.source, made, bytes, returned.ended);
+                }
+            }
             return Some(());
         }
         books.pools.read_all(&mut books.accounts);
@@ -127,6 +138,30 @@ pub fn made(thread: &mut Thread, call: Call, record: &Invocation, returned: Retu
         books.mappings.create(&mut books.accounts, account, made, bytes);
         Some(())
     });
+}
+
+/// Makes a call by `make`. If that gives a part of PyTorch's cache back, which `size` measures beforehand, the pool's
+/// reserve is lowered by as much.
+fn lowering_reserve(
+    thread: &mut Thread,
+    call: Call,
+    size: impl FnOnce() -> u64,
+    make: impl FnOnce(&mut Thread) -> u32,
+) -> u32 {
+    if thread.session.region.used_pools().is_empty() || allocators::is_over() {
+        return make(thread);
+    }
+    let site = thread.sites.of(call);
+    let address = call.arg(0);
+    let pool = allocators::torch::pool_behind(thread.session, site, || driver::device_of(address));
+    let bytes = pool.map(|_| size());
+    let result = make(thread);
+    if result == 0
+        && let Some(pool) = pool
+    {
+        pool.reserved.store(pool.reserved.load(Relaxed).saturating_sub(bytes.unwrap_or(0)), Relaxed);
+    }
+    result
 }
 
 /// Makes a call that gives up an address or a handle, by `make`. Another thread can be given the same one at once,
@@ -148,20 +183,38 @@ pub fn freeing(thread: &mut Thread, call: Call, make: impl FnOnce(&mut Thread) -
                 .or_else(|| books.pools.take(address).map(GivenUp::Pooled)),
             None => handle.and_then(|handle| books.mappings.serial(handle)).map(GivenUp::Allocation),
         };
+        if let Some(GivenUp::Pooled(buffer)) = &given_up
+            && !allocators::is_over()
+        {
+            books.tensors.take_back(buffer.address);
+        }
         Some(())
     });
     let streams = &thread.session.streams;
     let waits_for_context =
         matches!(given_up, Some(GivenUp::Buffer(_))) && row(call).order == Some(Order::DrainsWithLock);
     let tick = waits_for_context.then(|| streams.tick());
-    let result = make(thread);
+    let result = match address {
+        Some(address) if row(call).position(Arg::Takes(Role::Stream)).is_none() => {
+            lowering_reserve(thread, call, || driver::allocation_size(address), make)
+        }
+        _ => make(thread),
+    };
     if result == 0
         && let Some(tick) = tick
     {
         streams.finish_context(thread.stack.top(), tick);
     }
-    let Some(given_up) = given_up else { return result };
-    update(thread, |Books { accounts, buffers, mappings, pools }| {
+    let Some(given_up) = given_up else {
+        if thread.session.attached {
+            update(thread, |books| {
+                books.pools.forget_older();
+                Some(())
+            });
+        }
+        return result;
+    };
+    update(thread, |Books { accounts, buffers, mappings, pools, .. }| {
         match (given_up, result) {
             (GivenUp::Buffer(buffer), 0) => buffers.subtract(accounts, buffer),
             (GivenUp::Buffer(buffer), _) => buffers.put_back(accounts, buffer),
@@ -198,7 +251,7 @@ pub fn moving(thread: &mut Thread, call: Call, effect: Effect, make: impl FnOnce
     if effect == Effect::DestroyPool {
         mark_pool(thread, true);
     }
-    let result = make(thread);
+    let result = if effect == Effect::Unmap { lowering_reserve(thread, call, || bytes, make) } else { make(thread) };
     if result != 0 {
         if effect == Effect::DestroyPool {
             mark_pool(thread, false);

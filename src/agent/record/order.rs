@@ -4,7 +4,6 @@ use super::call::{argument, row, valid_bytes};
 use super::work::{first_use, plain};
 use crate::calls::{Arg, HOST_MEMORY, MEMORY_TYPE_DISTANCE, Role, UNIFIED_MEMORY};
 use crate::driver;
-use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::streams::{HOST_FUNCTIONS, LAUNCHES, Named, Queued};
 use crate::thread::Thread;
@@ -37,9 +36,9 @@ fn point_of(thread: &Thread, call: Call, event: u64) -> Option<Point> {
 }
 
 /// Shows readers the line of a call that is about to be made.
-#[inline(always)]
-pub(super) fn show_line(thread: &mut Thread, call: Call, detail: u64) -> Site {
-    let site = thread.sites.of_frequent(call, thread.frequent(mix(call.hook().into(), detail << 16)));
+#[inline(never)]
+pub(super) fn show_line(thread: &mut Thread, call: Call) -> Site {
+    let site = thread.sites.of(call);
     thread.show(site);
     site
 }
@@ -47,7 +46,7 @@ pub(super) fn show_line(thread: &mut Thread, call: Call, detail: u64) -> Site {
 fn show_wait(thread: &mut Thread, call: Call, point: Option<Point>, amount: u64) -> Site {
     thread.slot.present.point.store(point.map_or(0, Point::pack), Relaxed);
     thread.slot.present.amount.store(amount, Relaxed);
-    show_line(thread, call, 0)
+    show_line(thread, call)
 }
 
 #[inline(always)]
@@ -186,7 +185,7 @@ pub fn wait_for_event(thread: &mut Thread, call: Call) -> u32 {
             return 0;
         }
     }
-    let site = show_line(thread, call, 0);
+    let site = show_line(thread, call);
     streams.queue(stream, LAUNCHES, Queued { awaits: point, ..queued(thread, call, site) });
     0
 }
@@ -198,7 +197,7 @@ pub(super) fn note_other_work(thread: &mut Thread, call: Call, site: Site) {
 }
 
 pub fn other_work(thread: &mut Thread, call: Call) -> u32 {
-    let site = show_line(thread, call, 0);
+    let site = show_line(thread, call);
     let result = plain(thread, call);
     if result == 0 {
         note_other_work(thread, call, site);
@@ -208,12 +207,12 @@ pub fn other_work(thread: &mut Thread, call: Call) -> u32 {
 
 /// A call that is only counted, but may last, so that readers need its line.
 pub fn may_block(thread: &mut Thread, call: Call) -> u32 {
-    show_line(thread, call, 0);
+    show_line(thread, call);
     plain(thread, call)
 }
 
 pub fn host_function(thread: &mut Thread, call: Call) -> u32 {
-    let site = show_line(thread, call, 0);
+    let site = show_line(thread, call);
     let result = plain(thread, call);
     if result == 0 {
         let stream = find_stream(thread, call, call.chosen(STREAM));

@@ -1,14 +1,14 @@
 //! Calls that make or free a resource.
 
 use super::call::{Returned, argument, describe, row, written};
-use super::order::{note_other_work, show_line};
+use super::order::{SUBJECT, note_other_work, show_line};
 use super::work::{self, count_after_failure};
 use super::{gate, memory};
 use crate::calls::{Arg, Class, Effect, Order, ResourceKind, Role};
-use crate::last_error;
 use crate::platform::hook_code::Call;
-use crate::thread::{Repeat, Thread};
+use crate::thread::Thread;
 use crate::writer::Lane;
+use crate::{allocators, last_error};
 use std::sync::atomic::Ordering::Relaxed;
 
 fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
@@ -19,6 +19,9 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
     let handle = row(call).made_position().map_or(0, |at| made.args[at]);
     thread.session.destroyed.remove(handle);
     last_error::keep_watching(thread.session);
+    if matches!(row(call).class, Class::Make(kind) if kind.is_device_memory()) {
+        allocators::keep_watching(thread.session);
+    }
     memory::made(thread, call, &made, returned);
     if row(call).class == Class::Make(ResourceKind::Stream) {
         let flags = argument(call, Arg::Flags).unwrap_or(0) as u32;
@@ -29,7 +32,7 @@ fn record_made(thread: &mut Thread, call: Call, returned: Returned) {
 
 pub fn make(thread: &mut Thread, call: Call) -> u32 {
     thread.slot.present.amount.store(0, Relaxed);
-    show_line(thread, call, 0);
+    show_line(thread, call);
     let streams = &thread.session.streams;
     // Loading a module waits for every stream of the context.
     let tick = (row(call).order == Some(Order::Drains)).then(|| streams.tick());
@@ -47,19 +50,24 @@ pub fn make(thread: &mut Thread, call: Call) -> u32 {
 /// A call that gives the same handle each time. Only the handle shows whether it is new, so it is not timed.
 #[inline(always)]
 pub fn look_up(thread: &mut Thread, call: Call) -> u32 {
-    let frequent = thread.frequent(thread.key(call, call.arg(1)));
-    let known = thread.sites.recall(call, frequent);
-    let site = known.map_or_else(|| thread.sites.of_slowly(call), |repeat| repeat.site);
-    thread.show(site);
+    // Only a kernel's first look-up can wait, so a later one needs no line. A look-up by name has no such subject.
+    let kernel = call.chosen(SUBJECT);
+    let key = thread.key(call, !kernel);
+    let known = if kernel == 0 { None } else { thread.recorded.get(key) };
+    if known.is_none() {
+        show_line(thread, call);
+    }
     let result = gate::pass(thread, call);
     if result != 0 {
         return result;
     }
     // SAFETY: the call has succeeded, and each such function gives its handle first.
     let handle = unsafe { written(call, 0) };
-    if known.is_none_or(|repeat| repeat.outcome != handle) || thread.retry.calls_left > 0 {
+    if known != Some(handle) || thread.retry.calls_left > 0 {
         record_if_new(thread, call, handle);
-        thread.sites.remember(call, frequent, Repeat { site, outcome: handle });
+        if kernel != 0 {
+            thread.recorded.set(key, handle);
+        }
     }
     0
 }
@@ -100,7 +108,7 @@ pub fn free(thread: &mut Thread, call: Call) -> u32 {
 /// A call that moves memory without making or freeing a resource.
 pub fn move_memory(thread: &mut Thread, call: Call) -> u32 {
     thread.slot.present.amount.store(0, Relaxed);
-    let site = show_line(thread, call, 0);
+    let site = show_line(thread, call);
     let result = match row(call).effect {
         Some(Effect::Costs(_)) | None => work::make_recorded(thread, call),
         Some(effect) => memory::moving(thread, call, effect, |thread| work::plain(thread, call)),

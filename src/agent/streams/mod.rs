@@ -14,7 +14,6 @@ use crate::platform::threads::Uninterrupted;
 use crate::wire::{
     LAUNCH_PLACES, LEGACY_STREAM, PER_THREAD_STREAM, Point, Region, Site, StreamSlot, WORK_PLACES, WorkSlot,
 };
-use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -43,26 +42,6 @@ pub struct Queued {
     pub tid: u32,
     pub hook: u16,
     pub awaits: Option<Point>,
-}
-
-/// Where work was queued: its stream's place with the low half of that stream's key, and its own place there.
-#[derive(Clone, Copy)]
-pub struct Places {
-    stream: u8,
-    at: u8,
-    key: u32,
-}
-
-impl Places {
-    #[inline(always)]
-    pub fn pack(self) -> u64 {
-        u64::from(self.stream) | u64::from(self.at) << 8 | u64::from(self.key) << 32
-    }
-
-    #[inline(always)]
-    pub fn unpack(word: u64) -> Places {
-        Places { stream: word as u8, at: (word >> 8) as u8, key: (word >> 32) as u32 }
-    }
 }
 
 #[derive(Default)]
@@ -125,6 +104,11 @@ impl Streams {
     /// Starts a tick, and returns it. Whatever is queued from here on is not before it.
     pub fn tick(&self) -> u64 {
         self.ticks.fetch_add(1, Relaxed) + 1
+    }
+
+    #[inline(always)]
+    pub fn present_tick(&self) -> u64 {
+        self.ticks.load(Relaxed)
     }
 
     #[inline(always)]
@@ -220,31 +204,10 @@ impl Streams {
     }
 
     /// `places` is `LAUNCHES` or `HOST_FUNCTIONS`.
-    pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) -> Places {
+    pub fn queue(&self, stream: u8, places: Range<usize>, new: Queued) {
         let slot = self.slot(stream);
-        let at = place_for(slot, places, new);
-        self.note(slot, &slot.work[at], new);
-        Places { stream, at: at as u8, key: slot.key.load(Relaxed) as u32 }
-    }
-
-    /// `queue` for a launch that had these places last time. None if its stream has lost its own.
-    #[inline(always)]
-    pub fn queue_again(&self, places: Places, new: Queued) -> Option<Places> {
-        let slot = self.slot(places.stream);
-        if slot.key.load(Relaxed) as u32 != places.key {
-            return None;
-        }
-        let mut at = usize::from(places.at) % LAUNCH_PLACES;
-        if slot.work[at].site.load(Relaxed) != new.site.pack() {
-            at = place_for(slot, LAUNCHES, new);
-        }
-        self.note(slot, &slot.work[at], new);
-        Some(Places { at: at as u8, ..places })
-    }
-
-    #[inline(always)]
-    fn note(&self, slot: &StreamSlot, work: &WorkSlot, new: Queued) {
-        let tick = self.ticks.load(Relaxed);
+        let work = &slot.work[place_for(slot, places, new)];
+        let tick = self.present_tick();
         let count = slot.count.load(Relaxed) + 1;
         work.first.store(if slot.is_unfinished(work) { work.first.load(Relaxed) } else { tick }, Relaxed);
         slot.count.store(count, Relaxed);
@@ -357,9 +320,10 @@ fn take_place(slot: &StreamSlot, places: Range<usize>, site: u64) -> usize {
     let mut at = places.start;
     for place in places.clone() {
         let number = slot.work[place].number.load(Relaxed);
-        let is_older = (number < oldest) & !slot.is_unfinished(&slot.work[place]);
-        oldest = select_unpredictable(is_older, number, oldest);
-        at = select_unpredictable(is_older, place, at);
+        if number < oldest && !slot.is_unfinished(&slot.work[place]) {
+            oldest = number;
+            at = place;
+        }
     }
     if oldest == u64::MAX {
         let turn = slot.turn.load(Relaxed);

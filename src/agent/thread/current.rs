@@ -7,7 +7,7 @@ use crate::platform::threads::{self, Key, Uninterrupted};
 use crate::session::{EXIT_HAS_BEGUN, Session};
 use crate::wire::{News, ThreadSlot, missed};
 use crate::{child, elf, stubs, unwind};
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -17,6 +17,9 @@ use std::sync::atomic::compiler_fence;
 const OUTSIDE_HOOKS: u32 = u32::MAX;
 /// Other libraries' destructors may still call the driver, so a thread ends in this round of them.
 const LAST_ROUND: u8 = 3;
+
+/// The name of the agent's own threads. It tells a reader that they are not the program's, and their calls go unrecorded.
+pub const OWN_THREAD: &CStr = c"ctxtop-agent";
 
 /// Once in this many calls a thread looks at the lease.
 pub const LEASE_CHECK_CALLS: u64 = 256;
@@ -171,6 +174,9 @@ pub fn is_inside_hook() -> bool {
 }
 
 fn begin() -> Option<NonNull<Thread>> {
+    if threads::name().map(u64::to_le_bytes).as_flattened().starts_with(OWN_THREAD.to_bytes_with_nul()) {
+        return None;
+    }
     let session = Session::current().or_else(child::open_session)?;
     let Some(key) = key() else {
         session.miss(missed::THREADS);

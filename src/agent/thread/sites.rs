@@ -1,27 +1,29 @@
 //! Where a thread's call comes from. A path that it has taken before costs no unwinding.
 
-use super::repeats::Repeats;
-use crate::hash::{self, Map};
+use crate::hash::{self, Map, mix};
 use crate::platform::hook_code::Call;
+use crate::platform::process;
 use crate::platform::threads::{self, Return, Uninterrupted};
 use crate::session::{Session, lock};
 use crate::unwind::{self, Paths};
 use crate::wire::{Site, WAITER_FOLLOWS};
 use crate::{elf, python};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Past this many Python stacks the cache starts over.
 const REMEMBERED: usize = 8192;
 
-/// What a frequent call reads comes first.
-#[repr(C)]
+/// A waiting line that has been found is reused for this many nanoseconds.
+const WAITER_LIFE: u64 = 1_000_000_000;
+
 pub struct Sites {
-    pub(super) python_thread: python::Thread,
-    pub(super) repeats: Repeats,
     session: &'static Session,
-    pub(super) native: Paths,
+    native: Paths,
     /// The loader's count for which the paths hold. A new library may have an unloaded one's addresses.
     loads: u64,
     python: Map<u64, u32>,
+    /// For `python_or_waiting`: the node with the waiters' frames, and when that was found.
+    waiting: Map<u64, (u32, u64)>,
     /// It has made a call with no Python frames, so it may be a library's own thread, such as autograd's.
     pub has_lacked_python: bool,
 }
@@ -34,12 +36,10 @@ impl Sites {
             loads: 0,
             python: Map::default(),
             has_lacked_python: false,
-            repeats: Repeats::default(),
-            python_thread: python::Thread::default(),
+            waiting: Map::default(),
         }
     }
 
-    #[inline(always)]
     pub fn of(&mut self, call: Call) -> Site {
         let native = match self.native.recognise(call) {
             Some(node) if self.loads == elf::loads() => node,
@@ -48,9 +48,27 @@ impl Sites {
         Site { native, python: self.python_node() }
     }
 
-    #[inline(never)]
-    pub fn of_slowly(&mut self, call: Call) -> Site {
-        self.of(call)
+    /// The Python frames of an allocation. On a library's own thread, they include those of the threads that wait.
+    ///
+    /// Looking for those takes a millisecond. But a thread that waits has made the latest allocation from Python just
+    /// before, so while that is the same one as last time, so are the waiters.
+    pub fn python_or_waiting(&mut self) -> u32 {
+        let own = self.python_node();
+        if own != 0 && !self.has_lacked_python {
+            self.session.latest_python.store(own, Relaxed);
+            return own;
+        }
+        let key = mix(own.into(), u64::from(self.session.latest_python.load(Relaxed)) << 32);
+        let now = process::now();
+        if let Some(&(node, found)) = self.waiting.get(&key)
+            && now - found < WAITER_LIFE
+        {
+            return node;
+        }
+        let node = self.with_waiters(Site { native: 0, python: own }).python;
+        let _guard = Uninterrupted::begin();
+        hash::cache(&mut self.waiting, REMEMBERED, key, (node, now));
+        node
     }
 
     /// The site of whatever called into the agent without passing a hook.
@@ -108,8 +126,7 @@ impl Sites {
         node
     }
 
-    #[inline(always)]
-    fn python_node(&mut self) -> u32 {
+    pub fn python_node(&mut self) -> u32 {
         let Some(fingerprint) = python::fingerprint() else {
             self.has_lacked_python = true;
             return 0;

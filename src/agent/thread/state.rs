@@ -1,6 +1,6 @@
 //! What a hook works with: the thread's stack, sites and memory of calls, and the way to record.
 
-use super::frequent::Frequent;
+use super::pace::Pace;
 use super::recorded::Recorded;
 use super::sites::Sites;
 use super::stack::Stack;
@@ -31,6 +31,7 @@ pub struct Thread {
     pub retry: Retry,
     /// The depth of the hook that it is inside, or was last.
     pub(super) entered_at: usize,
+    pub pace: Pace,
     pub stack: Stack,
     pub sites: Sites,
     pub recorded: Recorded,
@@ -51,6 +52,7 @@ impl Thread {
             tid,
             entered_at: 0,
             retry: Retry::default(),
+            pace: Pace::default(),
             stack: Stack::new(session, slot),
             recorded: Recorded::default(),
             sites: Sites::new(session),
@@ -83,13 +85,10 @@ impl Thread {
         mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.hook()) << 48)
     }
 
-    /// A call with this key, which ages as the reader's seconds pass, streams are destroyed and captures begin.
+    /// A number that changes as the reader's seconds pass, streams are destroyed, and captures begin and end.
     #[inline(always)]
-    pub fn frequent(&self, key: u64) -> Frequent {
-        Frequent {
-            key,
-            age: self.slot.present.age.load(Relaxed).wrapping_add(self.session.changes.load(Relaxed) << 32),
-        }
+    pub fn age(&self) -> u64 {
+        self.slot.present.age.load(Relaxed).wrapping_add(self.session.changes.load(Relaxed) << 32)
     }
 
     /// Locks the region. The open pushes are recorded first, since what follows happens inside them.

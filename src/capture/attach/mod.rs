@@ -40,6 +40,14 @@ const ENTERING_LEASE: u64 = 15_000_000_000;
 /// Learns about the driver build at a path, outside the target.
 pub type Calibrate = fn(&Path) -> Hints;
 
+/// How each process is to be entered.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub calibrate: Calibrate,
+    /// One of `wire::depth`, or 0.
+    pub depth: u8,
+}
+
 /// The agent's files, which a process that is still waiting for CUDA needs until we leave.
 #[derive(Clone, Default)]
 pub struct Files(Arc<Mutex<Vec<Temporary>>>);
@@ -57,7 +65,7 @@ impl Files {
 pub struct Attachment {
     root: Identity,
     entered: Vec<(Identity, Result<View>)>,
-    calibrate: Calibrate,
+    manner: Manner,
     pub files: Files,
     /// The longest that any thread was held up, if one had to be borrowed.
     pub pause: Option<Duration>,
@@ -115,7 +123,7 @@ fn earlier_calls(_: Pid, _: &View) -> Option<Request> {
 }
 
 /// Returns the process's region, and how long a thread was paused if one was.
-fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<Duration>)> {
+fn enter(pid: Pid, manner: Manner, files: &Files) -> Result<(View, Option<Duration>)> {
     refusal::check_visible(pid)?;
     let mut asleep = None;
     if let Some(view) = find_region(pid)? {
@@ -124,6 +132,7 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
         std::thread::sleep(Duration::from_millis(5));
 
         if view.state() != state::ASLEEP {
+            view.region().header.depth.fetch_max(manner.depth.into(), Relaxed);
             return Ok((view, None));
         }
         asleep = Some(view);
@@ -135,7 +144,7 @@ fn enter(pid: Pid, calibrate: Calibrate, files: &Files) -> Result<(View, Option<
         return Ok((view, None));
     }
     refusal::check_traceable(pid)?;
-    let hints = hints_for(pid, calibrate);
+    let hints = Hints { depth: manner.depth, ..hints_for(pid, manner.calibrate) };
     let agent = Temporary::for_process(procfs::foreign_root(pid).as_deref(), refusal::user_of(pid).unwrap_or(0))?;
     let entry = asleep.as_ref().map(|view| view.region().header.entry.load(Relaxed));
     let pause = inject(pid, &agent.path, entry, hints)?;
@@ -173,12 +182,12 @@ struct Note {
 
 impl Note {
     /// What the poller must hear about this process now, if anything.
-    fn examine(&mut self, identity: Identity, calibrate: Calibrate, files: &Files) -> Option<Vec<Request>> {
+    fn examine(&mut self, identity: Identity, manner: Manner, files: &Files) -> Option<Vec<Request>> {
         let pid = identity.pid;
         if self.refused || pid.0 == std::process::id() {
             return None;
         }
-        let enter_now = || Ok(enter(pid, calibrate, files)?.0);
+        let enter_now = || Ok(enter(pid, manner, files)?.0);
         let Some((inode, is_final)) = self.region else {
             if !procfs::has_driver(pid) || is_idle_fork(identity) {
                 return None;
@@ -213,7 +222,7 @@ impl Note {
 
 impl Attachment {
     /// Enters the process and its descendants. It fails only if none that matters could be entered.
-    pub fn open(pid: Pid, calibrate: Calibrate) -> Result<Attachment> {
+    pub fn open(pid: Pid, manner: Manner) -> Result<Attachment> {
         install::require_agent()?;
         let refused = || format!("cannot attach to process {pid}");
         let root = refusal::check_visible(pid).with_context(refused)?;
@@ -223,12 +232,12 @@ impl Attachment {
         if targets.is_empty() || procfs::has_driver(pid) {
             targets.insert(0, root);
         }
-        let mut attachment = Attachment { root, entered: Vec::new(), calibrate, files: Files::default(), pause: None };
+        let mut attachment = Attachment { root, entered: Vec::new(), manner, files: Files::default(), pause: None };
         for identity in targets {
             if identity != root && is_idle_fork(identity) {
                 continue;
             }
-            let entered = enter(identity.pid, calibrate, &attachment.files).map(|(view, pause)| {
+            let entered = enter(identity.pid, manner, &attachment.files).map(|(view, pause)| {
                 attachment.pause = attachment.pause.max(pause);
                 view
             });
@@ -248,7 +257,7 @@ impl Attachment {
     }
 
     pub fn capture(self, nvml: super::Nvml, sink: Sink) -> Capture {
-        let Attachment { root, entered, calibrate, files, .. } = self;
+        let Attachment { root, entered, manner, files, .. } = self;
         let capture = Capture::start(Source::Attached(root), super::now(), nvml, sink);
         let _ = capture.requests.send(Request::Found(root, Watch::NoCuda));
         let mut first_notes = std::collections::HashMap::new();
@@ -266,7 +275,7 @@ impl Attachment {
             if let Some(first) = first_notes.remove(&identity.pid) {
                 *note = first;
             }
-            note.examine(identity, calibrate, &files).unwrap_or_default()
+            note.examine(identity, manner, &files).unwrap_or_default()
         });
         capture
     }

@@ -4,6 +4,7 @@ mod looks;
 mod ops;
 mod order;
 mod origins;
+mod pools;
 mod process;
 mod snapshot;
 

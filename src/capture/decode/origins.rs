@@ -102,13 +102,14 @@ impl Origins {
             Some(hook) => self.view.hook_name(hook),
             None => "fork".to_owned(),
         };
-        let mut stack = self.view.stack(site);
+        let mut stack = self.view.stack(site.unmarked());
         self.notebook.learn(self.pid, &mut stack, blamer);
         if !self.has_seen_python && !stack.python.is_empty() {
             self.has_seen_python = true;
             blamer.tell_tool_from_user(&mut self.program, &stack);
         }
-        let blamed = blamer.blame(&self.program, name.as_str().into(), &stack);
+        let mut blamed = blamer.blame(&self.program, name.as_str().into(), &stack);
+        blamed.origin.caller.inferred |= site != site.unmarked();
         let resolved = Resolved {
             missed: self.missed(&stack, &blamed),
             origin: Arc::new(blamed.origin),

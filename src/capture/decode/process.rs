@@ -3,18 +3,19 @@
 use super::ops;
 use super::order::Sequencer;
 use super::origins::Origins;
+use super::pools::{PoolDecoder, Told, owner_only};
 use crate::blame::{Blamer, Program};
 use crate::capture::procfs;
 use crate::capture::reader::Raw;
 use crate::capture::region::View;
-use crate::capture::sampler::Sampled;
+use crate::capture::sampler::{PoolSample, Sampled};
 use crate::event::calls::ErrorQuestion;
 use crate::event::wire::{
     self, AGENT_PREFIX, Invocation, News, Outcome, Placement, PrimaryState, Record, Source, missed, phase,
 };
 use crate::event::{
-    Code, ErrorRead, Event, Handle, Holder, Missed, Name, Op, Origin, Pid, Purpose, Seen, Span, Tid, Total, Variable,
-    WaitNews, Watch, What, Work,
+    Code, ErrorRead, Event, Handle, Holder, Missed, Name, Op, Origin, Pid, PoolNews, Purpose, Seen, Span, Tid, Total,
+    Variable, WaitNews, Watch, What, Work,
 };
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,6 +33,8 @@ pub struct Decoder {
     /// What stacks have lacked so far. Each is told once.
     missed: Vec<Missed>,
     sequencer: Sequencer,
+    pools: PoolDecoder,
+    follows_tensors: bool,
 }
 
 pub(super) fn thread_name(words: [u64; 2]) -> What {
@@ -60,8 +63,11 @@ impl Decoder {
             exiting: false,
             missed: Vec::new(),
             sequencer: Sequencer::default(),
+            pools: PoolDecoder::default(),
+            follows_tensors: false,
         };
         decoder.see(main_thread, Seen::Totals(Vec::new()));
+        decoder.note_depth(decoder.origins.view.region().header.depth.load(Relaxed) != 0);
         // In another PID namespace, the numbers in `/proc` are not those that the agent gives.
         if watch == Watch::Attached && pid.0 == main_thread {
             decoder.list_threads();
@@ -125,6 +131,7 @@ impl Decoder {
                     (missed::TOTALS, Missed::Totals),
                     (missed::THREAD_SLOTS, Missed::ThreadSlots),
                     (missed::REASONS, Missed::Reasons),
+                    (missed::TENSORS, Missed::Tensors),
                 ] {
                     if bits & bit != 0 {
                         self.tell(What::Missed(what));
@@ -145,6 +152,7 @@ impl Decoder {
                 let origin = source.map(|source| self.origins.resolve(source, blamer).origin);
                 self.emit(tid, origin, What::Wait(Box::new(news)));
             }
+            Raw::Pools(sample) => self.pool_sample(&sample, blamer),
             Raw::Object(_) => {}
             Raw::Counts { calls, pairs } => self.tell(What::Counts { calls, pairs }),
         }
@@ -234,7 +242,54 @@ impl Decoder {
                 self.emit_from(tid, source, What::VariableChanged(Box::new(variable)), blamer);
             }
             News::Test { value } => self.tell(What::Test(test_id(&String::from_utf8_lossy(&value)))),
+            News::Pool { pool } => {
+                let told = self.pools.take_pool(pool, &mut self.origins, blamer);
+                self.tell_of_pools(told);
+            }
+            News::Paths { rows, is_whole } => {
+                self.pools.take_rows(&rows, is_whole, &mut self.origins, blamer);
+                self.tell_of_lines();
+            }
+            News::PoolRefused { source, device, bytes } => {
+                self.emit_from(tid, source, What::Pool(Box::new(PoolNews::Refused { device, bytes })), blamer);
+            }
+            News::PoolServed { source, bytes } => {
+                self.emit_from(tid, source, What::Pool(Box::new(PoolNews::Served { bytes })), blamer);
+            }
+            News::PoolStopped { source, reason } => {
+                let origin = source.map(|source| owner_only(source, &mut self.origins, blamer));
+                self.emit(tid, origin, What::Pool(Box::new(PoolNews::Stopped(self.text(reason)))));
+            }
         }
+    }
+
+    fn note_depth(&mut self, follows_tensors: bool) {
+        if follows_tensors && !self.follows_tensors {
+            self.follows_tensors = true;
+            self.tell(What::Pool(Box::new(PoolNews::Followed)));
+        }
+    }
+
+    fn tell_of_pools(&mut self, told: impl IntoIterator<Item = Told>) {
+        for (origin, news) in told {
+            self.emit(self.main_thread, Some(origin), What::Pool(Box::new(news)));
+        }
+    }
+
+    fn tell_of_lines(&mut self) {
+        let changed = self.pools.changed_lines(&self.origins, self.start);
+        self.tell_of_pools(changed);
+    }
+
+    fn pool_sample(&mut self, sample: &PoolSample, blamer: &mut Blamer) {
+        self.time = self.microseconds(sample.time);
+        self.note_depth(sample.follows_tensors);
+        for pool in &sample.pools {
+            let told = self.pools.take_pool(*pool, &mut self.origins, blamer);
+            self.tell_of_pools(told);
+        }
+        self.pools.take_paths(&sample.paths, &mut self.origins, blamer);
+        self.tell_of_lines();
     }
 
     fn emit_from(&mut self, tid: u32, source: Source, what: What, blamer: &mut Blamer) {

@@ -1,6 +1,9 @@
 //! Looks at what each thread is in, at every read, and keeps the time. So no call has to read a clock.
 
+mod pools;
 mod streams;
+
+pub use pools::PoolSample;
 
 use super::reader::Raw;
 use super::region::View;
@@ -61,6 +64,7 @@ pub struct Sampler {
     /// How many waits have been recorded at each site, and the longest.
     recorded: FxHashMap<Source, (u32, u64)>,
     streams: Streams,
+    pub pools: pools::PoolSampler,
 }
 
 /// None if the thread is in no call, or has moved on while it was read.
@@ -202,7 +206,7 @@ impl Sampler {
         }
     }
 
-    /// Records the totals since the last time, and has the threads work their sites out afresh.
+    /// Records the totals since the last time, and has the threads find the lines of their launches afresh.
     pub fn flush(&mut self, view: &View, out: &mut Vec<Raw>) {
         for (source, (tid, nanoseconds)) in self.spent.drain() {
             let news = WaitNews::Spent(nanoseconds / 1000);

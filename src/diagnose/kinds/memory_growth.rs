@@ -233,7 +233,8 @@ impl Detector for MemoryGrowth {
 #[cfg(test)]
 mod tests {
     use crate::diagnose::{Analysis, Finding};
-    use crate::event::{Author, Event, Op, Origin, What};
+    use crate::event::pool::{Blocks, LineFigures, PoolFigures};
+    use crate::event::{Author, Event, Op, Origin, PoolNews, Purpose, Seen, Total, What};
     use crate::lab::Lab;
     use std::sync::Arc;
 
@@ -279,6 +280,53 @@ mod tests {
             let found = findings("a: alloc x 1MiB", times, start + 6000);
             assert_eq!((found[0].pace().unwrap().per_second / 1048576.0).round(), 20.0);
         }
+    }
+
+    /// A pool in which one line keeps 16 MiB ten times a second, while another line's temporaries make it grow.
+    fn leak_in_pool(is_followed: bool) -> Vec<Finding> {
+        let script =
+            crate::script::parse("t", "torch: cudaSetDevice 0\ntorch: alloc a 1MiB\ntorch: alloc b 1MiB").unwrap();
+        let events = Lab::rehearse(&script).0;
+        let real = |event: &Event| {
+            let mut origin = (**event.origin.as_ref()?).clone();
+            origin.caller.author = Author::Package;
+            matches!(event.what, What::Call { op: Op::Make { .. }, .. }).then(|| Arc::new(origin))
+        };
+        let origins: Vec<Arc<Origin>> = events.iter().filter_map(real).collect();
+        let mut analysis = Analysis::new(0);
+        for event in events.iter().filter(|event| real(event).is_none()) {
+            analysis.push(event);
+        }
+        for turn in 1..=60 {
+            let bytes = turn * (16 << 20);
+            let pool = PoolFigures { used: bytes, floor: bytes, reserved: 2 * bytes, ..PoolFigures::default() };
+            let live = Blocks { bytes, count: turn };
+            let line = LineFigures { live, floor: bytes, made: turn * 50_000, ..LineFigures::default() };
+            let held = 2 * bytes;
+            let total =
+                Total { id: 1, device: 0, context: None, purpose: Purpose::Buffers, bytes: held, held, count: turn };
+            let mut news =
+                vec![(1, What::Seen(Seen::Total(Box::new(total)))), (1, What::Pool(Box::new(PoolNews::Pool(pool))))];
+            if is_followed {
+                news.push((0, What::Pool(Box::new(PoolNews::Line(line)))));
+            }
+            for (which, what) in news {
+                let origin = Some(origins[which].clone());
+                analysis.push(&Event { origin, ..Event::about(events[0].pid, turn * 100_000, what) });
+            }
+        }
+        analysis.findings()
+    }
+
+    #[test]
+    fn a_leak_in_a_pool_has_the_line_whose_blocks_stay_alive_or_else_no_line() {
+        let line = |found: &Finding| found.cause.as_ref().unwrap().origin.site().and_then(|site| site.line);
+        let followed = leak_in_pool(true);
+        assert_eq!(followed.iter().map(line).collect::<Vec<_>>(), [Some(2)]);
+        assert!(followed[0].summary.contains("There are 60 now, with 960 MiB and an average age of 3.0 s"));
+        let by_default = leak_in_pool(false);
+        assert_eq!(by_default.iter().map(line).collect::<Vec<_>>(), [None]);
+        assert!(by_default[0].fix.advice.contains("--tensors"));
     }
 
     #[test]

@@ -12,7 +12,7 @@ pub use memory::{Effect, Purpose};
 pub use order::{Order, Reach, StreamSort, ends_capture};
 pub use resource::{ResourceKind, Role};
 #[allow(unused_imports, reason = "only the agent uses it")]
-pub use table::RUNTIME_WITHOUT_STATUS;
+pub use table::{CUPY_ALLOCATES, RUNTIME_WITHOUT_STATUS, TORCH_GIVES_UP, TORCH_REPORTS};
 pub use table::{DRIVER, RUNTIME};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -189,7 +189,7 @@ pub fn is_per_thread(name: &str) -> bool {
 /// The row of an exported function of the driver or the runtime.
 pub fn find(name: &str) -> Option<&'static Row> {
     let name = plain_name(name);
-    DRIVER.iter().chain(RUNTIME).find(|row| row.has_name(name))
+    DRIVER.iter().chain(RUNTIME).chain(table::ALLOCATORS).find(|row| row.has_name(name))
 }
 
 /// The driver function that scripts call for this class, with handles of these roles.

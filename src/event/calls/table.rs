@@ -468,3 +468,11 @@ pub static RUNTIME: &[Row] = &[
 /// The runtime's functions that return no status, or that of an earlier call. They are not hooked at exit.
 pub static RUNTIME_WITHOUT_STATUS: &[&str] =
     &["cudaCreateChannelDesc", "cudaGetErrorName", "cudaGetErrorString", "cudaGetLastError", "cudaPeekAtLastError"];
+
+// What the hooks on the frameworks' allocators are called in a report.
+pub const TORCH_REPORTS: &str = "CachingAllocator.malloc";
+pub const TORCH_GIVES_UP: &str = "CachingAllocator.raise";
+pub const CUPY_ALLOCATES: &str = "MemoryPool.malloc";
+
+/// Those of them that stand in for a function. They are no driver calls, and only their arguments' number matters.
+pub static ALLOCATORS: &[Row] = &[row(TORCH_REPORTS, OTHER, &[__; 5]), row(TORCH_GIVES_UP, OTHER, &[__; 4])];

@@ -4,10 +4,13 @@
 //! be any number, notice what they missed. The tables hold the present state for such a reader.
 #![allow(dead_code, reason = "the agent uses one half and the reader the other")]
 
+mod pools;
 mod record;
 mod ring;
 mod words;
 
+#[allow(unused_imports, reason = "the agent uses one half and the reader the other")]
+pub use pools::{BLOCK_TIME_UNIT, MAX_PATHS, MAX_POOLS, PathReading, PathSlot, PoolReading, PoolSlot};
 pub use record::{Invocation, News, Outcome, Placement, PrimaryState, Record, Site, Source, Total};
 pub use ring::{Cell, Ring};
 
@@ -24,6 +27,8 @@ pub const AGENT_PREFIX: &str = "ctxtop-agent";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 /// The injection library that the agent displaced, and loads in turn.
 pub const CHAIN_VARIABLE: &str = "CTXTOP_CHAIN";
+/// How deeply the agent is to look, as a number from `depth`. Child processes inherit it.
+pub const DEPTH_VARIABLE: &str = "CTXTOP_DEPTH";
 /// If the agent's folder starts with this, a ctxtop listens at the abstract socket of that name.
 pub const FOLDER_PREFIX: &str = "ctxtop-run-";
 /// It also listens at this file in that folder, since an abstract socket is not seen from another network namespace.
@@ -92,6 +97,14 @@ pub mod missed {
     pub const THREAD_SLOTS: u64 = 32;
     /// A failure's reason was left out, since there have been too many different ones.
     pub const REASONS: u64 = 64;
+    /// A table of pools, call paths or blocks is full.
+    pub const TENSORS: u64 = 128;
+}
+
+/// Values of `Header::depth`. By default it is 0.
+pub mod depth {
+    /// Each block inside the frameworks' pools is followed.
+    pub const TENSORS: u8 = 1;
 }
 
 /// Values of `Header::state`.
@@ -124,6 +137,8 @@ pub struct Region {
     pub references: [CallSlot; 2048],
     /// The latest `News::Total` of each site.
     pub totals: [Cell; 8192],
+    pub pools: [PoolSlot; MAX_POOLS],
+    pub paths: [PathSlot; MAX_PATHS],
     /// The paths of the objects that have been loaded, in that order, as places in `text`.
     pub objects: [AtomicU32; 4096],
     /// Call stacks, as a tree of frames. Node 0 is no frame.
@@ -161,6 +176,14 @@ impl Region {
         used(&self.totals, &self.header.totals)
     }
 
+    pub fn used_pools(&self) -> &[PoolSlot] {
+        used(&self.pools, &self.header.pools)
+    }
+
+    pub fn used_paths(&self) -> &[PathSlot] {
+        used(&self.paths, &self.header.paths)
+    }
+
     pub fn used_objects(&self) -> &[AtomicU32] {
         used(&self.objects, &self.header.objects)
     }
@@ -180,6 +203,10 @@ pub struct Header {
     pub parent: AtomicU64,
     /// When the region was made, in nanoseconds since 1970.
     pub opened: AtomicU64,
+    /// The same moment in monotonic nanoseconds.
+    pub started: AtomicU64,
+    /// A reader can raise it, for as long as the lease is renewed.
+    pub depth: AtomicU64,
     /// 1 if what came before is unknown.
     pub attached: AtomicU64,
     /// For an attached agent: the monotonic time in nanoseconds until which somebody is reading.
@@ -216,6 +243,10 @@ pub struct Header {
     pub references: AtomicU64,
     pub objects: AtomicU64,
     pub totals: AtomicU64,
+    pub pools: AtomicU64,
+    pub paths: AtomicU64,
+    /// How often the live blocks of all pools have taken more than ever before.
+    pub peaks: AtomicU64,
     /// The counts of threads that have ended.
     pub calls: AtomicU64,
     pub pairs: AtomicU64,
@@ -263,7 +294,7 @@ pub struct PresentSlot {
     /// The thread's count of calls when the rest was written.
     pub call: AtomicU64,
     pub site: AtomicU64,
-    /// A reader raises it now and then, and the thread then works its sites out afresh.
+    /// A reader raises it now and then, and the thread then finds the lines of its launches afresh.
     pub age: AtomicU64,
     /// For a call that waits for a stream or an event: a packed `Point`, or 0 if that is not known.
     pub point: AtomicU64,
@@ -387,10 +418,8 @@ impl WorkSlot {
 }
 
 impl StreamSlot {
-    /// It has no branch, since a launch asks this of each place and none would be predicted.
-    #[inline(always)]
     pub fn is_unfinished(&self, work: &WorkSlot) -> bool {
-        (work.number.load(Relaxed) != 0) & (work.last.load(Relaxed) >= self.finished.load(Relaxed))
+        work.number.load(Relaxed) != 0 && work.last.load(Relaxed) >= self.finished.load(Relaxed)
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &WorkSlot> {
@@ -435,16 +464,22 @@ pub struct Node {
 pub struct Hints {
     pub refcount_offset: Option<u32>,
     pub handle_lookup: bool,
+    pub depth: u8,
 }
 
 impl Hints {
     pub fn pack(self) -> u64 {
-        u64::from(self.refcount_offset.unwrap_or(0)) << 2
+        u64::from(self.refcount_offset.unwrap_or(0)) << 16
+            | u64::from(self.depth) << 8
             | u64::from(self.refcount_offset.is_some()) << 1
             | u64::from(self.handle_lookup)
     }
 
     pub fn unpack(word: u64) -> Hints {
-        Hints { refcount_offset: (word & 2 != 0).then_some((word >> 2) as u32), handle_lookup: word & 1 == 1 }
+        Hints {
+            refcount_offset: (word & 2 != 0).then_some((word >> 16) as u32),
+            handle_lookup: word & 1 == 1,
+            depth: (word >> 8) as u8,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What the agent can tell its readers. To add a sort of record, add a variant to `News`.
 
 use super::ARGS;
+use super::pools::PoolReading;
 use super::words::{Field, structure, variants};
 use std::borrow::Cow;
 
@@ -12,6 +13,18 @@ pub struct Site {
 }
 
 impl Site {
+    /// In `native`, this says that the stack is that of an earlier launch of the same kernel.
+    const SAMPLED: u32 = 1 << 31;
+
+    pub fn as_sampled(self) -> Site {
+        Site { native: self.native | Site::SAMPLED, ..self }
+    }
+
+    /// The stack itself, without that mark.
+    pub fn unmarked(self) -> Site {
+        Site { native: self.native & !Site::SAMPLED, ..self }
+    }
+
     pub fn pack(self) -> u64 {
         u64::from(self.native) | u64::from(self.python) << 32
     }
@@ -157,6 +170,17 @@ variants! {
         23 => Variable { source: Source, which: u8, was: Option<u32>, now: Option<u32> },
         /// What pytest now says of the test that it runs. It is empty between tests.
         24 => Test { value: Cow<'a, [u8]> },
+
+        /// A pool's figures, just before a failure.
+        25 => Pool { pool: PoolReading },
+        /// The largest call paths at the same moment, each as its place, bytes, count and sum of times.
+        26 => Paths { rows: Cow<'a, [u64]>, is_whole: bool },
+        /// A framework's allocator has given up on a request.
+        27 => PoolRefused { source: Source, device: u32, bytes: u64 },
+        /// It has served a request since.
+        28 => PoolServed { source: Source, bytes: u64 },
+        /// An allocator is no longer followed or, with no source, the helper cannot run. The reason is in `text`.
+        29 => PoolStopped { source: Option<Source>, reason: u32 },
     }
 }
 

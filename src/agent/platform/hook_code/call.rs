@@ -1,6 +1,7 @@
 //! A hooked call: its arguments, and the way on to the driver.
 
 use super::{ABSENT, Frame, INTEGER_REGISTERS, TARGETS, Target, UNKNOWN_WORDS, ctxtop_forward};
+use crate::platform::threads::Return;
 use crate::platform::{PAGE, memory};
 use crate::wire::{Site, Source};
 use std::hint::select_unpredictable;
@@ -16,7 +17,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Makes the call. Only `record::gate` uses this.
+    /// Makes the call. For the driver and the runtime, only `record::gate` uses this.
     ///
     /// The commonest sorts of function are called from here, with no loop and no jump.
     #[inline(always)]
@@ -94,6 +95,12 @@ impl Call {
     #[inline(always)]
     pub fn depth(self) -> usize {
         self.frame as usize + offset_of!(Frame, return_address)
+    }
+
+    /// The frame that has made the call.
+    pub fn caller(self) -> Return {
+        // SAFETY: the frame is live.
+        Return { address: unsafe { (*self.frame).return_address } as usize, place: self.depth() }
     }
 
     /// This call as made from `site`.

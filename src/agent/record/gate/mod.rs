@@ -15,7 +15,7 @@ use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
 use crate::wire::{self, Invocation, News, Outcome, Source, phase};
 use crate::writer::Lane;
-use crate::{driver_log, stubs};
+use crate::{allocators, driver_log, stubs};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts the call, and lends `handler` the thread's state.
@@ -32,6 +32,7 @@ pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 
     slot.calls.store(calls, Relaxed);
     if calls.is_multiple_of(current::LEASE_CHECK_CALLS) {
         session.check_lease();
+        allocators::helper::start_if_wanted(session);
         entered.take_shortcut();
     }
     // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.

@@ -1,0 +1,1 @@
+"""CuPy imports more modules after `cupy.cuda`, and before it sets its pool."""

@@ -1,0 +1,5 @@
+is_started = False
+
+
+def backends_are_initialized():
+    return is_started
