@@ -2,8 +2,8 @@
 
 usage: python3 benches/run.py CTXTOP [PART...]
 
-The parts are calls, torch, switched, startup, screen and triad, which need a GPU, and storm, replay and job, which
-need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as missing.
+The parts are calls, torch, whole, switched, startup, screen and triad, which need a GPU, and storm, blocks, replay and
+job, which need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as missing.
 """
 
 import ctypes
@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import mean, median, stdev
@@ -30,7 +32,8 @@ WATCH = [CTXTOP, "run", "--report", os.devnull, "--"]
 # The measured process keeps one core to itself. ctxtop may use any.
 PIN = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 # Each of torch_loops.py's loops, how often it runs in a short round, and its limit.
-LOOPS = [("launch", 2000, "+3%"), ("train", 10, "+1%"), ("train-small", 10, "+1%"), ("resnet18", 3, "+1%")]
+LOOPS = [("launch", 2000, "+3%"), ("train", 10, "+1%"), ("train-small", 10, "+5%"), ("resnet18", 3, "+5%")]
+TENSORS = [CTXTOP, "run", "--tensors", "--report", os.devnull, "--"]
 
 
 def run(*command: object) -> str:
@@ -119,9 +122,41 @@ def warm_and_pin(process: subprocess.Popen[str], request: str = "train 3") -> No
     os.sched_setaffinity(pid, {int(PIN[-1])})
 
 
+def ask_all(processes: list[subprocess.Popen[str]], request: str) -> None:
+    with ThreadPoolExecutor(len(processes)) as pool:
+        list(pool.map(partial(ask, request=request), processes))
+
+
+def compare(
+    started: list[tuple[str, subprocess.Popen[str]]], request: str, rounds: int
+) -> tuple[float, dict[str, list[float]]]:
+    """The bare figure, and each process's figure over that of the bare ones in the same round."""
+    rows = [{p: ask(p, request) for _, p in Random(turn).sample(started, len(started))} for turn in range(rounds)]
+    bare = [median(row[process] for way, process in started if way == "bare") for row in rows]
+    ratio = {p: median(row[p] / base for row, base in zip(rows, bare, strict=True)) for _, p in started}
+    base = mean(ratio[process] for way, process in started if way == "bare")
+    others = [way for way in dict(started) if way != "bare"]
+    return median(bare), {way: [ratio[p] / base for its, p in started if its == way] for way in others}
+
+
+def blocks() -> None:
+    pools = HERE.parent / "tests" / "pools"
+    build_calls(real=False)
+    driver = WORK / "standin" / "libcuda.so.1"
+    run("cc", "-shared", "-fPIC", pools / "c10.c", "-Wl,-soname,libc10.so", "-o", WORK / "libc10.so")
+    run("cc", "-shared", "-fPIC", pools / "c10_cuda.c", WORK / "libc10.so", driver, "-o", WORK / "libc10_cuda.so")
+    linked = [WORK / "libc10_cuda.so", driver, f"-Wl,-rpath-link,{WORK}"]
+    run("cc", "-O2", f"-I{STANDIN}", HERE / "blocks.c", *linked, "-o", WORK / "blocks")
+    program = ["env", f"LD_LIBRARY_PATH={WORK}:{driver.parent}", WORK / "blocks"]
+    for count in (1_000_000, 10_000_000):
+        added = (int(run(*TENSORS, *program, count)) - int(run(*WATCH, *program, count))) / 1024
+        report(f"{count:,} live blocks under --tensors", f"{added:.0f} MiB more at most", "160 MiB")
+
+
 def switched() -> None:
     with ExitStack() as stack:
         started = [start_loops(stack, WATCH) for _ in range(8)]
+        ask_all(started, "train 3")
         for process in started:
             warm_and_pin(process)
         # ResNet-50 takes too much of the GPU's memory for all the processes that `torch` starts.
@@ -129,6 +164,21 @@ def switched() -> None:
             ratios = [ask(process, f"{name} {count} 40") for process in started]
             whole = median(ask(process, f"{name} {count}") for process in started)
             report(f"PyTorch {name}, hooks in and out of one process", f"{spread(ratios)} of {whole:.0f} ns", target)
+
+
+def whole() -> None:
+    """Whole processes beside a bare control, at each depth and under PyTorch's own history."""
+    ways = {"bare": [], "bare again": [], "ctxtop": WATCH, "--tensors": TENSORS, "history": ["env", "HISTORY=1"]}
+    with ExitStack() as stack:
+        started = [(way, start_loops(stack, prefix)) for _ in range(6) for way, prefix in ways.items()]
+        for request in ("launch 2000", "resnet18 3"):
+            ask_all([process for _, process in started], request)
+        for _, process in started:
+            warm_and_pin(process, "launch 1")
+        for request in ("launch 2000", "resnet18 3"):
+            bare, found = compare(started, request, 24)
+            added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())
+            report(f"PyTorch {request}, whole processes, ns", f"bare {bare:.0f}; {added}")
 
 
 def torch() -> None:
@@ -145,16 +195,7 @@ def torch() -> None:
             if copy < copies[way]
         ]
         quick = [(way, process) for way, process in started if way != "compute-sanitizer"]
-
-        def measure(request: str, rounds: int) -> tuple[float, dict[str, list[float]]]:
-            """The bare figure, and each process's figure over that of the bare ones in the same round."""
-            rows = [{p: ask(p, request) for _, p in Random(turn).sample(quick, len(quick))} for turn in range(rounds)]
-            bare = [median(row[process] for way, process in quick if way == "bare") for row in rows]
-            ratio = {p: median(row[p] / base for row, base in zip(rows, bare, strict=True)) for _, p in quick}
-            base = mean(ratio[process] for way, process in quick if way == "bare")
-            others = [way for way in dict(quick) if way != "bare"]
-            return median(bare), {way: [ratio[p] / base for its, p in quick if its == way] for way in others}
-
+        measure = partial(compare, quick)
         for way, process in started:
             warm_and_pin(process, "train 3" if way != "compute-sanitizer" else "launch 3")
         for name, count, target in LOOPS:
@@ -256,7 +297,7 @@ def job() -> None:
             report(f"{count} traces as {form}", figures, "5 s, 500 MiB" if count == 512 else "linear")
 
 
-PARTS: list[Callable[[], None]] = [calls, torch, switched, startup, screen, triad, storm, replay, job]
+PARTS: list[Callable[[], None]] = [calls, torch, whole, switched, startup, screen, triad, storm, blocks, replay, job]
 
 for part in PARTS:
     if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:

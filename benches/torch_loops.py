@@ -4,6 +4,7 @@ Bare and watched processes take turns round by round, so that both meet the same
 """
 
 import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +20,8 @@ driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 slots = Slots()
 x = torch.ones(16, device="cuda")
 driver.cuCtxGetCurrent(ctypes.byref(context))
+if "HISTORY" in os.environ:
+    torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
 
 
 def convolutions(num_classes: int) -> torch.nn.Module:

@@ -66,7 +66,7 @@ void *c10_allocate(size_t size) {
 }
 
 void c10_free(void *address) {
-  for (int at = 0; at < SEGMENTS; at++)
+  for (int at = 0; at < SEGMENTS && segments[at].size; at++)
     if (segments[at].address == address) {
       long size = segments[at].in_use;
       segments[at].in_use = 0;

@@ -267,7 +267,7 @@ def start() -> None:
     helper.find_cupy()
     if helper.cupy is None:
         # It is never taken out again, since that would make an import that is under way skip a finder.
-        sys.meta_path.insert(0, helper)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, helper)
     _thread.start_new_thread(helper.run, ())
 
 

@@ -1,4 +1,7 @@
-"""A service keeps 32 MiB of every request, for 12 seconds."""
+"""A service keeps 32 MiB of every request, for 12 seconds.
+
+Run with: --tensors
+"""
 import time
 
 import torch

@@ -8,4 +8,4 @@ import torch
 weights = torch.zeros(1 << 30, device="cuda")
 history = []
 while True:
-    history.append(torch.empty(9 << 30, dtype=torch.uint8, device="cuda"))  # culprit: out-of-memory torch
+    history.append(torch.empty(9 << 30, dtype=torch.uint8, device="cuda"))  # culprit: out-of-memory torch live-tensors

@@ -1,4 +1,4 @@
-"""Reserves over 4 GiB through one allocator, gives some back, and prints the framework's own figure.
+"""Reserves over 4 GiB through one allocator, gives some back, and prints the framework's own figures: reserved, used.
 
 usage: reserves.py native|expandable|async|cupy|jax
 """
@@ -16,15 +16,17 @@ if sys.argv[1] in settings:
     torch.cuda.empty_cache()
     del kept[::2]
     torch.cuda.synchronize()
-    print("torch", torch.cuda.memory_reserved())
+    print("torch", torch.cuda.memory_reserved(), torch.cuda.memory_allocated())
 elif sys.argv[1] == "cupy":
     import cupy
 
     kept = [cupy.zeros(size, "uint8") for size in sizes][::2]
-    print("cupy", cupy.get_default_memory_pool().total_bytes())
+    pool = cupy.get_default_memory_pool()
+    print("cupy", pool.total_bytes(), pool.used_bytes())
 else:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
 
     kept = [jax.numpy.zeros(size, "uint8").block_until_ready() for size in sizes][::2]
-    print("jax", jax.devices()[0].memory_stats()["pool_bytes"])
+    stats = jax.devices()[0].memory_stats()
+    print("jax", stats["pool_bytes"], stats["bytes_in_use"])
