@@ -2,7 +2,7 @@
 import torch
 
 part = torch.cuda.mem_get_info()[0] // 10
-blocks = [torch.empty(part, dtype=torch.uint8, device="cuda") for _ in range(8)]  # culprit: out-of-memory torch fragments
+blocks = [torch.empty(part, dtype=bool, device="cuda") for _ in range(8)]  # culprit: out-of-memory torch fragments
 kept = []
 while blocks:
     blocks.pop()
