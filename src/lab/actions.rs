@@ -34,7 +34,7 @@ fn launch(kernel: Handle, stream: Handle) -> Op {
 
 impl Runner {
     pub(super) fn act(&mut self, actor: &Actor, action: &Action) -> Flow {
-        if !matches!(action, Action::AtExit | Action::Exit | Action::Fork(_)) {
+        if !matches!(action, Action::AtExit | Action::Exit | Action::Fork(_) | Action::Delete(_)) {
             self.reach_cuda(actor)?;
         }
         let op = match action {
@@ -175,7 +175,7 @@ impl Runner {
     }
 
     /// Returns the handle, and the index of its making.
-    fn make_named(&mut self, actor: &Actor, op: Op, name: &Name) -> Flow<(Handle, u64)> {
+    pub(super) fn make_named(&mut self, actor: &Actor, op: Op, name: &Name) -> Flow<(Handle, u64)> {
         let handle = self.call(actor, op)?;
         let index = self.world.events - 1;
         self.tell(actor.pid, actor.tid, What::Label { handle, name: name.clone() });

@@ -6,6 +6,7 @@ mod bench;
 mod expect;
 pub mod gpu;
 mod model;
+mod pools;
 mod readings;
 mod runner;
 mod runtime;

@@ -2,6 +2,7 @@
 
 use super::actions::{Bindings, sync};
 use super::bench::Background;
+use super::pools::Pools;
 use super::runtime::Runtimes;
 use super::{
     Check, Done, Driver, Gauge, Measurement, MemoryChange, MemoryUse, RunsOn, StepResult, SubCall, function_of, made_by,
@@ -62,6 +63,7 @@ pub(super) struct Run {
     pub threads: BTreeMap<Name, (Pid, Tid)>,
     pub names: Bindings,
     pub runtimes: Runtimes,
+    pub pools: BTreeMap<Pid, Pools>,
     pub background: Vec<Background>,
     /// Owners whose exit handlers run before CUDA's.
     pub exit_early: BTreeSet<Name>,
@@ -274,6 +276,7 @@ impl Runner {
                 return Err(error);
             }
         };
+        self.tell_of_pools(&actor);
         self.read_back(pid)?;
         let after = self.read_memory(pid);
         if self.devices.len() == 1

@@ -40,6 +40,15 @@ impl Runner {
                 let handle = self.buffer(actor.pid, name)?;
                 self.call(actor, Op::free(Role::Memory, handle)).map(drop).map_err(as_runtime_error)
             }
+            Action::Tensor { name, bytes } => {
+                self.bind(actor)?;
+                self.make_tensor(actor, name, *bytes, self.current_device(actor))
+            }
+            Action::Delete(name) => {
+                self.delete_tensor(actor, name);
+                Ok(())
+            }
+            Action::EmptyCache => self.empty_cache(actor),
             &Action::Enter { device, private } => {
                 let current = self.current_device(actor);
                 let scopes = self.run.runtimes.scopes.entry(key).or_default();

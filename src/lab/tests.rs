@@ -1,7 +1,7 @@
 //! Properties of the rules and of diagnosis, on random scripts.
 
 use super::Lab;
-use crate::diagnose::{Finding, Level};
+use crate::diagnose::{Finding, Level, Verdict};
 use crate::event::Event;
 use crate::script;
 use crate::world::History;
@@ -164,4 +164,28 @@ fn two_contexts_of_one_name_are_not_one_pushed_twice() {
     };
     assert!(why("a: create c\na: push c").contains("on the stack twice"));
     assert!(why("a: create c\nb@w: create c\na: push c").contains("waits beneath it"));
+}
+
+#[test]
+fn a_scripts_pools_give_each_verdict() {
+    let verdict = |steps: &str| {
+        let findings = run(&[format!("card 4GiB\na: tensor big 3GiB\n{steps}")]).1;
+        let finding = findings.first()?;
+        Some(finding.shortage()?.verdict(finding.failed.as_ref()?).0)
+    };
+    assert_eq!(verdict("a: del big\nb: tensor x 1GiB"), Some(Verdict::IdleCache));
+    assert_eq!(verdict("a: empty_cache\nb: tensor x 1GiB"), Some(Verdict::LiveTensors));
+    let split = "a: del big\na: tensor x 1GiB\na: tensor y 1GiB\na: del x\na: tensor z 2GiB";
+    assert_eq!(verdict(split), Some(Verdict::Fragments));
+    // The pool empties its own cache, and so recovers.
+    assert_eq!(verdict("a: del big\na: tensor larger 3200MiB"), None);
+}
+
+#[test]
+fn a_pool_forgets_what_died_with_its_context() {
+    let text = "a: tensor x 2GiB\na: cudaDeviceReset\na: del x\na: empty_cache\na: tensor y 1GiB";
+    let runner = Lab::rehearse(&script::parse("test", text).unwrap()).1;
+    let pools = runner.world.processes.values().next().unwrap().owners_pools();
+    assert_eq!(pools[0].reserved, 1 << 30);
+    assert_eq!(pools[0].used, Ok(1 << 30));
 }

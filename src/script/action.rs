@@ -118,6 +118,13 @@ pub enum Action {
     },
     RuntimeFree(Name),
     DeviceReset,
+    /// A block from the owner's caching pool.
+    Tensor {
+        name: Name,
+        bytes: u64,
+    },
+    Delete(Name),
+    EmptyCache,
     /// A `private` scope restores from the owner's own list, not what was really current.
     Enter {
         device: Ordinal,
@@ -150,6 +157,7 @@ impl Action {
             Action::Create { name, .. }
             | Action::Alloc { name, .. }
             | Action::Malloc { name, .. }
+            | Action::Tensor { name, .. }
             | Action::Stream { name, .. }
             | Action::Event(name)
             | Action::Load(name) => Some(name),
@@ -223,6 +231,9 @@ impl fmt::Display for Action {
             Action::SetDevice(device) => write!(f, "cudaSetDevice {device}"),
             Action::Malloc { name, bytes } => write!(f, "cudaMalloc {name} {}", exact_size(*bytes)),
             Action::RuntimeFree(name) => write!(f, "cudaFree {name}"),
+            Action::Tensor { name, bytes } => write!(f, "tensor {name} {}", exact_size(*bytes)),
+            Action::Delete(name) => write!(f, "del {name}"),
+            Action::EmptyCache => write!(f, "empty_cache"),
             Action::DeviceReset => write!(f, "cudaDeviceReset"),
             Action::Enter { device, private } => write!(f, "enter {device}{}", if *private { " private" } else { "" }),
             Action::Leave => write!(f, "leave"),

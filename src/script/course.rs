@@ -59,8 +59,9 @@ pub static CHAPTERS: &[Chapter] = chapters! {
         challenge "pytorch-starts-up", lesson "unbalanced-stack", lesson "no-current-context", lesson "context-leak",
         challenge "every-request", mystery "lost-kernel";
     "Resources":
-        lesson "out-of-memory", lesson "memory-growth", challenge "fit-the-card", lesson "contexts-take-turns",
-        lesson "stalled-by-neighbour", lesson "flags-changed", lesson "stale-handle", mystery "dead-weights";
+        lesson "out-of-memory", lesson "idle-cache", lesson "memory-growth", challenge "fit-the-card",
+        lesson "contexts-take-turns", lesson "stalled-by-neighbour", lesson "flags-changed", lesson "stale-handle",
+        mystery "dead-weights";
     "Graphs":
         lesson "capture-broken", challenge "bad-moment", lesson "missed-by-capture", challenge "join-the-capture",
         mystery "spoilt-graph";

@@ -36,8 +36,12 @@ fn cupy(action: &Action) -> Option<String> {
     let stream = |name: &Option<Name>| name.as_deref().map_or("cupy.cuda.Stream.null".to_owned(), variable);
     Some(match action {
         Action::SetDevice(device) => format!("cupy.cuda.Device({device}).use()"),
-        Action::Malloc { name, bytes } => format!("{} = cupy.empty({}, \"u1\")", v(name), size(*bytes)),
+        Action::Malloc { name, bytes } | Action::Tensor { name, bytes } => {
+            format!("{} = cupy.empty({}, \"u1\")", v(name), size(*bytes))
+        }
         Action::RuntimeFree(name) => format!("del {}; cupy.get_default_memory_pool().free_all_blocks()", v(name)),
+        Action::Delete(name) => format!("del {}", v(name)),
+        Action::EmptyCache => "cupy.get_default_memory_pool().free_all_blocks()".to_owned(),
         Action::Touch(name) => format!("{}.fill(1)", v(name)),
         Action::Stream { name, non_blocking: false } => format!("{} = cupy.cuda.Stream()", v(name)),
         Action::Stream { name, .. } => format!("{} = cupy.cuda.Stream(non_blocking=True)", v(name)),

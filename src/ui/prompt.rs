@@ -76,6 +76,7 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
             Some("record" | "wait" | "event") => {
                 made(|action| if let Action::Event(name) = action { Some(name) } else { None })
             }
+            Some("del") => made(|action| if let Action::Tensor { name, .. } = action { Some(name) } else { None }),
             Some("end") => fixed(&["capture"]),
             Some("sync") => fixed(&["stream", "event"]),
             Some("launch" | "queue" | "unload") => {

@@ -18,11 +18,11 @@ pub const DIRECTIVES: [&str; 16] = [
     "lock", "reorder", "trace",
 ];
 #[rustfmt::skip]
-pub const VERBS: [&str; 35] = [
+pub const VERBS: [&str; 38] = [
     "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
     "touch", "stream", "load", "unload", "launch", "sync", "bench", "fault", "cudaSetDevice",
     "cudaMalloc", "cudaFree", "cudaDeviceReset", "enter", "leave", "init", "atexit", "exit", "fork",
-    "event", "record", "wait", "queue", "capture", "end",
+    "event", "record", "wait", "queue", "capture", "end", "tensor", "del", "empty_cache",
 ];
 
 pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
@@ -74,6 +74,7 @@ struct Scope {
     threads: Names,
     contexts: Names,
     buffers: Names,
+    tensors: Names,
     streams: Names,
     events: Names,
     modules: Names,
@@ -229,6 +230,14 @@ impl Parser {
             },
             "cudaFree" => Action::RuntimeFree(scope.buffer(words)?),
             "cudaDeviceReset" => Action::DeviceReset,
+            "tensor" => Action::Tensor {
+                name: scope.tensors.add(words.need("a name for the tensor")?.text),
+                bytes: words.size()?,
+            },
+            "del" => {
+                Action::Delete(scope.tensors.resolve(words.need("a tensor")?, "tensor", "tensor NAME SIZE", &[])?)
+            }
+            "empty_cache" => Action::EmptyCache,
             "enter" => {
                 *scope.open_scopes.entry((who.0.clone(), who.1.clone())).or_default() += 1;
                 Action::Enter { device: words.device()?, private: words.accept("private") }
@@ -242,7 +251,7 @@ impl Parser {
         match action {
             Action::Acquire { device } | Action::SetDevice(device) => scope.primaries.extend([device]),
             Action::Enter { device, .. } => scope.primaries.extend([0, device]),
-            Action::Malloc { .. } | Action::RuntimeFree(_) => scope.primaries.extend([0]),
+            Action::Malloc { .. } | Action::RuntimeFree(_) | Action::Tensor { .. } => scope.primaries.extend([0]),
             _ => {}
         }
         Ok(action)

@@ -44,6 +44,7 @@ pub fn picture_height(player: &Player) -> u16 {
             Action::Create { name, .. } if names.insert(name) => rows += 5,
             Action::Alloc { name, .. }
             | Action::Malloc { name, .. }
+            | Action::Tensor { name, .. }
             | Action::Load(name)
             | Action::Stream { name, .. }
             | Action::Event(name) => rows += usize::from(names.insert(name)),

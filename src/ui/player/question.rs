@@ -10,7 +10,7 @@ use crate::ui::lab_link::in_plain_words;
 fn plausible(step: &Step, is_capturing: bool) -> Vec<Code> {
     let mut codes = match step.action {
         _ if is_capturing => vec![Code::CAPTURE_UNSUPPORTED, Code::CAPTURE_INVALIDATED, Code::INVALID_HANDLE],
-        Action::Alloc { .. } | Action::Malloc { .. } => {
+        Action::Alloc { .. } | Action::Malloc { .. } | Action::Tensor { .. } => {
             vec![Code::INVALID_CONTEXT, Code::OUT_OF_MEMORY, Code::NOT_INITIALIZED]
         }
         Action::Launch { .. } | Action::Queue { .. } => {
