@@ -1,14 +1,16 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use super::Phrase;
-use crate::diagnose::{CallRole, Finding, Shortage};
+use super::{Phrase, pools};
+use crate::diagnose::{CallRole, Finding, Shortage, Verdict};
 use crate::event::calls::{Class, Work};
 use crate::event::{Origin, Pid};
 use crate::script::course;
 use crate::text;
 use crate::world::Mark;
+use crate::world::pools::{OwnersPool, Unknown};
 
 const LISTED_HOLDERS: usize = 5;
+const LISTED_LINES: usize = 3;
 const LISTED_TESTS: usize = 3;
 
 /// What a row of a finding's body is. That decides its label, and its look on the screen.
@@ -64,6 +66,19 @@ pub fn finding_heading(finding: &Finding) -> String {
     heading
 }
 
+/// Returns the cause of a finding that is about a pool as a whole. It stands for its owner, and has no line.
+pub fn whole_pool(finding: &Finding) -> Option<&Mark> {
+    finding.cause.as_ref().filter(|cause| finding.pace().is_some() && cause.origin.frames.is_empty())
+}
+
+/// Returns text such as "at a.py:8", or "in torch's pool".
+pub fn whereabouts(finding: &Finding) -> Option<String> {
+    match whole_pool(finding) {
+        Some(cause) => Some(format!("in {}'s pool", cause.owner())),
+        None => Some(format!("at {}", finding.lead()?.origin.place())),
+    }
+}
+
 /// Returns how a line came to be taken for a call whose own stack has none of the user's.
 fn inference(origin: &Origin) -> &'static str {
     if origin.class() == Some(Class::Use(Work::Launch)) {
@@ -96,8 +111,24 @@ fn holder_rows(shortage: &Shortage, pid: Pid) -> Vec<FindingRow> {
     let least = shortage.holders.first().map_or(0, |largest| largest.bytes / 200);
     let mut rows = Vec::new();
     for holder in shortage.holders.iter().take(LISTED_HOLDERS).filter(|holder| holder.bytes >= least) {
-        rows.push(FindingRow::new(RowKind::Fact("held"), holder.describe(pid)));
-        for line in holder.lines.iter().filter(|line| line.bytes >= 4 * least) {
+        let mut held = holder.describe(pid);
+        if let Some(pool) = &holder.pool
+            && let Some(split) = pools::split(pool)
+        {
+            held += &format!(": {split}");
+            let outside = holder.bytes.saturating_sub(pool.reserved);
+            if outside > least {
+                held += &format!(", {} outside the pool", text::bytes(outside));
+            }
+        }
+        rows.push(FindingRow::new(RowKind::Fact("held"), held));
+        if let Some(OwnersPool { used: Err(unknown @ Unknown::Stopped(_)), .. }) = &holder.pool {
+            rows.push(FindingRow::new(RowKind::More, pools::reason(unknown)));
+        }
+        for tensors in holder.tensors.iter().take(LISTED_LINES).filter(|tensors| tensors.blocks.bytes >= 4 * least) {
+            rows.push(FindingRow::new(RowKind::More, pools::tensors_line(tensors)));
+        }
+        for line in holder.lines.iter().filter(|line| holder.tensors.is_empty() && line.bytes >= 4 * least) {
             rows.push(FindingRow::new(RowKind::More, super::memory::share_line(line)));
         }
     }
@@ -136,6 +167,10 @@ fn call_rows(finding: &Finding, position: usize, role: CallRole, mark: &Mark) ->
     if is_cause && matches!(role, CallRole::Made | CallRole::Waited) {
         return Vec::new();
     }
+    if is_cause && whole_pool(finding).is_some() {
+        let text = Phrase { owner: Some(mark.owner().clone()), rest: "  its pool as a whole".to_owned() };
+        return vec![FindingRow { kind: RowKind::Call { role, position }, text }];
+    }
     let rest = match outcome(finding, role, mark) {
         Some(outcome) => format!("  {}: {outcome}", mark.origin.call),
         None => format!("  {}", mark.origin.call),
@@ -156,6 +191,17 @@ fn call_rows(finding: &Finding, position: usize, role: CallRole, mark: &Mark) ->
         rows.push(FindingRow::new(RowKind::Fact("driver"), format!("\"{reason}\"")));
     }
     rows
+}
+
+/// Each kind has a lesson of its own name. A shortage inside a pool has another, which shows its fix.
+fn lesson_name(finding: &Finding) -> &'static str {
+    if let Some(shortage) = finding.shortage()
+        && let Some(failed) = &finding.failed
+        && matches!(shortage.verdict(failed).0, Verdict::IdleCache | Verdict::LiveTensors)
+    {
+        return "idle-cache";
+    }
+    finding.kind.name
 }
 
 /// Returns a finding's body, which comes after its heading and its summary.
@@ -181,7 +227,7 @@ pub fn finding_rows(finding: &Finding) -> Vec<FindingRow> {
         }
     }
     let mut fix = finding.fix.advice.to_owned();
-    if let Some(lesson) = course::find(finding.kind.name) {
+    if let Some(lesson) = course::find(lesson_name(finding)) {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);
     }
     rows.push(FindingRow::new(RowKind::Fact("fix"), fix));

@@ -48,8 +48,8 @@ fn as_pytest_files(id: &str) -> (String, String) {
 
 fn finding_case(world: &World, finding: &Finding, outcome: Outcome) -> Case {
     let mut name = finding.kind.name.to_owned();
-    if let Some(lead) = finding.lead() {
-        name += &format!(" at {}", lead.origin.place());
+    if let Some(place) = super::finding::whereabouts(finding) {
+        name += &format!(" {place}");
     }
     let mut class = format!("ctxtop.{}", finding.level.word());
     if let Some(test) = finding.cause.iter().chain(&finding.failed).find_map(|mark| mark.test.as_ref()) {

@@ -1,7 +1,9 @@
 //! A process's memory, in words.
 
+use super::pools;
 use crate::event::{Name, Ordinal, Origin, Purpose, Watch};
 use crate::text;
+use crate::world::pools::{OwnersPool, Tensors, Unknown};
 use crate::world::{Process, Share, Sums, ledger};
 use std::collections::BTreeMap;
 
@@ -9,6 +11,8 @@ const LISTED_LINES: usize = 3;
 const LISTED_OWNERS: usize = 8;
 /// Less than this is not worth a line of the report.
 const NOTABLE: u64 = 16 << 20;
+/// From this size on, a pool is worth another run to see inside it.
+const LARGE_POOL: u64 = 256 << 20;
 
 /// Returns what follows a line that was not on its call's own stack, wherever memory is shown by line.
 pub fn inferred_mark(origin: &Origin) -> &'static str {
@@ -24,9 +28,13 @@ pub fn share_line(share: &Share) -> String {
         purpose => format!(" for {}", purpose.word()),
     };
     let origin = &share.call.origin;
-    let source = origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
     let basis = inferred_mark(origin);
-    let line = format!("{}{what} at {}{basis}", text::bytes(share.bytes), origin.trail());
+    with_source(format!("{}{what} at {}{basis}", text::bytes(share.bytes), origin.trail()), origin)
+}
+
+/// Adds as much of the text of a call's line as there is room for.
+pub(super) fn with_source(line: String, origin: &Origin) -> String {
+    let source = origin.site().and_then(|site| site.source.as_deref()).unwrap_or_default();
     let room = 80usize.saturating_sub(line.len());
     if room < 16 { line } else { format!("{line}  {}", text::shorten(source, room)) }
 }
@@ -71,6 +79,40 @@ fn device_line(device: Ordinal, sums: &Sums) -> Option<String> {
     Some(format!("GPU {device} in all: {} by NVML = {}", text::bytes(sums.total()), parts.join(" + ")))
 }
 
+/// Returns each pool's use against its cache, with the lines that have most of its live tensors.
+fn pool_lines(state: &Process, listed: &[OwnersPool], tensors: &[Tensors], when: &str) -> Vec<String> {
+    let has_several_gpus = state.ledger.devices.keys().flatten().count() > 1;
+    let mut lines = Vec::new();
+    for pool in listed.iter().take(LISTED_OWNERS).filter(|pool| pool.reserved >= NOTABLE) {
+        let Some(split) = pools::split(pool) else { continue };
+        let gpu = if has_several_gpus { format!(" on GPU {}", pool.device) } else { String::new() };
+        lines.push(format!("{}'s pool{gpu} {when}: {split}", pool.owner));
+        let least = pool.used.clone().unwrap_or(0) / 20;
+        let own = tensors.iter().filter(|line| pool.is_of(line.call.owner(), line.device));
+        for line in own.take(LISTED_LINES).filter(|line| line.blocks.bytes >= least) {
+            lines.push(format!("  {}", pools::tensors_line(line)));
+        }
+    }
+    lines
+}
+
+/// Says what kept pools from being seen into.
+fn unseen_pool_lines(state: &Process, listed: &[OwnersPool]) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(pool) =
+        listed.iter().find(|pool| pool.used == Err(Unknown::NeedsTensors) && pool.reserved >= LARGE_POOL)
+    {
+        lines.push(format!("--tensors shows how much of {}'s pool is in use.", pool.owner));
+    }
+    for (owner, reason) in state.pools.stopped.iter().take(LISTED_OWNERS) {
+        lines.push(match owner {
+            Some(owner) => format!("stopped following {owner}'s pool: {reason}"),
+            None => format!("no pool but PyTorch's is followed: {reason}"),
+        });
+    }
+    lines
+}
+
 pub(super) fn lines(process: &Process) -> Vec<String> {
     let state = process.settled();
     let peak = process.ledger.peak;
@@ -79,22 +121,27 @@ pub(super) fn lines(process: &Process) -> Vec<String> {
     if state.ledger.owned > 0 {
         lines.push(format!("memory{seen} {}: {}", moment(process), owners(state.ledger.owners(None))));
     }
+    let owners_pools = state.owners_pools();
+    lines.extend(pool_lines(state, &owners_pools, &state.pools.tensors(), moment(process)));
+    lines.extend(unseen_pool_lines(state, &owners_pools));
     lines.extend(state.ledger.devices.iter().filter_map(|(device, sums)| device_line((*device)?, sums)));
     let pinned = state.ledger.shares(|account| account.purpose == Purpose::Pinned);
     if !pinned.is_empty() {
         lines.push(format!("pinned host memory: {}", owners(ledger::by_owner(&pinned))));
     }
     if peak.bytes >= NOTABLE {
-        let shares = process.ledger.shares_at_peak();
+        let mut shares = process.ledger.shares_at_peak();
         let about = if process.gaps.lost() > 0 { "about " } else { "" };
         let size = text::bytes(peak.bytes);
         let time = text::duration(peak.time);
         lines.push(format!("peak{seen}: {about}{size} at {time}: {}", owners(ledger::by_owner(&shares))));
+        shares.retain(|share| !state.pools.has_lines(share.call.owner(), share.device));
         let largest = || shares.iter().take(LISTED_LINES).filter(|share| share.bytes >= peak.bytes / 20);
         lines.extend(largest().map(|share| format!("  {} {}", share.call.owner(), share_line(share))));
         if largest().any(Share::is_pooled) {
             lines.push("  A line that reserves is the one that made its owner's pool grow.".to_owned());
         }
     }
+    lines.extend(pool_lines(state, &state.owners_pools_at_peak(), &state.pools.tensors_at_peak(), "at its peak"));
     lines
 }

@@ -13,6 +13,7 @@ mod pasted;
 mod perfetto;
 mod phrase;
 mod plain;
+pub mod pools;
 mod schema;
 mod suppress;
 mod tasks;
@@ -20,7 +21,7 @@ mod unseen;
 pub mod waits;
 
 pub use conclusion::Conclusion;
-pub use finding::{RowKind, finding_heading, finding_rows};
+pub use finding::{RowKind, finding_heading, finding_rows, whole_pool};
 pub use phrase::Phrase;
 pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;

@@ -3,7 +3,7 @@
 use super::schema::perfetto::{Arrow, FindingArgs, OtherData, Phase, SliceArgs, TraceEvent, TrackName};
 use super::{Report, json, tasks};
 use crate::diagnose::Finding;
-use crate::event::{Event, Name, Pid, Tid, WaitNews, What};
+use crate::event::{Event, Name, Pid, PoolNews, Tid, WaitNews, What};
 use crate::world::{Mark, Process, Wait, World};
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -23,6 +23,8 @@ struct Export {
     /// The findings' calls, with where their slices begin.
     wanted: HashMap<(Pid, u64), Option<u64>>,
     memory: HashMap<Pid, (u64, BTreeMap<Name, u64>)>,
+    /// The latest values of each process's counter of pools.
+    pools: HashMap<Pid, BTreeMap<Name, u64>>,
 }
 
 /// The track and the time at which a call's slice begins.
@@ -134,6 +136,22 @@ impl Export {
         self.add(process.pid, Tid(process.pid.0), event);
     }
 
+    fn count_pools(&mut self, process: &Process, time: u64) {
+        let latest = self.pools.entry(process.pid).or_default();
+        let mut values: BTreeMap<Name, u64> = latest.keys().map(|name| (name.clone(), 0)).collect();
+        for pool in process.owners_pools() {
+            let Ok(used) = pool.used else { continue };
+            for (word, bytes) in [("used", used), ("cached", pool.reserved.saturating_sub(used))] {
+                let sum = values.entry(format!("{} {word}", pool.owner).into()).or_default();
+                *sum = sum.saturating_add(bytes);
+            }
+        }
+        if values != *latest && self.events.len() < MOST_EVENTS {
+            latest.clone_from(&values);
+            self.add(process.pid, Tid(process.pid.0), Phase::Counter { ts: time, name: "Pool bytes", args: values });
+        }
+    }
+
     fn name_tracks(&mut self, world: &World) {
         for (pid, tid) in std::mem::take(&mut self.ends).into_keys() {
             let name = self.names.remove(&(pid, tid)).unwrap_or(format!("thread {}", tid.0));
@@ -188,6 +206,10 @@ pub(super) fn render(report: &Report<'_>) -> String {
             world.apply(&event);
             if let Some(process) = world.process(event.pid) {
                 export.count_memory(process, world.time);
+                if matches!(&event.what, What::Pool(news) if matches!(**news, PoolNews::Pool(_) | PoolNews::Stopped(_)))
+                {
+                    export.count_pools(process, world.time);
+                }
             }
         }
         for process in world.processes.values() {

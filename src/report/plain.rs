@@ -218,8 +218,8 @@ fn write_suppressions(out: &mut String, report: &Report<'_>) {
     for entry in &report.hidden {
         let mut hid = Vec::new();
         for found in &entry.findings {
-            let place = found.lead().map(|lead| lead.origin.place()).unwrap_or_default();
-            hid.push(format!("{} {} at {place}", found.level.word(), found.kind.name));
+            let place = super::finding::whereabouts(found).unwrap_or_default();
+            hid.push(format!("{} {} {place}", found.level.word(), found.kind.name));
         }
         let outcome = if hid.is_empty() { "matched nothing".to_owned() } else { format!("hid {}", text::list(hid)) };
         paragraph(out, "", "  ", &format!("Suppression on line {} (`{}`) {outcome}.", entry.line, entry.text));

@@ -71,7 +71,7 @@ pub(super) fn groups<'a>(report: &Report<'a>) -> Vec<Group<'a>> {
         return Vec::new();
     }
     for finding in report.findings.iter().filter(|finding| finding.is_notable()) {
-        let place = finding.lead().map_or(String::new(), |lead| format!(" at {}", lead.origin.place()));
+        let place = super::finding::whereabouts(finding).map_or(String::new(), |place| format!(" {place}"));
         for process in finding.pids.iter().filter_map(|pid| report.world.process(*pid)) {
             if let Some((_, all)) = tasks.get_mut(&task_of(process)) {
                 all.insert(format!("{}{place}", finding.kind.name));

@@ -69,6 +69,10 @@ pub struct Tensors {
 }
 
 impl OwnersPool {
+    pub fn is_of(&self, owner: &Name, device: Option<Ordinal>) -> bool {
+        self.owner == *owner && Some(self.device) == device
+    }
+
     /// What is reserved and not in use.
     pub fn cached(&self) -> Option<u64> {
         Some(self.reserved.saturating_sub(*self.used.as_ref().ok()?))
@@ -122,6 +126,11 @@ impl Pools {
 
     pub fn device_of(&self, line: &Line) -> Option<Ordinal> {
         Some(self.all.get(&line.figures.pool)?.figures.device)
+    }
+
+    /// Whether the lines of an owner's blocks on a device are known.
+    pub fn has_lines(&self, owner: &Name, device: Option<Ordinal>) -> bool {
+        self.lines.values().any(|line| line.call.owner() == owner && self.device_of(line) == device)
     }
 
     fn list(&self, blocks_of: impl Fn(&LineFigures) -> (Blocks, Option<u64>)) -> Vec<Tensors> {

@@ -23,6 +23,12 @@ pub struct Call {
 }
 
 impl Call {
+    /// The cause of a finding about a pool as a whole, which has an owner and no line.
+    pub fn of_pool(mark: &Mark) -> Call {
+        let reason = Some("the finding is about the whole pool, and no single line is known");
+        Call { owner: Some(mark.owner().clone()), reason, ..Call::of(mark) }
+    }
+
     pub fn of(mark: &Mark) -> Call {
         let origin = &mark.origin;
         let has_stack = !origin.frames.is_empty();

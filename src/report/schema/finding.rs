@@ -6,6 +6,7 @@ use super::memory::Shortage;
 use super::{Member, seconds};
 use crate::diagnose;
 use crate::event::{Name, Ordinal, Pid};
+use crate::report::whole_pool;
 use crate::world::World;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -54,7 +55,7 @@ impl Finding {
             basis: if finding.inferred.is_some() { "inferred" } else { "seen" },
             inferred_from: finding.inferred.clone(),
             made: finding.made.as_ref().map(Call::of),
-            cause: finding.cause.as_ref().map(Call::of),
+            cause: whole_pool(finding).map(Call::of_pool).or_else(|| finding.cause.as_ref().map(Call::of)),
             failed: finding.failed.as_ref().map(Call::of),
             more_failed: finding.more.clone(),
             suspects: finding.suspects.iter().map(Call::of).collect(),
@@ -77,7 +78,7 @@ impl Detail {
     fn of(finding: &diagnose::Finding) -> Option<Detail> {
         match &finding.detail {
             diagnose::Detail::Shortage(shortage) => {
-                Some(Detail::Shortage(Shortage::of(shortage, finding.failed.as_ref()?.pid)))
+                Some(Detail::Shortage(Shortage::of(shortage, finding.failed.as_ref()?)))
             }
             diagnose::Detail::Growth(pace) => {
                 Some(Detail::Growth { per_second: pace.per_second, seconds_until_full: pace.seconds_until_full })

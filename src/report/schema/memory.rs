@@ -5,7 +5,9 @@ use super::seconds;
 use crate::diagnose::{self, Who};
 use crate::event::{Name, Ordinal, Pid, Purpose};
 use crate::report::memory::{doubt, moment};
-use crate::world::{self, Process, Sums, ledger};
+use crate::report::pools;
+use crate::world::pools::OwnersPool;
+use crate::world::{self, Mark, Process, Sums, ledger};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -17,6 +19,8 @@ pub struct Memory {
     peak: Peak,
     sites: Vec<Share>,
     driver_sites: Vec<Share>,
+    pools: Vec<Pool>,
+    tensors: Vec<Tensors>,
     pinned: BTreeMap<Name, u64>,
     devices: Vec<Device>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,7 +29,8 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(process: &Process) -> Memory {
-        let settled = &process.settled().ledger;
+        let state = process.settled();
+        let settled = &state.ledger;
         let mut devices = Vec::new();
         for (ordinal, sums) in &settled.devices {
             if let Some(ordinal) = ordinal {
@@ -37,6 +42,8 @@ impl Memory {
             peak: Peak::of(process),
             sites: Share::list(&settled.shares(|account| account.purpose.is_owned())),
             driver_sites: Share::list(&settled.shares(|account| account.purpose.is_inferred())),
+            pools: state.owners_pools().iter().map(Pool::of).collect(),
+            tensors: Tensors::list(&state.pools.tensors(), state.time),
             pinned: ledger::by_owner(&settled.shares(|account| account.purpose == Purpose::Pinned)),
             devices,
             reason: doubt(process),
@@ -51,17 +58,22 @@ struct Peak {
     basis: &'static str,
     owners: BTreeMap<Name, u64>,
     sites: Vec<Share>,
+    pools: Vec<Pool>,
+    tensors: Vec<Tensors>,
 }
 
 impl Peak {
     fn of(process: &Process) -> Peak {
         let shares = process.ledger.shares_at_peak();
+        let state = process.settled();
         Peak {
             bytes: process.ledger.peak.bytes,
             seconds: seconds(process.ledger.peak.time),
             basis: process.basis(process.gaps.lost() == 0).word(),
             owners: ledger::by_owner(&shares),
             sites: Share::list(&shares),
+            pools: state.owners_pools_at_peak().iter().map(Pool::of).collect(),
+            tensors: Tensors::list(&state.pools.tensors_at_peak(), state.time),
         }
     }
 }
@@ -96,6 +108,64 @@ impl Share {
             device: share.device,
             purpose: share.purpose.word(),
             pooled: share.is_pooled(),
+        }
+    }
+}
+
+/// All of one owner's pools on one device.
+#[derive(Serialize)]
+struct Pool {
+    owner: Name,
+    device: Ordinal,
+    reserved: u64,
+    used: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+impl Pool {
+    fn of(pool: &OwnersPool) -> Pool {
+        Pool {
+            owner: pool.owner.clone(),
+            device: pool.device,
+            reserved: pool.reserved,
+            used: pool.used.as_ref().ok().copied(),
+            reason: pool.used.as_ref().err().map(pools::reason),
+        }
+    }
+}
+
+/// The live blocks that one line made.
+#[derive(Serialize)]
+struct Tensors {
+    owner: Name,
+    #[serde(flatten)]
+    site: Site,
+    place: String,
+    line_basis: &'static str,
+    bytes: u64,
+    count: u64,
+    device: Option<Ordinal>,
+    age_seconds: Option<f64>,
+}
+
+impl Tensors {
+    /// Their ages are those at the time `now`.
+    fn list(lines: &[world::pools::Tensors], now: u64) -> Vec<Tensors> {
+        lines.iter().take(MOST_SITES).map(|tensors| Tensors::of(tensors, now)).collect()
+    }
+
+    fn of(tensors: &world::pools::Tensors, now: u64) -> Tensors {
+        let origin = &tensors.call.origin;
+        Tensors {
+            owner: origin.owner().clone(),
+            site: Site::of(origin),
+            place: pools::missing_place(origin).map_or_else(|| origin.trail(), str::to_owned),
+            line_basis: line_basis(origin),
+            bytes: tensors.blocks.bytes,
+            count: tensors.blocks.count,
+            device: tensors.device,
+            age_seconds: tensors.made.map(|made| seconds(now.saturating_sub(made))),
         }
     }
 }
@@ -141,17 +211,20 @@ impl Device {
 pub struct Shortage {
     requested: Option<u64>,
     capacity: Option<u64>,
+    verdict: &'static str,
+    own_limit: bool,
     holders: Vec<Holder>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'static str>,
 }
 
 impl Shortage {
-    /// `failed` is the process whose call failed.
-    pub fn of(shortage: &diagnose::Shortage, failed: Pid) -> Shortage {
+    pub fn of(shortage: &diagnose::Shortage, failed: &Mark) -> Shortage {
         Shortage {
             requested: shortage.requested,
             capacity: shortage.capacity,
+            verdict: shortage.verdict(failed).0.word(),
+            own_limit: shortage.is_own_limit,
             holders: shortage.holders.iter().map(|holder| Holder::of(holder, failed)).collect(),
             reason: shortage.requested.is_none().then_some("the call states no size"),
         }
@@ -167,14 +240,21 @@ struct Holder {
     user: Option<Name>,
     command: Option<Name>,
     sites: Vec<Share>,
+    used: Option<u64>,
+    tensors: Vec<Tensors>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
 impl Holder {
-    fn of(holder: &diagnose::Holder, failed: Pid) -> Holder {
+    fn of(holder: &diagnose::Holder, failed: &Mark) -> Holder {
         let nobody = Holder {
-            name: holder.name(failed),
+            name: holder.name(failed.pid),
             bytes: holder.bytes,
             sites: Share::list(&holder.lines),
+            used: holder.used(),
+            tensors: Tensors::list(&holder.tensors, failed.time),
+            reason: holder.pool.as_ref().and_then(|pool| pool.used.as_ref().err()).map(pools::reason),
             ..Holder::default()
         };
         match holder.who.clone() {
