@@ -2,7 +2,7 @@
 
 use super::palette::Palette;
 use super::theme::FAINT;
-use crate::event::{Name, Ordinal, Purpose};
+use crate::event::{Name, Ordinal, Purpose, Watch};
 use crate::world::Process;
 use ratatui::style::{Color, Style};
 use std::collections::BTreeMap;
@@ -19,9 +19,17 @@ pub enum Part {
     Overhead,
     /// What NVML counts for the whole device beyond the ledger, where it does not list the process.
     Unlisted,
-    Owner(Name),
+    Owner(Name, Layer),
     /// What NVML counts for the device beyond the process.
     Neighbours,
+}
+
+/// An owner's cache is stacked right above the rest of its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layer {
+    /// All that is not known to be cache.
+    Held,
+    Cached,
 }
 
 pub type Parts = BTreeMap<Part, u64>;
@@ -34,21 +42,27 @@ pub struct Sample {
 }
 
 impl Part {
-    pub fn name(&self) -> &str {
-        match self {
+    /// `shown` has the parts that it is shown among.
+    pub fn name(&self, shown: &Parts) -> String {
+        let name = match self {
             Part::Contexts => "contexts",
             Part::Driver => "streams, code",
             Part::Remainder => "remainder",
             Part::Overhead => "contexts, code",
             Part::Unlisted => "rest of GPU",
-            Part::Owner(name) => name,
+            Part::Owner(name, Layer::Cached) => return format!("{name} cached"),
+            Part::Owner(name, _) if shown.contains_key(&Part::Owner(name.clone(), Layer::Cached)) => {
+                return format!("{name} in use");
+            }
+            Part::Owner(name, _) => name,
             Part::Neighbours => "other processes",
-        }
+        };
+        name.to_owned()
     }
 
     pub fn style(&self, palette: &Palette) -> Style {
         match self {
-            Part::Owner(name) => palette.style(name),
+            Part::Owner(name, _) => palette.style(name),
             Part::Driver => Style::new().fg(Color::Indexed(247)),
             Part::Remainder => Style::new().fg(Color::Indexed(241)),
             Part::Neighbours => Style::new().fg(Color::Indexed(103)),
@@ -81,16 +95,38 @@ pub fn is_reconciled(process: &Process) -> bool {
     process.ledger.devices.values().any(|sums| matches!(sums.footprint.reading, Some(Ok(_))))
 }
 
+/// Adds each owner's memory, with its cache apart. Returns how much of that only its pool knows of, after an attach.
+fn add_owners(parts: &mut Parts, process: &Process, device: Option<Ordinal>) -> u64 {
+    let mut owners = process.ledger.owners(device);
+    let mut beyond_ledger = 0u64;
+    let pools = if process.pools.all.is_empty() { Vec::new() } else { process.owners_pools() };
+    for pool in pools.iter().filter(|pool| device.is_none_or(|device| device == pool.device)) {
+        let Ok(used) = pool.used else { continue };
+        let seen = process.ledger.owners(Some(pool.device)).get(&pool.owner).copied().unwrap_or(0);
+        let reserved = if process.watch == Watch::Attached { pool.reserved } else { pool.reserved.min(seen) };
+        let unseen = reserved.saturating_sub(seen);
+        let cached = reserved.saturating_sub(used);
+        let held = owners.entry(pool.owner.clone()).or_default();
+        *held = held.saturating_add(unseen).saturating_sub(cached);
+        beyond_ledger = beyond_ledger.saturating_add(unseen);
+        add(parts, Part::Owner(pool.owner.clone(), Layer::Cached), cached);
+    }
+    for (owner, bytes) in owners {
+        add(parts, Part::Owner(owner, Layer::Held), bytes);
+    }
+    beyond_ledger
+}
+
 /// Adds a process's ledger, for one device or for all.
 pub fn add_held(parts: &mut Parts, process: &Process, device: Option<Ordinal>) {
-    for (owner, bytes) in process.ledger.owners(device) {
-        add(parts, Part::Owner(owner), bytes);
-    }
+    let mut beyond_ledger = add_owners(parts, process, device);
     for (_, sums) in process.ledger.devices.iter().filter(|(own, _)| device.is_none() || **own == device) {
         let contexts = sums.of(Purpose::Contexts);
         let remainder = sums.footprint.remainder;
         add(parts, Part::Contexts, contexts);
-        add(parts, Part::Remainder, remainder);
+        let in_pools = beyond_ledger.min(remainder);
+        beyond_ledger -= in_pools;
+        add(parts, Part::Remainder, remainder - in_pools);
         add(
             parts,
             Part::Driver,

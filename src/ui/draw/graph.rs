@@ -12,11 +12,19 @@ const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇"
 /// What tells neighbouring bands apart where colour cannot.
 const PATTERNS: [&str; 4] = ["░", "█", "▒", "▓"];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shade {
+    Solid,
+    /// It is for what is held but idle, and differs from every solid band with no colour too.
+    Faint,
+}
+
 pub struct Band {
     pub name: String,
     /// Its value at the cursor.
     pub figure: String,
     pub style: Style,
+    pub shade: Shade,
 }
 
 /// One value for each band, from this time until the next point's.
@@ -47,13 +55,18 @@ pub struct Graph {
 }
 
 /// Returns the glyph that fills a band.
-pub fn fill(canvas: &Canvas<'_>, band: usize) -> &'static str {
-    if canvas.theme.is_plain() { PATTERNS[band % PATTERNS.len()] } else { "█" }
+pub fn fill(canvas: &Canvas<'_>, band: usize, shade: Shade) -> &'static str {
+    match shade {
+        Shade::Solid if canvas.theme.is_plain() => PATTERNS[band % PATTERNS.len()],
+        Shade::Solid => "█",
+        Shade::Faint if canvas.theme.is_plain() => "╱",
+        Shade::Faint => "░",
+    }
 }
 
 /// Returns what stands for a band in a legend.
-pub fn swatch(canvas: &Canvas<'_>, band: usize) -> &'static str {
-    if canvas.theme.is_plain() { fill(canvas, band) } else { "■" }
+pub fn swatch(canvas: &Canvas<'_>, band: usize, shade: Shade) -> &'static str {
+    if canvas.theme.is_plain() || shade == Shade::Faint { fill(canvas, band, shade) } else { "■" }
 }
 
 /// A graph that is one line high, and does not touch the line above. Only nothing is blank.
@@ -134,7 +147,7 @@ impl Graph {
         let mut lines = Vec::new();
         for (at, band) in self.bands.iter().enumerate().rev() {
             if !band.name.is_empty() {
-                let name = format!("{} {}", swatch(canvas, at), crate::text::shorten(&band.name, 18));
+                let name = format!("{} {}", swatch(canvas, at, band.shade), crate::text::shorten(&band.name, 18));
                 lines.push(Line::from(vec![styled(name, band.style), plain(format!(" {}", band.figure))]));
             }
         }
@@ -168,15 +181,21 @@ impl Graph {
             let lower = part[0];
             let middle = part[part.len() / 2];
             let upper = part[part.len() - 1];
-            let (symbol, style) = if part.len() < 8 {
+            // A faint band has no glyphs for part of a cell, so its edges are rounded to whole ones.
+            let is_faint = |band: usize| self.bands[band].shade == Shade::Faint;
+            if is_faint(middle) && part.len() < 4 && y + 1 < area.bottom() {
+                continue;
+            }
+            let (symbol, style) = if part.len() < 8 && !is_faint(middle) {
                 (EIGHTHS[part.len()], self.bands[middle].style)
             } else if let Some(behind) = self.bands[upper].style.fg
                 && lower != upper
+                && ![lower, middle, upper].into_iter().any(is_faint)
                 && !canvas.theme.is_plain()
             {
                 (EIGHTHS[part.iter().filter(|band| **band == lower).count()], self.bands[lower].style.bg(behind))
             } else {
-                (fill(canvas, middle), self.bands[middle].style)
+                (fill(canvas, middle, self.bands[middle].shade), self.bands[middle].style)
             };
             canvas.buffer[(area.x, y)].set_symbol(symbol).set_style(style);
         }

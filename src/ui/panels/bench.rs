@@ -4,7 +4,7 @@ use crate::event::Name;
 use crate::lab::BenchState;
 use crate::script::Action;
 use crate::text;
-use crate::ui::draw::graph::{Band, Graph, Marker, Point};
+use crate::ui::draw::graph::{Band, Graph, Marker, Point, Shade};
 use crate::ui::draw::text::{flow, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, grid, take_bottom, take_top};
 use crate::ui::player::Player;
@@ -80,7 +80,12 @@ fn latency_graph(canvas: &Canvas<'_>, player: &Player, owner: &Name, rounds: &[R
     let wait = |round: &Round| round.stall.map_or(round.latency, |stall| stall as f64);
     let highest = rounds.iter().map(wait).fold(0.0, f64::max);
     Graph {
-        bands: vec![Band { name: String::new(), figure: String::new(), style: canvas.palette.style(owner) }],
+        bands: vec![Band {
+            name: String::new(),
+            figure: String::new(),
+            style: canvas.palette.style(owner),
+            shade: Shade::Solid,
+        }],
         points: rounds
             .iter()
             .map(|round| Point { time: round.time, values: vec![wait(round).max(1.0).log10()] })

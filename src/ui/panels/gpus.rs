@@ -3,7 +3,7 @@
 use crate::event::{GpuSample, Name};
 use crate::text::bytes;
 use crate::ui::draw::gauge::bar;
-use crate::ui::draw::graph::{Band, Graph, Point, sparkline};
+use crate::ui::draw::graph::{Band, Graph, Point, Shade, sparkline};
 use crate::ui::draw::text::{paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines, cells, grid, take_top};
 use crate::ui::machine::{Machine, SAMPLES};
@@ -60,7 +60,12 @@ fn summary(canvas: &Canvas<'_>, sample: &GpuSample, recent: &[f64], is_alone: bo
     }
     if let Ok(memory) = sample.memory {
         let taken: usize = spans.iter().chain(&after).map(|span| span.width()).sum();
-        spans.extend(bar(canvas, &[(memory.used, ACCENT)], memory.total, usize::from(width).saturating_sub(taken)));
+        spans.extend(bar(
+            canvas,
+            &[(memory.used, ACCENT, Shade::Solid)],
+            memory.total,
+            usize::from(width).saturating_sub(taken),
+        ));
     }
     [spans, after].concat().into()
 }
@@ -71,7 +76,7 @@ fn graph(samples: &VecDeque<GpuSample>, style: Style, value: fn(&GpuSample) -> O
         points.push(Point { time, values: value(sample).into_iter().collect() });
     }
     Graph {
-        bands: vec![Band { name: String::new(), figure: String::new(), style }],
+        bands: vec![Band { name: String::new(), figure: String::new(), style, shade: Shade::Solid }],
         points,
         span: (SAMPLES - samples.len().next_multiple_of(30)) as u64..SAMPLES as u64,
         until: SAMPLES as u64,

@@ -5,10 +5,10 @@ use crate::event::{Ordinal, Purpose};
 use crate::report;
 use crate::text;
 use crate::ui::draw::gauge::bar;
-use crate::ui::draw::graph::{Band, Graph, Marker, Point, swatch};
+use crate::ui::draw::graph::{Band, Graph, Marker, Point, Shade, swatch};
 use crate::ui::draw::text::{flow, paragraph, wrap};
 use crate::ui::draw::{Canvas, Lines};
-use crate::ui::memory::{self, Part, Parts, Sample};
+use crate::ui::memory::{self, Layer, Part, Parts, Sample};
 use crate::ui::player::Player;
 use crate::ui::program::{Moment, Program};
 use crate::ui::theme::{ACCENT, BAD, FAINT, STRONG, WARN, faint, level_style, plain, styled};
@@ -29,6 +29,10 @@ pub struct Gauge {
     capacity: Option<u64>,
     /// How `used` is known.
     basis: String,
+}
+
+fn shade(part: &Part) -> Shade {
+    if matches!(part, Part::Owner(_, Layer::Cached)) { Shade::Faint } else { Shade::Solid }
 }
 
 impl Gauge {
@@ -124,7 +128,8 @@ impl Gauge {
         let Some(capacity) = self.capacity else { return vec![[line, words].concat().into()] };
         let room = usize::from(width).saturating_sub(line[0].width());
         let beside = room.saturating_sub(words[0].width() + words[1].width() + 1);
-        let parts: Vec<_> = self.parts.iter().map(|(part, bytes)| (*bytes, part.style(canvas.palette))).collect();
+        let parts: Vec<_> =
+            self.parts.iter().map(|(part, bytes)| (*bytes, part.style(canvas.palette), shade(part))).collect();
         line.extend(bar(canvas, &parts, capacity, if beside >= 12 { beside } else { room }));
         if beside >= 12 {
             vec![[line, vec![plain(" ")], words].concat().into()]
@@ -136,7 +141,10 @@ impl Gauge {
     pub fn legend(&self, canvas: &Canvas<'_>, width: u16) -> Lines {
         let mut pieces: Lines = Vec::new();
         for (at, (part, bytes)) in self.parts.iter().enumerate().take(2 * MOST_BANDS) {
-            let name = styled(format!("{} {}", swatch(canvas, at), part.name()), part.style(canvas.palette));
+            let name = styled(
+                format!("{} {}", swatch(canvas, at, shade(part)), part.name(&self.parts)),
+                part.style(canvas.palette),
+            );
             pieces.push(Line::from(vec![name, plain(format!(" {}", text::bytes(*bytes)))]));
         }
         flow(pieces, 2, 0, width)
@@ -198,10 +206,10 @@ fn graph(canvas: &Canvas<'_>, samples: &[Sample], then: &Parts) -> Graph {
         values
     };
     let mut bands = Vec::new();
-    let others = Part::Owner("smaller owners".into());
+    let others = Part::Owner("smaller owners".into(), Layer::Held);
     for (part, value) in named.iter().copied().chain([&others]).zip(values(then)) {
         let figure = if value > 0.0 { text::bytes(value as u64) } else { String::new() };
-        bands.push(Band { name: part.name().to_owned(), figure, style: part.style(canvas.palette) });
+        bands.push(Band { name: part.name(&peaks), figure, style: part.style(canvas.palette), shade: shade(part) });
     }
     Graph {
         bands,

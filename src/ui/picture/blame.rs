@@ -1,8 +1,9 @@
 //! The line from a culprit to its victims: `numba ──reset──▶ primary#1 ──lost──▶ torch: 512 MiB`.
 
-use crate::diagnose::Finding;
+use crate::diagnose::{Finding, Verdict};
 use crate::event::calls::{Class, Order};
 use crate::event::{Name, ResourceKind, Role, Work};
+use crate::report::whole_pool;
 use crate::text;
 use crate::ui::draw::Lines;
 use crate::ui::draw::text::flow;
@@ -126,15 +127,18 @@ impl Blame {
         }
         if let Some(shortage) = finding.shortage()
             && let Some(failed) = &finding.failed
-            && let Some(largest) = shortage.holders.first()
-            && !shortage.is_hopeless()
+            && let (verdict, Some(holder)) = shortage.verdict(failed)
         {
+            let (deed, bytes) = match verdict {
+                Verdict::IdleCache | Verdict::Fragments => ("caches", holder.cached()),
+                _ => ("holds", holder.bytes),
+            };
             let wish =
                 shortage.requested.map_or(failed.result.to_string(), |bytes| format!("wanted {}", text::bytes(bytes)));
             return Some(Blame {
-                culprit: largest.name(failed.pid).into(),
-                deed: "holds".to_owned(),
-                object: Some(text::bytes(largest.bytes)),
+                culprit: holder.name(failed.pid).into(),
+                deed: deed.to_owned(),
+                object: Some(text::bytes(bytes)),
                 harm: finding.kind.harm.to_owned(),
                 victims: vec![(failed.owner().clone(), wish)],
                 style: level_style(finding.level),
@@ -142,7 +146,7 @@ impl Blame {
         }
         Some(Blame {
             culprit: lead.owner().clone(),
-            deed: verb(lead).to_owned(),
+            deed: if whole_pool(finding).is_some() { "pool" } else { verb(lead) }.to_owned(),
             object,
             harm,
             victims,

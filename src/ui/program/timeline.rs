@@ -1,6 +1,6 @@
 //! Events as rows, in which a repeated call, or a repeated run of calls, is listed once with its count.
 
-use crate::event::{Author, Code, Event, Frame, Name, Op, Origin, Pid, Seen, Tid, WaitNews, Watch, What};
+use crate::event::{Author, Code, Event, Frame, Name, Op, Origin, Pid, PoolNews, Seen, Tid, WaitNews, Watch, What};
 use crate::ui::filter::Filter;
 use crate::ui::palette::Palette;
 use crate::world::{Context, ContextId, Phase, Process, World};
@@ -78,6 +78,11 @@ fn remark(what: &What) -> Option<String> {
             format!("the runtime's last error is read: {}", read.code)
         }
         What::VariableChanged(variable) => format!("{} has changed since CUDA started", variable.name),
+        What::Pool(news) => match &**news {
+            PoolNews::Refused { bytes, .. } => format!("its pool refuses {}", crate::text::bytes(*bytes)),
+            PoolNews::Stopped(reason) => format!("a pool is no longer followed: {reason}"),
+            _ => return None,
+        },
         What::Open(_) => "a push stays open".to_owned(),
         What::Lost { lifecycle, other } => format!("{} events were overwritten", lifecycle.saturating_add(*other)),
         What::Seen(Seen::Entry { .. }) => "a stack entry is restored from a snapshot".to_owned(),
@@ -110,18 +115,19 @@ impl Sort {
                     What::Wait(news) if matches!(**news, WaitNews::Began(_)) => event.origin.as_ref(),
                     _ => None,
                 };
-                let (words, whose) = match waits_in {
-                    Some(origin) => {
-                        (format!("waits in {}", origin.call), format!(" {} {}", origin.owner(), origin.trail()))
-                    }
-                    None => (remark(what)?, String::new()),
+                let words = match waits_in {
+                    Some(origin) => format!("waits in {}", origin.call),
+                    None => remark(what)?,
                 };
+                let is_refusal = matches!(what, What::Pool(news) if matches!(**news, PoolNews::Refused { .. }));
+                let origin = if is_refusal { event.origin.as_ref() } else { waits_in };
+                let whose = origin.map_or(String::new(), |origin| format!(" {} {}", origin.owner(), origin.trail()));
                 let text = format!("{words} {pid} {}{whose}", tid.0).to_lowercase();
                 return Some(Sort {
                     pid,
                     tid,
-                    origin: waits_in.cloned(),
-                    result: Code::SUCCESS,
+                    origin: origin.cloned(),
+                    result: if is_refusal { Code::OUT_OF_MEMORY } else { Code::SUCCESS },
                     words,
                     is_noise: false,
                     is_wait: waits_in.is_some(),

@@ -1,6 +1,6 @@
 //! A process's memory over time, in a bounded number of samples that keep every peak.
 
-use crate::event::{Op, Seen, What};
+use crate::event::{Op, PoolNews, Seen, What};
 use crate::ui::memory::{self, Part, Parts, Sample};
 use crate::world::{Process, World};
 
@@ -47,6 +47,7 @@ impl Trend {
             What::Seen(Seen::Total(total)) => total.bytes > process.ledger.bytes_of(total.id),
             What::Seen(Seen::Footprint { .. }) => true,
             What::Seen(Seen::Totals(_)) => false,
+            What::Pool(news) if matches!(**news, PoolNews::Pool(_) | PoolNews::Stopped(_)) => false,
             What::Call { op: Op::Make { .. } | Op::Free { .. }, .. } if process.ledger.is_counted => return,
             What::Call { op: Op::Make { bytes: 1.., .. } | Op::Retain { .. } | Op::Create { .. }, .. } => true,
             What::Call { op: Op::Free { .. }, .. } | What::Ended(_) | What::SnapshotEnded => false,

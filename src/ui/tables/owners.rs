@@ -3,7 +3,7 @@
 use super::{Cell, Column, Row, Subject, Table};
 use crate::event::Name;
 use crate::ui::draw::graph::{Point, resample, sparkline};
-use crate::ui::memory::{Part, Sample};
+use crate::ui::memory::{Layer, Part, Sample};
 use crate::ui::program::Program;
 use crate::ui::theme::styled;
 use crate::world::{Mark, Process};
@@ -38,8 +38,9 @@ fn owners(process: &Process) -> BTreeMap<Name, u64> {
 }
 
 fn history(samples: &[Sample], owner: &Name) -> Vec<Point> {
-    let part = Part::Owner(owner.clone());
-    let value = |sample: &Sample| sample.parts.get(&part).copied().unwrap_or(0) as f64;
+    let parts = [Layer::Held, Layer::Cached].map(|layer| Part::Owner(owner.clone(), layer));
+    let value =
+        |sample: &Sample| parts.iter().filter_map(|part| sample.parts.get(part)).map(|bytes| *bytes as f64).sum();
     samples.iter().map(|sample| Point { time: sample.time, values: vec![value(sample)] }).collect()
 }
 

@@ -1,11 +1,13 @@
 //! The chosen process's resources, and the memory that is none. Those of one kind that one line made are one row that opens.
 
 use super::{Cell, Column, Row, Subject, Table};
-use crate::event::{Purpose, ResourceKind};
+use crate::event::{Name, Ordinal, Purpose, ResourceKind};
+use crate::report::pools::{self, Piece, Rest};
 use crate::text;
 use crate::ui::palette::Palette;
 use crate::ui::program::Program;
 use crate::ui::theme::{BAD, faint, plain, styled};
+use crate::world::pools::Tensors;
 use crate::world::{Process, Resource, Share};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,6 +40,34 @@ fn share_row(share: &Share, palette: &Palette) -> Row {
     Row::new(key, Subject::Call(share.call.clone()), cells)
 }
 
+fn tensors_row(tensors: &Tensors, now: u64, palette: &Palette) -> Row {
+    let call = &tensors.call;
+    let home = match tensors.made {
+        Some(made) if !call.is_scripted() => format!("pool, {} old", text::duration(now.saturating_sub(made))),
+        _ => "pool".to_owned(),
+    };
+    let cells = vec![
+        Cell::text(plain(text::count(tensors.blocks.count, "tensor"))),
+        Cell::bytes(tensors.blocks.bytes),
+        Cell::text(palette.owner(call.owner())),
+        Cell::text(plain(home)),
+        pools::missing_place(&call.origin).map_or_else(|| Cell::site(call), |words| Cell::text(faint(words))),
+    ];
+    Row::new(format!("tensors {}", call.index), Subject::Call(call.clone()), cells)
+}
+
+fn rest_row(owner: &Name, device: Ordinal, sort: Rest, bytes: u64, palette: &Palette) -> Row {
+    let home = if sort == Rest::OutsidePool { format!("GPU {device}") } else { "pool".to_owned() };
+    let cells = vec![
+        Cell::text(faint(sort.words())),
+        Cell::bytes(bytes),
+        Cell::text(palette.owner(owner)),
+        Cell::text(plain(home)),
+        Cell::text(plain("")),
+    ];
+    Row::new(format!("{} {owner} {device}", sort.words()), Subject::Nothing, cells)
+}
+
 fn row(process: &Process, group: &[&Resource], key: String, palette: &Palette) -> Row {
     let first = group[0];
     let what = if group.len() == 1 { first.name() } else { text::count(group.len() as u64, first.kind.noun()) };
@@ -61,18 +91,41 @@ fn row(process: &Process, group: &[&Resource], key: String, palette: &Palette) -
 pub(super) fn table(program: &Program, opened: &BTreeSet<String>) -> Table {
     let mut table = Table { noun: "row", columns: COLUMNS, rows: Vec::new(), sorted_by: Some(1) };
     let Some(process) = program.process() else { return table };
+    let palette = &program.record.palette;
+    let mut pool_rows = Vec::new();
+    // The segments of these pools are left out, since the rows of what is inside them have the same bytes.
+    let mut opened_pools = BTreeSet::new();
+    for piece in pools::pieces(process) {
+        match &piece {
+            Piece::Share(share) if matches!(share.purpose, Purpose::Pool | Purpose::Mapped) => {
+                pool_rows.push(share_row(share, palette));
+            }
+            Piece::Share(_) => {}
+            Piece::Tensors(tensors) => {
+                opened_pools.insert((piece.owner().clone(), tensors.device));
+                pool_rows.push(tensors_row(tensors, program.world().time_of(process), palette));
+            }
+            Piece::Rest { owner, device, sort, bytes } => {
+                opened_pools.insert((owner.clone(), Some(*device)));
+                pool_rows.push(rest_row(owner, *device, *sort, *bytes, palette));
+            }
+        }
+    }
     let mut groups = BTreeMap::<_, Vec<&Resource>>::new();
     for resource in process.resources.iter().take(LOOKED_AT) {
         // A pool's buffers and a virtual allocation's handle do not say what the driver holds. The ledger does.
         let is_in_ledger = matches!(resource.kind, ResourceKind::Pooled | ResourceKind::Virtual);
-        if resource.freed.is_none() && !resource.kind.is_part() && !is_in_ledger {
+        let device = process.home_of(resource).and_then(|context| context.device);
+        let is_segment = resource.kind == ResourceKind::Buffer
+            && process.is_live(resource)
+            && opened_pools.contains(&(resource.made.owner().clone(), device));
+        if resource.freed.is_none() && !resource.kind.is_part() && !is_in_ledger && !is_segment {
             let site = resource.made.origin.site().map(|frame| (&frame.file, frame.line));
             let is_inferred = resource.made.origin.caller.inferred;
             let key = (resource.made.owner(), site, is_inferred, resource.kind.noun(), process.is_live(resource));
             groups.entry(key).or_default().push(resource);
         }
     }
-    let palette = &program.record.palette;
     for (key, group) in groups {
         let mut whole = row(process, &group, format!("{key:?}"), palette);
         // One member is enough to show that a closed row opens.
@@ -84,10 +137,8 @@ pub(super) fn table(program: &Program, opened: &BTreeSet<String>) -> Table {
         }
         table.rows.push(whole);
     }
-    for share in process
-        .ledger
-        .shares(|account| account.purpose.is_inferred() || matches!(account.purpose, Purpose::Pool | Purpose::Mapped))
-    {
+    table.rows.append(&mut pool_rows);
+    for share in process.ledger.shares(|account| account.purpose.is_inferred()) {
         table.rows.push(share_row(&share, palette));
     }
     if let Some(more @ 1..) = process.resources.count().checked_sub(LOOKED_AT) {

@@ -6,6 +6,7 @@ mod course;
 mod layers;
 mod lessons;
 mod looks;
+mod pools;
 mod programs;
 
 use super::app::{App, Outcome};
