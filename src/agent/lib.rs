@@ -97,7 +97,6 @@ fn record_init() {
     };
     let thread = entered.thread();
     let source = Source { hook, site: thread.sites.here() };
-    thread.session.helper.first_line.store(source.site.pack(), Relaxed);
     thread.note(News::Untimed { call: Invocation { source, ..Invocation::default() } });
     exit::watch_main_thread(thread.tid);
 }

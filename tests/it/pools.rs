@@ -317,8 +317,8 @@ fn a_busy_threads_launches_have_sampled_lines_and_a_calm_ones_their_own() {
         report["processes"][0]["waited"]["longest"][0]["behind"][0].clone()
     };
     let calm = behind(100);
-    assert_eq!(json!([calm["line"], calm["line_basis"]]), json!([4, "measured"]));
+    assert_eq!(json!([calm["line"], calm["basis"]]), json!([4, "measured"]));
     // Whether it counts as busy depends on the machine's load, but a line that is not its own must say so.
     let busy = behind(20_000);
-    assert!(busy["line"] == 4 || busy["line"] == 2 && busy["line_basis"] == "inferred", "{busy:#}");
+    assert!(busy["line"] == 4 || busy["line"] == 2 && busy["basis"] == "inferred", "{busy:#}");
 }

@@ -26,8 +26,6 @@ static STARTS: AtomicU64 = AtomicU64::new(0);
 #[derive(Default)]
 pub struct Helper {
     is_started: AtomicBool,
-    /// The Python line that started CUDA, as a site. The helper comes too late for an array that this line makes.
-    pub first_line: AtomicU64,
 }
 
 pub fn start_if_wanted(session: &Session) {
@@ -131,16 +129,19 @@ fn live_pool(session: &Session, id: PoolId) -> Option<&'static PoolSlot> {
     session.region.used_pools().get(usize::from(id)).filter(|pool| pool.is_live.load(Relaxed) != 0 && !super::is_over())
 }
 
-/// Books what a pool has in use beyond its followed blocks. If the line that started CUDA has taken exactly as much
-/// from the driver, that is its array.
+/// Books what a pool has in use beyond its followed blocks.
+///
+/// The helper comes too late for an array whose making is what starts CUDA. If the process's first allocation from the
+/// driver has exactly that size, it has that array's line.
 fn book_unseen(session: &Session, books: &mut Books, id: PoolId, used: u64) {
     let Some(bytes) = books.tensors.change_in_unseen(id, used) else { return };
-    let python = Site::unpack(session.helper.first_line.load(Relaxed)).python;
-    let mut source = books.tensors.pool(id).source();
-    if python != 0 && books.accounts.has(|whose, total| whose.source.site.python == python && total.bytes == bytes) {
-        source.site.python = python;
-    } else {
-        source = Source::default();
+    let mut source = Source::default();
+    if let Some((first, total)) = books.accounts.first()
+        && total.bytes == bytes
+        && !session.attached
+    {
+        source = books.tensors.pool(id).source();
+        source.site.python = first.source.site.python;
     }
     books.tensors.set_unseen(id, source, bytes, process::now());
 }

@@ -113,8 +113,9 @@ impl Accounts {
         total.count -= u64::from(is_gone);
     }
 
-    pub fn has(&self, is_wanted: impl Fn(&Whose, &Total) -> bool) -> bool {
-        self.all.iter().any(|account| is_wanted(&account.whose, &account.total))
+    /// The account in the first slot, which is the first allocation's for as long as that lives.
+    pub fn first(&self) -> Option<(Whose, Total)> {
+        self.all.first().map(|account| (account.whose, account.total))
     }
 
     pub fn has_changed(&self) -> bool {

@@ -169,7 +169,10 @@ fn summary(shortage: &Shortage, failed: &Mark, process: &Process) -> String {
     let is_pooled = holder.pool.is_some() || holder.lines.first().is_some_and(Share::is_pooled);
     let verb = if is_pooled { "had reserved" } else { "held" };
     let name = if holder.is_owner_of(failed) { "it".to_owned() } else { holder.name(failed.pid) };
-    format!("{wish} while {name} {verb} {} of {card}.{}", text::bytes(holder.bytes), inside(verdict, holder, process))
+    // What follows divides the pool up, so the holder's context is left out of its size.
+    let known_pool = holder.pool.as_ref().filter(|pool| pool.used.is_ok() && verdict != Verdict::Held);
+    let size = text::bytes(known_pool.map_or(holder.bytes, |pool| pool.reserved));
+    format!("{wish} while {name} {verb} {size} of {card}.{}", inside(verdict, holder, process))
 }
 
 /// The line that has most live tensors, if the memory was in those, and else the one that reserved most.

@@ -1,5 +1,6 @@
 """A stand-in for JAX, which takes one large block at its first array and counts what is in use of it."""
 
+import atexit  # noqa: F401
 import ctypes
 from types import SimpleNamespace
 
