@@ -175,6 +175,9 @@ pub struct Program {
     /// Also follow each block inside the frameworks' pools, to see live memory by line
     #[arg(long)]
     pub tensors: bool,
+    /// Also check the order between streams, to find wrong numbers with no error. It includes --tensors
+    #[arg(long)]
+    pub races: bool,
     /// Record a trace with a name of its own in this folder, as one task of many
     #[arg(long, value_name = "DIR", conflicts_with = "trace")]
     pub trace_dir: Option<PathBuf>,

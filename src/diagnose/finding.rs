@@ -3,6 +3,7 @@
 use super::{Fix, Kind, MOST, Pace, Shortage};
 use crate::event::library::Shadow;
 use crate::event::{Handle, Name, Ordinal, Pid, Tid};
+use crate::world::races::{Race, Touch};
 use crate::world::{Context, ContextId, Mark, Move};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -72,6 +73,10 @@ pub enum Detail {
     Delay(Delay),
     /// The cause took the victim's context off the top of its stack, in this way.
     Displaced(Move),
+    /// Two accesses that nothing orders. The finding's cause is the second.
+    Race(Box<Race>),
+    /// This access has used a block after the finding's cause gave it back.
+    Stale(Box<Touch>),
     /// A call failed, and nothing in its own process explains why.
     Unexplained {
         /// The IPC handle that the call could not open. Another process's events may explain that later.

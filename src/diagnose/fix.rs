@@ -29,4 +29,6 @@ pub enum Change {
     CaptureLocally,
     /// The cause launches on the stream that is captured.
     LaunchInCapture,
+    /// The cause's stream waits for an event that is recorded after the first of two accesses.
+    WaitForFirst,
 }

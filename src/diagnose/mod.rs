@@ -69,7 +69,7 @@ impl Diagnosis {
                 ended.ending = Some(*ending);
                 self.close(&ended);
             }
-            What::Library(_) => _ = self.open.entry(event.pid).or_default(),
+            What::Library(_) | What::Order(_) => _ = self.open.entry(event.pid).or_default(),
             // What is known of its libraries goes on once it is hooked.
             What::Process { .. } if process.watch == Watch::NoCuda => {}
             What::Process { .. } => self.close(process),

@@ -13,6 +13,7 @@ pub mod codec;
 pub mod library;
 pub mod nvidia;
 mod op;
+pub mod order;
 mod origin;
 mod pid;
 pub mod pool;
@@ -28,6 +29,7 @@ pub use capture::{CaptureMode, CaptureState};
 pub use code::Code;
 pub use library::LibraryNews;
 pub use op::Op;
+pub use order::OrderNews;
 pub use origin::{Author, Caller, Frame, Holder, Origin, is_in_python_folder};
 pub use pid::Pid;
 pub use pool::PoolNews;
@@ -201,6 +203,7 @@ pub enum What {
     /// The id of the test that pytest runs from here on.
     Test(Option<Name>),
     Pool(Box<PoolNews>),
+    Order(Box<OrderNews>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -245,6 +248,10 @@ pub enum Missed {
     Owners,
     /// Its table of pools, lines or blocks is full, so further tensors have no line.
     Tensors,
+    /// It has stopped recording work for `--races`, since nobody read that or it had no memory.
+    Races,
+    /// The driver cannot tell a kernel's arguments or what it writes, so `--races` sees only copies in full.
+    KernelArguments,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -157,6 +157,7 @@ pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Ve
     let cause = &drafts[at];
     let failed = step_of(finding.failed.as_ref(), drafts);
     match change {
+        Change::WaitForFirst => Vec::new(),
         Change::DropCause => vec![spliced(drafts, at, &[])],
         Change::DropCulprit => {
             vec![drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect()]

@@ -17,6 +17,10 @@ fn missed_words(missed: Missed) -> &'static str {
         Missed::Tensors => {
             "There were more than 256 pools, 7,936 call paths or 1,500,000 live blocks, so further tensors have no line"
         }
+        Missed::Races => "ctxtop fell behind or the agent ran out of memory, so later work was not checked for races",
+        Missed::KernelArguments => {
+            "this driver cannot show what kernels touch, so races were missed. Use one for CUDA 12.5 or later"
+        }
         Missed::ThreadSlots => "more than 2,048 threads used CUDA at once, so the waits of the rest were not seen",
         Missed::Owners => "a call stack was too deep to be recorded as far as its owner",
         Missed::OuterFrames => "A call stack was too deep to be recorded as far as your own line",
@@ -35,6 +39,7 @@ fn bound_words(bound: Bound) -> Option<&'static str> {
         Bound::Captures => Some("too many graph captures, or streams or events in one, were open to follow them all"),
         Bound::Libraries => Some("more than 256 CUDA libraries were loaded or sought, so the rest were not judged"),
         Bound::ListedResources => Some("More than 100,000 resources were alive before exit, so only totals are kept"),
+        Bound::Accesses => Some("there were too many streams, events, unfinished accesses or races to keep them all"),
         Bound::Tombstones | Bound::Exports => None,
     }
 }

@@ -3,6 +3,7 @@ use super::v2::tag;
 use super::*;
 use crate::event::calls::{ErrorQuestion, StreamSort};
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
+use crate::event::order::{Access, Extent, Naming, OnStream, OrderNews, Step, Touched};
 use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
@@ -180,6 +181,28 @@ fn what_real_traces_never_hold_reads_back_too() {
         PoolNews::Stopped("why".into()),
     ];
     all.extend(pools.map(|news| What::Pool(Box::new(news))));
+    let stream = OnStream { handle: 1, context: 2 };
+    let extent = Some(Extent { start: 12, bytes: 64, stride: 8 });
+    let accesses = Naming::ALL.map(|naming| Access { address: 8, writes: true, naming, extent }).to_vec();
+    let steps = [
+        Step::Record { stream, event: 3 },
+        Step::RecordAll { event: 3 },
+        Step::Wait { stream, event: 3 },
+        Step::WaitUnseen { stream },
+        Step::SyncStream { stream },
+        Step::SyncEvent { event: 3 },
+        Step::SyncContext { context: 2 },
+        Step::Renew { address: 8, bytes: 9 },
+    ];
+    let order = [
+        OrderNews::Checked,
+        OrderNews::Touched(Touched { stream, kernel: Some("fill".into()), graph: 4, accesses }),
+        OrderNews::HostWrote { address: 8, bytes: 9 },
+        OrderNews::HandedOut { address: 8, bytes: 9 },
+        OrderNews::TakenBack { address: 8 },
+        OrderNews::GraphNames { graph: 4, addresses: vec![8, 9] },
+    ];
+    all.extend(order.into_iter().chain(steps.map(OrderNews::Step)).map(|news| What::Order(Box::new(news))));
     for &kind in ResourceKind::ALL {
         all.push(What::Call {
             op: Op::Make { kind, handle: context, bytes: 9, within: Handle(8), flags: 1 },

@@ -18,12 +18,14 @@ pub enum Bound {
     Tombstones,
     /// The oldest IPC exports were forgotten.
     Exports,
+    /// Under `--races`, work that may have been unfinished was forgotten, or a race was left out.
+    Accesses,
 }
 
 impl Bound {
     /// The others lose only a detail of the report, or the explanation of a call that is still seen to fail.
     pub fn can_hide_a_fault(self) -> bool {
-        matches!(self, Bound::Resources | Bound::Captures | Bound::Libraries)
+        matches!(self, Bound::Resources | Bound::Captures | Bound::Libraries | Bound::Accesses)
     }
 }
 

@@ -35,6 +35,7 @@ impl Process {
             }
             What::Wait(news) => self.learn_of_wait(tid, news, mark),
             What::Pool(news) => self.learn_of_pool(news, mark),
+            What::Order(news) => self.learn_of_order(tid, news, mark),
             What::Library(news) => Arc::make_mut(&mut self.libraries).learn(news, mark),
             What::Host(name) => self.job.host = Some(name.clone()),
             What::Test(id) => self.job.test = id.as_deref().map(|id| Arc::new(id.to_owned())),
@@ -325,6 +326,8 @@ impl Process {
         context.death = Some(death);
         let device = context.device;
         self.count_death(id, device);
+        // Its work dies with it, and its addresses may be given to another context's.
+        self.races.forget_accesses();
         self.captures.open.retain(|capture| capture.context != Some(id));
         self.index.dead.push_back(id);
         if self.index.dead.len() >= 2 * DEAD_CONTEXTS {

@@ -113,6 +113,10 @@ impl Process {
         self.forget_suspects();
         // A join or an end may be among what was lost.
         self.captures = Default::default();
+        if self.races.is_checked {
+            self.start_order_over();
+            self.blocks.forget(0, u64::MAX);
+        }
         self.unbound.mark_uncertain();
         for context in self.contexts.values_mut() {
             if context.is_alive() {

@@ -1,11 +1,13 @@
 //! One process, and the questions that can be asked of it.
 
+use super::blocks::Blocks;
 use super::captures::Captures;
 use super::exports::Exports;
 use super::launches::Launches;
 use super::libraries::Libraries;
 use super::order::Streams;
 use super::pools::Pools;
+use super::races::Races;
 use super::resource::Resources;
 use super::waits::Waits;
 use super::{
@@ -94,6 +96,7 @@ pub struct Process {
     pub unbound: Holdings,
     pub ledger: Ledger,
     pub pools: Pools,
+    pub blocks: Blocks,
     pub exports: Exports,
     pub libraries: Arc<Libraries>,
 
@@ -101,6 +104,7 @@ pub struct Process {
     /// The devices on which an allocation, a copy or a launch was seen.
     pub worked_on: BTreeSet<Ordinal>,
     pub(super) streams: Streams,
+    pub races: Races,
     pub launches: Launches,
     pub waits: Waits,
     pub captures: Captures,
@@ -138,10 +142,12 @@ impl Process {
             unbound: Holdings::default(),
             ledger: Ledger::default(),
             pools: Pools::default(),
+            blocks: Blocks::default(),
             exports: Exports::default(),
             libraries: Arc::default(),
             worked_on: BTreeSet::new(),
             streams: Streams::default(),
+            races: Races::default(),
             launches: Launches::default(),
             waits: Waits::default(),
             captures: Captures::default(),
@@ -330,6 +336,7 @@ impl Process {
         // The maps that hold resources may be half empty.
         let resources = 2 * (self.resources.count() + self.contexts.len());
         let parts = self.ledger.weight() + self.waits.weight() + self.captures.weight() + self.exports.weight();
-        ITEM_BYTES * (8 + threads + resources + parts + self.streams.weight() + self.pools.weight())
+        let work = self.streams.weight() + self.races.weight() + self.pools.weight() + self.blocks.weight();
+        ITEM_BYTES * (8 + threads + resources + parts + work)
     }
 }

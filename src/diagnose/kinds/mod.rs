@@ -24,9 +24,11 @@ mod out_of_memory;
 mod over_release;
 mod reset_under_owner;
 mod stale_handle;
+mod stale_tensor;
 mod stalled_by_neighbour;
 mod sticky_error;
 mod stray_context;
+mod stream_race;
 mod unbalanced_stack;
 mod wrong_device;
 
@@ -72,6 +74,8 @@ pub static KINDS: &[&Kind] = &[
     &sticky_error::KIND,
     &capture_broken::KIND,
     &missed_by_capture::KIND,
+    &stream_race::KIND,
+    &stale_tensor::KIND,
     &reset_under_owner::KIND,
     &over_release::KIND,
     &destroyed_under_owner::KIND,

@@ -4,11 +4,13 @@
 //! be any number, notice what they missed. The tables hold the present state for such a reader.
 #![allow(dead_code, reason = "the agent uses one half and the reader the other")]
 
+mod access;
 mod pools;
 mod record;
 mod ring;
 mod words;
 
+pub use access::{Access, Extent, Naming, OnStream, Step};
 #[allow(unused_imports, reason = "the agent uses one half and the reader the other")]
 pub use pools::{BLOCK_TIME_UNIT, MAX_PATHS, MAX_POOLS, PathReading, PathSlot, PoolReading, PoolSlot};
 pub use record::{Invocation, News, Outcome, Placement, PrimaryState, Record, Site, Source, Total};

@@ -66,20 +66,28 @@ impl<const N: usize> Field for [u64; N] {
 }
 
 /// A list is its length and then its words. The agent borrows it, so that writing a record never allocates.
-impl Field for Cow<'_, [u64]> {
+impl<T: Listed> Field for Cow<'_, [T]> {
     fn put(&self, out: &mut impl FnMut(u64)) {
         out(self.len() as u64);
-        for word in self.iter() {
-            out(*word);
+        for item in self.iter() {
+            item.put(out);
         }
     }
 
     fn take(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
-        let length = words.next()? as usize;
-        let list: Vec<u64> = words.take(length).collect();
-        (list.len() == length).then_some(Cow::Owned(list))
+        let mut list = Vec::new();
+        for _ in 0..words.next()? {
+            list.push(T::take(words)?);
+        }
+        Some(Cow::Owned(list))
     }
 }
+
+/// What a list can hold.
+pub trait Listed: Field + Clone {}
+
+impl Listed for u64 {}
+impl Listed for super::Access {}
 
 /// Bytes are their count, and then eight to a word.
 impl Field for Cow<'_, [u8]> {
@@ -122,15 +130,15 @@ macro_rules! structure {
 /// Declares an enum whose words are a variant's number, and then those of its fields.
 macro_rules! variants {
     (
-        $(#[$about:meta])* pub enum $name:ident<'a> {
+        $(#[$about:meta])* pub enum $name:ident $(<$life:lifetime>)? {
             $($(#[$meaning:meta])* $number:literal => $variant:ident $({ $($field:ident: $type:ty),* })?,)*
         }
     ) => {
         $(#[$about])*
         #[derive(Clone, Debug, PartialEq)]
-        pub enum $name<'a> { $($(#[$meaning])* $variant $({ $($field: $type),* })?,)* }
+        pub enum $name $(<$life>)? { $($(#[$meaning])* $variant $({ $($field: $type),* })?,)* }
 
-        impl Field for $name<'_> {
+        impl $(<$life>)? Field for $name $(<$life>)? {
             fn put(&self, out: &mut impl FnMut(u64)) {
                 match self {
                     $($name::$variant $({ $($field),* })? => {

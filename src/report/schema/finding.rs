@@ -88,6 +88,7 @@ impl Detail {
                 seconds: seconds(delay.microseconds),
                 also_waited: delay.others.iter().map(|(mark, _)| Call::of(mark)).collect(),
             }),
+            diagnose::Detail::Race(_) | diagnose::Detail::Stale(_) => None,
             diagnose::Detail::None | diagnose::Detail::Displaced(_) | diagnose::Detail::Unexplained { .. } => None,
         }
     }

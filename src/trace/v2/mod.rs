@@ -11,6 +11,7 @@ pub(super) use read::read_block;
 pub(super) use write::Encoder;
 
 use crate::event::calls::{ErrorQuestion, StreamSort};
+use crate::event::order::Naming;
 use crate::event::{Author, CaptureMode, Missed, Purpose, ResourceKind, Role, Work};
 
 // Each value is stored as its place in its list.
@@ -27,6 +28,8 @@ const MISSES: &[Missed] = &[
     Missed::OuterFrames,
     Missed::Owners,
     Missed::Tensors,
+    Missed::Races,
+    Missed::KernelArguments,
 ];
 const WORKS: &[Work] = &[Work::Launch, Work::Copy, Work::Sync, Work::Record, Work::Ask, Work::Other, Work::Wait];
 const ROLES: &[Role] =
@@ -54,6 +57,11 @@ const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool,
 const STREAM_SORTS: &[StreamSort] =
     &[StreamSort::Unknown, StreamSort::Default, StreamSort::Blocking, StreamSort::NonBlocking];
 
+const NAMINGS: &[Naming] = &[Naming::Copied, Naming::Whole, Naming::Embedded, Naming::Doubtful, Naming::Displaced];
+
+/// An access: its address, whether it writes, its naming, and its extent's distance from the address, bytes and stride.
+type AccessFields = (u64, bool, u8, Option<(u64, u64, u8)>);
+
 /// A point on a stream: its id, handle, context and sort, whether it has unlisted work, and the tick.
 type PointFields = (u8, u64, u64, u8, bool, u64);
 
@@ -71,6 +79,7 @@ pub(super) mod tag {
     pub const WAITS: std::ops::Range<u8> = 128..144;
     pub const LIBRARIES: std::ops::Range<u8> = 144..160;
     pub const POOLS: std::ops::Range<u8> = 160..176;
+    pub const ORDER: std::ops::Range<u8> = 176..208;
 
     // Calls. After the head come the result, and the span as two optional distances from the time.
     pub const INIT: u8 = 16;
@@ -167,4 +176,20 @@ pub(super) mod tag {
     pub const POOL_SERVED: u8 = 163;
     pub const POOLS_FOLLOWED: u8 = 164;
     pub const POOL_STOPPED: u8 = 165;
+
+    // Order. A stream is its handle and its context.
+    pub const CHECKED: u8 = 176;
+    pub const TOUCHED: u8 = 177;
+    pub const HOST_WROTE: u8 = 178;
+    pub const HANDED_OUT: u8 = 179;
+    pub const TAKEN_BACK: u8 = 180;
+    pub const GRAPH_NAMES: u8 = 181;
+    pub const RECORD: u8 = 182;
+    pub const RECORD_ALL: u8 = 183;
+    pub const WAIT: u8 = 184;
+    pub const WAIT_UNSEEN: u8 = 185;
+    pub const SYNC_STREAM: u8 = 186;
+    pub const SYNC_EVENT: u8 = 187;
+    pub const SYNC_CONTEXT: u8 = 188;
+    pub const RENEW: u8 = 189;
 }

@@ -4,7 +4,9 @@ use super::{
     AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
     tag,
 };
+use super::{AccessFields, NAMINGS};
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
+use crate::event::order::{Access, Extent, OnStream, OrderNews, Step, Touched};
 use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
 use crate::event::{
@@ -106,6 +108,8 @@ fn event(tag: u8, fields: &mut Fields<'_>, tables: &Tables, time: &mut u64) -> R
         What::Seen(seen(tag, fields)?)
     } else if tag::WAITS.contains(&tag) {
         What::Wait(Box::new(wait(tag, fields)?))
+    } else if tag::ORDER.contains(&tag) {
+        What::Order(Box::new(order(tag, fields)?))
     } else if tag::POOLS.contains(&tag) {
         What::Pool(Box::new(pool(tag, fields)?))
     } else if tag::LIBRARIES.contains(&tag) {
@@ -178,6 +182,42 @@ fn seen(tag: u8, fields: &mut Fields<'_>) -> Result<Seen, Unread> {
         })),
         tag::SEEN_TOTALS => Seen::Totals(fields.next()?),
         tag::SEEN_FOOTPRINT => Seen::Footprint { device: fields.next()?, bytes: fields.required()? },
+        _ => return Err(Unread::Newer),
+    })
+}
+
+fn access((address, writes, naming, extent): AccessFields) -> Result<Access, Unread> {
+    let naming = *NAMINGS.get(usize::from(naming)).ok_or(Unread::Newer)?;
+    let extent =
+        extent.map(|(distance, bytes, stride)| Extent { start: address.wrapping_add(distance), bytes, stride });
+    Ok(Access { address, writes, naming, extent })
+}
+
+fn stream(fields: &mut Fields<'_>) -> Result<OnStream, Malformed> {
+    Ok(OnStream { handle: fields.next()?, context: fields.next()? })
+}
+
+fn order(tag: u8, fields: &mut Fields<'_>) -> Result<OrderNews, Unread> {
+    Ok(match tag {
+        tag::CHECKED => OrderNews::Checked,
+        tag::TOUCHED => OrderNews::Touched(Touched {
+            stream: stream(fields)?,
+            kernel: fields.next()?,
+            graph: fields.next()?,
+            accesses: fields.next::<Vec<AccessFields>>()?.into_iter().map(access).collect::<Result<_, _>>()?,
+        }),
+        tag::HOST_WROTE => OrderNews::HostWrote { address: fields.next()?, bytes: fields.next()? },
+        tag::HANDED_OUT => OrderNews::HandedOut { address: fields.next()?, bytes: fields.next()? },
+        tag::TAKEN_BACK => OrderNews::TakenBack { address: fields.next()? },
+        tag::GRAPH_NAMES => OrderNews::GraphNames { graph: fields.next()?, addresses: fields.next()? },
+        tag::RECORD => OrderNews::Step(Step::Record { stream: stream(fields)?, event: fields.next()? }),
+        tag::RECORD_ALL => OrderNews::Step(Step::RecordAll { event: fields.next()? }),
+        tag::WAIT => OrderNews::Step(Step::Wait { stream: stream(fields)?, event: fields.next()? }),
+        tag::WAIT_UNSEEN => OrderNews::Step(Step::WaitUnseen { stream: stream(fields)? }),
+        tag::SYNC_STREAM => OrderNews::Step(Step::SyncStream { stream: stream(fields)? }),
+        tag::SYNC_EVENT => OrderNews::Step(Step::SyncEvent { event: fields.next()? }),
+        tag::SYNC_CONTEXT => OrderNews::Step(Step::SyncContext { context: fields.next()? }),
+        tag::RENEW => OrderNews::Step(Step::Renew { address: fields.next()?, bytes: fields.next()? }),
         _ => return Err(Unread::Newer),
     })
 }

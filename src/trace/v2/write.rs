@@ -4,8 +4,10 @@ use super::{
     AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
     tag,
 };
+use super::{AccessFields, NAMINGS};
 use crate::event::codec::{Append, Table};
 use crate::event::library::{LibraryNews, NotFound, Shadow};
+use crate::event::order::{Access, OrderNews, Step};
 use crate::event::pool::PoolNews;
 use crate::event::wait::{Point, WaitNews};
 use crate::event::{Ending, Event, Frame, GpuSample, Handle, Holder, Op, Origin, Role, Seen, Watch, What};
@@ -148,6 +150,7 @@ impl Encoder {
             What::Wait(news) => self.add_wait(news),
             What::Library(news) => self.add_library(news),
             What::Pool(news) => self.add_pool(news),
+            What::Order(news) => self.add_order(news),
             What::Host(name) => self.add(tag::HOST, name),
             What::Test(id) => self.add(tag::TEST, id),
             What::Ranked(rank) => self.add(tag::RANKED, rank),
@@ -212,6 +215,31 @@ impl Encoder {
         }
     }
 
+    fn add_order(&mut self, news: &OrderNews) {
+        match news {
+            OrderNews::Checked => self.add(tag::CHECKED, ()),
+            OrderNews::Touched(touched) => {
+                let accesses: Vec<AccessFields> = touched.accesses.iter().map(access_fields).collect();
+                let stream = (touched.stream.handle, touched.stream.context);
+                self.add(tag::TOUCHED, (stream, &touched.kernel, touched.graph, accesses))
+            }
+            OrderNews::HostWrote { address, bytes } => self.add(tag::HOST_WROTE, (address, bytes)),
+            OrderNews::HandedOut { address, bytes } => self.add(tag::HANDED_OUT, (address, bytes)),
+            OrderNews::TakenBack { address } => self.add(tag::TAKEN_BACK, address),
+            OrderNews::GraphNames { graph, addresses } => self.add(tag::GRAPH_NAMES, (graph, addresses)),
+            OrderNews::Step(step) => match *step {
+                Step::Record { stream, event } => self.add(tag::RECORD, (stream.handle, stream.context, event)),
+                Step::RecordAll { event } => self.add(tag::RECORD_ALL, event),
+                Step::Wait { stream, event } => self.add(tag::WAIT, (stream.handle, stream.context, event)),
+                Step::WaitUnseen { stream } => self.add(tag::WAIT_UNSEEN, (stream.handle, stream.context)),
+                Step::SyncStream { stream } => self.add(tag::SYNC_STREAM, (stream.handle, stream.context)),
+                Step::SyncEvent { event } => self.add(tag::SYNC_EVENT, event),
+                Step::SyncContext { context } => self.add(tag::SYNC_CONTEXT, context),
+                Step::Renew { address, bytes } => self.add(tag::RENEW, (address, bytes)),
+            },
+        }
+    }
+
     fn add_pool(&mut self, news: &PoolNews) {
         match news {
             PoolNews::Pool(pool) => {
@@ -273,4 +301,9 @@ impl Encoder {
             Seen::Footprint { device, bytes } => self.add(tag::SEEN_FOOTPRINT, (device, bytes)),
         }
     }
+}
+
+fn access_fields(access: &Access) -> AccessFields {
+    let extent = access.extent.map(|extent| (extent.start.wrapping_sub(access.address), extent.bytes, extent.stride));
+    (access.address, access.writes, number(NAMINGS, &access.naming), extent)
 }

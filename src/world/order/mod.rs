@@ -2,7 +2,7 @@
 //!
 //! Each stream has a clock, which names all the work that its next work must wait for. Recording an event copies the
 //! clock, and waiting for the event joins the copy in. A sync joins it into the clock of finished work. The suspects of
-//! a device fault, what a wait is behind and the streams of a capture are all read from here.
+//! a device fault, what a wait is behind, the streams of a capture and races are all read from here.
 
 mod calls;
 mod clock;
@@ -121,11 +121,15 @@ impl StreamOrder {
         self.finished.includes(work) || !self.streams.contains_key(&work.stream)
     }
 
+    pub fn have_finished(&self, work: &Clock) -> bool {
+        self.finished.covers(work, |stream| self.streams.contains_key(&stream))
+    }
+
     /// A program may make and destroy streams without end, so the clocks keep only those that still matter.
     fn forget_finished_streams(&mut self) {
         let mut over = Vec::new();
         for (id, stream) in &self.streams {
-            if stream.is_destroyed && self.finished.covers(&stream.clock, |other| self.streams.contains_key(&other)) {
+            if stream.is_destroyed && self.have_finished(&stream.clock) {
                 over.push(*id);
             }
         }

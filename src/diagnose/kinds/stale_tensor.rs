@@ -1,0 +1,48 @@
+use super::Kind;
+use crate::diagnose::{Change, Detail, Detector, Finding, Fix, Level};
+use crate::text;
+use crate::world::Process;
+use crate::world::blocks::StaleUse;
+
+pub static KIND: Kind = Kind {
+    name: "stale-tensor",
+    meaning: "Work, or a graph's replay, uses a block that its pool has taken back. The memory is still the pool's, so no call fails, and the numbers go wrong once the block belongs to another tensor. It is looked for under --races.",
+    harm: "freed under",
+    symptom: "A tensor changes by itself, or a view of another library's tensor turns to garbage",
+    fix: Fix {
+        advice: "Keep the tensor alive for as long as its address is used. A view from from_dlpack does that by itself, and a raw pointer does not.",
+        changes: &[(Change::MoveCauseLast, "free the tensor last")],
+    },
+    errors: &[],
+    example: "",
+    detector: || Box::new(StaleTensor),
+};
+
+static UNDER_GRAPH: Fix = Fix {
+    advice: "A graph keeps addresses, and not tensors. Keep each tensor that it uses alive, and at its size, for as long as you replay it, or capture it again.",
+    changes: &[],
+};
+
+struct StaleTensor;
+
+fn finding(stale: &StaleUse) -> Finding {
+    let user = stale.by.call.owner();
+    let work = if stale.is_replay { format!("A graph that {user} replays") } else { user.to_string() };
+    let does = if stale.by.access.writes { "writes" } else { "uses" };
+    let size = text::bytes(stale.block.bytes);
+    let mut summary =
+        format!("{work} {does} a block of {size} that {}'s pool has taken back.", stale.block.made.owner());
+    if let Some(tenant) = &stale.new_tenant {
+        summary += &format!(" It now belongs to the tensor from {}.", tenant.origin.place());
+    }
+    let found = Finding::new(&KIND, Level::Hazard, stale.block.freed.as_ref(), summary);
+    let found = found.made(Some(&stale.block.made)).hurting([user.clone()]);
+    let fix = if stale.is_replay { &UNDER_GRAPH } else { &KIND.fix };
+    Finding { fix, detail: Detail::Stale(Box::new(stale.by.clone())), ..found }
+}
+
+impl Detector for StaleTensor {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        process.blocks.stale.iter().map(finding).collect()
+    }
+}

@@ -1,0 +1,122 @@
+use super::Kind;
+use crate::diagnose::{Change, Detail, Detector, Finding, Fix, Level};
+use crate::world::Process;
+use crate::world::races::{Race, Touch};
+
+pub static KIND: Kind = Kind {
+    name: "stream-race",
+    meaning: "Two streams, or a stream and the host, touch the same bytes with nothing to order them, and one of them writes. No call fails, and the numbers are wrong only when the timing is unlucky. It is looked for under --races, and is found also in a run whose numbers came out right.",
+    harm: "races with",
+    symptom: "Wrong numbers, zeros or NaNs now and then, which go away with CUDA_LAUNCH_BLOCKING=1",
+    fix: Fix {
+        advice: "Make the second stream wait for the first: record an event after the first access, and wait for that before the second. A library can instead launch on its caller's stream.",
+        changes: &[(Change::WaitForFirst, "make the second stream wait for the first")],
+    },
+    errors: &[],
+    example: "",
+    detector: || Box::new(StreamRace),
+};
+
+const fn fix(advice: &'static str) -> Fix {
+    Fix { advice, changes: KIND.fix.changes }
+}
+
+static TORCH_WAITS: Fix = fix(
+    "Make the second stream wait for the first: call second.wait_stream(first) before the second line. Outside a `with`, a line runs on torch.cuda.current_stream().",
+);
+static CUPY_WAITS: Fix = fix(
+    "Make the second stream wait for the first: call second.wait_event(first.record()) before the second line. Outside a `with`, a line runs on cupy.cuda.Stream.null.",
+);
+static TORCH_REUSED: Fix = fix(
+    "Before the old tensor is dropped, call tensor.record_stream(stream) with the stream that still uses it. PyTorch then keeps the block until that stream is done.",
+);
+static REUSED: Fix = fix("Keep the old array alive until the stream that still uses it has been synchronised.");
+static AFTER_JAX: Fix = fix(
+    "Call block_until_ready() on JAX's array before another library uses it, or hand it over with from_dlpack. JAX's array interface names no stream.",
+);
+static INTO_JAX: Fix = fix(
+    "Synchronise the first line's stream before JAX uses the array. JAX works on streams of its own, and does not wait for another library's default stream.",
+);
+static INTO_TORCH: Fix = fix(
+    "Hand the array over with torch.from_dlpack while the first line's stream is current, since torch.as_tensor ignores that stream. For a tensor that you keep, call torch.cuda.current_stream().wait_stream(torch.cuda.ExternalStream(first.ptr)).",
+);
+static CUPY_AFTER_TORCH: Fix = fix(
+    "Run CuPy's work on PyTorch's stream: put the second line under `with cupy.cuda.ExternalStream(first.cuda_stream):`. In a plug-in, that stream is its caller's torch.cuda.current_stream().",
+);
+static NUMBA_AFTER_TORCH: Fix = fix(
+    "Give Numba PyTorch's stream: pass it numba.cuda.external_stream(first.cuda_stream). PyTorch's array interface names no stream.",
+);
+static PLUG_IN: Fix = fix(
+    "Launch on the caller's stream, and not on the default one. Under PyTorch that is at::cuda::getCurrentCUDAStream(), or torch.cuda.current_stream().cuda_stream from Python.",
+);
+static PINNED: Fix = fix(
+    "Keep the pinned memory alive and unchanged until the upload is done: record an event after the upload and synchronise on it first, or give each upload a buffer of its own until the next sync.",
+);
+
+struct StreamRace;
+
+fn fix_for(race: &Race) -> &'static Fix {
+    let first = &**race.first.call.owner();
+    let second = &**race.second.call.owner();
+    let is_on_default = |touch: &Touch| touch.stream.is_some_and(|stream| stream.is_null());
+    match (first, second) {
+        _ if race.second.stream.is_none() => &PINNED,
+        _ if race.is_in_reused_block() => match race.block.as_ref().map(|block| &**block.made.owner()) {
+            Some("torch") => &TORCH_REUSED,
+            _ => &REUSED,
+        },
+        _ if race.second.call.is_scripted() => &KIND.fix,
+        ("torch", "torch") => &TORCH_WAITS,
+        ("cupy", "cupy") => &CUPY_WAITS,
+        _ if first == second => &KIND.fix,
+        ("jax", _) => &AFTER_JAX,
+        (_, "jax") => &INTO_JAX,
+        ("cupy", "torch") => &INTO_TORCH,
+        ("torch", "cupy") => &CUPY_AFTER_TORCH,
+        ("torch", "numba") => &NUMBA_AFTER_TORCH,
+        ("torch", _) if is_on_default(&race.second) => &PLUG_IN,
+        (_, "torch") if is_on_default(&race.first) => &PLUG_IN,
+        _ => &KIND.fix,
+    }
+}
+
+fn summary(race: &Race, process: &Process) -> String {
+    let stream = |touch: &Touch| touch.stream.map_or("the host".to_owned(), |stream| process.name_of_stream(stream));
+    let first = race.first.call.owner();
+    let second = race.second.call.owner();
+    if race.second.stream.is_none() {
+        let on = stream(&race.first);
+        return format!("Pinned host memory was overwritten while {first}'s upload from it was pending on {on}.");
+    }
+    let does = if race.second.access.writes { "writes" } else { "reads" };
+    let doing = if race.first.access.writes { "writing" } else { "reading" };
+    let what = if race.is_in_reused_block() { "a reused block" } else { "memory" };
+    format!(
+        "{second} {does} {what} on {} while {first} may still be {doing} it on {}. Nothing orders the two.",
+        stream(&race.second),
+        stream(&race.first)
+    )
+}
+
+fn finding(race: &Race, process: &Process) -> Finding {
+    // A pool's segment was made by whichever line happened to grow the pool, so only a block has the tensor's line.
+    let is_pooled = |made: &&crate::world::Mark| {
+        crate::event::pool::POOLING_OWNERS.contains(&&**made.owner()) && !made.is_scripted()
+    };
+    let made =
+        race.block.as_ref().map(|block| &block.made).or(race.allocation.as_ref().filter(|made| !is_pooled(made)));
+    let reader = if race.second.access.writes { &race.first } else { &race.second };
+    let inferred = match race.second.stream {
+        None => Some("the bytes had changed by the time of this call, which stands for the host's write".to_owned()),
+        Some(_) => None,
+    };
+    let found = Finding::new(&KIND, Level::Hazard, Some(&race.second.call), summary(race, process));
+    let found = found.made(made).hurting([reader.call.owner().clone()]);
+    Finding { fix: fix_for(race), inferred, detail: Detail::Race(Box::new(race.clone())), ..found }
+}
+
+impl Detector for StreamRace {
+    fn current_findings(&self, process: &Process, _concluded: bool) -> Vec<Finding> {
+        process.races.found.iter().map(|race| finding(race, process)).collect()
+    }
+}
