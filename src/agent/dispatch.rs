@@ -1,6 +1,6 @@
 //! Gives each function its handler. Its row is looked at once, here, so that a call runs only its own code.
 
-use crate::calls::{Arg, Class, Order, Reach, Role, Row, Work};
+use crate::calls::{Arg, Class, Order, Reach, Role, Row, Touch, Work};
 use crate::exit;
 use crate::platform::hook_code::{Call, Handler};
 use crate::record::{captures, contexts, gate, launches, order, resources, stack, work};
@@ -59,6 +59,9 @@ pub fn handler(row: &'static Row) -> Handler {
         }
         Class::Use(Work::Copy) if row.order == Some(Order::ShowsFinishedWithHost) => {
             on_stream!(row, Arg::Bytes, order::copy_in_any_direction)
+        }
+        Class::Use(Work::Copy) if matches!(row.touch, Some(Touch::Fill { .. })) => {
+            on_stream!(row, Arg::Bytes, order::fill)
         }
         Class::Use(Work::Copy) => on_stream!(row, Arg::Bytes, order::copy),
         Class::Use(Work::Sync) => match row.reach() {

@@ -45,6 +45,8 @@ mod tables;
 
 mod thread;
 
+mod races;
+
 mod allocators;
 mod driver_log;
 mod last_error;

@@ -52,9 +52,8 @@ pub fn wrap(imports: Imports, is_wanted: fn(&str) -> bool, stand_in: &mut dyn Fn
     elf::visit(|object| {
         if object.is_named(imports.library) {
             // SAFETY: the object is being visited.
-            for export in
-                unsafe { object.tables() }.exports(imports.prefix).iter().filter(|export| is_wanted(export.name))
-            {
+            let exports = unsafe { object.tables() }.exports(imports.prefix);
+            for export in exports.iter().filter(|export| is_wanted(export.name)) {
                 let address = export.code.as_ptr() as usize;
                 functions.push(Function { name: export.name.to_owned(), address, definitions: 0 });
             }

@@ -8,6 +8,7 @@ use crate::ledger::Ledger;
 use crate::platform::threads::{self, Uninterrupted};
 use crate::platform::{hook_code, memory, process};
 use crate::pytest::{self, CurrentTest};
+use crate::races::Races;
 use crate::refcounts::Refcounts;
 use crate::region::Shared;
 use crate::streams::Streams;
@@ -39,7 +40,8 @@ pub struct Session {
     /// Whether it goes to sleep when nobody reads.
     pub leased: AtomicBool,
     pub hints: Hints,
-    /// Rises when something dies, so that each first use is recorded afresh.
+    /// Rises when something dies, so that each first use is recorded afresh. Under `--races` it starts at 1, so
+    /// that the gate needs only one test to know that a call is a plain one.
     pub epoch: AtomicU64,
     /// Rises when a stream is destroyed or a capture begins, so that each repeated launch is looked at afresh.
     pub changes: AtomicU64,
@@ -57,6 +59,7 @@ pub struct Session {
     pub ledger: Ledger,
     pub torch: Torch,
     pub helper: Helper,
+    pub races: Option<Box<Races>>,
     /// The Python frames of the latest allocation by a thread of Python's own.
     pub latest_python: AtomicU32,
     /// The depth that the program was started with, which holds without a reader.
@@ -77,12 +80,13 @@ impl Session {
         let own_depth = std::env::var(wire::DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
         shared.region.header.depth.store(u64::from(hints.depth).max(own_depth), Relaxed);
         shared.region.header.started.store(process::now(), Relaxed);
+        let checks_races = own_depth >= wire::depth::RACES.into() && !attached;
         let session = Session {
             region: shared.region,
             attached,
             leased: AtomicBool::new(attached),
             hints,
-            epoch: AtomicU64::new(0),
+            epoch: AtomicU64::new(checks_races.into()),
             changes: AtomicU64::new(0),
             streams: Streams::new(shared.region),
             captures: Captures::new(),
@@ -95,6 +99,7 @@ impl Session {
             ledger: Ledger::new(shared.region, shared.region.totals.len()),
             torch: Torch::new(),
             helper: Helper::default(),
+            races: checks_races.then(Box::default),
             latest_python: AtomicU32::new(0),
             own_depth,
             writing: AtomicBool::new(false),

@@ -28,6 +28,13 @@ const ESSENTIAL: [&str; 9] = [
 /// The runtime asks this at every launch, and a failure would tell nothing that the launch's own does not.
 const LEFT_ALONE: &str = "cuKernelGetName";
 
+static LEFT_ALONE_AT: AtomicUsize = AtomicUsize::new(0);
+
+/// The address of the export that has no hook, if this is its name.
+pub fn left_alone(name: &str) -> Option<usize> {
+    (name == LEFT_ALONE).then(|| LEFT_ALONE_AT.load(Relaxed))
+}
+
 /// These get the first hooks, which are the quickest.
 const FREQUENT: [&str; hook_code::QUICK_HOOKS] = [
     "cuLaunchKernel",
@@ -120,6 +127,7 @@ impl Driver {
 
     /// Swaps every slot. The hooks must be off until the agent is ready for calls.
     pub fn hook(mut self, handler: fn(&'static Row) -> Handler) {
+        LEFT_ALONE_AT.store(self.stub(LEFT_ALONE).map_or(0, |stub| stub.address), Relaxed);
         self.stubs.retain(|stub| stub.name != LEFT_ALONE);
         // Two names for one function share a slot, which must be swapped only once.
         self.stubs.sort_by_key(|stub| (stub.slot, Reverse(stub.name.clone())));

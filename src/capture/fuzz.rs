@@ -5,6 +5,7 @@ use super::poller::Item;
 use super::reader::Reader;
 use super::region::View;
 use super::sampler::Sampler;
+use crate::event::order::{Access, OnStream, Step};
 use crate::event::wire::{
     self, Invocation, News, Outcome, Placement, PrimaryState, Record, Region, Site, Source, Total,
 };
@@ -62,9 +63,10 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
     let outcome = Outcome { result: [0, 0, 0, 0, 1, 4, 201, 700][usize::from(result % 8)], driver_says: 0 };
     let [a, b, c, d, e, f, g, _] = args.map(word);
     let device = b as u32;
+    let stream = OnStream { handle: a, context: b };
     let refcount = d.try_into().ok();
     let total = Total { id: a, device, context: c, purpose: d as u8, bytes: e, held: f, count: g };
-    let news = match if kind < 128 { 0 } else { kind % 28 } {
+    let news = match if kind < 128 { 0 } else { kind % 35 } {
         0 => News::Returned { call, outcome, began: word(hook) },
         1 => News::Untimed { call },
         2 => News::Began { call },
@@ -92,6 +94,17 @@ fn record(sequence: u64, [kind, hook, result, site, args @ ..]: [u8; 12]) -> Rec
         24 => News::PoolRefused { source, device, bytes: c },
         25 => News::PoolServed { source, bytes: c },
         26 => News::PoolStopped { source: (a != 0).then_some(source), reason: device },
+        27 => {
+            let accesses =
+                vec![Access::range(c, d, e == 0), Access { address: f, writes: g == 0, ..Access::default() }];
+            News::Touched { source, stream, kernel: a, graph: g, accesses: accesses.into() }
+        }
+        28 => News::Step { step: [Step::Record { stream, event: c }, Step::Wait { stream, event: c }][d as usize % 2] },
+        29 => News::Step { step: [Step::SyncEvent { event: c }, Step::Renew { address: c, bytes: e }][d as usize % 2] },
+        30 => [News::WorkBegins, News::WorkEnds][a as usize % 2].clone(),
+        31 => News::HostWrote { source, address: a, bytes: b },
+        32 => News::Block { source, address: a, bytes: (c != 0).then_some(b) },
+        33 => News::GraphNames { graph: a, addresses: vec![b, c].into() },
         _ => News::Test { value: args.repeat(hook.into()).into() },
     };
     Record { sequence, time: word(site), tid: u32::from(result >> 6), news }

@@ -339,6 +339,9 @@ impl Poller {
             process.sampler.look(&reader.view, super::now(), &mut raw);
             let ended = raw.len();
             reader.drain(false, &mut raw);
+            if !self.is_attached {
+                reader.acknowledge();
+            }
             any |= raw.len() > ended;
             process.sampler.announce(&reader.view, chores.is_last && process.identity.is_alive(), &mut raw);
             self.meter.read(*pid, reader, &mut process.schedule, &mut raw);

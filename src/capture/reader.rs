@@ -3,7 +3,9 @@
 use super::region::View;
 use super::sampler::{PoolSample, Sampled};
 use crate::event::calls::{Class, Work};
-use crate::event::wire::{CallSlot, DeviceSlot, Invocation, Placement, PrimaryState, Record, Site, Source, ThreadSlot};
+use crate::event::wire::{
+    CallSlot, DeviceSlot, Invocation, Placement, PrimaryState, Record, Site, Source, ThreadSlot, depth,
+};
 use crate::event::{Ending, Name, Reading};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -208,6 +210,14 @@ impl Reader {
         if std::mem::take(&mut self.lacks_totals) {
             let totals = self.view.region().used_totals();
             out.push(Raw::Totals(totals.iter().filter_map(|cell| cell.load()).collect()));
+        }
+    }
+
+    /// Tells the agent how far its detail ring has been read, which it waits for under `--races`.
+    pub fn acknowledge(&self) {
+        let header = &self.view.region().header;
+        if header.depth.load(Relaxed) >= depth::RACES.into() {
+            header.detail_read.store(self.next_detail, Relaxed);
         }
     }
 

@@ -14,7 +14,9 @@ pub fn prepare(program: &Program) -> Result<Launch> {
     if program.libraries {
         launch.follow_libraries()?;
     }
-    if program.tensors {
+    if program.races {
+        launch.set_depth(depth::RACES);
+    } else if program.tensors {
         launch.set_depth(depth::TENSORS);
     }
     Ok(launch)

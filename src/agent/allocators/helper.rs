@@ -11,7 +11,7 @@ use crate::platform::{hook_code, process};
 use crate::session::{Session, lock};
 use crate::thread::current;
 use crate::wire::{PoolSlot, Site, Source};
-use crate::{hooks, python};
+use crate::{hooks, python, races};
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
@@ -188,7 +188,9 @@ extern "C" fn handed_out(_: Object, tuple: Object) -> Object {
 fn follow(session: &Session, id: PoolId, address: u64, bytes: u64, used: u64, reserved: u64) -> Option<()> {
     let pool = live_pool(session, id)?;
     let mut source = pool.source();
-    source.site.python = current::enter_outside_hooks()?.thread().sites.python_node();
+    let mut entered = current::enter_outside_hooks()?;
+    source.site.python = entered.thread().sites.python_node();
+    races::on_block(entered.thread(), source, address, Some(bytes));
     if pool.refused.load(Relaxed) != 0 {
         super::record_served(session, pool, bytes);
     }
@@ -204,8 +206,16 @@ extern "C" fn taken_back(capsule: Object) {
     let Some(session) = Session::current().filter(|_| !super::is_over()) else { return };
     let Some(mut books) = session.ledger.lock() else { return };
     // SAFETY: Python calls with the GIL held, for a capsule that `handed_out` made.
-    if let Some((id, bytes)) = books.tensors.take_back(unsafe { api.value_of(capsule) }) {
-        let pool = books.tensors.pool(id);
-        set_figures(pool, pool.used.load(Relaxed).saturating_sub(bytes), pool.reserved.load(Relaxed));
+    let address = unsafe { api.value_of(capsule) };
+    let Some((id, bytes)) = books.tensors.take_back(address) else { return };
+    let pool = books.tensors.pool(id);
+    set_figures(pool, pool.used.load(Relaxed).saturating_sub(bytes), pool.reserved.load(Relaxed));
+    drop(books);
+    if session.races.is_some()
+        && let Some(mut entered) = current::enter_outside_hooks()
+    {
+        let mut source = pool.source();
+        source.site.python = entered.thread().sites.python_node();
+        races::on_block(entered.thread(), source, address, None);
     }
 }

@@ -11,7 +11,7 @@ use crate::runtime::Imports;
 use crate::session::{INSTALLING, Session, lock};
 use crate::thread::{Thread, current};
 use crate::wire::{MAX_DEVICES, PoolSlot, Site, Source};
-use crate::{elf, hooks, python, runtime};
+use crate::{elf, hooks, python, races, runtime};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
@@ -161,7 +161,11 @@ fn follow_block(call: Call, id: PoolId, used: u64) {
     let address = call.arg(0);
     let bytes = (call.arg(1) as i64).max(0) as u64;
     let is_new = bytes > 0 && session.follows_tensors();
-    let site = is_new.then(|| site_of_block(thread, call, &session.region.pools[usize::from(id)]));
+    let pool = &session.region.pools[usize::from(id)];
+    let site = (is_new || session.races.is_some()).then(|| site_of_block(thread, call, pool));
+    if let Some(site) = site {
+        races::on_block(thread, call.at(site), address, is_new.then_some(bytes));
+    }
     let Some(mut books) = session.ledger.lock() else { return };
     if bytes == 0 {
         books.tensors.take_back(address);
@@ -169,7 +173,7 @@ fn follow_block(call: Call, id: PoolId, used: u64) {
     if let Some(unseen) = books.tensors.change_in_unseen(id, if is_new { used - bytes } else { used }) {
         books.tensors.set_unseen(id, Source::default(), unseen, process::now());
     }
-    if let Some(site) = site {
+    if let Some(site) = site.filter(|_| is_new) {
         books.tensors.hand_out(id, call.at(site), address, bytes, process::now());
     }
 }

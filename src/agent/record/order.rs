@@ -80,6 +80,15 @@ fn make_copy(thread: &mut Thread, call: Call, has_waited: impl FnOnce() -> bool)
     0
 }
 
+/// A fill waits for nothing, so it needs neither a tick nor, from a busy thread, a line of its own.
+pub fn fill(thread: &mut Thread, call: Call) -> u32 {
+    let is_small = (1..=SMALL_COPY).contains(&call.chosen(SUBJECT));
+    if is_small && thread.pace.was_busy() {
+        return first_use(thread, call, call.depth() as u64);
+    }
+    copy(thread, call)
+}
+
 pub fn copy(thread: &mut Thread, call: Call) -> u32 {
     make_copy(thread, call, || false)
 }

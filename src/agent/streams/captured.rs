@@ -28,6 +28,10 @@ impl Streams {
         captured.since.store(since, Relaxed);
     }
 
+    pub fn is_captured(&self, stream: u8) -> bool {
+        self.captured[usize::from(stream)].since.load(Relaxed) != 0
+    }
+
     pub fn begin_capture(&self, stream: u8) {
         self.enter_capture(stream, stream);
     }

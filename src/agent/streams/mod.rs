@@ -256,6 +256,10 @@ impl Streams {
         Some(devices.iter().position(|device| device.primary.load(Relaxed) == context)? as u32)
     }
 
+    pub fn context_of(&self, stream: u8) -> u64 {
+        self.slot(stream).context.load(Relaxed)
+    }
+
     /// The device of a stream's context, if that context is known.
     pub fn device_of(&self, stream: u8) -> Option<u32> {
         let slot = self.slot(stream);

@@ -6,10 +6,14 @@ use crate::platform::process;
 use crate::platform::threads::Uninterrupted;
 use crate::wire::Site;
 
-/// A thread is busy if it takes at most this many nanoseconds for a launch, which is 10,000 a second.
-const BUSY: u64 = 100_000;
-/// The pace is measured over this many launches, or until they can no longer be quick enough.
-const WINDOW: u64 = 256;
+/// Each launch earns a thread one credit, and it loses one in this many nanoseconds. So credit builds up from 10,000
+/// launches a second on.
+const DECAY: u64 = 100_000;
+/// With this much credit a thread is busy.
+const BUSY: u64 = 256;
+const MOST_CREDIT: u64 = 1024;
+/// One pause costs no more than this, so a thread that launches in long bursts stays busy between them.
+const LONGEST_PAUSE: u64 = 384;
 /// A line that has been found stands for this many further launches of its kernel.
 const REUSES: u32 = 255;
 const MOST_KERNELS: usize = 8192;
@@ -26,12 +30,12 @@ pub struct Sample {
 
 #[derive(Default)]
 pub struct Pace {
-    /// How many launches there have been since `window_began`.
+    /// How many launches there have been since `measured_at`.
     launches: u64,
     /// By a key for the kernel and its stream. It is empty unless the thread is busy.
     samples: Map<u64, Sample>,
-    window_began: u64,
-    is_busy: bool,
+    measured_at: u64,
+    credit: u64,
 }
 
 impl Pace {
@@ -50,16 +54,20 @@ impl Pace {
     /// Measures the pace at a launch whose line has been found, and returns whether the thread is busy.
     pub fn is_busy(&mut self) -> bool {
         let now = process::now();
-        let elapsed = now - self.window_began;
-        if self.launches >= WINDOW || elapsed > WINDOW * BUSY {
-            self.is_busy = elapsed <= self.launches * BUSY;
-            self.window_began = now;
-            self.launches = 0;
-            if !self.is_busy {
-                self.samples.clear();
-            }
+        let lost = (now / DECAY - self.measured_at / DECAY).min(LONGEST_PAUSE);
+        self.credit = (self.credit + self.launches).saturating_sub(lost).min(MOST_CREDIT);
+        self.measured_at = now;
+        self.launches = 0;
+        if !self.was_busy() && !self.samples.is_empty() {
+            self.samples.clear();
         }
-        self.is_busy
+        self.was_busy()
+    }
+
+    /// Whether the thread was busy when that was last measured.
+    #[inline(always)]
+    pub fn was_busy(&self) -> bool {
+        self.credit >= BUSY
     }
 
     pub fn keep(&mut self, key: u64, age: u64, site: Site, listed_at: u64) {

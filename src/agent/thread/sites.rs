@@ -40,12 +40,20 @@ impl Sites {
         }
     }
 
-    pub fn of(&mut self, call: Call) -> Site {
-        let native = match self.native.recognise(call) {
+    fn native_node(&mut self, call: Call) -> u32 {
+        match self.native.recognise(call) {
             Some(node) if self.loads == elf::loads() => node,
             _ => self.learn_native(call),
-        };
-        Site { native, python: self.python_node() }
+        }
+    }
+
+    pub fn of(&mut self, call: Call) -> Site {
+        Site { native: self.native_node(call), python: self.python_node() }
+    }
+
+    /// The same, but on a library's own thread with the line that waits for it.
+    pub fn of_work(&mut self, call: Call) -> Site {
+        Site { native: self.native_node(call), python: self.python_or_waiting() }
     }
 
     /// The Python frames of an allocation. On a library's own thread, they include those of the threads that wait.
@@ -54,7 +62,7 @@ impl Sites {
     /// before, so while that is the same one as last time, so are the waiters.
     pub fn python_or_waiting(&mut self) -> u32 {
         let own = self.python_node();
-        if own != 0 && !self.has_lacked_python {
+        if own != 0 && !self.has_lacked_python || !python::is_running() {
             self.session.latest_python.store(own, Relaxed);
             return own;
         }

@@ -1,5 +1,6 @@
 //! From raw records to events, with owners and sites.
 
+mod held;
 mod looks;
 mod ops;
 mod order;
@@ -60,7 +61,7 @@ impl Decoders {
         if !matches!(item, Item::Raw(_) | Item::Remark(_) | Item::Look(_) | Item::Loader(_))
             && let Some(old) = self.processes.remove(&pid)
         {
-            old.finish(true, events);
+            old.finish(true, &mut self.blamer, events);
         }
         let what = match item {
             Item::Raw(batch) => {
@@ -163,7 +164,7 @@ pub fn run(backlog: &Receiver<(Pid, Item)>, start: u64, mut sink: Sink) {
             }
             Err(RecvTimeoutError::Disconnected) => {
                 for decoder in decoders.processes.into_values() {
-                    decoder.finish(false, &mut events);
+                    decoder.finish(false, &mut decoders.blamer, &mut events);
                 }
                 return sink(events);
             }

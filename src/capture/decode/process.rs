@@ -1,5 +1,6 @@
 //! One process's records as events.
 
+use super::held::Held;
 use super::ops;
 use super::order::Sequencer;
 use super::origins::Origins;
@@ -10,6 +11,7 @@ use crate::capture::reader::Raw;
 use crate::capture::region::View;
 use crate::capture::sampler::{PoolSample, Sampled};
 use crate::event::calls::ErrorQuestion;
+use crate::event::order::{OrderNews, Touched};
 use crate::event::wire::{
     self, AGENT_PREFIX, Invocation, News, Outcome, Placement, PrimaryState, Record, Source, missed, phase,
 };
@@ -17,9 +19,11 @@ use crate::event::{
     Code, ErrorRead, Event, Handle, Holder, Missed, Name, Op, Origin, Pid, PoolNews, Purpose, Seen, Span, Tid, Total,
     Variable, WaitNews, Watch, What, Work,
 };
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+const MOST_KERNELS: usize = 1 << 16;
 const NEVER_RETURNED: Outcome = Outcome { result: Code::NEVER_RETURNED.0, driver_says: 0 };
 
 pub struct Decoder {
@@ -35,6 +39,9 @@ pub struct Decoder {
     sequencer: Sequencer,
     pools: PoolDecoder,
     follows_tensors: bool,
+    held: Held,
+    /// Their names, by their handles.
+    kernels: FxHashMap<u64, Name>,
 }
 
 pub(super) fn thread_name(words: [u64; 2]) -> What {
@@ -47,6 +54,13 @@ fn test_id(value: &str) -> Option<Name> {
     let stages = [" (setup)", " (call)", " (teardown)"];
     let id = stages.iter().find_map(|stage| value.strip_suffix(stage)).unwrap_or(value);
     (!id.is_empty()).then(|| id.into())
+}
+
+/// A kernel's name goes with each of its launches, so only as much is kept as a reader would take in.
+fn kernel_name(symbol: &str) -> Option<Name> {
+    let name = addr2line::demangle_auto(symbol.into(), None);
+    let name = name.strip_prefix("void ").unwrap_or(&name);
+    (!name.is_empty()).then(|| crate::text::shorten(name, 160).into())
 }
 
 impl Decoder {
@@ -65,9 +79,15 @@ impl Decoder {
             sequencer: Sequencer::default(),
             pools: PoolDecoder::default(),
             follows_tensors: false,
+            held: Held::default(),
+            kernels: FxHashMap::default(),
         };
         decoder.see(main_thread, Seen::Totals(Vec::new()));
-        decoder.note_depth(decoder.origins.view.region().header.depth.load(Relaxed) != 0);
+        let depth = decoder.origins.view.region().header.depth.load(Relaxed);
+        decoder.note_depth(depth != 0);
+        if depth >= wire::depth::RACES.into() && watch == Watch::FromStart {
+            decoder.tell(What::Order(Box::new(OrderNews::Checked)));
+        }
         // In another PID namespace, the numbers in `/proc` are not those that the agent gives.
         if watch == Watch::Attached && pid.0 == main_thread {
             decoder.list_threads();
@@ -109,7 +129,13 @@ impl Decoder {
 
     pub fn take(&mut self, raw: Raw, blamer: &mut Blamer) {
         match raw {
-            Raw::Record(record) => self.record(record, blamer),
+            Raw::Record(record) => {
+                let time = record.time;
+                if let Some(record) = self.held.pass(record) {
+                    self.record(record, blamer);
+                }
+                self.release_held(time, blamer);
+            }
             Raw::Crashed { tid, time, call } => {
                 // A call that has begun is already on record, with its site.
                 if !self.sequencer.is_open(self.tid(tid)) {
@@ -119,6 +145,7 @@ impl Decoder {
                 }
             }
             Raw::Lost { lifecycle, other } => {
+                self.release_held(u64::MAX, blamer);
                 self.sequencer.forget(lifecycle == 0);
                 self.tell(What::Lost { lifecycle, other });
             }
@@ -132,6 +159,8 @@ impl Decoder {
                     (missed::THREAD_SLOTS, Missed::ThreadSlots),
                     (missed::REASONS, Missed::Reasons),
                     (missed::TENSORS, Missed::Tensors),
+                    (missed::RACES, Missed::Races),
+                    (missed::KERNEL_ARGUMENTS, Missed::KernelArguments),
                 ] {
                     if bits & bit != 0 {
                         self.tell(What::Missed(what));
@@ -152,9 +181,24 @@ impl Decoder {
                 let origin = source.map(|source| self.origins.resolve(source, blamer).origin);
                 self.emit(tid, origin, What::Wait(Box::new(news)));
             }
-            Raw::Pools(sample) => self.pool_sample(&sample, blamer),
+            Raw::Pools(sample) => {
+                self.release_held(sample.time, blamer);
+                self.pool_sample(&sample, blamer);
+            }
             Raw::Object(_) => {}
             Raw::Counts { calls, pairs } => self.tell(What::Counts { calls, pairs }),
+        }
+    }
+
+    fn release_held(&mut self, now: u64, blamer: &mut Blamer) {
+        while let due = self.held.due(now)
+            && !due.is_empty()
+        {
+            for record in due {
+                if let Some(record) = self.held.pass(record) {
+                    self.record(record, blamer);
+                }
+            }
         }
     }
 
@@ -259,6 +303,31 @@ impl Decoder {
             News::PoolStopped { source, reason } => {
                 let origin = source.map(|source| owner_only(source, &mut self.origins, blamer));
                 self.emit(tid, origin, What::Pool(Box::new(PoolNews::Stopped(self.text(reason)))));
+            }
+            News::Touched { source, stream, kernel, graph, accesses } => {
+                let kernel = self.kernels.get(&kernel).cloned();
+                let touched = Touched { stream, kernel, graph, accesses: accesses.into_owned() };
+                self.emit_from(tid, source, What::Order(Box::new(OrderNews::Touched(touched))), blamer);
+            }
+            News::KernelNamed { kernel, name } => {
+                if self.kernels.len() >= MOST_KERNELS {
+                    self.kernels.clear();
+                }
+                self.kernels.extend(kernel_name(&String::from_utf8_lossy(&name)).map(|name| (kernel, name)));
+            }
+            News::Step { step } => self.emit(tid, None, What::Order(Box::new(OrderNews::Step(step)))),
+            News::WorkBegins | News::WorkEnds => {}
+            News::HostWrote { source, address, bytes } => {
+                self.emit_from(tid, source, What::Order(Box::new(OrderNews::HostWrote { address, bytes })), blamer);
+            }
+            News::Block { source, address, bytes } => {
+                let news =
+                    bytes.map_or(OrderNews::TakenBack { address }, |bytes| OrderNews::HandedOut { address, bytes });
+                self.emit_from(tid, source, What::Order(Box::new(news)), blamer);
+            }
+            News::GraphNames { graph, addresses } => {
+                let news = OrderNews::GraphNames { graph, addresses: addresses.into_owned() };
+                self.emit(tid, None, What::Order(Box::new(news)));
             }
         }
     }
@@ -398,7 +467,8 @@ impl Decoder {
     }
 
     /// If the process is `dead`, the calls that had begun never returned. Otherwise they are left out.
-    pub fn finish(self, dead: bool, out: &mut Vec<Event>) {
+    pub fn finish(mut self, dead: bool, blamer: &mut Blamer, out: &mut Vec<Event>) {
+        self.release_held(u64::MAX, blamer);
         self.sequencer.finish(dead, out);
     }
 }

@@ -34,6 +34,9 @@ static REUSED: Fix = fix("Keep the old array alive until the stream that still u
 static AFTER_JAX: Fix = fix(
     "Call block_until_ready() on JAX's array before another library uses it, or hand it over with from_dlpack. JAX's array interface names no stream.",
 );
+static WHILE_JAX_READS: Fix = fix(
+    "Call block_until_ready() on the result of JAX's step before its input is overwritten, or give JAX a copy. The step runs on JAX's own stream, long after its call has returned.",
+);
 static INTO_JAX: Fix = fix(
     "Synchronise the first line's stream before JAX uses the array. JAX works on streams of its own, and does not wait for another library's default stream.",
 );
@@ -41,7 +44,7 @@ static INTO_TORCH: Fix = fix(
     "Hand the array over with torch.from_dlpack while the first line's stream is current, since torch.as_tensor ignores that stream. For a tensor that you keep, call torch.cuda.current_stream().wait_stream(torch.cuda.ExternalStream(first.ptr)).",
 );
 static CUPY_AFTER_TORCH: Fix = fix(
-    "Run CuPy's work on PyTorch's stream: put the second line under `with cupy.cuda.ExternalStream(first.cuda_stream):`. In a plug-in, that stream is its caller's torch.cuda.current_stream().",
+    "Run CuPy's work on PyTorch's stream: put the second line, and what uses its result, under `with cupy.cuda.Stream.from_external(first):`. Before CuPy 14 that is ExternalStream(first.cuda_stream). In a plug-in, the stream is its caller's torch.cuda.current_stream().",
 );
 static NUMBA_AFTER_TORCH: Fix = fix(
     "Give Numba PyTorch's stream: pass it numba.cuda.external_stream(first.cuda_stream). PyTorch's array interface names no stream.",
@@ -66,10 +69,12 @@ fn fix_for(race: &Race) -> &'static Fix {
             _ => &REUSED,
         },
         _ if race.second.call.is_scripted() => &KIND.fix,
-        ("torch", "torch") => &TORCH_WAITS,
+        // Triton's kernels run on PyTorch's current stream.
+        ("torch" | "triton", "torch" | "triton") => &TORCH_WAITS,
         ("cupy", "cupy") => &CUPY_WAITS,
         _ if first == second => &KIND.fix,
-        ("jax", _) => &AFTER_JAX,
+        ("jax", _) if race.first.access.writes => &AFTER_JAX,
+        ("jax", _) => &WHILE_JAX_READS,
         (_, "jax") => &INTO_JAX,
         ("cupy", "torch") => &INTO_TORCH,
         ("torch", "cupy") => &CUPY_AFTER_TORCH,

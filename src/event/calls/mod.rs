@@ -7,6 +7,7 @@ mod memory;
 mod order;
 mod resource;
 mod table;
+mod touch;
 
 pub use memory::{Effect, Purpose};
 pub use order::{Order, Reach, StreamSort, ends_capture};
@@ -14,6 +15,7 @@ pub use resource::{ResourceKind, Role};
 #[allow(unused_imports, reason = "only the agent uses it")]
 pub use table::{CUPY_ALLOCATES, RUNTIME_WITHOUT_STATUS, TORCH_GIVES_UP, TORCH_REPORTS};
 pub use table::{DRIVER, RUNTIME};
+pub use touch::{NodeSort, Touch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(not(standalone), derive(serde::Serialize, serde::Deserialize))]
@@ -170,11 +172,19 @@ pub struct Row {
     pub scripted: bool,
     pub effect: Option<Effect>,
     pub order: Option<Order>,
+    pub touch: Option<Touch>,
 }
 
 /// What a call with no row is taken for.
-pub static UNLISTED: Row =
-    Row { names: "", class: Class::Use(Work::Other), args: &[], scripted: false, effect: None, order: None };
+pub static UNLISTED: Row = Row {
+    names: "",
+    class: Class::Use(Work::Other),
+    args: &[],
+    scripted: false,
+    effect: None,
+    order: None,
+    touch: None,
+};
 
 /// The name without the suffix of a call's twin for per-thread default streams.
 pub fn plain_name(name: &str) -> &str {

@@ -9,7 +9,7 @@ use super::Arg::{
 use super::Class::*;
 use super::Order::*;
 use super::ResourceKind::*;
-use super::{Arg, Class, Effect, Field, Order, Purpose, Role, Row, Structure, Work};
+use super::{Arg, Class, Effect, Field, NodeSort, Order, Purpose, Role, Row, Structure, Touch, Work};
 
 const __: Arg = Arg::Ignored;
 const CONTEXT: Arg = Arg::Takes(Role::Context);
@@ -27,18 +27,33 @@ const RECORD: Class = Use(Work::Record);
 const ASK: Class = Use(Work::Ask);
 const OTHER: Class = Use(Work::Other);
 
+const LINEAR: Touch = Touch::Copy { from: 1, bytes: 2 };
+const BETWEEN_PEERS: Touch = Touch::Copy { from: 2, bytes: 4 };
+
+const fn kernel(parameters: u8, extra: Option<u8>) -> Touch {
+    Touch::Kernel { parameters, extra }
+}
+
+const fn fill(count: u8, width: u8) -> Touch {
+    Touch::Fill { count, width }
+}
+
+const fn sets_kernel(has_library_kernel: bool) -> Touch {
+    Touch::SetsNode(NodeSort::Kernel { has_library_kernel })
+}
+
 const fn row(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: false, effect: None, order: None }
+    Row { names, class, args, scripted: false, effect: None, order: None, touch: None }
 }
 
 /// A row that scripts call.
 const fn scripted(names: &'static str, class: Class, args: &'static [Arg]) -> Row {
-    Row { names, class, args, scripted: true, effect: None, order: None }
+    Row { names, class, args, scripted: true, effect: None, order: None, touch: None }
 }
 
 /// A row that moves memory without making or freeing a resource.
 const fn moves(names: &'static str, effect: Effect, args: &'static [Arg]) -> Row {
-    Row { names, class: OTHER, args, scripted: false, effect: Some(effect), order: None }
+    Row { names, class: OTHER, args, scripted: false, effect: Some(effect), order: None, touch: None }
 }
 
 /// A question whose answer is a pool.
@@ -49,6 +64,10 @@ const fn finds_pool(names: &'static str, args: &'static [Arg]) -> Row {
 impl Row {
     const fn that(self, order: Order) -> Row {
         Row { order: Some(order), ..self }
+    }
+
+    const fn touching(self, touch: Touch) -> Row {
+        Row { touch: Some(touch), ..self }
     }
 }
 
@@ -152,33 +171,38 @@ pub static DRIVER: &[Row] = &[
     moves("cuArrayCreate_v2 cuArray3DCreate_v2", Effect::Costs(Purpose::Arrays), &[__, __]),
     moves("cuMipmappedArrayCreate", Effect::Costs(Purpose::Arrays), &[__, __, __]),
     moves("cuArrayDestroy cuMipmappedArrayDestroy", Effect::Costs(Purpose::Arrays), &[__]),
-    moves("cuGraphInstantiate cuGraphInstantiate_v2", Effect::Costs(Purpose::Graphs), &[__, __, __, __, __]),
-    moves("cuGraphInstantiateWithFlags cuGraphInstantiateWithParams", Effect::Costs(Purpose::Graphs), &[__, __, __]),
+    moves("cuGraphInstantiate cuGraphInstantiate_v2", Effect::Costs(Purpose::Graphs), &[__, __, __, __, __])
+        .touching(Touch::MakesGraph),
+    moves("cuGraphInstantiateWithFlags cuGraphInstantiateWithParams", Effect::Costs(Purpose::Graphs), &[__, __, __])
+        .touching(Touch::MakesGraph),
     moves("cuGraphUpload", Effect::Costs(Purpose::Graphs), &[__, STREAM]).that(Queues),
-    moves("cuGraphExecDestroy cuDeviceGraphMemTrim", Effect::Costs(Purpose::Graphs), &[__]),
+    moves("cuGraphExecDestroy", Effect::Costs(Purpose::Graphs), &[__]).touching(Touch::EndsGraph),
+    moves("cuDeviceGraphMemTrim", Effect::Costs(Purpose::Graphs), &[__]),
 
     // Work. The first of its sort in each context is recorded, and again after any death.
-    scripted("cuLaunchKernel", LAUNCH, &[FUNCTION, __, __, __, __, __, __, __, STREAM, __, __]),
-    row("cuLaunchCooperativeKernel", LAUNCH, &[FUNCTION, __, __, __, __, __, __, __, STREAM, __]),
-    row("cuLaunchKernelEx", LAUNCH, &[LAUNCH_CONFIG, FUNCTION, __, __]),
-    row("cuGraphLaunch", LAUNCH, &[Graph, STREAM]),
+    scripted("cuLaunchKernel", LAUNCH, &[FUNCTION, __, __, __, __, __, __, __, STREAM, __, __])
+        .touching(kernel(9, Some(10))),
+    row("cuLaunchCooperativeKernel", LAUNCH, &[FUNCTION, __, __, __, __, __, __, __, STREAM, __])
+        .touching(kernel(9, None)),
+    row("cuLaunchKernelEx", LAUNCH, &[LAUNCH_CONFIG, FUNCTION, __, __]).touching(kernel(2, Some(3))),
+    row("cuGraphLaunch", LAUNCH, &[Graph, STREAM]).touching(Touch::Replay),
     scripted("cuCtxSynchronize", SYNC, &[]),
     row("cuCtxSynchronize_v2", SYNC, &[CONTEXT]),
     scripted("cuStreamSynchronize", SYNC, &[STREAM]),
     scripted("cuEventSynchronize", SYNC, &[EVENT]),
-    scripted("cuMemsetD8_v2", COPY, &[MEMORY, __, Bytes]),
-    row("cuMemcpy", COPY, &[MEMORY, MEMORY, Bytes]).that(ShowsFinishedWithHost),
-    row("cuMemcpy2DAsync_v2", COPY, &[COPY_2D, STREAM]),
-    row("cuMemcpy2DUnaligned_v2", COPY, &[COPY_2D]).that(ShowsFinishedWithHost),
-    row("cuMemcpy2D_v2", COPY, &[COPY_2D]).that(ShowsFinishedWithHost),
-    row("cuMemcpy3DAsync_v2", COPY, &[COPY_3D, STREAM]),
+    scripted("cuMemsetD8_v2", COPY, &[MEMORY, __, Bytes]).touching(fill(2, 1)),
+    row("cuMemcpy", COPY, &[MEMORY, MEMORY, Bytes]).that(ShowsFinishedWithHost).touching(LINEAR),
+    row("cuMemcpy2DAsync_v2", COPY, &[COPY_2D, STREAM]).touching(Touch::Copy2D),
+    row("cuMemcpy2DUnaligned_v2", COPY, &[COPY_2D]).that(ShowsFinishedWithHost).touching(Touch::Copy2D),
+    row("cuMemcpy2D_v2", COPY, &[COPY_2D]).that(ShowsFinishedWithHost).touching(Touch::Copy2D),
+    row("cuMemcpy3DAsync_v2", COPY, &[COPY_3D, STREAM]).touching(Touch::Copy3D),
     row("cuMemcpy3DBatchAsync", COPY, &[__, __, __, __, STREAM]),
     row("cuMemcpy3DBatchAsync_v2", COPY, &[__, __, __, STREAM]),
-    row("cuMemcpy3DPeer", COPY, &[COPY_3D_PEER]),
-    row("cuMemcpy3DPeerAsync", COPY, &[COPY_3D_PEER, STREAM]),
+    row("cuMemcpy3DPeer", COPY, &[COPY_3D_PEER]).touching(Touch::Copy3D),
+    row("cuMemcpy3DPeerAsync", COPY, &[COPY_3D_PEER, STREAM]).touching(Touch::Copy3D),
     row("cuMemcpy3DWithAttributesAsync", COPY, &[__, __, STREAM]),
-    row("cuMemcpy3D_v2", COPY, &[COPY_3D]).that(ShowsFinishedWithHost),
-    row("cuMemcpyAsync", COPY, &[MEMORY, MEMORY, Bytes, STREAM]),
+    row("cuMemcpy3D_v2", COPY, &[COPY_3D]).that(ShowsFinishedWithHost).touching(Touch::Copy3D),
+    row("cuMemcpyAsync", COPY, &[MEMORY, MEMORY, Bytes, STREAM]).touching(LINEAR),
     row("cuMemcpyAtoA cuMemcpyAtoA_v2", COPY, &[__, __, __, __, __]),
     row("cuMemcpyAtoD_v2", COPY, &[MEMORY, __, __, __]),
     row("cuMemcpyAtoH cuMemcpyAtoH_v2", COPY, &[__, __, __, __]).that(ShowsFinished),
@@ -186,36 +210,36 @@ pub static DRIVER: &[Row] = &[
     row("cuMemcpyBatchAsync", COPY, &[__, __, __, __, __, __, __, __, STREAM]),
     row("cuMemcpyBatchAsync_v2", COPY, &[__, __, __, __, __, __, __, STREAM]),
     row("cuMemcpyDtoA_v2", COPY, &[__, __, MEMORY, __]),
-    row("cuMemcpyDtoDAsync_v2", COPY, &[MEMORY, MEMORY, Bytes, STREAM]),
-    row("cuMemcpyDtoD_v2", COPY, &[MEMORY, MEMORY, Bytes]),
-    row("cuMemcpyDtoHAsync_v2", COPY, &[__, MEMORY, Bytes, STREAM]),
-    row("cuMemcpyDtoH_v2", COPY, &[__, MEMORY, Bytes]).that(ShowsFinished),
+    row("cuMemcpyDtoDAsync_v2", COPY, &[MEMORY, MEMORY, Bytes, STREAM]).touching(LINEAR),
+    row("cuMemcpyDtoD_v2", COPY, &[MEMORY, MEMORY, Bytes]).touching(LINEAR),
+    row("cuMemcpyDtoHAsync_v2", COPY, &[__, MEMORY, Bytes, STREAM]).touching(LINEAR),
+    row("cuMemcpyDtoH_v2", COPY, &[__, MEMORY, Bytes]).that(ShowsFinished).touching(LINEAR),
     row("cuMemcpyHtoA cuMemcpyHtoA_v2", COPY, &[__, __, __, __]).that(ShowsFinished),
     row("cuMemcpyHtoAAsync cuMemcpyHtoAAsync_v2", COPY, &[__, __, __, __, STREAM]),
-    row("cuMemcpyHtoDAsync_v2", COPY, &[MEMORY, __, Bytes, STREAM]),
-    row("cuMemcpyHtoD_v2", COPY, &[MEMORY, __, Bytes]).that(ShowsFinished),
-    row("cuMemcpyPeer", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __]),
-    row("cuMemcpyPeerAsync", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __, STREAM]),
-    row("cuMemcpyWithAttributesAsync", COPY, &[MEMORY, MEMORY, __, __, STREAM]),
-    row("cuMemsetD16Async", COPY, &[MEMORY, __, __, STREAM]),
-    row("cuMemsetD16_v2", COPY, &[MEMORY, __, __]),
-    row("cuMemsetD2D16Async", COPY, &[MEMORY, __, __, __, __, STREAM]),
-    row("cuMemsetD2D16_v2", COPY, &[MEMORY, __, __, __, __]),
-    row("cuMemsetD2D32Async", COPY, &[MEMORY, __, __, __, __, STREAM]),
-    row("cuMemsetD2D32_v2", COPY, &[MEMORY, __, __, __, __]),
-    row("cuMemsetD2D8Async", COPY, &[MEMORY, __, __, __, __, STREAM]),
-    row("cuMemsetD2D8_v2", COPY, &[MEMORY, __, __, __, __]),
-    row("cuMemsetD32Async", COPY, &[MEMORY, __, __, STREAM]),
-    row("cuMemsetD32_v2", COPY, &[MEMORY, __, __]),
-    row("cuMemsetD8Async", COPY, &[MEMORY, __, Bytes, STREAM]),
+    row("cuMemcpyHtoDAsync_v2", COPY, &[MEMORY, __, Bytes, STREAM]).touching(LINEAR),
+    row("cuMemcpyHtoD_v2", COPY, &[MEMORY, __, Bytes]).that(ShowsFinished).touching(LINEAR),
+    row("cuMemcpyPeer", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __]).touching(BETWEEN_PEERS),
+    row("cuMemcpyPeerAsync", COPY, &[MEMORY, CONTEXT, MEMORY, CONTEXT, __, STREAM]).touching(BETWEEN_PEERS),
+    row("cuMemcpyWithAttributesAsync", COPY, &[MEMORY, MEMORY, __, __, STREAM]).touching(LINEAR),
+    row("cuMemsetD16Async", COPY, &[MEMORY, __, __, STREAM]).touching(fill(2, 2)),
+    row("cuMemsetD16_v2", COPY, &[MEMORY, __, __]).touching(fill(2, 2)),
+    row("cuMemsetD2D16Async", COPY, &[MEMORY, __, __, __, __, STREAM]).touching(fill(3, 2)),
+    row("cuMemsetD2D16_v2", COPY, &[MEMORY, __, __, __, __]).touching(fill(3, 2)),
+    row("cuMemsetD2D32Async", COPY, &[MEMORY, __, __, __, __, STREAM]).touching(fill(3, 4)),
+    row("cuMemsetD2D32_v2", COPY, &[MEMORY, __, __, __, __]).touching(fill(3, 4)),
+    row("cuMemsetD2D8Async", COPY, &[MEMORY, __, __, __, __, STREAM]).touching(fill(3, 1)),
+    row("cuMemsetD2D8_v2", COPY, &[MEMORY, __, __, __, __]).touching(fill(3, 1)),
+    row("cuMemsetD32Async", COPY, &[MEMORY, __, __, STREAM]).touching(fill(2, 4)),
+    row("cuMemsetD32_v2", COPY, &[MEMORY, __, __]).touching(fill(2, 4)),
+    row("cuMemsetD8Async", COPY, &[MEMORY, __, Bytes, STREAM]).touching(fill(2, 1)),
 
     // These are recorded when they fail, with the handles that they were given.
     row("cuCtxDisablePeerAccess", OTHER, &[CONTEXT]).that(MayBlock),
     row("cuCtxEnablePeerAccess", OTHER, &[CONTEXT, __]).that(MayBlock),
-    row("cuCtxRecordEvent", OTHER, &[CONTEXT, EVENT]),
+    row("cuCtxRecordEvent", OTHER, &[CONTEXT, EVENT]).touching(Touch::RecordsAll),
     row("cuCtxSetCacheConfig cuCtxSetSharedMemConfig", OTHER, &[__]).that(MayBlock),
-    row("cuCtxWaitEvent", OTHER, &[CONTEXT, EVENT]).that(Queues),
-    row("cuEventElapsedTime cuEventElapsedTime_v2", OTHER, &[__, EVENT, EVENT]),
+    row("cuCtxWaitEvent", OTHER, &[CONTEXT, EVENT]).that(Queues).touching(Touch::AllWait),
+    row("cuEventElapsedTime cuEventElapsedTime_v2", OTHER, &[__, EVENT, EVENT]).touching(Touch::ShowsElapsed),
     row("cuEventQuery", OTHER, &[EVENT]).that(ShowsFinished),
     row("cuFlushGPUDirectRDMAWrites", OTHER, &[__, __]).that(MayBlock),
     row("cuFuncIsLoaded", OTHER, &[__, FUNCTION]),
@@ -235,14 +259,20 @@ pub static DRIVER: &[Row] = &[
     row("cuGraphConditionalHandleCreate", OTHER, &[__, __, CONTEXT, __, __]),
     row("cuGraphEventRecordNodeSetEvent", OTHER, &[__, EVENT]),
     row("cuGraphEventWaitNodeSetEvent", OTHER, &[__, EVENT]),
-    row("cuGraphExecEventRecordNodeSetEvent", OTHER, &[__, __, EVENT]),
-    row("cuGraphExecEventWaitNodeSetEvent", OTHER, &[__, __, EVENT]),
-    row("cuGraphExecMemcpyNodeSetParams", OTHER, &[__, __, __, CONTEXT]),
-    row("cuGraphExecMemsetNodeSetParams", OTHER, &[__, __, __, CONTEXT]),
+    row("cuGraphExecChildGraphNodeSetParams cuGraphExecNodeSetParams cuGraphNodeSetEnabled", OTHER, &[__, __, __])
+        .touching(Touch::SetsNode(NodeSort::Unread)),
+    row("cuGraphExecKernelNodeSetParams", OTHER, &[__, __, __]).touching(sets_kernel(false)),
+    row("cuGraphExecKernelNodeSetParams_v2", OTHER, &[__, __, __]).touching(sets_kernel(true)),
+    row("cuGraphExecUpdate", OTHER, &[__, __, __, __]).touching(Touch::UpdatesGraph),
+    row("cuGraphExecUpdate_v2", OTHER, &[__, __, __]).touching(Touch::UpdatesGraph),
+    row("cuGraphExecEventRecordNodeSetEvent", OTHER, &[__, __, EVENT]).touching(Touch::SetsNode(NodeSort::Records)),
+    row("cuGraphExecEventWaitNodeSetEvent", OTHER, &[__, __, EVENT]).touching(Touch::SetsNode(NodeSort::Awaits)),
+    row("cuGraphExecMemcpyNodeSetParams", OTHER, &[__, __, __, CONTEXT]).touching(Touch::SetsNode(NodeSort::Copy)),
+    row("cuGraphExecMemsetNodeSetParams", OTHER, &[__, __, __, CONTEXT]).touching(Touch::SetsNode(NodeSort::Fill)),
     row("cuGraphicsMapResources", OTHER, &[__, __, STREAM]).that(Queues),
     row("cuGraphicsUnmapResources", OTHER, &[__, __, STREAM]).that(Queues),
-    row("cuGreenCtxRecordEvent", OTHER, &[__, EVENT]),
-    row("cuGreenCtxWaitEvent", OTHER, &[__, EVENT]).that(Queues),
+    row("cuGreenCtxRecordEvent", OTHER, &[__, EVENT]).touching(Touch::RecordsAll),
+    row("cuGreenCtxWaitEvent", OTHER, &[__, EVENT]).that(Queues).touching(Touch::AllWait),
     row("cuKernelSetCacheConfig", OTHER, &[__, __, __]).that(MayBlock),
     row("cuLaunch", OTHER, &[FUNCTION]).that(Queues),
     row("cuLaunchGrid", OTHER, &[FUNCTION, __, __]).that(Queues),
@@ -283,20 +313,23 @@ pub static DRIVER: &[Row] = &[
     row("cuSignalExternalSemaphoresAsync", OTHER, &[__, __, __, STREAM]).that(Queues),
     row("cuStreamAddCallback", OTHER, &[STREAM, __, __, __]).that(QueuesHostFunction),
     row("cuStreamAttachMemAsync", OTHER, &[STREAM, MEMORY, __, __]).that(Queues),
-    row("cuStreamBatchMemOp cuStreamBatchMemOp_v2", OTHER, &[STREAM, __, __, __]).that(Queues),
+    row("cuStreamBatchMemOp cuStreamBatchMemOp_v2", OTHER, &[STREAM, __, __, __]).that(Queues)
+        .touching(Touch::WaitsUnseen),
     row("cuStreamCopyAttributes", OTHER, &[STREAM, STREAM]),
     row("cuStreamQuery", OTHER, &[STREAM]).that(ShowsFinished),
     row("cuStreamSetAttribute", OTHER, &[STREAM, __, __]),
     row("cuStreamUpdateCaptureDependencies", OTHER, &[STREAM, __, __, __]),
     row("cuStreamUpdateCaptureDependencies_v2", OTHER, &[STREAM, __, __, __, __]),
-    row("cuStreamWaitValue32 cuStreamWaitValue32_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues),
-    row("cuStreamWaitValue64 cuStreamWaitValue64_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues),
+    row("cuStreamWaitValue32 cuStreamWaitValue32_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues)
+        .touching(Touch::WaitsUnseen),
+    row("cuStreamWaitValue64 cuStreamWaitValue64_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues)
+        .touching(Touch::WaitsUnseen),
     row("cuStreamWriteValue32 cuStreamWriteValue32_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues),
     row("cuStreamWriteValue64 cuStreamWriteValue64_v2", OTHER, &[STREAM, MEMORY, __, __]).that(Queues),
     row("cuTexRefSetAddress2D_v2 cuTexRefSetAddress2D_v3", OTHER, &[__, __, MEMORY, __]),
     row("cuTexRefSetAddress_v2", OTHER, &[__, __, MEMORY, __]),
     row("cuThreadExchangeStreamCaptureMode", OTHER, &[__]),
-    row("cuWaitExternalSemaphoresAsync", OTHER, &[__, __, __, STREAM]).that(Queues),
+    row("cuWaitExternalSemaphoresAsync", OTHER, &[__, __, __, STREAM]).that(Queues).touching(Touch::WaitsUnseen),
 
     // Questions, to which an error is a normal answer.
     row("cuArray3DGetDescriptor_v2", ASK, &[__, __]),

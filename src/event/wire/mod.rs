@@ -2,6 +2,7 @@
 //!
 //! The agent never waits for a reader. It overwrites its two rings, and readers, of which there may
 //! be any number, notice what they missed. The tables hold the present state for such a reader.
+//! Only under `--races` does it wait rather than lose a record.
 #![allow(dead_code, reason = "the agent uses one half and the reader the other")]
 
 mod access;
@@ -101,12 +102,18 @@ pub mod missed {
     pub const REASONS: u64 = 64;
     /// A table of pools, call paths or blocks is full.
     pub const TENSORS: u64 = 128;
+    /// Work is no longer recorded for `--races`.
+    pub const RACES: u64 = 256;
+    /// The driver is too old to tell a kernel's arguments, or to let its writes be measured.
+    pub const KERNEL_ARGUMENTS: u64 = 512;
 }
 
 /// Values of `Header::depth`. By default it is 0.
 pub mod depth {
     /// Each block inside the frameworks' pools is followed.
     pub const TENSORS: u8 = 1;
+    /// So is the order between streams. That works only from the start.
+    pub const RACES: u8 = 2;
 }
 
 /// Values of `Header::state`.
@@ -238,6 +245,8 @@ pub struct Header {
     pub edition: AtomicU64,
     /// The number of records so far, in both rings.
     pub sequence: AtomicU64,
+    /// How many cells of the detail ring the ctxtop that started the program has read.
+    pub detail_read: AtomicU64,
     pub devices: AtomicU64,
     pub threads: AtomicU64,
     pub streams: AtomicU64,

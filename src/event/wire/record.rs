@@ -1,6 +1,7 @@
 //! What the agent can tell its readers. To add a sort of record, add a variant to `News`.
 
 use super::ARGS;
+use super::access::{Access, OnStream, Step};
 use super::pools::PoolReading;
 use super::words::{Field, structure, variants};
 use std::borrow::Cow;
@@ -181,6 +182,19 @@ variants! {
         28 => PoolServed { source: Source, bytes: u64 },
         /// An allocator is no longer followed or, with no source, the helper cannot run. The reason is in `text`.
         29 => PoolStopped { source: Option<Source>, reason: u32 },
+
+        /// Work has been queued. `kernel` and `graph` are handles, or 0.
+        30 => Touched { source: Source, stream: OnStream, kernel: u64, graph: u64, accesses: Cow<'a, [Access]> },
+        31 => KernelNamed { kernel: u64, name: Cow<'a, [u8]> },
+        32 => Step { step: Step },
+        /// A launch is about to be measured. The thread's records up to `WorkEnds` belong at this place.
+        33 => WorkBegins,
+        34 => WorkEnds,
+        /// The source of a pending upload has changed.
+        35 => HostWrote { source: Source, address: u64, bytes: u64 },
+        /// A pool has handed a block out or, with no bytes, has taken it back.
+        36 => Block { source: Source, address: u64, bytes: Option<u64> },
+        37 => GraphNames { graph: u64, addresses: Cow<'a, [u64]> },
     }
 }
 

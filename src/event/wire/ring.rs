@@ -114,6 +114,11 @@ impl<const N: usize> Ring<N> {
         self.head.store(head.wrapping_add(1), Release);
     }
 
+    /// Whether half of the cells are unread by a reader that has read this many.
+    pub fn is_half_full(&self, read: u64) -> bool {
+        self.head.load(Relaxed).saturating_sub(read) > N as u64 / 2
+    }
+
     /// The index of the oldest cell that is still whole.
     pub fn oldest(&self) -> u64 {
         self.head.load(Acquire).saturating_sub(N as u64 - 1)

@@ -15,7 +15,7 @@ use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
 use crate::wire::{self, Invocation, News, Outcome, Source, phase};
 use crate::writer::Lane;
-use crate::{allocators, driver_log, stubs};
+use crate::{allocators, driver_log, races, stubs};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts the call, and lends `handler` the thread's state.
@@ -35,6 +35,7 @@ pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 
         allocators::helper::start_if_wanted(session);
         entered.take_shortcut();
     }
+    let mut pending = None;
     // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.
     if session.epoch.load(Relaxed) != 0 {
         rarely();
@@ -42,8 +43,16 @@ pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 
         for (at, cell) in slot.args.iter().enumerate() {
             cell.store(if at < count { call.arg(at) } else { 0 }, Relaxed);
         }
+        if session.races.is_some() {
+            pending = races::before(entered.thread(), call);
+        }
     }
-    handler(entered.thread(), call)
+    let result = handler(entered.thread(), call);
+    if let Some(pending) = pending {
+        rarely();
+        races::after(entered.thread(), call, result, pending);
+    }
+    result
 }
 
 /// Makes a call whose success needs no record, and so no clock. Returns its result.
