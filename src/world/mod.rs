@@ -1,6 +1,8 @@
 //! The state that events fold into, and the rules that say what a call does in it. No I/O, no clock.
 
 pub mod blocks;
+#[cfg(test)]
+mod blocks_tests;
 mod bounds;
 pub mod captures;
 mod context;
@@ -17,6 +19,8 @@ pub mod pools;
 mod primary;
 mod process;
 pub mod races;
+#[cfg(test)]
+mod races_tests;
 mod resource;
 pub mod rules;
 mod thread;
