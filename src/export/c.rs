@@ -27,6 +27,7 @@ fn argument(arg: &Arg) -> String {
         Arg::Null => "NULL".to_owned(),
         Arg::NoStream => "(Handle)-1".to_owned(),
         Arg::Variable(name) => name.clone(),
+        Arg::Within(name, offset) => format!("(Handle)((char *){name} + {offset})"),
         Arg::Out(name) => format!("&{name}"),
         Arg::Ptx(name, _) => (*name).to_owned(),
         Arg::Kernel(name) => format!("\"{name}\""),
@@ -42,7 +43,7 @@ fn arguments(args: &[Arg]) -> String {
 fn parameters(args: &[Arg]) -> String {
     let sort = |arg: &Arg| match arg {
         Arg::Size(_) => "size_t",
-        Arg::Null | Arg::NoStream | Arg::Variable(_) => "Handle",
+        Arg::Null | Arg::NoStream | Arg::Variable(_) | Arg::Within(..) => "Handle",
         Arg::Out(_) => "Handle *",
         Arg::Ptx(..) | Arg::Kernel(_) => "const char *",
         _ => "int",

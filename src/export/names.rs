@@ -3,7 +3,7 @@
 use super::program::{Arg, Identifier};
 use crate::event::{Handle, Ordinal};
 use crate::script::ContextName;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
 pub struct Names {
@@ -13,7 +13,7 @@ pub struct Names {
     uses: HashMap<String, usize>,
     /// The latest variable of each sort and name.
     latest: HashMap<(&'static str, String), Identifier>,
-    by_handle: HashMap<Handle, (Identifier, u64)>,
+    by_handle: BTreeMap<Handle, (Identifier, u64)>,
 }
 
 impl Names {
@@ -53,7 +53,13 @@ impl Names {
         if handle == Handle::NO_STREAM {
             return Arg::NoStream;
         }
-        self.by_handle.get(&handle).map_or(Arg::Null, |(variable, _)| Arg::Variable(variable.clone()))
+        match self.by_handle.range(..=handle).next_back() {
+            Some((start, (variable, _))) if *start == handle => Arg::Variable(variable.clone()),
+            Some((start, (variable, bytes))) if handle.0 - start.0 < *bytes => {
+                Arg::Within(variable.clone(), handle.0 - start.0)
+            }
+            _ => Arg::Null,
+        }
     }
 
     pub fn size_of(&self, handle: Handle) -> Option<u64> {

@@ -96,7 +96,7 @@ impl Planner {
         let Statement::Fork(_, child) = &mut self.process.statements[place] else { unreachable!("it was put there") };
         if let Statement::Check(_, check) = &statement {
             for arg in &check.args {
-                let Arg::Variable(variable) = arg else { continue };
+                let (Arg::Variable(variable) | Arg::Within(variable, _)) = arg else { continue };
                 let out = Arg::Out(variable.clone());
                 let is_own = child.iter().any(|it| matches!(it, Statement::Check(_, own) if own.args.contains(&out)));
                 ensure!(

@@ -56,6 +56,8 @@ pub enum Arg {
     /// What the driver leaves for a stream that it could not create.
     NoStream,
     Variable(Identifier),
+    /// An address this many bytes into a buffer.
+    Within(Identifier, u64),
     Out(Identifier),
     /// A constant, and the section of the support file that has it.
     Ptx(&'static str, &'static str),

@@ -20,6 +20,7 @@ fn argument(arg: &Arg) -> String {
         Arg::Null => "None".to_owned(),
         Arg::NoStream => "Handle(-1)".to_owned(),
         Arg::Variable(name) => name.clone(),
+        Arg::Within(name, offset) => format!("Handle(({name}.value or 0) + {offset})"),
         Arg::Out(name) => format!("byref({name})"),
         Arg::Ptx(name, _) => (*name).to_owned(),
         Arg::Kernel(name) => format!("b\"{name}\""),

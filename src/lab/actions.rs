@@ -93,6 +93,10 @@ impl Runner {
                 self.call(actor, Op::Use { work: Work::Copy, args })?;
                 self.call(actor, sync())?;
             }
+            Action::Write { target, stream } => self.queue_access(actor, target, None, stream.as_ref())?,
+            Action::Read { source, target, stream } => {
+                self.queue_access(actor, target, Some(source), stream.as_ref())?
+            }
             Action::Stream { name, non_blocking } => {
                 self.run.names.streams.remove(name);
                 let flags = if *non_blocking { NON_BLOCKING } else { 0 };
@@ -214,6 +218,10 @@ impl Runner {
     fn event(&self, pid: Pid, name: &Name) -> Result<Handle> {
         let Some(&bound) = self.run.names.events.get(name) else { return Ok(Handle::NULL) };
         self.unless_reused(pid, Role::Event, name, bound)
+    }
+
+    pub(super) fn is_buffer(&self, name: &Name) -> bool {
+        self.run.names.buffers.contains_key(name)
     }
 
     pub(super) fn unbind_buffer(&mut self, name: &Name) {

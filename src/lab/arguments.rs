@@ -78,6 +78,13 @@ fn of_work(work: Work, handles: &[(Role, Handle)], size_of: impl Fn(Handle) -> O
             let bytes = size_of(buffer).unwrap_or(1).min(TOUCHED_BYTES);
             vec![Argument::Handle(buffer), value, Argument::Size(bytes)]
         }
+        // One byte stands for the whole, so that no call reaches past the end of a buffer.
+        (Work::Copy, &[(Role::Memory, target), (Role::Stream, stream)]) => {
+            vec![Argument::Handle(target), Argument::Number(1), Argument::Size(1), Argument::Handle(stream)]
+        }
+        (Work::Copy, &[(Role::Memory, target), (Role::Memory, source), (Role::Stream, stream)]) => {
+            vec![Argument::Handle(target), Argument::Handle(source), Argument::Size(1), Argument::Handle(stream)]
+        }
         (Work::Launch, &[(Role::Function, kernel), (Role::Stream, stream)]) => of_launch(kernel, stream),
         (Work::Sync, &[]) => Vec::new(),
         (Work::Sync, &[(_, stream_or_event)]) => vec![Argument::Handle(stream_or_event)],

@@ -1,5 +1,6 @@
 //! Runs scripts, on the model or on a real GPU, and turns them into events.
 
+mod accesses;
 mod actions;
 pub mod arguments;
 mod bench;
@@ -19,7 +20,9 @@ pub use expect::{script_name, top_first};
 
 pub use runner::Runner;
 
-use crate::event::{CaptureState, Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Seen, Tid, calls};
+use crate::event::{
+    CaptureState, Code, DeviceInfo, Handle, Name, Op, Ordinal, Pid, Reading, Role, Seen, Tid, Work, calls,
+};
 use crate::script::Script;
 use crate::text;
 use crate::world::Process;
@@ -281,6 +284,14 @@ fn with_made(op: &Op, made: Handle) -> Op {
 
 /// The function that a script's call stands for.
 pub fn function_of(op: &Op) -> &'static str {
+    // The table has one scripted row for a copy, which is the fill of a `touch`. These are `write` and `read`.
+    if let Op::Use { work: Work::Copy, args } = op {
+        match args[..] {
+            [_, (Role::Stream, _)] => return "cuMemsetD8Async",
+            [_, _, (Role::Stream, _)] => return "cuMemcpyDtoDAsync_v2",
+            _ => {}
+        }
+    }
     let roles: Vec<_> = op.handles().into_iter().map(|(role, _)| role).collect();
     match op.class() {
         Some(class) => calls::scripted_name(class, &roles).expect("scripts make only calls that have a scripted row"),

@@ -3,11 +3,13 @@
 //! A tensor takes the first free piece that is large enough, or else a new segment of its own size from the driver.
 //! Only a segment with no live tensor can be given back.
 
-use super::runner::{Actor, Flow, Halt, Runner};
+use super::accesses::Memory;
+use super::runner::{Actor, Flow, Halt, Runner, undefined};
+use crate::event::order::OrderNews;
 use crate::event::pool::{Blocks, LineFigures, PoolFigures};
 use crate::event::{Code, Event, Handle, Name, Op, Ordinal, Origin, Pid, PoolNews, ResourceKind, Role, What};
 use crate::text;
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -23,6 +25,8 @@ pub(super) struct Pools {
     /// Every tensor that was made, with None for those that are gone.
     tensors: Vec<Option<Tensor>>,
     by_name: HashMap<Name, usize>,
+    /// The latest tensor of each name. It stays after `del`, as a raw pointer would.
+    pointers: HashMap<Name, Tensor>,
     most_live: u64,
 }
 
@@ -108,7 +112,13 @@ impl Pools {
             segment.taken.insert(tensor.spot.offset, tensor.bytes);
         }
         self.by_name.insert(name.clone(), self.tensors.len());
+        self.pointers.insert(name.clone(), tensor);
         self.tensors.push(Some(tensor));
+    }
+
+    /// Returns None once the segment has gone.
+    fn address_of(&mut self, spot: Spot) -> Option<u64> {
+        Some(self.segment_at(spot)?.handle.0 + spot.offset)
     }
 
     fn remove(&mut self, name: &Name) -> Option<Tensor> {
@@ -186,6 +196,7 @@ impl Runner {
         if pools.tensors.len() >= MOST_TENSORS {
             return Err(anyhow!("a process makes at most {MOST_TENSORS} tensors: use `restart`, or `alloc`").into());
         }
+        pools.pointers.remove(name);
         if bytes == 0 {
             pools.by_name.remove(name);
             self.say("An empty tensor takes no memory.");
@@ -203,7 +214,20 @@ impl Runner {
         let pools = self.pools(actor.pid);
         let line = pools.line_for(actor, name, pool);
         pools.add(name, Tensor { line, spot, bytes });
+        if let Some(address) = pools.address_of(spot) {
+            self.tell_of_order(actor, "tensor", OrderNews::HandedOut { address, bytes });
+        }
         Ok(())
+    }
+
+    /// Finds where the tensor of this name lies, or lay before it was deleted.
+    pub(super) fn tensor_memory(&mut self, pid: Pid, name: &Name) -> Result<Option<Memory>> {
+        let Some(pools) = self.run.pools.get_mut(&pid) else { return Ok(None) };
+        let Some(&tensor) = pools.pointers.get(name) else { return Ok(None) };
+        match pools.address_of(tensor.spot) {
+            Some(address) => Ok(Some(Memory { address, bytes: tensor.bytes })),
+            None => Err(undefined(&format!("a use of {name}"), "Its segment has gone back to the driver.")),
+        }
     }
 
     /// Takes a segment from the driver. If there is no room, the pool gives back what it can and asks once more.
@@ -239,12 +263,15 @@ impl Runner {
     }
 
     pub(super) fn delete_tensor(&mut self, actor: &Actor, name: &Name) {
-        match self.pools(actor.pid).remove(name) {
-            Some(tensor) => self.say(&format!(
-                "The pool keeps {name}'s {} as cache. The driver is not told, so no other owner can have it.",
-                text::bytes(tensor.bytes)
-            )),
-            None => self.say(&format!("{name} has no memory, so nothing changes.")),
+        let Some(tensor) = self.pools(actor.pid).remove(name) else {
+            return self.say(&format!("{name} has no memory, so nothing changes."));
+        };
+        self.say(&format!(
+            "The pool keeps {name}'s {} as cache. The driver is not told, so no other owner can have it.",
+            text::bytes(tensor.bytes)
+        ));
+        if let Some(address) = self.pools(actor.pid).address_of(tensor.spot) {
+            self.tell_of_order(actor, "del", OrderNews::TakenBack { address });
         }
     }
 

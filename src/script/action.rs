@@ -75,6 +75,17 @@ pub enum Action {
     },
     Free(Name),
     Touch(Name),
+    /// Queues a fill of a buffer or a tensor, with no sync after it.
+    Write {
+        target: Name,
+        stream: Option<Name>,
+    },
+    /// Queues a copy from one buffer or tensor to another, with no sync after it.
+    Read {
+        source: Name,
+        target: Name,
+        stream: Option<Name>,
+    },
     Stream {
         name: Name,
         non_blocking: bool,
@@ -151,6 +162,17 @@ impl Action {
         }
     }
 
+    /// The stream on which it queues an access, a record or a wait, if it is one. The default stream has no name.
+    pub fn queued_on(&self) -> Option<Option<&Name>> {
+        match self {
+            Action::Write { stream, .. }
+            | Action::Read { stream, .. }
+            | Action::Record { stream, .. }
+            | Action::Wait { stream, .. } => Some(stream.as_ref()),
+            _ => None,
+        }
+    }
+
     /// The name that it gives to what it makes.
     pub fn made(&self) -> Option<&Name> {
         match self {
@@ -204,6 +226,8 @@ impl fmt::Display for Action {
             Action::Alloc { name, bytes } => write!(f, "alloc {name} {}", exact_size(*bytes)),
             Action::Free(name) => write!(f, "free {name}"),
             Action::Touch(name) => write!(f, "touch {name}"),
+            Action::Write { target, stream } => write!(f, "write {target}{}", on(stream)),
+            Action::Read { source, target, stream } => write!(f, "read {source} into {target}{}", on(stream)),
             Action::Stream { name, non_blocking } => {
                 write!(f, "stream {name}{}", if *non_blocking { " nonblocking" } else { "" })
             }

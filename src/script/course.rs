@@ -62,6 +62,8 @@ pub static CHAPTERS: &[Chapter] = chapters! {
         lesson "out-of-memory", lesson "idle-cache", lesson "memory-growth", challenge "fit-the-card",
         lesson "contexts-take-turns", lesson "stalled-by-neighbour", lesson "flags-changed", lesson "stale-handle",
         mystery "dead-weights";
+    "Streams":
+        lesson "stream-race", challenge "hand-it-over", lesson "stale-tensor";
     "Graphs":
         lesson "capture-broken", challenge "bad-moment", lesson "missed-by-capture", challenge "join-the-capture",
         mystery "spoilt-graph";

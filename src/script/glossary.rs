@@ -29,11 +29,11 @@ pub static WORDS: &[Word] = words! {
     "stream" "A queue of GPU work. Each runs in order, and different ones run side by side."
     "flags" "A context's settings, such as whether a thread sleeps or spins while it waits."
     "event" "A mark in a stream: record puts it there, and another stream can wait for it."
+    "sync" "Waits until the GPU has finished the work that it was given."
     "capture" "Writes a stream's work into a graph, to be replayed many times. Nothing on that stream runs meanwhile."
     "scope" "A block that works on another GPU, as Python's with does: enter begins it, and leave ends it."
     "rank" "One process of a job that has several, usually one for each GPU."
     "fork" "Makes a child process that is a copy of this one."
-    "sync" "Waits until the GPU has finished the work that it was given."
     "handler" "A function that runs as the process exits. atexit registers one, and the newest runs first."
 };
 

@@ -17,6 +17,10 @@ impl Names {
         self.exact.len()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.exact.iter().map(|name| &**name)
+    }
+
     pub fn add(&mut self, name: &str) -> Name {
         let name = Name::from(name);
         self.folded.entry(name.to_lowercase()).or_insert_with(|| name.clone());
@@ -38,7 +42,7 @@ impl Names {
         if let Some(name) = self.find(word.text) {
             return Ok(name);
         }
-        let known = also.iter().copied().chain(self.exact.iter().map(|name| &**name));
+        let known = also.iter().copied().chain(self.all());
         let name = text::shorten(word.text, 40);
         let hint = match text::nearest(word.text, known) {
             Some(near) => format!("did you mean `{near}`?"),

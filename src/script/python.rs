@@ -43,6 +43,12 @@ fn cupy(action: &Action) -> Option<String> {
         Action::Delete(name) => format!("del {}", v(name)),
         Action::EmptyCache => "cupy.get_default_memory_pool().free_all_blocks()".to_owned(),
         Action::Touch(name) => format!("{}.fill(1)", v(name)),
+        Action::Write { target, stream: None } => format!("{}.fill(1)", v(target)),
+        Action::Write { target, stream: on } => format!("with {}: {}.fill(1)", stream(on), v(target)),
+        Action::Read { source, target, stream: None } => format!("{}[:1] = {}[:1]", v(target), v(source)),
+        Action::Read { source, target, stream: on } => {
+            format!("with {}: {}[:1] = {}[:1]", stream(on), v(target), v(source))
+        }
         Action::Stream { name, non_blocking: false } => format!("{} = cupy.cuda.Stream()", v(name)),
         Action::Stream { name, .. } => format!("{} = cupy.cuda.Stream(non_blocking=True)", v(name)),
         Action::Event(name) => format!("{} = cupy.cuda.Event()", v(name)),
@@ -86,6 +92,10 @@ fn bindings(action: &Action) -> Option<String> {
         Action::Alloc { name, bytes } => format!("_, {} = cu.cuMemAlloc({})", v(name), size(*bytes)),
         Action::Free(name) => format!("cu.cuMemFree({})", v(name)),
         Action::Touch(name) => format!("cu.cuMemsetD8({}, 1, 1)", v(name)),
+        Action::Write { target, stream: on } => format!("cu.cuMemsetD8Async({}, 1, 1, {})", v(target), stream(on)),
+        Action::Read { source, target, stream: on } => {
+            format!("cu.cuMemcpyDtoDAsync({}, {}, 1, {})", v(target), v(source), stream(on))
+        }
         Action::Stream { name, non_blocking } => {
             format!("_, {} = cu.cuStreamCreate({})", v(name), u8::from(*non_blocking))
         }

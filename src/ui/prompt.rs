@@ -77,6 +77,10 @@ fn candidates(typed: &str, script: &Script) -> Vec<String> {
                 made(|action| if let Action::Event(name) = action { Some(name) } else { None })
             }
             Some("del") => made(|action| if let Action::Tensor { name, .. } = action { Some(name) } else { None }),
+            Some("write" | "read" | "into") => made(|action| match action {
+                Action::Alloc { name, .. } | Action::Malloc { name, .. } | Action::Tensor { name, .. } => Some(name),
+                _ => None,
+            }),
             Some("end") => fixed(&["capture"]),
             Some("sync") => fixed(&["stream", "event"]),
             Some("launch" | "queue" | "unload") => {

@@ -1,6 +1,7 @@
 //! Pools in each format of the report.
 
 use crate::diagnose::{Analysis, Job};
+use crate::event::order::OrderNews;
 use crate::event::{Author, Event, PoolNews, What};
 use crate::lab::Lab;
 use crate::report::{Format, Remarks, Report, Suppressions};
@@ -15,6 +16,10 @@ pub const STARVED: &str = "card 4GiB\ntorch: tensor weights 512MiB\ntorch: tenso
 /// A script's events as a program's, with a tenth of a second between them.
 pub fn program(text: &str) -> Vec<Event> {
     let mut events = Lab::rehearse(&crate::script::parse("app.py", text).unwrap()).0;
+    // Only a program under `--races` tells of single blocks.
+    if !events.iter().any(|event| matches!(&event.what, What::Order(news) if **news == OrderNews::Checked)) {
+        events.retain(|event| !matches!(event.what, What::Order(_)));
+    }
     for (at, event) in (0..).zip(&mut events) {
         event.time = 100_000 * at;
         if let Some(origin) = &mut event.origin {
@@ -35,7 +40,7 @@ pub fn growing_pool() -> Vec<Event> {
     without_lines(program(&"torch: tensor kept 32MiB\n".repeat(40)))
 }
 
-fn render(events: &[Event], format: Format) -> String {
+pub fn render(events: &[Event], format: Format) -> String {
     let mut analysis = Analysis::new(1 << 30);
     for event in events {
         analysis.push(event);

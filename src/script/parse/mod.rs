@@ -18,11 +18,11 @@ pub const DIRECTIVES: [&str; 16] = [
     "lock", "reorder", "trace",
 ];
 #[rustfmt::skip]
-pub const VERBS: [&str; 38] = [
+pub const VERBS: [&str; 40] = [
     "acquire", "release", "reset", "flags", "create", "destroy", "push", "pop", "set", "alloc", "free",
     "touch", "stream", "load", "unload", "launch", "sync", "bench", "fault", "cudaSetDevice",
     "cudaMalloc", "cudaFree", "cudaDeviceReset", "enter", "leave", "init", "atexit", "exit", "fork",
-    "event", "record", "wait", "queue", "capture", "end", "tensor", "del", "empty_cache",
+    "event", "record", "wait", "queue", "capture", "end", "tensor", "del", "empty_cache", "write", "read",
 ];
 
 pub fn parse(name: &str, text: &str) -> Result<Script, Errors> {
@@ -200,6 +200,8 @@ impl Parser {
             },
             "free" => Action::Free(scope.buffer(words)?),
             "touch" => Action::Touch(scope.buffer(words)?),
+            "write" => Action::Write { target: scope.memory(words)?, stream: scope.on_stream(words)? },
+            "read" => scope.read(words)?,
             "stream" => Action::Stream {
                 name: scope.streams.add(words.need("a name for the stream")?.text),
                 non_blocking: is_non_blocking(words)?,
@@ -396,6 +398,25 @@ impl Scope {
 
     fn buffer(&self, words: &mut Words<'_>) -> Parsed<Name> {
         self.buffers.resolve(words.need("a buffer")?, "buffer", "alloc NAME SIZE", &[])
+    }
+
+    /// Takes the name of a buffer or a tensor. Where both have it, it means the buffer.
+    fn memory(&self, words: &mut Words<'_>) -> Parsed<Name> {
+        let word = words.need("a buffer or a tensor")?;
+        if let Some(name) = self.buffers.find(word.text) {
+            return Ok(name);
+        }
+        let buffers: Vec<&str> = self.buffers.all().collect();
+        self.tensors.resolve(word, "buffer or tensor", "tensor NAME SIZE", &buffers)
+    }
+
+    fn read(&self, words: &mut Words<'_>) -> Parsed<Action> {
+        let source = self.memory(words)?;
+        if !words.accept("into") {
+            let at = words.peek().map_or(0, |word| word.at);
+            return Err(Flaw(at, format!("a read needs a place for its result: write `read {source} into NAME`")));
+        }
+        Ok(Action::Read { source, target: self.memory(words)?, stream: self.on_stream(words)? })
     }
 
     fn stream(&self, words: &mut Words<'_>) -> Parsed<Name> {

@@ -5,7 +5,7 @@ use crate::script::course::{self, Sort};
 use crate::script::{Item, glossary};
 
 /// The keys that solve each challenge.
-const PLAYS: [(&str, &str); 16] = [
+const PLAYS: [(&str, &str); 17] = [
     ("first-context", "icreate mine\n"),
     ("borrow-the-thread", "↓↓↓c\x15push mine\n"),
     ("second-thread", "↓↓ipush shared\n↓ipool@worker: pop\n"),
@@ -15,6 +15,7 @@ const PLAYS: [(&str, &str); 16] = [
     ("pytorch-starts-up", "++"),
     ("every-request", "↓↓d↓d↓d"),
     ("fit-the-card", "↓d↓↓icudaFree old\n"),
+    ("hand-it-over", "↓↓↓↓↓isync\n↓isync\n"),
     ("bad-moment", "↓↓↓↓+"),
     ("join-the-capture", "↓↓↓↓↓↓irecord e on s\niwait e on side\n↓irecord e on side\niwait e on s\n"),
     ("cupy-scope", "↓↓↓c\x15enter 0\n"),
