@@ -32,7 +32,11 @@ impl Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallRole {
     Made,
+    /// The earlier of two accesses that race.
+    First,
     Cause,
+    /// Work that used a block after the cause had given it back.
+    Used,
     Failed,
     /// A victim that lost time, and did not fail.
     Waited,
@@ -43,7 +47,9 @@ impl CallRole {
     pub fn word(self) -> &'static str {
         match self {
             CallRole::Made => "made",
+            CallRole::First => "first",
             CallRole::Cause => "cause",
+            CallRole::Used => "used",
             CallRole::Failed => "failed",
             CallRole::Waited => "waited",
             CallRole::Suspect => "suspect",
@@ -116,6 +122,8 @@ pub struct Finding {
     pub suspects: Vec<Mark>,
     pub fix: &'static Fix,
     pub detail: Detail,
+    /// What the streams of its accesses are called in their process.
+    pub(super) stream_names: BTreeMap<Handle, String>,
     /// What the finding was inferred from, if it was not simply seen.
     pub inferred: Option<String>,
     /// The worst level among the findings for which its list had no room.
@@ -149,6 +157,7 @@ impl Finding {
             suspects: Vec::new(),
             fix: &kind.fix,
             detail: Detail::None,
+            stream_names: BTreeMap::new(),
             inferred: None,
 
             crowded_out: None,
@@ -218,6 +227,27 @@ impl Finding {
         }
     }
 
+    pub fn race(&self) -> Option<&Race> {
+        match &self.detail {
+            Detail::Race(race) => Some(race),
+            _ => None,
+        }
+    }
+
+    /// Returns a race's two accesses in the order in which they were made, or a stale tensor's one use.
+    pub fn accesses(&self) -> Vec<&Touch> {
+        match &self.detail {
+            Detail::Race(race) => vec![&race.first, &race.second],
+            Detail::Stale(touch) => vec![touch],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Says where one of its accesses ran: on which stream, or on the host.
+    pub fn stream_name(&self, touch: &Touch) -> &str {
+        touch.stream.and_then(|stream| self.stream_names.get(&stream)).map_or("the host", String::as_str)
+    }
+
     /// Whether it is a failure that might have been explained, had old handles not been forgotten.
     pub fn may_be_forgotten(&self) -> bool {
         matches!(self.detail, Detail::Unexplained { may_be_forgotten: true, .. })
@@ -227,7 +257,18 @@ impl Finding {
     pub fn calls(&self) -> impl Iterator<Item = (CallRole, &Mark)> {
         let mut calls = Vec::new();
         let victim = if self.delay().is_some() { CallRole::Waited } else { CallRole::Failed };
-        for (role, mark) in [(CallRole::Made, &self.made), (CallRole::Cause, &self.cause), (victim, &self.failed)] {
+        let used = match &self.detail {
+            Detail::Stale(touch) => Some(&touch.call),
+            _ => None,
+        };
+        let parts = [
+            (CallRole::Made, self.made.as_ref()),
+            (CallRole::First, self.race().map(|race| &race.first.call)),
+            (CallRole::Cause, self.cause.as_ref()),
+            (CallRole::Used, used),
+            (victim, self.failed.as_ref()),
+        ];
+        for (role, mark) in parts {
             if let Some(mark) = mark {
                 calls.push((role, mark));
             }

@@ -5,9 +5,14 @@
 
 use super::finding::Root;
 use super::{Detail, Finding, MOST};
+use crate::world::Mark;
 use std::sync::Arc;
 
 const MOST_PIDS: usize = 1 << 16;
+
+fn is_same_path(a: &Mark, b: &Mark) -> bool {
+    Arc::ptr_eq(&a.origin, &b.origin) || a.origin.frames == b.origin.frames
+}
 
 impl Finding {
     pub(super) fn has_root_of(&self, other: &Finding) -> bool {
@@ -28,9 +33,13 @@ impl Finding {
             && a.origin.telling_frames() == b.origin.telling_frames()
     }
 
+    /// A suppression may name the line of any access, so those count as part of the path.
     fn has_path_of(&self, other: &Finding) -> bool {
+        if self.accesses().iter().zip(other.accesses()).any(|(a, b)| !is_same_path(&a.call, &b.call)) {
+            return false;
+        }
         match (self.lead(), other.lead()) {
-            (Some(a), Some(b)) => Arc::ptr_eq(&a.origin, &b.origin) || a.origin.frames == b.origin.frames,
+            (Some(a), Some(b)) => is_same_path(a, b),
             _ => true,
         }
     }

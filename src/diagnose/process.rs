@@ -38,6 +38,8 @@ fn spans_gap(finding: &Finding, process: &Process) -> bool {
 /// Adds what no detector has to know about: the process, and whether lost events weaken the finding.
 fn complete(finding: &mut Finding, process: &Process) {
     finding.pids = vec![process.pid];
+    let streams = finding.accesses().into_iter().filter_map(|touch| touch.stream);
+    finding.stream_names = streams.map(|stream| (stream, process.name_of_stream(stream))).collect();
     // The culprit's own later failures do not make it a victim beside the real ones.
     if finding.victims.len() > 1
         && finding.delay().is_none()

@@ -1,6 +1,6 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use super::{Phrase, pools};
+use super::{Phrase, pools, races};
 use crate::diagnose::{CallRole, Finding, Shortage, Verdict};
 use crate::event::calls::{Class, Work};
 use crate::event::{Origin, Pid};
@@ -171,7 +171,8 @@ fn call_rows(finding: &Finding, position: usize, role: CallRole, mark: &Mark) ->
         let text = Phrase { owner: Some(mark.owner().clone()), rest: "  its pool as a whole".to_owned() };
         return vec![FindingRow { kind: RowKind::Call { role, position }, text }];
     }
-    let rest = match outcome(finding, role, mark) {
+    let touch = finding.accesses().into_iter().find(|touch| touch.call == *mark);
+    let rest = match touch.map(|touch| races::deed(finding, touch)).or_else(|| outcome(finding, role, mark)) {
         Some(outcome) => format!("  {}: {outcome}", mark.origin.call),
         None => format!("  {}", mark.origin.call),
     };
@@ -180,6 +181,9 @@ fn call_rows(finding: &Finding, position: usize, role: CallRole, mark: &Mark) ->
     if !(is_cause && role == CallRole::Failed) {
         for (at, line) in site_rows(&mark.origin).into_iter().enumerate() {
             rows.push(FindingRow::new(if at == 0 { RowKind::Site } else { RowKind::More }, line));
+        }
+        if let Some(kernel) = touch.and_then(|touch| touch.kernel.as_deref()) {
+            rows.push(FindingRow::new(RowKind::More, format!("kernel {}", races::short_kernel(kernel))));
         }
         if let Some(test) = &mark.test {
             rows.push(FindingRow::new(RowKind::More, format!("in {test}")));

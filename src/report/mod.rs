@@ -14,6 +14,7 @@ mod perfetto;
 mod phrase;
 mod plain;
 pub mod pools;
+pub mod races;
 mod schema;
 mod suppress;
 mod tasks;

@@ -1,7 +1,7 @@
 //! The report for people: 100 columns, ready to paste.
 
 use super::unseen::missing_details;
-use super::{Report, blind_spot, finding_heading, finding_rows, libraries, tasks, waits};
+use super::{Report, blind_spot, finding_heading, finding_rows, libraries, races, tasks, waits};
 use crate::diagnose::{Finding, UNEXPLAINED};
 use crate::event::{Ordinal, Pid, Watch};
 
@@ -109,6 +109,7 @@ fn details(world: &World, process: &Process) -> Vec<String> {
     }
     lines.extend(super::memory::lines(process));
     lines.extend(waits::totals(process));
+    lines.extend(races::coverage(&process.races));
     if process.watch == Watch::Attached {
         for (tid, thread) in state.threads.iter().filter(|(_, thread)| thread.entries().next().is_some()).take(8) {
             let names: Vec<_> = thread.entries().map(|entry| why::context_name(state, entry.handle)).collect();
@@ -238,6 +239,9 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     write_processes(&mut out, report, &groups);
     write_ranks(&mut out, report.world);
+    if let Some(hint) = races::hint(report.world) {
+        paragraph(&mut out, "  ", "    ", &hint);
+    }
     for warning in &report.warnings {
         paragraph(&mut out, "  ", "    ", warning);
     }

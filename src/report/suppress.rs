@@ -66,9 +66,14 @@ fn names_frame(site: &WildMatch, frame: &Frame) -> bool {
 impl Rule {
     fn matches(&self, finding: &Finding) -> bool {
         let [kind, owner, site] = &self.patterns;
-        let Some(lead) = finding.lead() else { return false };
-        let is_at_site = site.matches("") || lead.origin.frames.iter().any(|frame| names_frame(site, frame));
-        kind.matches(finding.kind.name) && owner.matches(lead.owner()) && is_at_site
+        if !kind.matches(finding.kind.name) {
+            return false;
+        }
+        let accesses = finding.accesses().into_iter().map(|touch| &touch.call);
+        finding.lead().into_iter().chain(accesses).any(|call| {
+            let is_at_site = site.matches("") || call.origin.frames.iter().any(|frame| names_frame(site, frame));
+            owner.matches(call.owner()) && is_at_site
+        })
     }
 
     /// Whether it names what all of a finding's call paths have in common, and so also those that were not kept.

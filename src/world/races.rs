@@ -13,6 +13,7 @@ use std::sync::Arc;
 /// Past this many unfinished accesses on one stream, they are forgotten.
 const MOST_ACCESSES: usize = 1 << 18;
 const MOST_RACES: usize = 256;
+const MOST_OWNERS_STREAMS: usize = 32;
 
 /// One access, with the work that made it.
 #[derive(Clone, Debug)]
@@ -67,6 +68,8 @@ pub struct Races {
     by_stream: BTreeMap<StreamId, Unfinished>,
     /// The waits that cannot be followed, until they are seen to be over.
     unseen_waits: Vec<Stamp>,
+    /// Streams on which each owner has queued work, also without `--races`. Two are enough to differ from any other's.
+    owners_streams: Vec<(Name, Handle)>,
 }
 
 fn end_of(extent: Extent) -> u64 {
@@ -117,6 +120,26 @@ impl Unfinished {
 }
 
 impl Races {
+    pub(super) fn note_stream_of(&mut self, owner: &Name, stream: Handle) {
+        let mut known = self.owners_streams.iter().filter(|(other, _)| other == owner);
+        let is_new = known.next().is_none_or(|(_, first)| *first != stream) && known.next().is_none();
+        if is_new && self.owners_streams.len() < MOST_OWNERS_STREAMS {
+            self.owners_streams.push((owner.clone(), stream));
+        }
+    }
+
+    /// Finds two owners that have queued work on different streams.
+    pub fn owners_on_different_streams(&self) -> Option<(&Name, &Name)> {
+        for (owner, stream) in &self.owners_streams {
+            for (other_owner, other_stream) in &self.owners_streams {
+                if owner != other_owner && stream != other_stream {
+                    return Some((owner, other_owner));
+                }
+            }
+        }
+        None
+    }
+
     pub(super) fn forget_accesses(&mut self) {
         self.by_stream.clear();
         self.unseen_waits.clear();

@@ -3,11 +3,12 @@
 use super::call::Call;
 use super::libraries::Shadow;
 use super::memory::Shortage;
-use super::{Member, seconds};
+use super::{Member, hex, seconds};
 use crate::diagnose;
 use crate::event::{Name, Ordinal, Pid};
-use crate::report::whole_pool;
+use crate::report::{races, whole_pool};
 use crate::world::World;
+use crate::world::races::Touch;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -72,6 +73,28 @@ enum Detail {
     Growth { per_second: f64, seconds_until_full: Option<f64> },
     Shadow { library: Shadow },
     Delay { seconds: f64, also_waited: Vec<Call> },
+    Accesses { accesses: Vec<Access> },
+}
+
+/// A call whose work touched the memory.
+#[derive(Serialize)]
+struct Access {
+    #[serde(flatten)]
+    call: Call,
+    stream: Option<String>,
+    writes: bool,
+    kernel: Option<String>,
+}
+
+impl Access {
+    fn of(touch: &Touch) -> Access {
+        Access {
+            call: Call::of(&touch.call),
+            stream: touch.stream.map(hex),
+            writes: touch.access.writes,
+            kernel: touch.kernel.as_deref().map(races::demangled),
+        }
+    }
 }
 
 impl Detail {
@@ -88,7 +111,9 @@ impl Detail {
                 seconds: seconds(delay.microseconds),
                 also_waited: delay.others.iter().map(|(mark, _)| Call::of(mark)).collect(),
             }),
-            diagnose::Detail::Race(_) | diagnose::Detail::Stale(_) => None,
+            diagnose::Detail::Race(_) | diagnose::Detail::Stale(_) => {
+                Some(Detail::Accesses { accesses: finding.accesses().into_iter().map(Access::of).collect() })
+            }
             diagnose::Detail::None | diagnose::Detail::Displaced(_) | diagnose::Detail::Unexplained { .. } => None,
         }
     }

@@ -35,6 +35,7 @@ pub struct Process {
     bytes: BTreeMap<Name, u64>,
     memory: Option<Memory>,
     waited: Option<Waited>,
+    races: Option<Races>,
     driver: Option<Name>,
     gpus: Vec<Gpu>,
     packages: BTreeMap<Name, Name>,
@@ -76,11 +77,30 @@ impl Process {
             bytes: settled.bytes_by_owner(),
             memory: watched.then(|| Memory::of(process)),
             waited: watched.then(|| Waited::of(process)),
+            races: process.races.is_checked.then(|| Races::of(&process.races)),
             driver: process.libraries.driver_version().cloned(),
             gpus: process.devices.iter().map(|(device, info)| Gpu::of(*device, info)).collect(),
             packages: process.libraries.packages.clone(),
             libraries: process.libraries.loaded.iter().map(Library::of).collect(),
             reason: blind_spot(process).or(why_unwatched).or(missing_details(process)),
+        }
+    }
+}
+
+/// How much work was checked for races.
+#[derive(Serialize)]
+struct Races {
+    checked: u64,
+    without_address: u64,
+    behind_unseen_waits: u64,
+}
+
+impl Races {
+    fn of(races: &world::races::Races) -> Races {
+        Races {
+            checked: races.checked,
+            without_address: races.without_address,
+            behind_unseen_waits: races.behind_unseen_waits,
         }
     }
 }

@@ -109,7 +109,8 @@ impl App {
         if matches!(self.focus, Panel::Findings | Panel::Output)
             && let Some(finding) = program.shown_finding()
         {
-            let lead = finding.calls().position(|(role, _)| role != CallRole::Made).unwrap_or(0);
+            let lead =
+                finding.calls().position(|(role, _)| !matches!(role, CallRole::Made | CallRole::First)).unwrap_or(0);
             self.overlay = Some(Overlay::Finding(Box::new(finding.clone()), lead));
             return self.in_overlay(Action::Move(0));
         }

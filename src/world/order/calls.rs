@@ -159,6 +159,9 @@ impl Process {
             Op::Use { work: work @ (Work::Launch | Work::Copy), .. } => {
                 let id = self.stream_id(mark.tid, stream);
                 let stamp = self.streams.order.queue(id);
+                if !mark.is_scripted() {
+                    self.races.note_stream_of(mark.owner(), op.stream());
+                }
                 if work == Work::Launch && self.poisoned.is_none() {
                     self.launches.add(mark, stamp);
                 }
