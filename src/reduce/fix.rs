@@ -146,6 +146,20 @@ fn with_launch_in_capture(drafts: &[Draft], at: usize) -> Option<Vec<Draft>> {
     Some(spliced(drafts, at, &[launch]))
 }
 
+/// Before the access at `at`, its stream waits for an event on the stream of the race's first access.
+fn with_wait_for_first(drafts: &[Draft], at: usize, finding: &Finding) -> Option<Vec<Draft>> {
+    let first = &drafts[step_of(Some(&finding.race()?.first.call), drafts)?];
+    let second = &drafts[at];
+    let event = Name::from("done");
+    let steps = [
+        added(first, Action::Event(event.clone())),
+        added(first, Action::Record { event: event.clone(), stream: first.step.action.queued_on()?.cloned() }),
+        added(second, Action::Wait { event, stream: second.step.action.queued_on()?.cloned() }),
+        second.clone(),
+    ];
+    Some(spliced(drafts, at, &steps))
+}
+
 fn step_of(mark: Option<&Mark>, drafts: &[Draft]) -> Option<usize> {
     let at = mark?.origin.site()?.line? as usize - 1;
     (at < drafts.len()).then_some(at)
@@ -157,7 +171,7 @@ pub fn candidates(change: Change, drafts: &[Draft], finding: &Finding) -> Vec<Ve
     let cause = &drafts[at];
     let failed = step_of(finding.failed.as_ref(), drafts);
     match change {
-        Change::WaitForFirst => Vec::new(),
+        Change::WaitForFirst => with_wait_for_first(drafts, at, finding).into_iter().collect(),
         Change::DropCause => vec![spliced(drafts, at, &[])],
         Change::DropCulprit => {
             vec![drafts.iter().filter(|draft| draft.step.owner != cause.step.owner).cloned().collect()]

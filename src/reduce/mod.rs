@@ -1,5 +1,6 @@
 //! From a finding to the smallest script that shows it, and to a fix that has been tried on the model.
 
+mod accesses;
 mod actions;
 mod dependencies;
 mod fix;
@@ -202,7 +203,11 @@ pub fn extract(past: &Past, finding: &Finding) -> Result<Extract> {
             "no script can show this {kind} finding, since scripts have no clock. `ctxtop play {kind}` shows its shape"
         );
     }
-    let Some((drafts, trial)) = smallest(past, finding) else {
+    if finding.race().is_some_and(|race| race.second.stream.is_none()) {
+        bail!("no script can show this {kind} finding, since scripts have no pinned host memory");
+    }
+    let found = if finding.accesses().is_empty() { smallest(past, finding) } else { accesses::smallest(finding) };
+    let Some((drafts, trial)) = found else {
         bail!(
             "no script can show this {kind} finding: it depends on calls that scripts lack, on a step that is undefined, or on events from before the trace begins"
         );

@@ -136,3 +136,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_race_and_a_stale_tensor_shrink_to_their_accesses_and_their_fixes_hold() {
+    let start = "torch: tensor x 8MiB\ncupy: tensor y 8MiB\ntorch: stream s nonblocking\ntorch: write y\ntorch: sync\n";
+    let cases = [
+        ("stream-race", "torch: write x on s\ncupy: read x into y", 5),
+        ("stream-race", "torch: write x\ncupy: write x on s", 4),
+        ("stream-race", "cupy: read x into y on s\ntorch: del x\ntorch: tensor z 8MiB\ntorch: write z", 7),
+        ("stale-tensor", "torch: del x\ncupy: read x into y on s", 4),
+    ];
+    for (kind, fault, steps) in cases {
+        let analysis = analyse(&format!("{start}{fault}"));
+        let shrunk = extract(&analysis.history.past(), &analysis.findings()[0]).unwrap();
+        assert_eq!(script::parse("test", &shrunk.fault).unwrap().steps().count(), steps, "{}", shrunk.fault);
+        assert_eq!(findings(&shrunk.fault)[0].kind.name, kind);
+        assert!(findings(&shrunk.fixed.unwrap()).is_empty(), "{fault}");
+    }
+}
