@@ -3,7 +3,7 @@
 use super::races::meet;
 use super::{Process, World};
 use crate::event::order::{Access, Extent, Naming, OnStream, OrderNews, Step, Touched};
-use crate::event::{Event, Handle, Op, Origin, ResourceKind, What};
+use crate::event::{Event, Handle, Op, ResourceKind, What};
 use crate::lab::Lab;
 use proptest::prelude::*;
 use std::collections::{BTreeSet, HashSet};
@@ -42,7 +42,7 @@ impl Checked {
     }
 
     pub fn apply(&mut self, what: What) {
-        let origin = self.latest_call.origin.as_deref().map(Origin::clone).map(Arc::new);
+        let origin = self.latest_call.origin.as_deref().cloned().map(Arc::new);
         self.world.apply(&Event { what, origin, ..self.latest_call.clone() });
     }
 
