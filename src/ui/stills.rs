@@ -1,10 +1,10 @@
 //! The screen's panels with no screen: each process of a script, at its end.
 
-use super::draw::{Canvas, Drawn, cells, inner_width, take_bottom};
+use super::draw::{Canvas, Drawn, cells, inner_width, take_bottom, take_top};
 use super::message::Message;
 use super::navigation::Panel;
 use super::pages::lesson::{draw_picture, picture_height};
-use super::panels::{script, story};
+use super::panels::{script, story, streams};
 use super::player::Player;
 use super::theme::Theme;
 use crate::lab::Lab;
@@ -60,9 +60,13 @@ pub fn stills(script: &Script) -> Result<Vec<Still>> {
         let steps = script::lines_of(&player, beats, inner_width(STEPS_WIDTH)).concat();
         let blame = story::blame_lines(&player, inner_width(PICTURE_WIDTH));
         let blame_rows = if blame.is_empty() { 0 } else { cells(blame.len() + 2) };
-        let height = (picture_height(&player).min(60) + blame_rows).max(cells(steps.len() + 2).min(30));
+        let streams_rows = if streams::is_wanted(script) { streams::HEIGHT } else { 0 };
+        let height = (picture_height(&player).min(60) + streams_rows + blame_rows).max(cells(steps.len() + 2).min(30));
         let picture = drawn(&player, PICTURE_WIDTH, height, |canvas, mut area| {
             canvas.text_frame(take_bottom(&mut area, blame_rows), "Who did what to whom", blame);
+            if streams_rows > 0 {
+                streams::draw_script(canvas, take_top(&mut area, streams_rows), &player);
+            }
             draw_picture(canvas, area, &player, true);
         });
         let height = height.max(cells(steps.len() + 2));

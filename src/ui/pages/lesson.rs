@@ -6,7 +6,7 @@ use crate::ui::draw::text::wrap;
 use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_right, take_top};
 use crate::ui::panels::memory::{self, Gauge};
 use crate::ui::panels::story::Story;
-use crate::ui::panels::{bench, findings, overlay, script};
+use crate::ui::panels::{bench, findings, overlay, script, streams};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::player::Player;
 use crate::ui::theme::faint;
@@ -104,6 +104,9 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
         script::draw(canvas, left, player);
     }
 
+    if streams::is_wanted(&player.script) {
+        streams::draw_script(canvas, take_top(&mut area, streams::HEIGHT), player);
+    }
     let has_memory = area.height >= 22 && (!player.has_benchmarks() || area.width >= 110);
     if has_memory || player.has_benchmarks() {
         let rows = if area.height >= 22 {

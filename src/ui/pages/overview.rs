@@ -7,7 +7,7 @@ use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_r
 use crate::ui::navigation::Panel;
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::{self, Gauge};
-use crate::ui::panels::{findings, output, timeline, waits};
+use crate::ui::panels::{findings, output, streams, timeline, waits};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
 
@@ -45,7 +45,7 @@ fn draw_holders(canvas: &mut Canvas<'_>, mut area: Rect, app: &App) {
 }
 
 /// Draws the timeline and the output, one above the other or side by side.
-fn draw_streams(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
+fn draw_timeline_and_output(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Program) {
     if program.has_output() {
         let width = area.width;
         let height = area.height;
@@ -77,6 +77,17 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
         canvas.text_frame(take_top(&mut area, rows), &title, waits::brief(program, &waiting));
     }
     let (whole, with_list) = findings::heights(program, area.width);
+    if let Some(finding) = program.shown_finding().filter(|finding| finding.race().is_some()) {
+        streams::draw_race(canvas, take_top(&mut area, streams::HEIGHT), finding);
+        // On a small screen the two streams are the picture, and the finding has all the rest.
+        if area.height < whole + PICTURE_AT_LEAST {
+            findings::draw(canvas, area, program);
+            if !side.is_empty() {
+                draw_timeline_and_output(canvas, side, app, program);
+            }
+            return;
+        }
+    }
     let rows = if area.height >= with_list + 2 * PICTURE_AT_LEAST { with_list } else { whole };
     let rows = rows.min(area.height.saturating_sub(PICTURE_AT_LEAST).max(3));
     let found = take_bottom(&mut area, rows);
@@ -89,7 +100,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
         (true, true, 4..) => spare,
         _ => 0,
     };
-    let streams = take_bottom(&mut area, rows);
+    let below = take_bottom(&mut area, rows);
     let lanes = Lanes::new(program, &app.cursor(Panel::Timeline).filter, app.lanes_by);
     let lanes_rows = lanes.height().min((spare - rows).saturating_sub(9));
     let lanes_area = take_bottom(&mut area, if lanes_rows >= lanes.height().min(7) { lanes_rows } else { 0 });
@@ -104,7 +115,7 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     draw_picture(canvas, area, program);
     lanes.draw(canvas, lanes_area);
     findings::draw(canvas, found, program);
-    if !side.is_empty() || !streams.is_empty() {
-        draw_streams(canvas, if side.is_empty() { streams } else { side }, app, program);
+    if !side.is_empty() || !below.is_empty() {
+        draw_timeline_and_output(canvas, if side.is_empty() { below } else { side }, app, program);
     }
 }

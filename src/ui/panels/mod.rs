@@ -15,6 +15,7 @@ pub mod overlay;
 pub mod recap;
 pub mod script;
 pub mod story;
+pub mod streams;
 pub mod table;
 pub mod timeline;
 pub mod waits;

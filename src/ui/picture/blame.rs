@@ -9,6 +9,7 @@ use crate::ui::draw::Lines;
 use crate::ui::draw::text::flow;
 use crate::ui::palette::Palette;
 use crate::ui::theme::{STRONG, level_style, plain, styled};
+use crate::world::races::Race;
 use crate::world::{Context, Mark, Move, Process, World};
 use ratatui::style::Style;
 use ratatui::text::Line;
@@ -91,8 +92,24 @@ fn object<'a>(finding: &Finding, lead: &Mark, process: &'a Process) -> Option<&'
 }
 
 impl Blame {
+    /// The arrow goes from the second access to the first, whichever of them gets the wrong numbers.
+    fn of_race(finding: &Finding, race: &Race) -> Blame {
+        let doing = if race.first.access.writes { "still writing" } else { "still reading" };
+        Blame {
+            culprit: race.second.call.owner().clone(),
+            deed: if race.second.access.writes { "write" } else { "read" }.to_owned(),
+            object: None,
+            harm: finding.kind.harm.to_owned(),
+            victims: vec![(race.first.call.owner().clone(), doing.to_owned())],
+            style: level_style(finding.level),
+        }
+    }
+
     pub fn of(finding: &Finding, world: &World) -> Option<Blame> {
         let lead = finding.lead()?;
+        if let Some(race) = finding.race() {
+            return Some(Blame::of_race(finding, race));
+        }
         let process = world.process(finding.failed.as_ref().unwrap_or(lead).pid);
         let context = process.and_then(|process| object(finding, lead, process));
         let object = match finding.contexts().len() {

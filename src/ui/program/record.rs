@@ -64,6 +64,13 @@ impl Record {
     }
 
     pub fn push(&mut self, event: &Event) {
+        // Under `--races` every launch is an event. They have no rows, and change no figure on the screen.
+        if let What::Order(_) = event.what {
+            if let Some(origin) = &event.origin {
+                self.palette.add(origin.owner());
+            }
+            return self.analysis.push(event);
+        }
         let world = self.analysis.world();
         let when = When { index: world.events, time: world.time.max(event.time) };
         if let Some(life) = self.lives.get_mut(&event.pid)

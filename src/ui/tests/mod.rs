@@ -8,6 +8,7 @@ mod lessons;
 mod looks;
 mod pools;
 mod programs;
+mod races;
 
 use super::app::{App, Outcome};
 use super::program::Controls;

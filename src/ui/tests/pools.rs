@@ -4,7 +4,7 @@ use super::*;
 use crate::event::PoolNews;
 use crate::report::pools::tests::{STARVED, growing_pool, program};
 
-fn replay(events: &[Event]) -> Driver {
+pub(super) fn replay(events: &[Event]) -> Driver {
     let mut record = Record::new(1 << 30);
     for event in events {
         record.push(event);
