@@ -2,8 +2,9 @@
 
 usage: python3 benches/run.py CTXTOP [PART...]
 
-The parts are calls, torch, whole, switched, startup, screen and triad, which need a GPU, and storm, blocks, replay and
-job, which need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as missing.
+The parts are calls, torch, whole, races, switched, startup, screen and triad, which need a GPU, and storm, blocks,
+replay and job, which need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as
+missing.
 """
 
 import ctypes
@@ -175,10 +176,31 @@ def whole() -> None:
             ask_all([process for _, process in started], request)
         for _, process in started:
             warm_and_pin(process, "launch 1")
-        for request in ("launch 2000", "resnet18 3"):
-            bare, found = compare(started, request, 24)
+        for request, rounds in [("launch 2000", 24), ("resnet18 20", 8)]:
+            bare, found = compare(started, request, rounds)
             added = ", ".join(f"{way} {spread(ratios)}" for way, ratios in found.items())
             report(f"PyTorch {request}, whole processes, ns", f"bare {bare:.0f}; {added}")
+
+
+def resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def races() -> None:
+    """The cost of `--races` once its measurements are over, beside that of PyTorch's own sanitizer."""
+    checked = [CTXTOP, "run", "--races", "--report", os.devnull, "--"]
+    ways = [("bare", []), ("--races", checked)] * 3 + [("PyTorch's sanitizer", ["env", "TORCH_CUDA_SANITIZER=1"])]
+    with ExitStack() as stack:
+        started = [(way, start_loops(stack, prefix)) for way, prefix in ways]
+        ask_all([process for _, process in started], "resnet18 5")
+        bare, found = compare(started, "resnet18 10", 4)
+        added = ", ".join(f"{way} {mean(ratios):.2f} times" for way, ratios in found.items())
+        report("PyTorch resnet18, ns", f"bare {bare:.0f}; {added}", "2 times")
+        process = dict(started)["--races"]
+        for more, steps in [(255, 300), (2700, 3000)]:
+            ask(process, f"resnet18 {more}")
+            figures = f"program {ask(process, 'memory 1'):.0f}, ctxtop {resident_mib(process.pid):.0f}"
+            report(f"memory after {steps} steps under --races, MiB", figures, "no growth")
 
 
 def torch() -> None:
@@ -297,7 +319,10 @@ def job() -> None:
             report(f"{count} traces as {form}", figures, "5 s, 500 MiB" if count == 512 else "linear")
 
 
-PARTS: list[Callable[[], None]] = [calls, torch, whole, switched, startup, screen, triad, storm, blocks, replay, job]
+PARTS: list[Callable[[], None]] = [
+    *(calls, torch, whole, races, switched, startup, screen, triad),
+    *(storm, blocks, replay, job),
+]
 
 for part in PARTS:
     if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:

@@ -27,6 +27,8 @@ pub struct StaleUse {
     pub block: Block,
     pub by: Touch,
     pub is_replay: bool,
+    /// A graph's kernel has the block's address inside a larger argument, where it may only be left over.
+    pub is_doubtful: bool,
     /// The line that has the memory now, if it has been handed out again.
     pub new_tenant: Option<Mark>,
 }
@@ -138,22 +140,32 @@ impl Blocks {
         !access.writes && access.naming != Naming::Copied && before.is_some_and(is_named)
     }
 
-    /// The block that an access means, if its pool has taken that back.
-    fn stale_block(&self, access: &Access, touched: &Touched, call: &Mark) -> Option<&Block> {
+    /// The block that an access means if its pool has taken that back, and whether the use is doubtful.
+    fn stale_block(&self, access: &Access, touched: &Touched, call: &Mark) -> Option<(&Block, bool)> {
         let lost = self.lost_by_graph.get(&touched.graph).into_iter().flatten().find(|block| block.has(access.address));
         let block = lost.or(self.at(access.address).filter(|block| block.freed.is_some()))?;
+        if self.is_private(access.address) || self.is_end_of_another(access, touched) {
+            return None;
+        }
         // Whose kernel a graph's node has is not known.
         let is_by_another_owner = touched.graph == 0 && call.owner() != block.made.owner();
-        let is_healthy = self.is_private(access.address) || self.is_end_of_another(access, touched);
-        (is_real_use(access, is_by_another_owner) && !is_healthy).then_some(block)
+        if is_real_use(access, is_by_another_owner) {
+            return Some((block, false));
+        }
+        // This is how a graph's matrix products name their weights.
+        let was_a_tensor = lost.is_some() && access.naming == Naming::Embedded && access.address == block.address;
+        was_a_tensor.then_some((block, true))
     }
 
     pub(super) fn look_for_stale(&mut self, touched: &Touched, call: &Mark) {
         for access in &touched.accesses {
-            let Some(block) = self.stale_block(access, touched, call) else { continue };
+            let Some((block, is_doubtful)) = self.stale_block(access, touched, call) else { continue };
             let freed_by = |block: &Block| block.freed.as_ref().map(|freed| Arc::as_ptr(&freed.origin));
             let is_known = self.stale.iter().any(|known| {
-                Arc::ptr_eq(&known.by.call.origin, &call.origin) && freed_by(&known.block) == freed_by(block)
+                let is_as_sure = is_doubtful || !known.is_doubtful;
+                is_as_sure
+                    && Arc::ptr_eq(&known.by.call.origin, &call.origin)
+                    && freed_by(&known.block) == freed_by(block)
             });
             if is_known || self.stale.len() >= MOST_STALE {
                 continue;
@@ -161,7 +173,8 @@ impl Blocks {
             let stream = Some(Handle(touched.stream.handle));
             let by = Touch { call: call.clone(), stream, kernel: touched.kernel.clone(), access: *access };
             let new_tenant = self.at(access.address).filter(|now| now.freed.is_none()).map(|now| now.made.clone());
-            self.stale.push(StaleUse { block: block.clone(), by, is_replay: touched.graph != 0, new_tenant });
+            let is_replay = touched.graph != 0;
+            self.stale.push(StaleUse { block: block.clone(), by, is_replay, is_doubtful, new_tenant });
         }
     }
 

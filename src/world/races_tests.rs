@@ -92,10 +92,10 @@ impl Call {
         })
     }
 
-    /// The stream on which later calls queue up behind it. A record only marks a place, and holds nothing up.
+    /// The stream on which later calls queue up behind it.
     fn holds_up(self) -> Option<usize> {
         match self {
-            Call::Work { stream, .. } | Call::Wait { stream, .. } => Some(stream),
+            Call::Work { stream, .. } | Call::Wait { stream, .. } | Call::Record { stream, .. } => Some(stream),
             _ => None,
         }
     }

@@ -21,6 +21,7 @@ fn real_frameworks_are_unharmed_diagnosed_and_attached_to() {
         "diagnose.py",
         "attach.py",
         "memory.py",
+        "races.py",
         "waits.py",
         "reports.py",
         "jobs.py",

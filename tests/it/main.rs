@@ -17,6 +17,7 @@ mod owners;
 mod pools;
 mod privacy;
 mod python;
+mod races;
 mod readme;
 mod run;
 mod screen;

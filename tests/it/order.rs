@@ -49,8 +49,9 @@ fn a_copy_of_ones_own_memory_is_stalled_and_one_of_the_neighbours_result_is_not(
 #[test]
 fn a_first_launch_that_waits_for_a_neighbour_holds_other_threads_up() {
     let found = report(
-        "void *copier(void *unused) { UP; while (!other) cuMemsetD8Async(buffer, 0, 8, own), usleep(5000); }
-         void *lazy = load(\"lazy\"); pthread_t thread; pthread_create(&thread, 0, copier, 0);
+        "static volatile int is_copying;
+         void *copier(void *unused) { UP; while (!other) cuMemsetD8Async(buffer, 0, 8, own), is_copying = 1, usleep(5000); }
+         void *lazy = load(\"lazy\"); pthread_t thread; pthread_create(&thread, 0, copier, 0); while (!is_copying) {}
          run(sleeper, side, 900); launch(lazy); other = lazy; pthread_join(thread, 0);",
     );
     let stall = &found["findings"][0];

@@ -29,10 +29,10 @@ const OWN_THREAD: &str = "static void *work(void *size) { UP; return c10_allocat
                           void on_own_thread(void *size) { pthread_t it; pthread_create(&it, 0, work, size); pthread_join(it, 0); }";
 
 /// A folder with the three packages installed.
-struct Site(Scratch);
+pub struct Site(Scratch);
 
 impl Site {
-    fn new(flags: &[&str]) -> Site {
+    pub fn new(flags: &[&str]) -> Site {
         let scratch = Scratch::new();
         let included = |file: &str| format!("#include \"{}\"\n", source("tests/pools").join(file).display());
         scratch.write("site-packages/torch/__init__.py", TORCH);
@@ -50,7 +50,7 @@ impl Site {
     }
 
     /// Each line of `body` keeps its number.
-    fn native(&self, body: &str) -> String {
+    pub fn native(&self, body: &str) -> String {
         let code = format!("{} int main() {{ UP; {body} }}", DECLARATIONS.replace('\n', " "));
         let folder = format!("-Wl,-rpath,{}", self.0.path("site-packages/torch/lib"));
         self.0.program("app", &code, &[&self.0.path("site-packages/torch/lib/libc10_cuda.so"), &folder])

@@ -87,7 +87,7 @@ fn every_lesson_passes_and_every_kind_has_one() {
     for kind in kinds {
         // Those that take time or other files to show have their cases beside their own tests.
         let has_own = ["memory-growth", "hung"].contains(&kind)
-            || [include_str!("waits.rs"), include_str!("libraries.rs")]
+            || [include_str!("waits.rs"), include_str!("libraries.rs"), include_str!("races.rs")]
                 .iter()
                 .any(|tests| tests.contains(&format!("{kind}\"")));
         assert!(has_own || cases.iter().any(|case| case[1] == kind), "{kind} has no case in kinds.c");

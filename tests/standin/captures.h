@@ -1,7 +1,8 @@
 // Graph captures. Each piece of captured work is one bit, and a stream or an event has the bits that it comes after.
 enum { ILLEGAL_STATE = 401, UNSUPPORTED = 900, INVALIDATED, MERGE, UNMATCHED, UNJOINED, ISOLATION, IMPLICIT, CAPTURED_EVENT, WRONG_THREAD };
 enum { GLOBAL, THREAD_LOCAL, RELAXED, CAPTURES = 128 };
-typedef struct Capture { Object *origin; pthread_t thread; int mode, open, broken, has_blocking, pieces; uint64_t work; } Capture;
+typedef struct Capture { Object *origin; pthread_t thread; int mode, open, broken, has_blocking, pieces; uint64_t work; struct Graph *graph; } Capture;
+static struct Graph *new_graph(void);
 
 static Capture *captures[CAPTURES];
 static __thread int thread_mode;
@@ -72,7 +73,7 @@ EXPORT(cuStreamBeginCapture_v2, Object *stream, int mode) {
   if (capture_of(stream)) return ILLEGAL_STATE;
   Capture **place = captures;
   while (*place && (*place)->open) place++;
-  *(*place = stream->capture = malloc(sizeof **place)) = (Capture){stream, pthread_self(), mode, .open = 1, .has_blocking = !stream->non_blocking};
+  *(*place = stream->capture = malloc(sizeof **place)) = (Capture){stream, pthread_self(), mode, .open = 1, .has_blocking = !stream->non_blocking, .graph = new_graph()};
   stream->after = 0;
   return OK;
 }
@@ -83,7 +84,7 @@ EXPORT(cuStreamEndCapture, Object *stream, void **graph) {
   Capture *capture = capture_of(stream);
   if (!capture) return ILLEGAL_STATE;
   if (capture->origin != stream) return strike(capture, UNMATCHED);
-  capture->open = 0, *graph = capture;
+  capture->open = 0, *graph = capture->graph;
   if (capture->broken) return INVALIDATED;
   if (capture->mode != RELAXED && !pthread_equal(capture->thread, pthread_self())) return WRONG_THREAD;
   return capture->work & ~stream->after ? UNJOINED : OK;

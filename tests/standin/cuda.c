@@ -38,7 +38,7 @@ typedef struct Context {
 
 // A stream has a queue. An event has the one on which it was recorded, and how many jobs that had then.
 typedef struct Object { Context *context; long generation; int freed, faults; struct Object *module; Context *green; int sleeps, lazy, non_blocking; struct Queue *queue; long jobs;
-                        struct Capture *capture; uint64_t after; int recorded; } Object;
+                        struct Capture *capture; uint64_t after; int recorded, sort, is_of_context; } Object;
 enum { BLOCKS, ELSEWHERE, POOLED, VIRTUAL };
 typedef struct { int device, destroyed; uint64_t reserved, threshold; } Pool;
 typedef struct { uint64_t address, size; Context *context; long generation; int sort, device, users; Pool *pool; int exported; } Buffer;
@@ -101,6 +101,7 @@ static int follow(Object *stream) {
 
 #include "captures.h"
 #include "queues.h"
+#include "contents.h"
 
 static void publish(void);
 static int has_room(int device, uint64_t size);
@@ -119,6 +120,7 @@ EXPORT(cuInit, unsigned flags) {
   if (started) return OK;
   devices = getenv("STANDIN_DEVICES") ? atoi(getenv("STANDIN_DEVICES")) : 2;
   for (int device = 0; device < devices; device++) primaries[device] = (Context){.device = device, .primary = 1};
+  give_memory_contents();
   atexit(shut_down);
   pthread_atfork(NULL, NULL, in_child);
   const char *path = getenv("CUDA_INJECTION64_PATH");
@@ -427,15 +429,17 @@ EXPORT(cuMemcpyDtoH_v2, void *host, uint64_t address, size_t size) {
   TRY(touch(address));
   await_stream(NULL);
   TRY(wait_for_device());
-  memset(host, 0, size);
+  download(host, address, size);
   return OK;
 }
 EXPORT(cuMemcpyDtoHAsync_v2, void *host, uint64_t address, size_t size, Object *stream) {
   TRY(touch(address));
   await_stream(stream);
-  memset(host, 0, size);
+  download(host, address, size);
   return OK;
 }
+EXPORT(cuMemcpyHtoDAsync_v2, uint64_t address, uint64_t host, size_t size, Object *stream) { LOCKED; TRY(touch(address) ?: add_work(stream)); move(address, host, size); return OK; }
+EXPORT(cuMemcpyDtoDAsync_v2, uint64_t target, uint64_t source, size_t size, Object *stream) { LOCKED; TRY(follow(stream) ?: touch(target) ?: touch(source) ?: add_work(stream)); move(target, source, size); return OK; }
 
 EXPORT(cuMemcpy, uint64_t target, uint64_t source, size_t size) {
   READY;
@@ -507,7 +511,13 @@ EXPORT(cuEventRecordWithFlags, Object *event, Object *stream, unsigned flags) { 
 EXPORT(cuEventElapsedTime, float *time, Object *first, Object *second) { READY; *time = 0; return first->context == second->context ? OK : INVALID_HANDLE; }
 EXPORT(cuStreamWaitValue32_v2, Object *stream, uint64_t address, unsigned value, unsigned flags) { LOCKED; return add_work(stream) ?: enqueue(stream, (Job){.milliseconds = value}); }
 EXPORT(cuEventSynchronize, Object *event) { READY; TRY(sync_of_event(event)); await(event->queue, event->jobs); return wait_in(event->context); }
-EXPORT(cuEventQuery, Object *event) { READY; TRY(sync_of_event(event)); return event->queue && event->queue->done < event->jobs ? NOT_READY : OK; }
+EXPORT(cuCtxRecordEvent, Context *context, Object *event) { LOCKED; TRY(sync_of_context()); event->is_of_context = 1; return OK; }
+EXPORT(cuStreamQuery, Object *stream) { READY; TRY(sync_of_stream(stream)); Queue *queue = queue_of(stream); return queue && queue->done < queue->queued ? NOT_READY : OK; }
+EXPORT(cuEventQuery, Object *event) {
+  READY; TRY(sync_of_event(event));
+  if (event->is_of_context) return is_busy(event->context) ? NOT_READY : OK;
+  return event->queue && event->queue->done < event->jobs ? NOT_READY : OK;
+}
 EXPORT(cuStreamWaitEvent, Object *stream, Object *event, unsigned flags) {
   READY;
   if (stream == NO_STREAM) return INVALID_HANDLE;
@@ -528,17 +538,25 @@ EXPORT(cuModuleGetFunction, Object **kernel, Object *module, const char *name) {
   *(*kernel = malloc(sizeof **kernel)) = *module;
   (*kernel)->module = getenv("STANDIN_QUIRK") ? NULL : module;
   (*kernel)->faults = !strcmp(name, "fault"), (*kernel)->sleeps = !strcmp(name, "sleep"), (*kernel)->lazy = !strcmp(name, "lazy");
+  (*kernel)->sort = sort_named(name);
   return OK;
 }
 
 EXPORT(cuLaunchKernel, Object *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, Object *stream, void *parameters, void *extra) {
+  static __thread Object *per_thread;
+  if (stream == (Object *)2 && (per_thread || !make(&per_thread))) stream = per_thread;
   TRY(run_in(kernel, stream) ?: add_work(stream));
+  if (has_contents) { LOCKED; launch_with_contents(kernel, stream, parameters); }
   if (kernel->lazy) { LOCKED; await_context(home()), kernel->lazy = 0; }
   return kernel->sleeps && !capture_of(stream) ? enqueue(stream, (Job){.milliseconds = gx}) : OK;
 }
 
 EXPORT(cuLaunchKernelEx, const LaunchConfig *config, Object *kernel, void *parameters, void *extra) { READY; return run_in(kernel, config->stream) ?: add_work(config->stream); }
-EXPORT(cuGraphLaunch, void *graph, Object *stream) { LOCKED; TRY(follow(stream)); return usable(); }
+EXPORT(cuGraphLaunch, Graph *graph, Object *stream) {
+  LOCKED; TRY(follow(stream));
+  for (int at = 0; has_contents && at < graph->count; at++) run_node(&graph->nodes[at], stream);
+  return usable();
+}
 
 EXPORT(cuGreenCtxStreamCreate, Object **stream, Context *green, unsigned flags, int priority) {
   *stream = calloc(1, sizeof **stream);

@@ -11,6 +11,7 @@ typedef struct { Plane source, target; size_t width, height; } Copy2D;
 typedef struct { Volume source, target; size_t width, height, depth; } Copy3D;
 typedef struct { unsigned grid[3], block[3], shared; void *stream, *attributes; unsigned count; } LaunchConfig;
 
+typedef struct { void *function; unsigned grid[3], block[3], shared; void **list, **extra, *kernel, *context; } KernelNode;
 typedef struct { char bytes[64]; } Token;
 typedef struct { int type, handles, location, device; char rest[80]; } Properties;
 
@@ -53,6 +54,9 @@ int cuIpcGetMemHandle(Token *, void *), cuIpcOpenMemHandle_v2(void **, Token, un
 int cuMemcpy(void *, void *, size_t), cuMemcpyDtoHAsync_v2(void *, void *, size_t, void *), cuMemsetD8Async(void *, unsigned char, size_t, void *);
 int cuStreamWaitValue32_v2(void *, void *, unsigned, unsigned), cuEventRecordWithFlags(void *, void *, unsigned), cuCtxSetCacheConfig(int);
 int cuDeviceGetDefaultMemPool(void **, int), cuMemGetDefaultMemPool(void **, int *, int), cuEventElapsedTime(float *, void *, void *);
+int cuMemcpyHtoDAsync_v2(void *, const void *, size_t, void *), cuMemcpyDtoDAsync_v2(void *, void *, size_t, void *), cuStreamQuery(void *);
+int cuGraphCreate(void **, unsigned), cuGraphAddKernelNode_v2(void **, void *, void *, size_t, const KernelNode *);
+int cuGraphInstantiateWithFlags(void **, void *, uint64_t), cuGraphExecKernelNodeSetParams_v2(void *, void *, const KernelNode *);
 void standin_hidden_push(void *);
 uint64_t standin_memory(int, int);
 

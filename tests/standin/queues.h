@@ -48,6 +48,11 @@ static int enqueue(Object *stream, Job job) {
 
 static void mark(Object *event, Object *stream) { event->queue = queue_of(stream), event->jobs = event->queue ? event->queue->queued : 0; }
 
+static int is_busy(Context *context) {
+  for (int at = 0; at < queue_count; at++) if (queues[at]->context == context && queues[at]->done < queues[at]->queued) return 1;
+  return 0;
+}
+
 static void await_context(Context *context) {
   for (int at = 0; at < queue_count; at++) if (queues[at]->context == context) await(queues[at], queues[at]->queued);
 }

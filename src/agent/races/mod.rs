@@ -134,7 +134,7 @@ pub fn before(thread: &mut Thread, call: Call) -> Option<Box<Pending>> {
     let _errno = Errno::keep();
     let is_counted = could_spoil_a_measurement(row);
     if is_counted {
-        work::wait_for_measurement(races);
+        work::wait_for_measurement(thread, races);
         races.begun.fetch_add(1, SeqCst);
     }
     steps::before(thread, call, races);

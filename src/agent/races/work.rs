@@ -15,6 +15,7 @@ use crate::platform::hook_code::Call;
 use crate::platform::{memory, threads};
 use crate::session::Session;
 use crate::thread::Thread;
+use crate::thread::current::on_own_time;
 use crate::wire::{Access, News, OnStream, Step, missed};
 use crate::writer::Lane;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -51,12 +52,12 @@ pub fn is_work(row: &Row) -> bool {
     matches!(row.class, Class::Use(Work::Launch | Work::Copy))
 }
 
-pub fn wait_for_measurement(races: &Races) {
+pub fn wait_for_measurement(thread: &Thread, races: &Races) {
     for attempt in 0..HOLD {
         if !races.is_measuring.load(SeqCst) {
             return;
         }
-        threads::give_way(attempt);
+        on_own_time(thread.slot, || threads::give_way(attempt));
     }
 }
 
@@ -138,7 +139,7 @@ pub fn prepare(thread: &mut Thread, call: Call, races: &Races) -> Option<Prepare
     drop(state);
     let mut prepared = Prepared { subject, target, launch, has_place: false, measurement: None };
     if let Some(windows) = windows {
-        begin_measuring(thread, races, &mut prepared, windows);
+        on_own_time(thread.slot, || begin_measuring(thread, races, &mut prepared, windows));
     }
     Some(prepared)
 }
@@ -223,7 +224,8 @@ fn besides_kernels(state: &mut State, graph: u64, stream: OnStream) -> Besides {
 pub fn finish(thread: &mut Thread, call: Call, races: &Races, prepared: Prepared, has_succeeded: bool) {
     let session = thread.session;
     let Prepared { subject, target, launch, has_place, measurement } = prepared;
-    let outcome = measurement.filter(|_| has_succeeded).map(|it| end_measuring(session, races, target, &it));
+    let measurement = measurement.filter(|_| has_succeeded);
+    let outcome = measurement.map(|it| on_own_time(thread.slot, || end_measuring(session, races, target, &it)));
     if has_succeeded && let Some(mut state) = lock(session, &races.state) {
         let mut besides = match subject {
             Subject::Graph(graph) => besides_kernels(&mut state, graph, target.stream),

@@ -76,6 +76,14 @@ impl Drop for Entered {
     }
 }
 
+/// Does work of the agent's own inside a hook. Readers do not take its time for a wait of the program's.
+pub fn on_own_time<T>(slot: &ThreadSlot, work: impl FnOnce() -> T) -> T {
+    let hook = slot.inside.swap(OUTSIDE_HOOKS, Relaxed);
+    let result = work();
+    slot.inside.store(hook, Relaxed);
+    result
+}
+
 /// The state's slot and session, which never change, so reading them disturbs no loan.
 ///
 /// # Safety

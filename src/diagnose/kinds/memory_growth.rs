@@ -37,6 +37,8 @@ const LEAST_BYTES: u64 = 8 << 20;
 const LEAST_COUNT: u64 = 64;
 /// Its last third must have at least this share of the pace of the third before.
 const SLOWEST: f64 = 2.0 / 3.0;
+/// For this many microseconds, a pool that grows while code is still being loaded is taken to be warming up.
+const LONGEST_WARM_UP: u64 = 120_000_000;
 /// A script has no clock, so there the same step must only have been taken this often.
 const SCRIPTED_RISES: u64 = 5;
 
@@ -192,7 +194,20 @@ fn of_line(process: &Process, line: &Line) -> Option<Finding> {
     Some(subject.finding(process, rate, summary + "."))
 }
 
+/// A slow first step makes its activations, gradients and optimiser's state at a steady pace, each on a line of its own.
+/// Unlike a loop that leaks, it keeps loading new kernels.
+fn is_warming_up(process: &Process, growth: &Growth) -> bool {
+    let length = growth.latest.time.saturating_sub(growth.first().time);
+    let last_third = growth.latest.time - length / 3;
+    let is_late_load =
+        |account: &Account| account.purpose == Purpose::Modules && account.growth.latest.time > last_third;
+    length < LONGEST_WARM_UP && process.ledger.accounts().any(is_late_load)
+}
+
 fn of_pool(process: &Process, pool: &Pool) -> Option<Finding> {
+    if is_warming_up(process, &pool.growth) {
+        return None;
+    }
     let used = pool.figures.used;
     let device = Some(pool.figures.device);
     let subject = Subject { call: &pool.call, growth: &pool.growth, device, is_counted: false, gpu_bytes: used };
@@ -283,10 +298,9 @@ mod tests {
     }
 
     /// A pool in which one line keeps 16 MiB ten times a second, while another line's temporaries make it grow.
-    fn leak_in_pool(is_followed: bool) -> Vec<Finding> {
-        let script =
-            crate::script::parse("t", "torch: cudaSetDevice 0\ntorch: alloc a 1MiB\ntorch: alloc b 1MiB").unwrap();
-        let events = Lab::rehearse(&script).0;
+    fn leak_in_pool(is_followed: bool, loads_late: bool) -> Vec<Finding> {
+        let text = "torch: cudaSetDevice 0\ntorch: alloc a 1MiB\ntorch: alloc b 1MiB\ntorch: load k";
+        let events = Lab::rehearse(&crate::script::parse("t", text).unwrap()).0;
         let real = |event: &Event| {
             let mut origin = (**event.origin.as_ref()?).clone();
             origin.caller.author = Author::Package;
@@ -314,6 +328,10 @@ mod tests {
                 let origin = Some(origins[which].clone());
                 analysis.push(&Event { origin, ..Event::about(events[0].pid, turn * 100_000, what) });
             }
+            if loads_late && turn == 55 {
+                let load = events.iter().filter(|event| real(event).is_some()).nth(2).unwrap();
+                analysis.push(&Event { time: turn * 100_000, origin: real(load), ..load.clone() });
+            }
         }
         analysis.findings()
     }
@@ -321,12 +339,18 @@ mod tests {
     #[test]
     fn a_leak_in_a_pool_has_the_line_whose_blocks_stay_alive_or_else_no_line() {
         let line = |found: &Finding| found.cause.as_ref().unwrap().origin.site().and_then(|site| site.line);
-        let followed = leak_in_pool(true);
+        let followed = leak_in_pool(true, false);
         assert_eq!(followed.iter().map(line).collect::<Vec<_>>(), [Some(2)]);
         assert!(followed[0].summary.contains("There are 60 now, with 960 MiB and an average age of 3.0 s"));
-        let by_default = leak_in_pool(false);
+        let by_default = leak_in_pool(false, false);
         assert_eq!(by_default.iter().map(line).collect::<Vec<_>>(), [None]);
         assert!(by_default[0].fix.advice.contains("--tensors"));
+    }
+
+    #[test]
+    fn a_pool_that_grows_while_kernels_are_loaded_is_warming_up_unless_one_line_grows() {
+        assert!(leak_in_pool(false, true).is_empty());
+        assert_eq!(leak_in_pool(true, true).len(), 1);
     }
 
     #[test]

@@ -23,22 +23,30 @@ static UNDER_GRAPH: Fix = Fix {
     changes: &[],
 };
 
+const DOUBT: &str = "a kernel has the block's address inside a larger argument, and a read cannot be measured";
+
 struct StaleTensor;
 
 fn finding(stale: &StaleUse) -> Finding {
     let user = stale.by.call.owner();
     let work = if stale.is_replay { format!("A graph that {user} replays") } else { user.to_string() };
-    let does = if stale.by.access.writes { "writes" } else { "uses" };
+    let does = match stale.by.access.writes {
+        true => "writes",
+        false if stale.is_doubtful => "may use",
+        false => "uses",
+    };
     let size = text::bytes(stale.block.bytes);
     let mut summary =
         format!("{work} {does} a block of {size} that {}'s pool has taken back.", stale.block.made.owner());
     if let Some(tenant) = &stale.new_tenant {
         summary += &format!(" It now belongs to the tensor from {}.", tenant.origin.place());
     }
-    let found = Finding::new(&KIND, Level::Hazard, stale.block.freed.as_ref(), summary);
+    let level = if stale.is_doubtful { Level::Note } else { Level::Hazard };
+    let inferred = stale.is_doubtful.then(|| DOUBT.to_owned());
+    let found = Finding::new(&KIND, level, stale.block.freed.as_ref(), summary);
     let found = found.made(Some(&stale.block.made)).hurting([user.clone()]);
     let fix = if stale.is_replay { &UNDER_GRAPH } else { &KIND.fix };
-    Finding { fix, detail: Detail::Stale(Box::new(stale.by.clone())), ..found }
+    Finding { fix, inferred, detail: Detail::Stale(Box::new(stale.by.clone())), ..found }
 }
 
 impl Detector for StaleTensor {

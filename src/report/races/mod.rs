@@ -38,7 +38,7 @@ fn unqualified_names(signature: &str) -> Vec<&str> {
 /// PyTorch runs most operators through a few generic kernels, so the template argument that names the operator stays.
 pub fn short_kernel(kernel: &str) -> String {
     let signature = demangled(kernel);
-    if signature == kernel {
+    if !signature.contains(['<', ':', '(']) {
         return text::shorten(kernel, LONGEST_KERNEL).into_owned();
     }
     let signature = signature.replace("(anonymous namespace)::", "");

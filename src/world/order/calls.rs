@@ -123,7 +123,8 @@ impl Process {
         match step {
             Step::Record { stream, event } => {
                 let id = self.stream_id(tid, stream);
-                self.record(event, self.streams.order.position(id));
+                let work = self.streams.order.record(id);
+                self.record(event, work);
             }
             Step::RecordAll { event } => self.record(event, self.streams.order.work_in(|_| true)),
             Step::Wait { stream, event } => {

@@ -56,7 +56,7 @@ impl StreamOrder {
         }
     }
 
-    /// All the work that anything queued on the stream now would come after. An event stands for this.
+    /// All the work that anything queued on the stream now would come after.
     pub fn position(&self, id: StreamId) -> Clock {
         let Some(own) = self.streams.get(&id) else { return Clock::default() };
         let mut position = own.clock.clone();
@@ -77,6 +77,12 @@ impl StreamOrder {
         if let Some(stream) = self.streams.get_mut(&id) {
             stream.clock = position;
         }
+    }
+
+    /// What an event stands for. A record takes its place in the stream, so one on the default stream orders others.
+    pub fn record(&mut self, id: StreamId) -> Clock {
+        self.wait(id, &Clock::default());
+        self.position(id)
     }
 
     /// Adds a piece of work to a stream.

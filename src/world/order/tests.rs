@@ -94,7 +94,7 @@ proptest! {
             match step {
                 Step::Work(stream) => work.push((graph.add(stream, ids[stream], &[]), order.queue(ids[stream]))),
                 Step::Record { event, stream } => {
-                    events.insert(event, (order.position(ids[stream]), graph.directly_before(stream, ids[stream])));
+                    events.insert(event, (order.record(ids[stream]), vec![graph.add(stream, ids[stream], &[])]));
                 }
                 Step::Wait { event, stream } => {
                     let (clock, nodes) = events.get(&event).cloned().unwrap_or_default();

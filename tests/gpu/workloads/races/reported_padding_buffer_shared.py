@@ -4,17 +4,15 @@ After https://github.com/flashinfer-ai/flashinfer/pull/4476
 """
 import sys
 
+import cupy
 import torch
-from numba import cuda
 
 FIXED = "fixed" in sys.argv
 ROWS, padded = 1 << 15, {}
-
-
-@cuda.jit
-def add_up(rows, out):
-    i = cuda.grid(1)
-    out[i] = rows[i, 0] + rows[i, 1] + rows[i, 2] + rows[i, 3]
+add_up = cupy.RawKernel("""extern "C" __global__ void add_up(const float4* rows, float* out) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[i] = rows[i].x + rows[i].y + rows[i].z + rows[i].w;
+}""", "add_up")
 
 
 def operator(short, delay):
@@ -23,8 +21,8 @@ def operator(short, delay):
     rows, out = padded[short.shape], torch.empty(ROWS, device="cuda")
     rows[:, :2].copy_(short)  # first # second
     torch.cuda._sleep(delay)
-    stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
-    add_up[ROWS // 128, 128, stream](cuda.as_cuda_array(rows), cuda.as_cuda_array(out))  # first
+    with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
+        add_up((ROWS // 128,), (128,), (cupy.uint64(rows.data_ptr()), cupy.uint64(out.data_ptr())))  # first
     return out
 
 
