@@ -16,6 +16,7 @@ mod fuzz;
 mod lab;
 mod monitor;
 mod reduce;
+mod referee;
 mod report;
 mod script;
 mod text;

@@ -15,6 +15,7 @@ static GET_POOL: AtomicUsize = AtomicUsize::new(0);
 static GET_POOL_ATTRIBUTE: AtomicUsize = AtomicUsize::new(0);
 static EXCHANGE_CAPTURE_MODE: AtomicUsize = AtomicUsize::new(0);
 
+const CAPTURE_MODE_GLOBAL: u32 = 0;
 const CAPTURE_MODE_RELAXED: u32 = 2;
 const POOL_RELEASE_THRESHOLD: u64 = 4;
 const POOL_RESERVED: u64 = 5;
@@ -161,15 +162,32 @@ pub unsafe fn primary_handle(device: u32) -> Option<u64> {
     }
 }
 
+/// Gives the thread a capture mode, and returns the one that it had.
+fn exchange_capture_mode(mut mode: u32) -> Option<u32> {
+    // SAFETY: it takes only the place of a mode, which it swaps with the thread's.
+    unsafe { call(EXCHANGE_CAPTURE_MODE.load(Ordering::Relaxed), [&raw mut mode as u64, 0, 0]) }?;
+    Some(mode)
+}
+
+/// Whether the thread's mode is the usual one, in which any thread's capture can forbid it a call.
+pub fn heeds_all_captures() -> bool {
+    let own = exchange_capture_mode(CAPTURE_MODE_GLOBAL);
+    own.and_then(exchange_capture_mode);
+    own == Some(CAPTURE_MODE_GLOBAL)
+}
+
+pub fn in_relaxed_mode<T>(work: impl FnOnce() -> T) -> T {
+    let own = exchange_capture_mode(CAPTURE_MODE_RELAXED);
+    let result = work();
+    own.and_then(exchange_capture_mode);
+    result
+}
+
 /// Asks in such a way that no graph capture, on any thread, can be killed by it.
 fn outside_captures<T>(ask: impl FnOnce() -> Option<T>) -> Option<T> {
-    let exchange = EXCHANGE_CAPTURE_MODE.load(Ordering::Relaxed);
-    let mut mode = CAPTURE_MODE_RELAXED;
-    // SAFETY: it takes only the place of a mode, which it swaps with the thread's.
-    unsafe { call(exchange, [&raw mut mode as u64, 0, 0]) }?;
+    let own = exchange_capture_mode(CAPTURE_MODE_RELAXED)?;
     let answer = ask();
-    // SAFETY: the same.
-    unsafe { call(exchange, [&raw mut mode as u64, 0, 0]) };
+    exchange_capture_mode(own);
     answer
 }
 

@@ -21,6 +21,7 @@ mod elf;
 mod handles;
 mod heap;
 mod hooks;
+mod own_calls;
 mod own_stack;
 mod python;
 mod refcounts;
@@ -61,6 +62,7 @@ mod dispatch;
 
 mod install;
 
+mod asking;
 mod attach;
 
 use platform::threads::Uninterrupted;

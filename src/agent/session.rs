@@ -131,6 +131,12 @@ impl Session {
             header.rank.store(u64::from(rank) + 1, Relaxed);
         }
         header.lease.store(process::now() + FIRST_LEASE, Relaxed);
+        if !self.attached
+            && let Some(asks) = std::env::var(wire::ASKS_VARIABLE).ok().and_then(|asks| asks.parse::<u32>().ok())
+        {
+            header.asks.store(asks.into(), Relaxed);
+            header.answer_lease.store(process::now() + wire::ANSWER_LEASE, Relaxed);
+        }
         header.state.store(state, Relaxed);
         header.version.store(wire::VERSION, Relaxed);
         header.magic.store(wire::MAGIC, Release);

@@ -8,7 +8,7 @@ use super::poller::{Request, Source};
 use super::procfs::{self, Identity};
 use super::{Capture, Sink, discovery, inherited};
 use crate::blame::command::{self, Entry};
-use crate::event::wire::{AGENT_PREFIX, CHAIN_VARIABLE, DEPTH_VARIABLE, INJECTION_VARIABLE};
+use crate::event::wire::{AGENT_PREFIX, ASKS_VARIABLE, CHAIN_VARIABLE, DEPTH_VARIABLE, INJECTION_VARIABLE};
 use crate::event::{Name, Pid, Watch};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -65,7 +65,11 @@ impl Launch {
         let agent = Temporary::new()?;
         let listener = Listener::open(agent.folder()).context("cannot open a socket for the agent")?;
         let mut command = Command::new(program);
-        command.args(arguments).env(INJECTION_VARIABLE, &agent.path).env_remove(DEPTH_VARIABLE);
+        command
+            .args(arguments)
+            .env(INJECTION_VARIABLE, &agent.path)
+            .env_remove(DEPTH_VARIABLE)
+            .env_remove(ASKS_VARIABLE);
         inherited::pass_on(&mut command);
         if let Some(earlier) = earlier_injection() {
             command.env(CHAIN_VARIABLE, earlier);
@@ -78,6 +82,13 @@ impl Launch {
     /// Has the agent look deeper. `depth` is one of `wire::depth`.
     pub fn set_depth(&mut self, depth: u8) {
         self.command.env(DEPTH_VARIABLE, depth.to_string());
+    }
+
+    /// Has the agent ask about these calls from its start. They are bits of `wire::asks`.
+    pub fn ask_about(&mut self, asks: u32) {
+        if asks != 0 {
+            self.command.env(ASKS_VARIABLE, asks.to_string());
+        }
     }
 
     /// Has the loader tell of each library, beside any auditor that is there already.

@@ -3,6 +3,7 @@
 //! Discovery finds processes, and the poller empties their rings and samples their waits. What is slow must not hold
 //! it up, and has a thread of its own: the decoder, which resolves symbols, NVML, and looking from outside.
 
+mod answering;
 pub mod attach;
 mod decode;
 mod discovery;
@@ -25,6 +26,7 @@ mod sampler;
 #[cfg(target_os = "linux")]
 pub mod signals;
 
+pub use answering::Answerer;
 pub use meter::Nvml;
 
 use crate::event::{Event, Pid};
@@ -66,6 +68,10 @@ impl Capture {
 
     pub fn inlet(&self) -> Inlet {
         Inlet(self.requests.clone())
+    }
+
+    pub fn answerer(&self) -> Answerer {
+        Answerer(self.requests.clone())
     }
 
     /// Whether the process that was started or attached to has ended.

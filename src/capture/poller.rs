@@ -1,5 +1,6 @@
 //! Empties every region often enough that nothing is overwritten, and notices when processes end.
 
+use super::answering;
 use super::libraries::Sighting;
 use super::listener::Listener;
 use super::meter::{Meter, Nvml, Schedule};
@@ -9,7 +10,7 @@ use super::procfs::{self, Identity};
 use super::reader::{Raw, Reader, is_crash};
 use super::region::View;
 use super::sampler::Sampler;
-use crate::event::wire::{News, OUT_OF_MEMORY, Record};
+use crate::event::wire::{Answer, News, OUT_OF_MEMORY, Record, Ticket};
 use crate::event::{Ending, Name, Pid, Watch, What};
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
@@ -21,6 +22,9 @@ use std::time::{Duration, Instant};
 /// Between reads: while records are coming, and while none are.
 const BUSY_PAUSE: Duration = Duration::from_millis(2);
 const IDLE_PAUSE: Duration = Duration::from_millis(10);
+/// While threads keep asking, each waits for the next read.
+const ASKED_PAUSE: Duration = Duration::from_micros(100);
+const ASKED_SPELL: Duration = Duration::from_millis(20);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 const COUNT_INTERVAL: Duration = Duration::from_secs(1);
 const BATCH: usize = 1024;
@@ -41,6 +45,9 @@ pub enum Request {
     /// What its auditor says.
     Loader(Identity, Sighting),
     Event(Pid, What),
+    /// From now on the agents are to ask about these calls, as bits of `wire::asks`.
+    AskAbout(u32),
+    Answer(Pid, Ticket, Answer),
     Stop,
 }
 
@@ -76,6 +83,9 @@ struct Poller {
     meter: Meter,
     outside: Outside,
     is_attached: bool,
+    /// It is None until the referee has said what it wants.
+    asks: Option<u32>,
+    answered: Option<Instant>,
     out: SyncSender<(Pid, Item)>,
 }
 
@@ -183,12 +193,17 @@ pub fn run(mut source: Source, nvml: Nvml, requests: &Receiver<Request>, out: Sy
             return poller.leave_program_running(chores);
         }
         let had_records = poller.read(chores);
-        pause = if had_records { BUSY_PAUSE } else { IDLE_PAUSE };
+        pause = match poller.answered {
+            Some(answered) if answered.elapsed() < ASKED_SPELL => ASKED_PAUSE,
+            _ if had_records || poller.asks.is_some_and(|asks| asks != 0) => BUSY_PAUSE,
+            _ => IDLE_PAUSE,
+        };
     }
 }
 
 impl Poller {
     fn finish_with_program(mut self, ending: Ending, chores: Chores) {
+        self.asks = Some(0);
         self.read(Chores { count: true, is_last: true, ..chores });
         // A child may have died, or first been heard of, since this round began.
         for pid in self.dead_children() {
@@ -198,6 +213,7 @@ impl Poller {
     }
 
     fn leave_program_running(mut self, chores: Chores) {
+        self.asks = Some(0);
         // A read shows whether a thread hangs. If so the others' stacks are worth a last look from outside.
         self.read(Chores { count: true, ..chores });
         let looks = self.outside.last_looks();
@@ -212,8 +228,9 @@ impl Poller {
         };
         let meter = Meter::new(nvml);
         let is_attached = matches!(source, Source::Attached(_));
+        let processes = BTreeMap::new();
         let mut poller =
-            Poller { root, processes: BTreeMap::new(), meter, outside: Outside::start(), is_attached, out };
+            Poller { root, processes, meter, outside: Outside::start(), is_attached, asks: None, answered: None, out };
         if let Source::Launched { name, .. } = source {
             poller.send(root.pid, Item::Found { parent: None, name: Some(name.clone()), watch: Watch::NoCuda });
             // It has what it inherited from us.
@@ -316,6 +333,13 @@ impl Poller {
             }
             Request::Earlier(pid, earlier) => self.outside.send(Errand::Earlier(pid, earlier)),
             Request::Event(pid, what) => self.send(pid, Item::Event(what)),
+            Request::AskAbout(asks) => self.asks = Some(asks),
+            Request::Answer(pid, ticket, answer) => {
+                self.answered = Some(Instant::now());
+                if let Some(Followed { reader: Some(reader), .. }) = self.processes.get(&pid) {
+                    answering::deliver(&reader.view, ticket, answer);
+                }
+            }
             Request::Stop => {}
         }
     }
@@ -335,6 +359,9 @@ impl Poller {
         let mut any = false;
         for (pid, process) in &mut self.processes {
             let Some(reader) = &mut process.reader else { continue };
+            if let Some(asks) = self.asks {
+                answering::keep_listening(&reader.view, asks);
+            }
             let mut raw = Vec::new();
             process.sampler.look(&reader.view, super::now(), &mut raw);
             let ended = raw.len();

@@ -4,7 +4,7 @@ use super::region::View;
 use super::sampler::{PoolSample, Sampled};
 use crate::event::calls::{Class, Work};
 use crate::event::wire::{
-    CallSlot, DeviceSlot, Invocation, Placement, PrimaryState, Record, Site, Source, ThreadSlot, depth,
+    CallSlot, DeviceSlot, Invocation, News, Placement, PrimaryState, Record, Site, Source, ThreadSlot, depth,
 };
 use crate::event::{Ending, Name, Reading};
 use std::collections::HashMap;
@@ -88,6 +88,8 @@ pub struct Reader {
     drained: u64,
     open: HashMap<u32, OpenPushes>,
     counts: (u64, u64),
+    /// The count that was last read from each entry of `Region::overruled`.
+    overruled: HashMap<u32, u64>,
     missed: u64,
     objects: usize,
 }
@@ -134,6 +136,7 @@ impl Reader {
             drained: 0,
             open: HashMap::new(),
             counts: (0, 0),
+            overruled: HashMap::new(),
             missed: 0,
             objects: 0,
         }
@@ -320,6 +323,14 @@ impl Reader {
         }
         if std::mem::replace(&mut self.counts, (calls, pairs)) != (calls, pairs) {
             out.push(Raw::Counts { calls, pairs });
+        }
+        for (id, slot) in (0..).zip(self.view.region().used_overruled()) {
+            if let Some(Held { value: times, device: ruling, tid, source }) = held(slot)
+                && self.overruled.insert(id, times) != Some(times)
+            {
+                let news = News::Overruled { source, id, ruling, times };
+                out.push(Raw::Record(Record { sequence: 0, time: super::now(), tid, news }));
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use crate::diagnose::Level;
 use crate::lab::{Backend, Gauge, Lab, MemoryUse, gpu};
 use crate::monitor;
+use crate::referee::Stop;
 use crate::report::Format;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
@@ -83,7 +84,13 @@ pub enum Command {
     )]
     Run(Program),
     /// Run a program, live in the inspector
-    Watch(Program),
+    Watch {
+        /// Hold a thread before a call, and let you make or skip that call
+        #[arg(long, value_enum, value_name = "WHEN", ignore_case = true)]
+        stop: Option<Stop>,
+        #[command(flatten)]
+        program: Program,
+    },
     /// Inspect a running process and its descendants
     Attach {
         pid: u32,
@@ -93,6 +100,11 @@ pub enum Command {
         /// Also follow each block that the frameworks' pools hand out from now on
         #[arg(long)]
         tensors: bool,
+        /// Hold a thread before a call, and let you make or skip that call
+        #[arg(long, value_enum, value_name = "WHEN", ignore_case = true, conflicts_with = "duration")]
+        stop: Option<Stop>,
+        #[command(flatten)]
+        overruling: Overruling,
         #[command(flatten)]
         options: Options,
     },
@@ -178,12 +190,21 @@ pub struct Program {
     /// Also check the order between streams, to find wrong numbers with no error. It includes --tensors
     #[arg(long)]
     pub races: bool,
+    #[command(flatten)]
+    pub overruling: Overruling,
     /// Record a trace with a name of its own in this folder, as one task of many
     #[arg(long, value_name = "DIR", conflicts_with = "trace")]
     pub trace_dir: Option<PathBuf>,
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Overruling {
+    /// Prevent this fault in the running program. A finding prints what to write. It may be repeated
+    #[arg(long = "overrule", value_name = "KIND [OWNER [SITE]]")]
+    pub patterns: Vec<String>,
 }
 
 #[derive(Args, Default)]

@@ -1,14 +1,15 @@
 //! `ctxtop attach`.
 
 use super::args::Options;
-use super::recording::{Recording, Stream, identify_gpus, lock};
+use super::recording::{Judge, Recording, Stream, identify_gpus, lock};
 use crate::capture::attach::{Attachment, Manner};
 use crate::capture::install;
 use crate::event::Pid;
 use crate::event::wire::{Hints, depth};
 use crate::lab::{Lab, gpu};
+use crate::referee::Referee;
 use crate::ui::{Controls, Opening, Screen};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -53,16 +54,24 @@ pub fn open(pid: Pid) -> Result<Attachment> {
     Attachment::open(pid, Manner { calibrate, depth: 0 })
 }
 
-pub fn attach(pid: u32, duration: Option<Duration>, tensors: bool, options: &Options) -> Result<u8> {
+pub fn attach(pid: u32, duration: Option<Duration>, tensors: bool, referee: Referee, options: &Options) -> Result<u8> {
     let pid = Pid::new(pid);
-    let open = |pid| Attachment::open(pid, Manner { calibrate, depth: if tensors { depth::TENSORS } else { 0 } });
+    let is_to_answer = referee.asks() != 0;
+    let open = |pid| {
+        let attachment = Attachment::open(pid, Manner { calibrate, depth: if tensors { depth::TENSORS } else { 0 } })?;
+        ensure!(
+            !is_to_answer || !attachment.is_answered_by_another(),
+            "another ctxtop stops or overrules this program's calls. Quit that one, or attach without --stop and --overrule"
+        );
+        Ok(attachment)
+    };
     if let Some(duration) = duration {
         let recording = Recording::prepare(options, &[])?;
-        return headless(open(pid)?, duration, recording);
+        return headless(open(pid)?, duration, referee, recording);
     }
     let screen = Screen::new("Add `--for SECONDS` for a report with no screen")?;
     let recording = Recording::prepare(options, &[])?;
-    on_screen(screen, pid, open(pid)?, recording)
+    on_screen(screen, pid, open(pid)?, referee, recording)
 }
 
 fn note_pause(attachment: &Attachment, recording: &mut Recording) {
@@ -74,25 +83,35 @@ fn note_pause(attachment: &Attachment, recording: &mut Recording) {
     }
 }
 
-pub fn on_screen(screen: Screen, pid: Pid, attachment: Attachment, mut recording: Recording) -> Result<u8> {
+pub fn on_screen(
+    screen: Screen,
+    pid: Pid,
+    attachment: Attachment,
+    mut referee: Referee,
+    mut recording: Recording,
+) -> Result<u8> {
     note_pause(&attachment, &mut recording);
     let files = attachment.files.clone();
     let capture = attachment.capture(crate::monitor::NVML, recording.sink(screen.events()));
     recording.sample_gpus(&capture, true);
-    let analysis = screen.follow(Lab::model(), Opening::Live(Controls { pid, input: None, started: false }), capture);
+    referee.connect(capture.answerer());
+    let controls = Controls { pid, input: None, started: false, referee };
+    let followed = screen.follow(Lab::model(), Opening::Live(controls), capture);
     files.remove();
-    Ok(recording.finish(&analysis?, Stream::Stdout))
+    let (analysis, referee) = followed?;
+    Ok(recording.finish(&analysis, &referee, Stream::Stdout))
 }
 
-fn headless(attachment: Attachment, duration: Duration, mut recording: Recording) -> Result<u8> {
+fn headless(attachment: Attachment, duration: Duration, referee: Referee, mut recording: Recording) -> Result<u8> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     note_pause(&attachment, &mut recording);
     let files = attachment.files.clone();
-    let (sink, analysis) = recording.headless();
+    let (sink, judge) = recording.headless(referee);
     let capture = attachment.capture(crate::monitor::NVML, sink);
+    lock(&judge).referee.connect(capture.answerer());
     let began = Instant::now();
     recording.sample_gpus(&capture, false);
     while began.elapsed() < duration && !capture.has_ended() && !interrupted.load(Ordering::Relaxed) {
@@ -102,7 +121,7 @@ fn headless(attachment: Attachment, duration: Duration, mut recording: Recording
     let waited = capture.wait();
     files.remove();
     waited?;
-    let mut analysis = lock(&analysis);
-    identify_gpus(&mut analysis);
-    Ok(recording.finish(&analysis, Stream::Stdout))
+    let Judge { analysis, referee } = &mut *lock(&judge);
+    identify_gpus(analysis);
+    Ok(recording.finish(analysis, referee, Stream::Stdout))
 }

@@ -39,10 +39,10 @@ fn stubs() -> Result<String> {
     launch.command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let launched = launch.spawn()?;
     let pid = launched.pid();
-    let (sink, analysis) = Recording::prepare(&Options::default(), &[])?.headless();
+    let (sink, analysis) = Recording::prepare(&Options::default(), &[])?.headless(Default::default());
     let (capture, _agent) = launched.capture(crate::monitor::NVML, sink);
     capture.wait()?;
-    match lock(&analysis).world().process(pid).map(|process| &process.watch) {
+    match lock(&analysis).analysis.world().process(pid).map(|process| &process.watch) {
         Some(Watch::FromStart) => Ok("their shape is known, and a trial process was watched".to_owned()),
         Some(Watch::Unhooked(reason)) => bail!("{reason}"),
         _ => bail!("not checked, since the driver did not start or did not load the agent. See the driver's line"),

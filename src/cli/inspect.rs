@@ -20,6 +20,7 @@ pub fn inspect(options: LabOptions, path: Option<&Path>) -> Result<u8> {
             Screen::new(WITHOUT_TERMINAL)?,
             pid,
             attachment,
+            crate::referee::Referee::default(),
             Recording::prepare(&Options::default(), &[])?,
         ),
         None => Ok(0),

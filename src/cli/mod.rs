@@ -17,6 +17,8 @@ mod run;
 mod traces;
 mod watch;
 
+use crate::referee::Referee;
+use crate::report::Overrules;
 use crate::script::course::Sort;
 use anyhow::Result;
 use args::{Cli, Command};
@@ -51,7 +53,7 @@ pub fn main() -> ExitCode {
         }
     };
     let on_error = match cli.command {
-        Some(Command::Run(_) | Command::Watch(_) | Command::Attach { .. } | Command::Report { .. }) => OWN_FAILURE,
+        Some(Command::Run(_) | Command::Watch { .. } | Command::Attach { .. } | Command::Report { .. }) => OWN_FAILURE,
         _ => COULD_NOT_RUN,
     };
     ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
@@ -73,8 +75,11 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Grade { challenge, answers, format }) => grade::grade(&challenge, &answers, format),
         Some(Command::Export { script, to }) => export::export(&script, to),
         Some(Command::Run(program)) => run::run(&program),
-        Some(Command::Watch(program)) => watch::watch(&program),
-        Some(Command::Attach { pid, duration, tensors, options }) => attach::attach(pid, duration, tensors, &options),
+        Some(Command::Watch { stop, program }) => watch::watch(&program, stop),
+        Some(Command::Attach { pid, duration, tensors, stop, overruling, options }) => {
+            let referee = Referee::new(Overrules::parse(&overruling.patterns, false)?, stop);
+            attach::attach(pid, duration, tensors, referee, &options)
+        }
         Some(Command::Replay { traces }) => replay::replay(&traces),
         Some(Command::Report { traces, options }) => replay::report(&traces, &options),
         Some(Command::Extract { trace, finding, fixed }) => extract::extract(&trace, finding, fixed),

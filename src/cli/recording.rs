@@ -6,6 +6,7 @@ use super::{FOUND, OWN_FAILURE, print, tell};
 use crate::capture::{Capture, Sink};
 use crate::diagnose::{Analysis, Job, Level};
 use crate::event::{Event, Pid, What};
+use crate::referee::Referee;
 use crate::report::{Format, Remarks, Report, Suppressions, Verdict};
 use crate::world::History;
 use crate::{monitor, trace};
@@ -69,6 +70,12 @@ pub struct Recording {
     fail_on: Option<Level>,
     suppressions: Suppressions,
     pub remarks: Remarks,
+}
+
+/// What takes a running program's events.
+pub struct Judge {
+    pub analysis: Analysis,
+    pub referee: Referee,
 }
 
 /// Where the report goes if no file is named.
@@ -141,17 +148,18 @@ impl Recording {
         Analysis::with(History::with_few_checkpoints(budget))
     }
 
-    /// A sink for when there is no screen, and the analysis that it feeds.
-    pub fn headless(&mut self) -> (Sink, Arc<Mutex<Analysis>>) {
-        let analysis = Arc::new(Mutex::new(self.analysis()));
-        let fed = analysis.clone();
+    /// A sink for when there is no screen, and what it feeds.
+    pub fn headless(&mut self, referee: Referee) -> (Sink, Arc<Mutex<Judge>>) {
+        let judge = Arc::new(Mutex::new(Judge { analysis: self.analysis(), referee }));
+        let fed = judge.clone();
         let feed = move |events: Vec<Event>| {
-            let mut analysis = lock(&fed);
+            let Judge { analysis, referee } = &mut *lock(&fed);
             for event in &events {
                 analysis.push(event);
             }
+            referee.settle(analysis);
         };
-        (self.sink(feed), analysis)
+        (self.sink(feed), judge)
     }
 
     /// Adds NVML's readings to the stream, if a trace or a screen will show them.
@@ -165,7 +173,8 @@ impl Recording {
     }
 
     /// Ends the trace and writes the report. Returns 0, or the code for what went wrong.
-    pub fn finish(self, analysis: &Analysis, stream: Stream) -> u8 {
+    pub fn finish(mut self, analysis: &Analysis, referee: &Referee, stream: Stream) -> u8 {
+        self.remarks.unmatched = referee.unmatched();
         let mut job = Job::default();
         job.add(analysis);
         self.finish_job(&job, stream)

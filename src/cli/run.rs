@@ -5,12 +5,19 @@ use super::tell;
 use crate::capture::launch::{Launch, Launched};
 use crate::event::wire::depth;
 use crate::event::{Ending, Pid};
+use crate::referee::{Referee, Stop};
+use crate::report::Overrules;
 use crate::world::World;
 use anyhow::Result;
 use std::io::ErrorKind;
 
-pub fn prepare(program: &Program) -> Result<Launch> {
+pub fn referee(program: &Program, stop: Option<Stop>) -> Result<Referee> {
+    Ok(Referee::new(Overrules::parse(&program.overruling.patterns, program.races)?, stop))
+}
+
+pub fn prepare(program: &Program, referee: &Referee) -> Result<Launch> {
     let mut launch = Launch::prepare(&program.command[0], &program.command[1..])?;
+    launch.ask_about(referee.asks());
     if program.libraries {
         launch.follow_libraries()?;
     }
@@ -55,11 +62,12 @@ pub fn run(_: &Program) -> Result<u8> {
 
 #[cfg(target_os = "linux")]
 pub fn run(program: &Program) -> Result<u8> {
-    use super::recording::{Recording, Stream, lock};
+    use super::recording::{Judge, Recording, Stream, lock};
     use crate::capture::signals::{self, Signals};
 
+    let referee = referee(program, None)?;
     let mut recording = Recording::for_program(program)?;
-    let launch = prepare(program)?;
+    let launch = prepare(program, &referee)?;
     let held = Signals::hold()?;
     let launched = match spawn(launch, program) {
         Ok(launched) => launched,
@@ -67,14 +75,15 @@ pub fn run(program: &Program) -> Result<u8> {
     };
     held.forward_to(launched.pid());
     let pid = launched.pid();
-    let (sink, analysis) = recording.headless();
+    let (sink, judge) = recording.headless(referee);
     let (capture, agent) = launched.capture(crate::monitor::NVML, sink);
+    lock(&judge).referee.connect(capture.answerer());
     recording.sample_gpus(&capture, false);
     capture.wait()?;
     drop(agent);
-    let mut analysis = lock(&analysis);
-    super::recording::identify_gpus(&mut analysis);
-    let code = exit_code(analysis.world(), pid, recording.finish(&analysis, Stream::Stderr));
+    let Judge { analysis, referee } = &mut *lock(&judge);
+    super::recording::identify_gpus(analysis);
+    let code = exit_code(analysis.world(), pid, recording.finish(analysis, referee, Stream::Stderr));
     // A shell leaves its loop at Ctrl-C only if its own child died of it.
     if analysis.world().process(pid).is_some_and(|process| process.ending == Some(Ending::Signalled(libc::SIGINT))) {
         signals::raise_unhandled(nix::sys::signal::Signal::SIGINT);

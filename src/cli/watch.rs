@@ -2,20 +2,22 @@
 
 use super::args::Program;
 use super::recording::{Recording, Stream};
-use super::run::{exit_code, prepare, spawn};
+use super::run::{exit_code, prepare, referee, spawn};
 use super::tell;
 
 use crate::capture::output::Output;
 use crate::lab::Lab;
+use crate::referee::Stop;
 use crate::ui::{Controls, Opening, Screen};
 use anyhow::Result;
 use std::io::IsTerminal;
 use std::process::Stdio;
 
-pub fn watch(program: &Program) -> Result<u8> {
+pub fn watch(program: &Program, stop: Option<Stop>) -> Result<u8> {
+    let mut referee = referee(program, stop)?;
     let screen = Screen::new("Use `ctxtop run` for a report with no screen")?;
     let mut recording = Recording::for_program(program)?;
-    let mut launch = prepare(program)?;
+    let mut launch = prepare(program, &referee)?;
     let output = Output::create(launch.agent.folder())?;
     let pipe = output.start_relay()?;
     launch.command.stdout(pipe.try_clone()?).stderr(pipe);
@@ -38,8 +40,10 @@ pub fn watch(program: &Program) -> Result<u8> {
     recording.sample_gpus(&capture, true);
     output.follow(screen.output());
 
-    let analysis = screen.follow(Lab::model(), Opening::Live(Controls { pid, input, started: true }), capture)?;
-    let code = recording.finish(&analysis, Stream::Stderr);
+    referee.connect(capture.answerer());
+    let controls = Controls { pid, input, started: true, referee };
+    let (analysis, referee) = screen.follow(Lab::model(), Opening::Live(controls), capture)?;
+    let code = recording.finish(&analysis, &referee, Stream::Stderr);
     if analysis.world().process(pid).is_some_and(|process| process.ending.is_none()) {
         agent.keep();
         tell(&format!("ctxtop: process {pid} runs on. Its output goes to {}\n", output_path.display()));

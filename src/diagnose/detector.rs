@@ -37,6 +37,12 @@ pub trait Detector: Send {
         None
     }
 
+    /// Runs on a fresh detector for a call that has not been made yet, and returns the harm that it would do by
+    /// succeeding. `after` is the process as it would be then.
+    fn foresee(&self, _call: &Call<'_>, _after: &Process) -> Option<Finding> {
+        None
+    }
+
     /// Runs when the program reads the runtime's last error or changes an environment variable.
     fn on_other_event(&mut self, _process: &Process, _what: &What, _mark: &Mark) {}
 

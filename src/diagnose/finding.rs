@@ -1,6 +1,6 @@
 //! What a finding says. `merge` decides when two findings are the same.
 
-use super::{Fix, Kind, MOST, Pace, Shortage};
+use super::{Cure, Fix, Kind, MOST, Pace, Shortage};
 use crate::event::library::Shadow;
 use crate::event::{Handle, Name, Ordinal, Pid, Tid};
 use crate::world::races::{Race, Touch};
@@ -121,6 +121,8 @@ pub struct Finding {
     /// Calls of which one is the cause, where it is not known which.
     pub suspects: Vec<Mark>,
     pub fix: &'static Fix,
+    /// How `--overrule` would prevent it, if it can.
+    pub cure: Option<Cure>,
     pub detail: Detail,
     /// What the streams of its accesses are called in their process.
     pub(super) stream_names: BTreeMap<Handle, String>,
@@ -156,6 +158,7 @@ impl Finding {
             other_tests: Vec::new(),
             suspects: Vec::new(),
             fix: &kind.fix,
+            cure: None,
             detail: Detail::None,
             stream_names: BTreeMap::new(),
             inferred: None,

@@ -1,8 +1,8 @@
 //! A context's death under other owners. Three kinds share this, and differ in what killed it.
 
 use super::merge::add_or_repeat;
-use super::{Call, Detector, Finding, Level, MOST};
-use crate::event::{Author, Code, Handle, Name, Role, Watch};
+use super::{Call, Cure, Detector, Finding, Level, MOST};
+use crate::event::{Author, Code, Handle, Name, Op, Role, Watch};
 use crate::text;
 use crate::world::rules::Reason;
 use crate::world::{Context, ContextId, Mark, Move, Phase, Process};
@@ -97,7 +97,7 @@ impl Losses {
         };
         let finding =
             (self.describe)(context, &whom)?.about(Some(context)).hurting(owners.iter().chain(users).cloned());
-        Some((finding.made(made), owners))
+        Some((Finding { cure: Some(Cure::LEAVE_OUT), ..finding.made(made) }, owners))
     }
 
     fn latest(&self, process: &Process) -> Option<(Finding, Vec<Name>)> {
@@ -174,6 +174,26 @@ impl Detector for Losses {
         let first = context.holdings.by_owner.get(call.mark.owner()).map(|holding| &holding.first);
         let made = made.or(first).or(context.made.as_ref());
         Some(self.broken(context, call.mark)?.made(made))
+    }
+
+    fn foresee(&self, call: &Call<'_>, after: &Process) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
+        let alive = process.endangered_by(op)?;
+        let dead = after.contexts.get(&alive.id)?;
+        let is_release = matches!(op, Op::Release { .. } | Op::GreenDestroy { .. });
+        let finding = match self.hazard(dead, &users_elsewhere(process, alive, mark)) {
+            Some((finding, _)) => finding,
+            // A caller that kills a context on purpose cannot know who else has used it either.
+            None if process.watch == Watch::Attached && alive.made.is_none() && !is_release => {
+                let inferred = Some("the context is older than the attach, so its users are not known".to_owned());
+                let finding = (self.describe)(dead, "while others may have had resources in it")?.about(Some(dead));
+                Finding { inferred, cure: Some(Cure::LEAVE_OUT), ..finding }
+            }
+            None => return None,
+        };
+        // Every runtime gives its reference back during exit.
+        let is_tidying = process.phase > Phase::Running && is_release;
+        Some(if is_tidying { Finding { level: Level::Note, ..finding } } else { finding })
     }
 
     fn on_successful_call(&mut self, call: &Call<'_>) {

@@ -5,6 +5,7 @@ mod displacement;
 mod failures;
 mod finding;
 mod fix;
+mod foresight;
 mod kinds;
 mod losses;
 mod merge;
@@ -13,6 +14,7 @@ mod shortage;
 
 pub use finding::{CallRole, Delay, Detail, Finding, Level};
 pub use fix::{Change, Fix};
+pub use foresight::{Cure, Foresight, foresee};
 pub use kinds::is_stray;
 pub use kinds::{KINDS, Kind, Pace, UNEXPLAINED};
 pub use shortage::{Holder, Shortage, Verdict, Who};

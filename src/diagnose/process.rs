@@ -36,7 +36,7 @@ fn spans_gap(finding: &Finding, process: &Process) -> bool {
 }
 
 /// Adds what no detector has to know about: the process, and whether lost events weaken the finding.
-fn complete(finding: &mut Finding, process: &Process) {
+pub(super) fn complete(finding: &mut Finding, process: &Process) {
     finding.pids = vec![process.pid];
     let streams = finding.accesses().into_iter().filter_map(|touch| touch.stream);
     finding.stream_names = streams.map(|stream| (stream, process.name_of_stream(stream))).collect();
@@ -90,6 +90,7 @@ impl ProcessDiagnosis {
             self.detectors.iter().find_map(|detector| detector.explain_failed_call(call, reason.as_ref()))
         {
             finding.failed = Some(mark.clone());
+            finding.cure = finding.cure.or(super::foresight::cure_of_refusal(call, reason.as_ref(), &finding));
             if !mark.origin.frames.is_empty() {
                 finding = finding.hurting([mark.owner().clone()]);
             }

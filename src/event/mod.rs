@@ -2,6 +2,7 @@
 //!
 //! These types are free to change: each version of the trace format has a module that converts.
 
+pub mod ask;
 pub mod audit;
 pub mod build;
 pub mod calls;
@@ -24,6 +25,7 @@ pub mod wire;
 #[cfg(test)]
 mod wire_tests;
 
+pub use ask::AskNews;
 pub use calls::{Purpose, ResourceKind, Role, Work};
 pub use capture::{CaptureMode, CaptureState};
 pub use code::Code;
@@ -204,6 +206,7 @@ pub enum What {
     Test(Option<Name>),
     Pool(Box<PoolNews>),
     Order(Box<OrderNews>),
+    Ask(Box<AskNews>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

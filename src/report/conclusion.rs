@@ -1,6 +1,6 @@
 //! What a run comes to, in one sentence. The report ends with it, and the screen shows it when there is no fault.
 
-use super::{libraries, unseen};
+use super::{libraries, overruled, unseen};
 use crate::diagnose::{Finding, Level, UNEXPLAINED};
 use crate::event::Watch;
 use crate::text;
@@ -11,6 +11,11 @@ pub enum Conclusion<'a> {
     Faults {
         broken: u64,
         hazards: u64,
+    },
+    /// There is no fault, but ctxtop has stepped in this often.
+    Overruled {
+        times: u64,
+        has_failed: bool,
     },
     /// There is no fault, but this call failed and nothing explains it.
     Unexplained(&'a Mark),
@@ -43,6 +48,10 @@ impl<'a> Conclusion<'a> {
         if let Some(failed) = findings.iter().find(|finding| finding.kind == &UNEXPLAINED).and_then(Finding::lead) {
             return Conclusion::Unexplained(failed);
         }
+        let times = overruled::rulings(world).iter().map(|ruling| ruling.times).fold(0, u64::saturating_add);
+        if times > 0 && !is_blind {
+            return Conclusion::Overruled { times, has_failed: world.processes.values().any(|it| it.has_failed()) };
+        }
         let used_cuda = world.processes.values().any(|process| process.watch != Watch::NoCuda);
         let watched = world.processes.values().any(|process| process.is_watched());
         let costly = findings.iter().filter(|finding| finding.is_notable()).count() as u64;
@@ -71,6 +80,14 @@ impl fmt::Display for Conclusion<'_> {
         match self {
             Conclusion::Faults { broken, hazards } => {
                 write!(out, "{broken} broken, {}.", text::count(*hazards, "hazard"))
+            }
+            Conclusion::Overruled { times, has_failed } => {
+                let outcome = if *has_failed {
+                    "No driver call was seen to fail, but the program failed all the same."
+                } else {
+                    "Nothing failed, but the program itself is not mended."
+                };
+                write!(out, "ctxtop overruled {}. {outcome}", text::count(*times, "call"))
             }
             Conclusion::Unexplained(failed) => write!(
                 out,

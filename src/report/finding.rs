@@ -1,6 +1,6 @@
 //! A finding in words. The report and the screen show the same ones.
 
-use super::{Phrase, pools, races};
+use super::{Phrase, overruled, pools, races};
 use crate::diagnose::{CallRole, Finding, Shortage, Verdict};
 use crate::event::calls::{Class, Work};
 use crate::event::{Origin, Pid};
@@ -24,6 +24,8 @@ pub enum RowKind {
     More,
     /// It is any other fact, with this label.
     Fact(&'static str),
+    /// It is a command that gets past the fault. It must stay on one line, to be pasted.
+    Command,
     /// It says whether the finding was seen or inferred.
     Basis,
 }
@@ -43,6 +45,7 @@ impl FindingRow {
             RowKind::Call { role, .. } => role.word(),
             RowKind::Site | RowKind::More => "",
             RowKind::Fact(label) => label,
+            RowKind::Command => "bypass",
             RowKind::Basis => "basis",
         }
     }
@@ -235,6 +238,9 @@ pub fn finding_rows(finding: &Finding) -> Vec<FindingRow> {
         fix += &format!(" Try it: ctxtop play {}", lesson.name);
     }
     rows.push(FindingRow::new(RowKind::Fact("fix"), fix));
+    if let Some(command) = overruled::command(finding) {
+        rows.push(FindingRow::new(RowKind::Command, command));
+    }
     let basis = match &finding.inferred {
         Some(from) => format!("inferred: {from}"),
         None => "seen: these calls were all recorded".to_owned(),

@@ -9,6 +9,7 @@ mod json;
 mod junit;
 pub mod libraries;
 pub mod memory;
+pub mod overruled;
 mod pasted;
 mod perfetto;
 mod phrase;
@@ -23,6 +24,7 @@ pub mod waits;
 
 pub use conclusion::Conclusion;
 pub use finding::{RowKind, finding_heading, finding_rows, whole_pool};
+pub use overruled::Overrules;
 pub use phrase::Phrase;
 pub use plain::{finding as finding_text, status};
 pub use suppress::Suppressions;
@@ -61,6 +63,8 @@ pub struct Remarks {
     /// The parts of traces that could not be read, in which a fault may lie.
     pub unread: Vec<String>,
     pub others: Vec<String>,
+    /// The arguments of `--overrule` that named no fault.
+    pub unmatched: Vec<String>,
 }
 
 pub struct Report<'a> {
@@ -83,6 +87,9 @@ impl<'a> Report<'a> {
         warnings.extend(unseen::blind_spots_of_run(&job.world, &job.findings));
         warnings.extend(unseen::omissions(&job.world, &job.findings));
         warnings.extend(remarks.others);
+        for pattern in remarks.unmatched {
+            warnings.push(format!("--overrule `{pattern}` matched nothing that can be overruled."));
+        }
         Report { world: &job.world, pasts: &job.pasts, findings, hidden, warnings, is_blind, fail_on }
     }
 

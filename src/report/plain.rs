@@ -1,7 +1,7 @@
 //! The report for people: 100 columns, ready to paste.
 
 use super::unseen::missing_details;
-use super::{Report, blind_spot, finding_heading, finding_rows, libraries, races, tasks, waits};
+use super::{Report, RowKind, blind_spot, finding_heading, finding_rows, libraries, overruled, races, tasks, waits};
 use crate::diagnose::{Finding, UNEXPLAINED};
 use crate::event::{Ordinal, Pid, Watch};
 
@@ -27,7 +27,12 @@ pub fn finding(finding: &Finding) -> String {
     paragraph(&mut out, "", "  ", &finding_heading(finding));
     paragraph(&mut out, "  ", "  ", &finding.summary);
     for row in finding_rows(finding) {
-        paragraph(&mut out, &format!("  {:8}", row.label()), "          ", &row.text.to_string());
+        let label = format!("  {:8}", row.label());
+        if row.kind == RowKind::Command {
+            let _ = writeln!(out, "{label}{}", clean(&row.text.to_string()));
+        } else {
+            paragraph(&mut out, &label, "          ", &row.text.to_string());
+        }
     }
     out
 }
@@ -227,6 +232,14 @@ fn write_suppressions(out: &mut String, report: &Report<'_>) {
     }
 }
 
+fn write_rulings(out: &mut String, world: &World) {
+    for ruling in overruled::rulings(world) {
+        let _ = writeln!(out, "\noverruled  {}", clean(ruling.kind.as_deref().unwrap_or("by hand")));
+        paragraph(out, "  ", "  ", &overruled::sentence(&ruling));
+        paragraph(out, "  cost    ", "          ", overruled::cost(&ruling));
+    }
+}
+
 pub(super) fn render(report: &Report<'_>) -> String {
     let mut out = format!("ctxtop {}\n", env!("CARGO_PKG_VERSION"));
     let groups = tasks::groups(report);
@@ -247,10 +260,12 @@ pub(super) fn render(report: &Report<'_>) -> String {
     }
     let (mut notes, faults): (Vec<_>, Vec<_>) = report.findings.iter().partition(|found| !found.is_notable());
     notes.sort_by_key(|note| note.kind != &UNEXPLAINED);
+    let length = out.len();
+    write_rulings(&mut out, report.world);
     for fault in &faults {
         let _ = write!(out, "\n{}", located(report.world, fault));
     }
-    if !faults.is_empty() {
+    if out.len() > length {
         out.push('\n');
     }
     write_notes(&mut out, &notes);

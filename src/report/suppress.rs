@@ -3,6 +3,7 @@
 use crate::diagnose::{Finding, KINDS};
 use crate::event::Frame;
 use crate::text::{self, clean};
+use crate::world::Mark;
 use anyhow::{Result, bail};
 use std::path::Path;
 use wildmatch::WildMatch;
@@ -10,9 +11,11 @@ use wildmatch::WildMatch;
 const FIELDS: [&str; 3] = ["kind", "owner", "site"];
 const MOST_ENTRIES: usize = 10_000;
 
-struct Rule {
+/// One `KIND [OWNER [SITE]]`. `--overrule` takes the same.
+#[derive(Clone)]
+pub(super) struct Rule {
     line: usize,
-    text: String,
+    pub text: String,
     /// In the order of `FIELDS`.
     patterns: [WildMatch; 3],
 }
@@ -64,16 +67,30 @@ fn names_frame(site: &WildMatch, frame: &Frame) -> bool {
 }
 
 impl Rule {
+    /// None for a line that is blank or a comment.
+    pub fn parse(line: usize, source: &str) -> Result<Option<Rule>, String> {
+        let text: String = source.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+        Ok(parse_line(&text)?.map(|patterns| Rule { line, text, patterns }))
+    }
+
+    pub fn names_kind(&self, kind: &str) -> bool {
+        self.patterns[0].matches(kind)
+    }
+
+    pub fn names_every_owner(&self) -> bool {
+        self.patterns[1].matches("")
+    }
+
+    pub fn names_call(&self, call: &Mark) -> bool {
+        let [_, owner, site] = &self.patterns;
+        let is_at_site = site.matches("") || call.origin.frames.iter().any(|frame| names_frame(site, frame));
+        owner.matches(call.owner()) && is_at_site
+    }
+
     fn matches(&self, finding: &Finding) -> bool {
-        let [kind, owner, site] = &self.patterns;
-        if !kind.matches(finding.kind.name) {
-            return false;
-        }
         let accesses = finding.accesses().into_iter().map(|touch| &touch.call);
-        finding.lead().into_iter().chain(accesses).any(|call| {
-            let is_at_site = site.matches("") || call.origin.frames.iter().any(|frame| names_frame(site, frame));
-            owner.matches(call.owner()) && is_at_site
-        })
+        self.names_kind(finding.kind.name)
+            && finding.lead().into_iter().chain(accesses).any(|call| self.names_call(call))
     }
 
     /// Whether it names what all of a finding's call paths have in common, and so also those that were not kept.
@@ -90,13 +107,12 @@ impl Suppressions {
         let mut entries = Vec::new();
         let mut mistakes = Vec::new();
         for (line, source) in (1..).zip(text.lines()) {
-            let source: String = source.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
-            match parse_line(&source) {
+            match Rule::parse(line, source) {
                 Ok(None) => {}
                 _ if entries.len() + mistakes.len() >= MOST_ENTRIES => {
                     bail!("{} has more than {MOST_ENTRIES} entries. Use `*` to cover several in one", path.display())
                 }
-                Ok(Some(patterns)) => entries.push(Rule { line, text: source, patterns }),
+                Ok(Some(rule)) => entries.push(rule),
                 Err(mistake) => mistakes
                     .push(clean(&format!("{}:{line}: {}", path.display(), text::shorten(&mistake, 200))).into_owned()),
             }

@@ -124,7 +124,7 @@ impl Screen {
     }
 
     /// Shows a capture until the user quits, and returns all that it saw.
-    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<Analysis> {
+    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<(Analysis, crate::referee::Referee)> {
         let mut app = App::new(lab, opening, self.sender.clone());
         let shown = self.run(&mut app, || {}, None);
         let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());

@@ -30,12 +30,14 @@ impl Process {
             What::ThreadNamed(name) => self.thread(tid).name = Some(name.clone()),
             What::ThreadEnded => {
                 self.threads.remove(&tid);
+                self.questions.remove(&tid);
                 self.waits.in_callback.remove(&tid);
                 self.waits.end(tid, None, time);
             }
             What::Wait(news) => self.learn_of_wait(tid, news, mark),
             What::Pool(news) => self.learn_of_pool(news, mark),
             What::Order(news) => self.learn_of_order(tid, news, mark),
+            What::Ask(news) => self.learn_of_asking(tid, news, mark),
             What::Library(news) => Arc::make_mut(&mut self.libraries).learn(news, mark),
             What::Host(name) => self.job.host = Some(name.clone()),
             What::Test(id) => self.job.test = id.as_deref().map(|id| Arc::new(id.to_owned())),
@@ -96,6 +98,8 @@ impl Process {
 
     fn call(&mut self, op: &Op, mark: Mark) {
         self.start.uses_cuda = true;
+        // A jump out of a signal handler can have left a question.
+        self.questions.remove(&mark.tid);
         if self.phase == Phase::Running {
             self.last_active = mark.index;
         }

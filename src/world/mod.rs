@@ -1,5 +1,6 @@
 //! The state that events fold into, and the rules that say what a call does in it. No I/O, no clock.
 
+pub mod asking;
 pub mod blocks;
 #[cfg(test)]
 mod blocks_tests;
@@ -176,7 +177,8 @@ impl World {
         let origin = event.origin.clone()?;
         // A wait is sampled, and says nothing of whether the test has changed since the last recorded call.
         let is_in_test = self.has_tests
-            && (!result.is_ok() || matches!(event.what, What::Call { .. } | What::ErrorRead(_) | What::Order(_)));
+            && (!result.is_ok()
+                || matches!(event.what, What::Call { .. } | What::ErrorRead(_) | What::Order(_) | What::Ask(_)));
         let test_of = |pid| self.process(pid).and_then(|process| process.job.test.clone());
         let test = match event.what {
             _ if !is_in_test => None,

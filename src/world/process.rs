@@ -1,5 +1,6 @@
 //! One process, and the questions that can be asked of it.
 
+use super::asking::{OpenQuestion, Ruling};
 use super::blocks::Blocks;
 use super::captures::Captures;
 use super::exports::Exports;
@@ -111,6 +112,10 @@ pub struct Process {
     /// The first call that reported a device fault.
     pub poisoned: Option<Mark>,
 
+    // Where ctxtop takes part.
+    pub questions: BTreeMap<Tid, OpenQuestion>,
+    pub overruled: BTreeMap<u32, Ruling>,
+
     // How much of it could be seen.
     pub watch: Watch,
     pub counts: Counts,
@@ -152,6 +157,8 @@ impl Process {
             waits: Waits::default(),
             captures: Captures::default(),
             poisoned: None,
+            questions: BTreeMap::new(),
+            overruled: BTreeMap::new(),
             watch,
             counts: Counts::default(),
             gaps: Gaps::default(),

@@ -34,6 +34,8 @@ pub struct Race {
     pub block: Option<Block>,
     /// The call that took the memory from the driver.
     pub allocation: Option<Mark>,
+    /// Whether the second could have been made to wait for the first one's stream, which is alive and in its context.
+    pub can_wait: bool,
 }
 
 impl Race {
@@ -226,30 +228,56 @@ impl Process {
         unfinished.touches.insert((start, end, touch.access.writes), (stamp, touch));
     }
 
+    /// The races that work would be in if it were queued now, with one for each other stream.
+    pub(super) fn races_of(&mut self, touched: &Touched, call: &Mark) -> Vec<Race> {
+        let id = self.stream_id(call.tid, touched.stream);
+        let earlier = self.streams.order.position(id);
+        let mut races: Vec<Race> = Vec::new();
+        if self.races.unseen_waits.iter().any(|wait| earlier.includes(*wait)) {
+            return races;
+        }
+        for access in touched.accesses.iter().filter(|access| access.naming != Naming::Doubtful) {
+            let stream = Some(Handle(touched.stream.handle));
+            let second = Touch { call: call.clone(), stream, kernel: touched.kernel.clone(), access: *access };
+            for race in self.races_with(&second, Some(id), &earlier) {
+                if !races.iter().any(|known| known.first.stream == race.first.stream) {
+                    races.push(race);
+                }
+            }
+        }
+        races
+    }
+
     /// `earlier` has the work that `second` comes after. `own` is its stream, unless it is the host's.
-    fn look_for_race(&mut self, second: &Touch, own: Option<StreamId>, earlier: &Clock) {
+    fn races_with(&self, second: &Touch, own: Option<StreamId>, earlier: &Clock) -> Vec<Race> {
         let order = &self.streams.order;
         let is_ordered = |stamp| earlier.includes(stamp) || order.has_finished(stamp);
+        let mut races = Vec::new();
         for (id, unfinished) in &self.races.by_stream {
             if Some(*id) == own || is_ordered(order.latest(*id)) {
                 continue;
             }
             let Some(first) = unfinished.conflict(&second.access, is_ordered) else { continue };
-            let is_known = self.races.found.iter().any(|race| {
-                Arc::ptr_eq(&race.first.call.origin, &first.call.origin)
-                    && Arc::ptr_eq(&race.second.call.origin, &second.call.origin)
-            });
-            if is_known {
-                continue;
-            }
-            if self.races.found.len() >= MOST_RACES {
-                self.bounds.insert(Bound::Accesses);
-                return;
-            }
             let address = second.access.address.max(first.access.address);
             let allocation = self.resources.find(crate::event::Role::Memory, Handle(address)).map(|it| it.made.clone());
             let block = self.blocks.at(address).cloned();
-            self.races.found.push(Race { first: first.clone(), second: second.clone(), block, allocation });
+            let can_wait = own.is_some_and(|own| order.can_wait(own, *id));
+            races.push(Race { first: first.clone(), second: second.clone(), block, allocation, can_wait });
+        }
+        races
+    }
+
+    fn look_for_race(&mut self, second: &Touch, own: Option<StreamId>, earlier: &Clock) {
+        for race in self.races_with(second, own, earlier) {
+            let is_known = self.races.found.iter().any(|known| {
+                Arc::ptr_eq(&known.first.call.origin, &race.first.call.origin)
+                    && Arc::ptr_eq(&known.second.call.origin, &second.call.origin)
+            });
+            if !is_known && self.races.found.len() >= MOST_RACES {
+                self.bounds.insert(Bound::Accesses);
+            } else if !is_known {
+                self.races.found.push(race);
+            }
         }
     }
 }

@@ -50,8 +50,14 @@ pub fn give_way(attempt: u32) {
         libc::sched_yield();
         return;
     }
+    sleep(50_000);
+}
+
+/// The time must be under a second. A signal cuts it short.
+pub fn sleep(nanoseconds: u64) {
+    let _errno = Errno::keep();
     // SAFETY: it only reads the time. Unlike the C library's function, this is no cancellation point.
-    unsafe { libc::syscall(libc::SYS_NANOSLEEP, &Timespec { seconds: 0, nanoseconds: 50_000 }, 0usize) };
+    unsafe { libc::syscall(libc::SYS_NANOSLEEP, &Timespec { seconds: 0, nanoseconds }, 0usize) };
 }
 
 /// Puts `errno` back as it was when this was made.

@@ -2,13 +2,13 @@
 
 use super::State;
 use super::copies::{Copy3D, Fill, Moved};
-use super::driver::{
-    AWAITED_EVENT, CHILD_GRAPH, COPY_NODE, FILL_NODE, GRAPH_NODES, KERNEL_NODE, NODE_TYPE, RECORDED_EVENT, out,
-};
 use super::habits::{Habits, Launch, Pointer};
 use super::kernels::{Arguments, Found};
 use crate::calls::NodeSort;
 use crate::hash::{Map, mix};
+use crate::own_calls::{
+    AWAITED_EVENT, CHILD_GRAPH, COPY_NODE, FILL_NODE, GRAPH_NODES, KERNEL_NODE, NODE_TYPE, RECORDED_EVENT, out,
+};
 
 // The driver's types of node.
 const KERNEL: u32 = 0;

@@ -1,9 +1,9 @@
 //! Finds the pointers among a kernel's arguments. The driver tells each argument's place and size, and no type.
 
-use super::driver::{FUNCTION_NAME, FUNCTION_PARAMETER, KERNEL_NAME, KERNEL_PARAMETER, out};
 use super::habits::{Habits, Pointer};
 use super::memory::{Memory, Sort};
 use crate::hash::{Map, mix};
+use crate::own_calls::{FUNCTION_NAME, FUNCTION_PARAMETER, KERNEL_NAME, KERNEL_PARAMETER, out};
 use crate::wire::Naming;
 use std::ffi::{CStr, c_char};
 

@@ -4,15 +4,17 @@
 
 mod changes;
 mod copies;
-mod driver;
 mod graphs;
 mod habits;
 mod kernels;
 mod memory;
+mod overrule;
 mod probe;
 mod steps;
 mod uploads;
 mod work;
+
+pub use steps::target;
 
 use crate::calls::{Class, Row, Touch};
 use crate::hash::Map;
@@ -40,6 +42,7 @@ struct State {
     kernels: kernels::Kernels,
     graphs: Map<u64, graphs::Graph>,
     uploads: uploads::Uploads,
+    latest_work: overrule::LatestWork,
 }
 
 #[derive(Default)]
@@ -123,8 +126,7 @@ fn could_spoil_a_measurement(row: &Row) -> bool {
 }
 
 /// Runs before a call's handler. If it returns something, `after` must run too.
-#[inline(never)]
-pub fn before(thread: &mut Thread, call: Call) -> Option<Box<Pending>> {
+pub fn before(thread: &mut Thread, call: Call) -> Option<Pending> {
     let row = hooks::row(call.hook());
     if !steps::matters(row) {
         return None;
@@ -144,12 +146,10 @@ pub fn before(thread: &mut Thread, call: Call) -> Option<Box<Pending>> {
     };
     // What the driver has logged about our own calls is not its reason for the program's.
     thread.slot.driver_says.length.store(0, Relaxed);
-    Some(Box::new(Pending { is_counted, work }))
+    Some(Pending { is_counted, work })
 }
 
-#[inline(never)]
-#[allow(clippy::boxed_local, reason = "the gate keeps only a pointer, since its frame is on every call's path")]
-pub fn after(thread: &mut Thread, call: Call, result: u32, pending: Box<Pending>) {
+pub fn after(thread: &mut Thread, call: Call, result: u32, pending: Pending) {
     let session = thread.session;
     let Some(races) = session.races.as_deref() else { return };
     let _errno = Errno::keep();

@@ -4,11 +4,12 @@
 
 use super::changes::{self, Change, Run};
 use super::copies::{Copy2D, Plane};
-use super::driver::{
-    COPY_ROWS, DOWNLOAD, LAUNCH_HOST_FUNCTION, MAKE_EVENT, MAKE_STREAM, QUERY_EVENT, RECORD_CONTEXT, SYNC_STREAM, out,
-};
 use crate::calls::{DEVICE_MEMORY, HOST_MEMORY, NON_BLOCKING};
 use crate::hash::Map;
+use crate::own_calls::{
+    COPY_ROWS, DOWNLOAD, EVENT_WITHOUT_TIMING, LAUNCH_HOST_FUNCTION, MAKE_EVENT, MAKE_STREAM, QUERY_EVENT,
+    RECORD_CONTEXT, SYNC_STREAM, out,
+};
 use crate::platform::{process, threads};
 use crate::wire::NOT_READY;
 use std::sync::atomic::AtomicU64;
@@ -17,7 +18,6 @@ use std::sync::atomic::Ordering::Relaxed;
 const MILLISECOND: u64 = 1_000_000;
 /// The device is given this long to finish what it has.
 const PATIENCE: u64 = 1500 * MILLISECOND;
-const EVENT_WITHOUT_TIMING: u64 = 2;
 
 /// So many bytes are read at each pointer, or fewer if a launch has so many that this would pass the sum.
 const HEAD: u64 = 256 << 10;

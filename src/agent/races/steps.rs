@@ -1,14 +1,14 @@
 //! Every call but a launch: copies, steps that order work, memory that comes and goes, and graphs.
 
 use super::copies::{Copy2D, Copy3D, Moved};
-use super::driver::LAUNCH_HOST_FUNCTION;
 use super::graphs::Node;
 use super::memory::{Memory, Sort};
 use super::uploads::Uploads;
 use super::work::{is_work, tell_of_work};
-use super::{Races, State, lock, tell};
+use super::{Races, State, lock, overrule, tell};
 use crate::calls::{Arg, Class, Effect, Order, Reach, ResourceKind, Role, Row, Touch, Work};
 use crate::hooks;
+use crate::own_calls::LAUNCH_HOST_FUNCTION;
 use crate::platform::hook_code::Call;
 use crate::platform::{memory, threads};
 use crate::session::Session;
@@ -140,6 +140,15 @@ pub fn before(thread: &mut Thread, call: Call, races: &Races) {
     if row.touch == Some(Touch::WaitsUnseen) {
         races.may_be_stuck.store(true, Relaxed);
     }
+    if overrule::is_wanted(thread)
+        && let Some(moved) = moved_by_arguments(call)
+        && let Some(target) = target(thread, call)
+        && let Some(state) = lock(session, &races.state)
+    {
+        let accesses: Vec<Access> = accesses_of(&state.memory, moved).collect();
+        drop(state);
+        overrule::prevent_races(thread, call, races, target, &accesses);
+    }
 }
 
 /// Tells of each pending upload in a range whose source the host has overwritten. This call stands for that write.
@@ -166,19 +175,26 @@ fn synced(thread: &mut Thread, call: Call, races: &Races, step: Step) {
     tell(session, thread.tid, News::Step { step });
 }
 
-/// # Safety
-/// The call has succeeded.
-unsafe fn moved_by(call: Call) -> Option<Moved> {
+/// What a copy or a fill moves, if its arguments alone say so.
+fn moved_by_arguments(call: Call) -> Option<Moved> {
     let at = |position: u8| call.arg(position.into());
     Some(match row(call).touch? {
         Touch::Copy { from, bytes } => Moved { to: at(0), from: at(from), bytes: at(bytes) },
         Touch::Fill { count, width } => Moved { to: at(0), from: 0, bytes: at(count).saturating_mul(width.into()) },
-        // SAFETY: the driver has just read the same structure.
-        Touch::Copy2D => unsafe { (at(0) as *const Copy2D).read_unaligned() }.moved(),
-        // SAFETY: the same.
-        Touch::Copy3D => unsafe { (at(0) as *const Copy3D).read_unaligned() }.moved(),
         _ => return None,
     })
+}
+
+/// # Safety
+/// The call has succeeded.
+unsafe fn moved_by(call: Call) -> Option<Moved> {
+    match row(call).touch? {
+        // SAFETY: the driver has just read the same structure.
+        Touch::Copy2D => Some(unsafe { (call.arg(0) as *const Copy2D).read_unaligned() }.moved()),
+        // SAFETY: the same.
+        Touch::Copy3D => Some(unsafe { (call.arg(0) as *const Copy3D).read_unaligned() }.moved()),
+        _ => moved_by_arguments(call),
+    }
 }
 
 fn copied(thread: &mut Thread, call: Call, races: &Races, target: Target) {
@@ -204,6 +220,7 @@ fn copied(thread: &mut Thread, call: Call, races: &Races, target: Target) {
     let accesses: Vec<Access> = accesses_of(&state.memory, moved).collect();
     drop(state);
     tell_of_work(thread, call, target.stream, 0, 0, &accesses);
+    overrule::note_work(thread, races, target);
     // A copy into pageable memory returns only once it is done, as does a blocking one with the host at either end.
     let is_within_device = to == Some(Sort::Device) && from.is_some_and(|range| range.sort == Sort::Device);
     let may_have_host_end = matches!(row(call).order, Some(Order::ShowsFinished | Order::ShowsFinishedWithHost));

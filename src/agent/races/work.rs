@@ -1,16 +1,16 @@
 //! Launches and replays: finding what they name beforehand, measuring some of them, and recording their accesses.
 
 use super::changes::Change;
-use super::driver::{FUNCTION_PARAMETER, RECORD_CONTEXT};
 use super::graphs::Node;
 use super::habits::{Habits, Launch};
 use super::kernels::Arguments;
 use super::probe::{self, MOST_WINDOWS, Snapshot, Window};
 use super::steps::{self, Target};
-use super::{Races, State, lock, tell, wait_for_reader};
+use super::{Races, State, lock, overrule, tell, wait_for_reader};
 use crate::calls::{Arg, Class, Role, Row, Touch, Work};
 use crate::hash::mix;
 use crate::hooks;
+use crate::own_calls::{FUNCTION_PARAMETER, RECORD_CONTEXT};
 use crate::platform::hook_code::Call;
 use crate::platform::{memory, threads};
 use crate::session::Session;
@@ -135,11 +135,15 @@ pub fn prepare(thread: &mut Thread, call: Call, races: &Races) -> Option<Prepare
     if habits.may_wait {
         races.may_be_stuck.store(true, Relaxed);
     }
+    let usual = if overrule::is_wanted(thread) { habits.accesses(&launch, &[]) } else { Vec::new() };
     let windows = habits.wants_measuring(&launch).then(|| state.windows(&launch));
     drop(state);
     let mut prepared = Prepared { subject, target, launch, has_place: false, measurement: None };
     if let Some(windows) = windows {
         on_own_time(thread.slot, || begin_measuring(thread, races, &mut prepared, windows));
+    }
+    if prepared.measurement.is_none() {
+        overrule::prevent_races(thread, call, races, target, &usual);
     }
     Some(prepared)
 }
@@ -243,6 +247,10 @@ pub fn finish(thread: &mut Thread, call: Call, races: &Races, prepared: Prepared
         for step in besides.before {
             tell(session, thread.tid, News::Step { step });
         }
+        if outcome.is_some() && overrule::is_wanted(thread) {
+            overrule::prevent_races(thread, call, races, target, &besides.accesses);
+        }
+        overrule::note_work(thread, races, target);
         let (kernel, graph) = match subject {
             Subject::Kernel(kernel) => (kernel, 0),
             Subject::Graph(graph) => (0, graph),

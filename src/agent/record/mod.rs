@@ -1,6 +1,6 @@
 //! What each class of call records. One that succeeds and changes nothing only bumps a counter.
 
-mod call;
+pub mod call;
 pub mod captures;
 pub mod contexts;
 mod failure;

@@ -4,6 +4,7 @@ use super::pace::Pace;
 use super::recorded::Recorded;
 use super::sites::Sites;
 use super::stack::Stack;
+use crate::asking::Answers;
 use crate::hash::mix;
 use crate::platform::hook_code::Call;
 use crate::session::Session;
@@ -40,6 +41,7 @@ pub struct Thread {
     pub error_reads: u64,
     /// Rises whenever it retries a failed call with success, makes a resource or sets another context.
     pub progress: u64,
+    pub answers: Answers,
     /// How often its destructor has run.
     pub(super) destructor_rounds: u8,
 }
@@ -59,6 +61,7 @@ impl Thread {
             failed_at: 0,
             error_reads: 0,
             progress: 0,
+            answers: Answers::default(),
             destructor_rounds: 0,
         }
     }
@@ -82,7 +85,12 @@ impl Thread {
     /// The key under which a call is remembered: it changes with the context and after any death.
     #[inline(always)]
     pub fn key(&self, call: Call, detail: u64) -> u64 {
-        mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(call.hook()) << 48)
+        self.key_of_hook(call.hook(), detail)
+    }
+
+    #[inline(always)]
+    pub fn key_of_hook(&self, hook: u16, detail: u64) -> u64 {
+        mix(self.stack.top_key.wrapping_add(self.session.epoch.load(Relaxed)), detail ^ u64::from(hook) << 48)
     }
 
     /// A number that changes as the reader's seconds pass, streams are destroyed, and captures begin and end.

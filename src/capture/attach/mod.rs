@@ -221,6 +221,11 @@ impl Note {
 }
 
 impl Attachment {
+    /// Whether another ctxtop stops or overrules calls in one of its processes.
+    pub fn is_answered_by_another(&self) -> bool {
+        self.entered.iter().any(|(_, view)| view.as_ref().is_ok_and(super::answering::is_anothers))
+    }
+
     /// Enters the process and its descendants. It fails only if none that matters could be entered.
     pub fn open(pid: Pid, manner: Manner) -> Result<Attachment> {
         install::require_agent()?;

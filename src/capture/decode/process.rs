@@ -6,12 +6,14 @@ use super::order::Sequencer;
 use super::origins::Origins;
 use super::pools::{PoolDecoder, Told, owner_only};
 use crate::blame::{Blamer, Program};
-use crate::capture::procfs;
 use crate::capture::reader::Raw;
 use crate::capture::region::View;
 use crate::capture::sampler::{PoolSample, Sampled};
+use crate::capture::{answering, procfs};
+use crate::event::ask::{self, AskNews, Overruled, Question};
 use crate::event::calls::ErrorQuestion;
 use crate::event::order::{OrderNews, Touched};
+use crate::event::wire::Ticket;
 use crate::event::wire::{
     self, AGENT_PREFIX, Invocation, News, Outcome, Placement, PrimaryState, Record, Source, missed, phase,
 };
@@ -325,10 +327,34 @@ impl Decoder {
                     bytes.map_or(OrderNews::TakenBack { address }, |bytes| OrderNews::HandedOut { address, bytes });
                 self.emit_from(tid, source, What::Order(Box::new(news)), blamer);
             }
+            News::Asked { ticket, call, refused } => {
+                let event = self.call(tid, &call, NEVER_RETURNED, blamer);
+                let What::Call { op, .. } = event.what else { return };
+                let question = if refused == 0 { Question::Before(op) } else { Question::Refused(op, Code(refused)) };
+                self.ask(tid, event.origin, ticket, question);
+            }
+            News::AskedOfWork { ticket, source, stream, accesses } => {
+                let origin = self.origins.resolve(source, blamer).origin;
+                let touched = Touched { stream, kernel: None, graph: 0, accesses: accesses.into_owned() };
+                self.ask(tid, Some(origin), ticket, Question::Work(touched));
+            }
+            News::WentOn => self.emit(tid, None, What::Ask(Box::new(AskNews::WentOn))),
+            News::Overruled { source, id, ruling, times } => {
+                let (Some(remedy), kind) = wire::unpack_ruling(ruling) else { return };
+                let overruled = Overruled { id, kind: ask::kind_name(kind), remedy, times };
+                self.emit_from(tid, source, What::Ask(Box::new(AskNews::Overruled(overruled))), blamer);
+            }
             News::GraphNames { graph, addresses } => {
                 let news = OrderNews::GraphNames { graph, addresses: addresses.into_owned() };
                 self.emit(tid, None, What::Order(Box::new(news)));
             }
+        }
+    }
+
+    /// A ctxtop that only looks on is not told of a question.
+    fn ask(&mut self, tid: u32, origin: Option<Arc<Origin>>, ticket: Ticket, question: Question) {
+        if answering::is_ours(&self.origins.view) {
+            self.emit(tid, origin, What::Ask(Box::new(AskNews::Asked(ticket, question))));
         }
     }
 

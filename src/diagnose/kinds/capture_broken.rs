@@ -1,4 +1,5 @@
 use super::Kind;
+use crate::diagnose::foresight::cure_of_forbidden;
 use crate::diagnose::merge::add_or_repeat;
 use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level, MOST};
 use crate::event::{CaptureMode, Code, Op, Role, Work};
@@ -151,7 +152,13 @@ fn broken_by(call: &Call<'_>, capture: &Capture) -> Finding {
         capture.mode.word()
     );
     let finding = Finding::new(&KIND, Level::Broken, Some(mark), summary);
-    Finding { fix, failed: Some(mark.clone()), ..about(process, capture, finding) }
+    Finding { fix, cure: cure_of_forbidden(call), failed: Some(mark.clone()), ..about(process, capture, finding) }
+}
+
+/// The finding for a call that would be refused with its mark's result, if that would break a capture.
+pub fn harm_to_capture(call: &Call<'_>) -> Option<Finding> {
+    let struck = rules::struck_by(call.process, call.mark.tid, call.op, call.mark.result);
+    Some(broken_by(call, struck.into_iter().find(|capture| capture.broken_by.is_none())?))
 }
 
 /// Handles a capture that turns out to be broken, though no forbidden call was seen.

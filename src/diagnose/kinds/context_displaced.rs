@@ -2,7 +2,7 @@ use super::Kind;
 use crate::diagnose::displacement::{self, Deed, Displacement};
 use crate::diagnose::merge::add_or_absorb;
 use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
-use crate::event::Code;
+use crate::event::{Code, Op};
 use crate::world::rules::Reason;
 use crate::world::{Move, Process};
 
@@ -71,6 +71,20 @@ fn finding(level: Level, found: &Displacement<'_>, call: &Call<'_>) -> Finding {
 impl Detector for ContextDisplaced {
     fn explain_failed_call(&self, call: &Call<'_>, reason: Option<&Reason>) -> Option<Finding> {
         Some(finding(Level::Broken, &displacement::behind_failure(call, reason)?, call))
+    }
+
+    fn foresee(&self, call: &Call<'_>, after: &Process) -> Option<Finding> {
+        let Call { process, op, mark, .. } = *call;
+        let placer = process.top(mark.tid)?.placer().filter(|placer| placer.owner() != mark.owner())?;
+        // The runtime binds a primary again by itself.
+        let home = process.current(mark.tid).filter(|home| home.is_alive() && !home.is_primary())?;
+        let stays = after.current(mark.tid).is_some_and(|here| here.id == home.id);
+        if !matches!(op, Op::Set { .. } | Op::Create { .. }) || stays {
+            return None;
+        }
+        let summary = format!("{} displaced {}, which {} had made current.", mark.owner(), home.name(), placer.owner());
+        let finding = Finding::new(&KIND, Level::Hazard, Some(mark), summary);
+        Some(finding.about(Some(home)).made(Some(placer)).hurting([placer.owner().clone()]))
     }
 
     fn on_successful_call(&mut self, call: &Call<'_>) {

@@ -1,6 +1,6 @@
 use super::Kind;
 use crate::diagnose::merge::add_or_repeat;
-use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
+use crate::diagnose::{Call, Change, Cure, Detector, Finding, Fix, Level};
 use crate::event::calls::SCHEDULING;
 use crate::event::{Name, Op};
 use crate::text;
@@ -53,11 +53,16 @@ fn judge(call: &Call<'_>) -> Option<Finding> {
         policy(flags),
         text::list(&others)
     );
-    let finding = Finding { device: Some(device), ..Finding::new(&KIND, Level::Hazard, Some(mark), summary) };
+    let cure = Some(Cure::LEAVE_OUT);
+    let finding = Finding { device: Some(device), cure, ..Finding::new(&KIND, Level::Hazard, Some(mark), summary) };
     Some(finding.made(context.made.as_ref()).hurting(others))
 }
 
 impl Detector for FlagsChanged {
+    fn foresee(&self, call: &Call<'_>, _after: &Process) -> Option<Finding> {
+        judge(call)
+    }
+
     fn on_successful_call(&mut self, call: &Call<'_>) {
         if let Some(finding) = judge(call) {
             // Changing them again, or back, is part of the same finding.

@@ -32,11 +32,13 @@ mod stream_race;
 mod unbalanced_stack;
 mod wrong_device;
 
+pub(super) use capture_broken::harm_to_capture;
 pub(super) use leftover_error::replace_by_leftovers;
 pub use memory_growth::Pace;
 pub use other::UNEXPLAINED;
 pub(super) use stale_handle::judge_import;
 pub use stray_context::is_stray;
+pub(super) use stream_race::finding as race_finding;
 
 use super::{Detector, Fix};
 use crate::event::Code;
@@ -101,8 +103,20 @@ pub static KINDS: &[&Kind] = &[
     &other::UNEXPLAINED,
 ];
 
+/// Whether the kind says that a thread has the wrong context current, or none.
+pub(super) fn is_about_the_stack(kind: &Kind) -> bool {
+    [&context_displaced::KIND, &unbalanced_stack::KIND, &no_current_context::KIND].contains(&kind)
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn each_kind_that_can_be_overruled_exists() {
+        for name in crate::event::ask::CURABLE_KINDS {
+            assert!(super::KINDS.iter().any(|kind| kind.name == name), "{name}");
+        }
+    }
+
     /// `CTXTOP_REDRAW=1 cargo test` writes the table again.
     #[test]
     fn the_manual_lists_each_kinds_symptom() {

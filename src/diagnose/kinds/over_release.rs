@@ -1,7 +1,7 @@
 use super::Kind;
 use crate::diagnose::losses::Losses;
-use crate::diagnose::{Call, Change, Detector, Finding, Fix, Level};
-use crate::event::{Code, Ordinal};
+use crate::diagnose::{Call, Change, Cure, Detector, Finding, Fix, Level};
+use crate::event::{Code, Op, Ordinal};
 use crate::text;
 use crate::world::rules::Reason;
 use crate::world::{Context, Mark, Process};
@@ -42,6 +42,7 @@ fn shortfall(process: &Process, device: Ordinal, level: Level) -> Option<Finding
     let holders = text::list(primary.by_owner().into_keys());
     let consequence = format!(", leaving {} for the {} held by {holders}", primary.refcount?, primary.claimed());
     let found = finding(level, primary.over_release.as_ref()?, &consequence).about(process.primary_context(device));
+    let found = Finding { cure: Some(Cure::LEAVE_OUT), ..found };
     Some(found.made(primary.claims.iter().next().map(|claim| &claim.first)).hurting(primary.by_owner().into_keys()))
 }
 
@@ -54,6 +55,17 @@ impl Detector for OverRelease {
             return Some(finding);
         }
         Some(Finding { device: Some(device), ..finding(Level::Broken, call.mark, ", or released its own twice") })
+    }
+
+    fn foresee(&self, call: &Call<'_>, after: &Process) -> Option<Finding> {
+        if let Op::Release { device, .. } = *call.op
+            && after.is_active(device)
+        {
+            let is_foreign = !call.process.primaries.get(&device)?.may_release(call.mark) && !after.is_over();
+            let finding = shortfall(after, device, Level::Hazard).filter(|_| is_foreign)?;
+            return Some(Finding { cause: Some(call.mark.clone()), ..finding });
+        }
+        self.0.foresee(call, after)
     }
 
     fn on_successful_call(&mut self, call: &Call<'_>) {

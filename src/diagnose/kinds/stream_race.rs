@@ -1,4 +1,5 @@
 use super::Kind;
+use crate::diagnose::foresight::cure_of_race;
 use crate::diagnose::{Change, Detail, Detector, Finding, Fix, Level};
 use crate::world::Process;
 use crate::world::races::{Race, Touch};
@@ -103,7 +104,7 @@ fn summary(race: &Race, process: &Process) -> String {
     )
 }
 
-fn finding(race: &Race, process: &Process) -> Finding {
+pub fn finding(race: &Race, process: &Process) -> Finding {
     // A pool's segment was made by whichever line happened to grow the pool, so only a block has the tensor's line.
     let is_pooled = |made: &&crate::world::Mark| {
         crate::event::pool::POOLING_OWNERS.contains(&&**made.owner()) && !made.is_scripted()
@@ -117,7 +118,13 @@ fn finding(race: &Race, process: &Process) -> Finding {
     };
     let found = Finding::new(&KIND, Level::Hazard, Some(&race.second.call), summary(race, process));
     let found = found.made(made).hurting([reader.call.owner().clone()]);
-    Finding { fix: fix_for(race), inferred, detail: Detail::Race(Box::new(race.clone())), ..found }
+    Finding {
+        fix: fix_for(race),
+        cure: cure_of_race(race),
+        inferred,
+        detail: Detail::Race(Box::new(race.clone())),
+        ..found
+    }
 }
 
 impl Detector for StreamRace {

@@ -6,12 +6,17 @@
 #![allow(dead_code, reason = "the agent uses one half and the reader the other")]
 
 mod access;
+mod asking;
 mod pools;
 mod record;
 mod ring;
 mod words;
 
 pub use access::{Access, Extent, Naming, OnStream, Step};
+#[allow(unused_imports, reason = "the agent uses one half and the reader the other")]
+pub use asking::{
+    ANSWER_LEASE, ASKS_VARIABLE, Answer, AnswerSlot, MAX_OVERRULED, Remedy, Ticket, asks, pack_ruling, unpack_ruling,
+};
 #[allow(unused_imports, reason = "the agent uses one half and the reader the other")]
 pub use pools::{BLOCK_TIME_UNIT, MAX_PATHS, MAX_POOLS, PathReading, PathSlot, PoolReading, PoolSlot};
 pub use record::{Invocation, News, Outcome, Placement, PrimaryState, Record, Site, Source, Total};
@@ -22,7 +27,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ctxtop\0\0");
 /// Raise it with any change to this module. Agent and reader must agree exactly.
-pub const VERSION: u64 = 9;
+pub const VERSION: u64 = 10;
 /// Where torchrun, Open MPI, MPICH and Slurm put a process's number. The launcher nearest to it comes first.
 pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 pub const REGION_NAME: &str = "ctxtop-region";
@@ -60,6 +65,8 @@ pub const PER_THREAD_STREAM: u64 = 2;
 
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const DEINITIALIZED: u32 = 4;
+pub const INVALID_CONTEXT: u32 = 201;
+pub const INVALID_HANDLE: u32 = 400;
 pub const NOT_READY: u32 = 600;
 pub const NOT_PERMITTED: u32 = 800;
 /// The device faults, after which every call in the process fails, most common first.
@@ -144,6 +151,8 @@ pub struct Region {
     pub streams: [StreamSlot; 256],
     pub contexts: [CallSlot; 1024],
     pub references: [CallSlot; 2048],
+    /// Each call path that has been overruled. The value is how often, and the device is the packed ruling.
+    pub overruled: [CallSlot; MAX_OVERRULED],
     /// The latest `News::Total` of each site.
     pub totals: [Cell; 8192],
     pub pools: [PoolSlot; MAX_POOLS],
@@ -197,6 +206,10 @@ impl Region {
         used(&self.objects, &self.header.objects)
     }
 
+    pub fn used_overruled(&self) -> &[CallSlot] {
+        &self.overruled[..MAX_OVERRULED.min(self.header.overruled.load(Acquire) as usize)]
+    }
+
     pub fn used_references(&self) -> &[CallSlot] {
         used(&self.references, &self.header.references)
     }
@@ -247,6 +260,14 @@ pub struct Header {
     pub sequence: AtomicU64,
     /// How many cells of the detail ring the ctxtop that started the program has read.
     pub detail_read: AtomicU64,
+    /// What a new thread is to ask about, as bits of `asks`.
+    pub asks: AtomicU64,
+    /// The pid of the one ctxtop that answers, and the monotonic time in nanoseconds until which it is waited for.
+    pub answerer: AtomicU64,
+    pub answer_lease: AtomicU64,
+    /// How many questions have been asked.
+    pub questions: AtomicU64,
+    pub overruled: AtomicU64,
     pub devices: AtomicU64,
     pub threads: AtomicU64,
     pub streams: AtomicU64,
@@ -288,6 +309,8 @@ pub struct ThreadSlot {
     pub depth: AtomicU32,
     /// How many of the entries have been recorded. Those above are open pushes.
     pub recorded: AtomicU32,
+    /// What it is to ask about. The answerer keeps this equal to `Header::asks`, which is in a colder place.
+    pub asks: AtomicU32,
     pub present: PresentSlot,
     pub name: [AtomicU64; 2],
     /// 1 if there may be entries beneath these.
@@ -297,6 +320,9 @@ pub struct ThreadSlot {
     /// Once a context has died, or with a destroyed handle: the arguments of the call that the thread is inside, in case it crashes.
     pub args: [AtomicU64; ARGS],
     pub driver_says: LogSlot,
+    /// The number of its latest question.
+    pub asked: AtomicU64,
+    pub answer: AnswerSlot,
 }
 
 /// The call that a thread is in, if it is one that can wait. Readers keep its time.

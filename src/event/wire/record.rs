@@ -2,6 +2,7 @@
 
 use super::ARGS;
 use super::access::{Access, OnStream, Step};
+use super::asking::Ticket;
 use super::pools::PoolReading;
 use super::words::{Field, structure, variants};
 use std::borrow::Cow;
@@ -195,6 +196,13 @@ variants! {
         /// A pool has handed a block out or, with no bytes, has taken it back.
         36 => Block { source: Source, address: u64, bytes: Option<u64> },
         37 => GraphNames { graph: u64, addresses: Cow<'a, [u64]> },
+
+        /// The thread waits for an answer. `refused` is the driver's result, or 0 if the call has not been made.
+        38 => Asked { ticket: Ticket, call: Invocation, refused: u32 },
+        39 => AskedOfWork { ticket: Ticket, source: Source, stream: OnStream, accesses: Cow<'a, [Access]> },
+        40 => WentOn,
+        /// The entry `id` of `Region::overruled` has risen to `times`.
+        41 => Overruled { source: Source, id: u32, ruling: u32, times: u64 },
     }
 }
 

@@ -6,7 +6,7 @@ use super::memory::Shortage;
 use super::{Member, hex, seconds};
 use crate::diagnose;
 use crate::event::{Name, Ordinal, Pid};
-use crate::report::{races, whole_pool};
+use crate::report::{overruled, races, whole_pool};
 use crate::world::World;
 use crate::world::races::Touch;
 use serde::Serialize;
@@ -25,6 +25,7 @@ pub struct Finding {
     victims: Vec<Name>,
     other_tests: Vec<Arc<String>>,
     fix: &'static str,
+    overrule: Option<String>,
     basis: &'static str,
     inferred_from: Option<String>,
     made: Option<Call>,
@@ -53,6 +54,7 @@ impl Finding {
             victims: finding.victims.clone(),
             other_tests: finding.other_tests.clone(),
             fix: finding.fix.advice,
+            overrule: overruled::argument(finding),
             basis: if finding.inferred.is_some() { "inferred" } else { "seen" },
             inferred_from: finding.inferred.clone(),
             made: finding.made.as_ref().map(Call::of),

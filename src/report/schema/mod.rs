@@ -12,7 +12,7 @@ mod process;
 mod waits;
 
 use super::suppress::Hidden;
-use super::{Report, tasks};
+use super::{Report, overruled, tasks};
 use crate::event::{Handle, Name, Pid};
 use crate::world::{self, World};
 use finding::Finding;
@@ -26,6 +26,7 @@ const SCHEMA: u32 = 1;
 pub(super) struct Document<'a> {
     schema: u32,
     findings: Vec<Finding>,
+    overruled: Vec<Ruling>,
     ranks: Vec<RankGroup>,
     tasks: Vec<TaskGroup>,
     suppressions: Vec<Suppression>,
@@ -41,6 +42,7 @@ impl<'a> Document<'a> {
         Document {
             schema: SCHEMA,
             findings: Finding::list(world, &report.findings),
+            overruled: overruled::rulings(world).iter().map(Ruling::of).collect(),
             ranks: world.ranks().iter().map(|group| RankGroup::of(world, group)).collect(),
             tasks: tasks::groups(report).into_iter().map(TaskGroup::of).collect(),
             suppressions: report.hidden.iter().map(|entry| Suppression::of(world, entry)).collect(),
@@ -80,6 +82,27 @@ struct TaskGroup {
 impl TaskGroup {
     fn of(group: tasks::Group<'_>) -> TaskGroup {
         TaskGroup { members: group.members.into_iter().map(Member::of).collect(), has: group.has, lacks: group.lacks }
+    }
+}
+
+#[derive(Serialize)]
+struct Ruling {
+    kind: Option<Name>,
+    times: u64,
+    call: call::Call,
+    done: &'static str,
+    cost: &'static str,
+}
+
+impl Ruling {
+    fn of(ruling: &world::asking::Ruling) -> Ruling {
+        Ruling {
+            kind: ruling.kind.clone(),
+            times: ruling.times,
+            call: call::Call::of(&ruling.call),
+            done: overruled::deed(ruling.remedy),
+            cost: overruled::cost(ruling),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ pub(super) use write::Encoder;
 
 use crate::event::calls::{ErrorQuestion, StreamSort};
 use crate::event::order::Naming;
+use crate::event::wire::Remedy;
 use crate::event::{Author, CaptureMode, Missed, Purpose, ResourceKind, Role, Work};
 
 // Each value is stored as its place in its list.
@@ -56,6 +57,9 @@ const PURPOSES: &[Purpose] = &[Purpose::Buffers, Purpose::Mapped, Purpose::Pool,
 
 const STREAM_SORTS: &[StreamSort] =
     &[StreamSort::Unknown, StreamSort::Default, StreamSort::Blocking, StreamSort::NonBlocking];
+
+const REMEDIES: &[Remedy] =
+    &[Remedy::LeaveOut, Remedy::OnlyPop, Remedy::Relax, Remedy::Bind, Remedy::Lend, Remedy::Wait];
 
 const NAMINGS: &[Naming] = &[Naming::Copied, Naming::Whole, Naming::Embedded, Naming::Doubtful, Naming::Displaced];
 
@@ -150,6 +154,7 @@ pub(super) mod tag {
     pub const VARIABLE_CHANGED: u8 = 103;
     pub const HOST: u8 = 104;
     pub const TEST: u8 = 105;
+    pub const OVERRULED: u8 = 106;
 
     // Waits.
     pub const UNFINISHED: u8 = 128;

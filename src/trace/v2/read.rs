@@ -1,10 +1,11 @@
 //! From records to events.
 
 use super::{
-    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
-    tag,
+    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, REMEDIES, RESOURCE_KINDS, ROLES,
+    STREAM_SORTS, WORKS, tag,
 };
 use super::{AccessFields, NAMINGS};
+use crate::event::ask::{AskNews, Overruled};
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
 use crate::event::order::{Access, Extent, OnStream, OrderNews, Step, Touched};
 use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
@@ -346,6 +347,12 @@ fn other(tag: u8, fields: &mut Fields<'_>) -> Result<What, Unread> {
         tag::NEIGHBOUR => What::Neighbour { user: fields.next()?, command: fields.next()? },
         tag::HOST => What::Host(fields.next()?),
         tag::TEST => What::Test(fields.next()?),
+        tag::OVERRULED => What::Ask(Box::new(AskNews::Overruled(Overruled {
+            id: fields.next()?,
+            kind: fields.next()?,
+            remedy: fields.one_of(REMEDIES)?,
+            times: fields.next()?,
+        }))),
         tag::RANKED => What::Ranked(fields.next()?),
         tag::ERROR_READ => What::ErrorRead(Box::new(ErrorRead {
             code: Code(fields.next()?),

@@ -1,10 +1,11 @@
 //! From events to records.
 
 use super::{
-    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, RESOURCE_KINDS, ROLES, STREAM_SORTS, WORKS,
-    tag,
+    AUTHORS, CAPTURE_MODES, ERROR_QUESTIONS, MISSES, PURPOSES, PointFields, REMEDIES, RESOURCE_KINDS, ROLES,
+    STREAM_SORTS, WORKS, tag,
 };
 use super::{AccessFields, NAMINGS};
+use crate::event::AskNews;
 use crate::event::codec::{Append, Table};
 use crate::event::library::{LibraryNews, NotFound, Shadow};
 use crate::event::order::{Access, OrderNews, Step};
@@ -104,6 +105,14 @@ impl Encoder {
     }
 
     pub fn push(&mut self, event: &Event) {
+        // A question is over once it has been answered.
+        let overruled = match &event.what {
+            What::Ask(news) => match &**news {
+                AskNews::Overruled(overruled) => Some(overruled),
+                AskNews::Asked(..) | AskNews::WentOn => return,
+            },
+            _ => None,
+        };
         if self.origins.values.len() >= TABLE_ORIGINS {
             (self.origins, self.frames) = Default::default();
             self.add(tag::FRESH_TABLES, ());
@@ -151,6 +160,11 @@ impl Encoder {
             What::Library(news) => self.add_library(news),
             What::Pool(news) => self.add_pool(news),
             What::Order(news) => self.add_order(news),
+            What::Ask(_) => {
+                if let Some(it) = overruled {
+                    self.add(tag::OVERRULED, (it.id, &it.kind, number(REMEDIES, &it.remedy), it.times));
+                }
+            }
             What::Host(name) => self.add(tag::HOST, name),
             What::Test(id) => self.add(tag::TEST, id),
             What::Ranked(rank) => self.add(tag::RANKED, rank),

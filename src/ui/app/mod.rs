@@ -169,8 +169,10 @@ impl App {
         lines.map(|line| format!("{}\n", crate::text::clean(line))).collect()
     }
 
-    pub fn into_analysis(self) -> Option<Analysis> {
-        Some(self.program?.record.analysis)
+    pub fn into_analysis(self) -> Option<(Analysis, crate::referee::Referee)> {
+        let program = self.program?;
+        let super::program::Source::Live(controls) = program.source else { return None };
+        Some((program.record.analysis, controls.referee))
     }
 
     pub fn cursor(&self, panel: Panel) -> Cursor {
@@ -212,6 +214,9 @@ impl App {
                 if let Some(program) = &mut self.program {
                     for event in &events {
                         program.record.push(event);
+                    }
+                    if let super::program::Source::Live(controls) = &mut program.source {
+                        controls.referee.settle(&program.record.analysis);
                     }
                 }
             }

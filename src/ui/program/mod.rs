@@ -32,6 +32,7 @@ pub struct Controls {
     pub input: Option<ChildStdin>,
     /// Whether we started it, rather than attached to it.
     pub started: bool,
+    pub referee: crate::referee::Referee,
 }
 
 pub enum Source {

@@ -79,7 +79,11 @@ fn the_screen_concludes_as_the_report_does() {
         let mut driver = replay(events, warning);
         let mut job = Job::default();
         job.add(&driver.app.program.as_ref().unwrap().record.analysis);
-        let remarks = Remarks { unread: warning.into_iter().map(Into::into).collect(), others: Vec::new() };
+        let remarks = Remarks {
+            unread: warning.into_iter().map(Into::into).collect(),
+            others: Vec::new(),
+            unmatched: Vec::new(),
+        };
         let report = Report::new(&job, &Suppressions::default(), None, remarks).render(Format::Text);
         let conclusion = report.lines().last().unwrap();
         let screen = driver.text(200, 55);

@@ -78,7 +78,12 @@ impl Driver {
     fn watching(text: &str) -> Driver {
         let script = script::parse("app.py", text).unwrap();
         let mut runner = Lab::model().open(&script).unwrap();
-        let mut driver = Driver::open(Opening::Live(Controls { pid: Pid::new(1), input: None, started: true }));
+        let mut driver = Driver::open(Opening::Live(Controls {
+            pid: Pid::new(1),
+            input: None,
+            started: true,
+            referee: Default::default(),
+        }));
         driver.app.receive(Message::Events(vec![Event::about(Pid::new(0), 0, What::Gpu(Box::new(sample(1030))))]));
         for line in &script.lines {
             runner.run(line).unwrap();

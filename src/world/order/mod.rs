@@ -94,6 +94,12 @@ impl StreamOrder {
         }
     }
 
+    /// Whether an event can be recorded on `earlier` in the context of `later`.
+    pub fn can_wait(&self, later: StreamId, earlier: StreamId) -> bool {
+        let both = self.streams.get(&later).zip(self.streams.get(&earlier));
+        both.is_some_and(|(later, earlier)| later.context == earlier.context && !earlier.is_destroyed)
+    }
+
     /// The stream's latest work, or none that any clock lacks.
     pub fn latest(&self, id: StreamId) -> Stamp {
         Stamp { stream: id, number: self.streams.get(&id).map_or(0, |stream| stream.clock.count(id)) }

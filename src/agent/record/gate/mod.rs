@@ -1,9 +1,9 @@
 //! The one way from the program to the driver.
 //!
 //! A hook comes in through `admit`, which runs the function's handler. The handler decides what to record, and has the
-//! call made by one of the `pass` functions, which also record a failure. No other code makes a program's call, so
-//! this is the place in which to hold one, leave it out or make it again. A handler takes a result of 0 to mean that
-//! the driver has done the call's work, so it would have to be told of a call that is left out.
+//! call made by one of the `pass` functions, which also record a failure. It is also the place where a thread asks
+//! ctxtop about a call. One that is left out never reaches its handler, and one that is made again looks to its handler
+//! as if it had succeeded at once.
 
 pub mod questions;
 
@@ -15,12 +15,12 @@ use crate::session::EXIT_HAS_BEGUN;
 use crate::thread::{Thread, current};
 use crate::wire::{self, Invocation, News, Outcome, Source, phase};
 use crate::writer::Lane;
-use crate::{allocators, driver_log, races, stubs};
+use crate::{allocators, asking, driver_log, races, stubs};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts the call, and lends `handler` the thread's state.
 #[inline(always)]
-pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 {
+pub fn admit(call: Call, handler: impl Fn(&mut Thread, Call) -> u32) -> u32 {
     if EXIT_HAS_BEGUN.load(Relaxed) && is_shut_down() {
         return refuse(call);
     }
@@ -35,34 +35,50 @@ pub fn admit(call: Call, handler: impl FnOnce(&mut Thread, Call) -> u32) -> u32 
         allocators::helper::start_if_wanted(session);
         entered.take_shortcut();
     }
-    let mut pending = None;
-    // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.
-    if session.epoch.load(Relaxed) != 0 {
+    if session.epoch.load(Relaxed) | u64::from(slot.asks.load(Relaxed)) != 0 {
         rarely();
+        // Once something has died the driver may crash on a stale handle, so readers are shown the arguments.
         let count = row(call).args.len();
         for (at, cell) in slot.args.iter().enumerate() {
             cell.store(if at < count { call.arg(at) } else { 0 }, Relaxed);
         }
-        if session.races.is_some() {
-            pending = races::before(entered.thread(), call);
+        if session.races.is_some() || slot.asks.load(Relaxed) != 0 {
+            return admit_closely(entered.thread(), call, &handler);
         }
     }
-    let result = handler(entered.thread(), call);
-    if let Some(pending) = pending {
-        rarely();
-        races::after(entered.thread(), call, result, pending);
-    }
-    result
+    handler(entered.thread(), call)
+}
+
+/// Runs a handler under `--races`, `--stop` or `--overrule`.
+#[inline(never)]
+fn admit_closely(thread: &mut Thread, call: Call, handler: &dyn Fn(&mut Thread, Call) -> u32) -> u32 {
+    asking::before(thread, call, &mut |thread| {
+        let pending = races::before(thread, call);
+        let result = handler(thread, call);
+        if let Some(pending) = pending {
+            races::after(thread, call, result, pending);
+        }
+        result
+    })
 }
 
 /// Makes a call whose success needs no record, and so no clock. Returns its result.
 #[inline(always)]
 pub fn pass(thread: &mut Thread, call: Call) -> u32 {
-    let result = call.forward();
-    if result != 0 {
-        failure::record(thread, call, Returned::untimed(result));
+    match call.forward() {
+        0 => 0,
+        result => failed(thread, call, Returned::untimed(result)).result,
     }
-    result
+}
+
+/// Records a failure, unless ctxtop has the call made good.
+#[cold]
+fn failed(thread: &mut Thread, call: Call, returned: Returned) -> Returned {
+    let returned = Returned { result: asking::after_failure(thread, call, returned.result), ..returned };
+    if returned.result != 0 {
+        failure::record(thread, call, returned);
+    }
+    returned
 }
 
 /// Makes a call whose success the handler will record.
@@ -71,10 +87,7 @@ pub fn pass_timed(thread: &mut Thread, call: Call) -> Returned {
     let began = process::now();
     let result = call.forward();
     let returned = Returned { result, began, ended: process::now() };
-    if result != 0 {
-        failure::record(thread, call, returned);
-    }
-    returned
+    if result == 0 { returned } else { failed(thread, call, returned) }
 }
 
 /// How an announced call has ended. The handler records `news`, together with what the call does to the tables.

@@ -1,4 +1,4 @@
-//! The driver calls that `--races` makes on its own account. No hook sees them.
+//! The driver calls that `--races` and `--overrule` make on their own account. No hook sees them.
 
 use crate::{hooks, stubs};
 use std::sync::OnceLock;
@@ -7,12 +7,13 @@ type Function = unsafe extern "C" fn(u64, u64, u64, u64) -> u32;
 
 /// A function of the driver's that takes up to four integers or pointers. It is found at its first use.
 pub struct Own {
-    name: &'static str,
+    pub name: &'static str,
     address: OnceLock<usize>,
 }
 
 /// What a call gives if the driver is too old to have the function.
 pub const NOT_FOUND: u32 = 500;
+pub const EVENT_WITHOUT_TIMING: u64 = 2;
 
 impl Own {
     const fn new(name: &'static str) -> Own {
@@ -45,6 +46,13 @@ pub static KERNEL_NAME: Own = Own::new("cuKernelGetName");
 pub static FUNCTION_NAME: Own = Own::new("cuFuncGetName");
 pub static KERNEL_PARAMETER: Own = Own::new("cuKernelGetParamInfo");
 pub static FUNCTION_PARAMETER: Own = Own::new("cuFuncGetParamInfo");
+
+pub static PUSH: Own = Own::new("cuCtxPushCurrent_v2");
+pub static POP: Own = Own::new("cuCtxPopCurrent_v2");
+pub static SET_CURRENT: Own = Own::new("cuCtxSetCurrent");
+pub static RECORD_EVENT: Own = Own::new("cuEventRecord");
+pub static AWAIT_EVENT: Own = Own::new("cuStreamWaitEvent");
+pub static END_EVENT: Own = Own::new("cuEventDestroy_v2");
 
 pub static MAKE_STREAM: Own = Own::new("cuStreamCreate");
 pub static MAKE_EVENT: Own = Own::new("cuEventCreate");
