@@ -2,9 +2,9 @@
 
 usage: python3 benches/run.py CTXTOP [PART...]
 
-The parts are calls, torch, whole, races, switched, startup, screen and triad, which need a GPU, and storm, blocks,
-replay and job, which need none. The PyTorch parts need torchvision too. A baseline that is not installed is reported as
-missing.
+The parts are calls, torch, whole, races, overruled, switched, startup, screen and triad, which need a GPU, and storm,
+blocks, replay and job, which need none. The PyTorch parts need torchvision too, and `overruled` needs CuPy. A baseline
+that is not installed is reported as missing.
 """
 
 import ctypes
@@ -203,6 +203,20 @@ def races() -> None:
             report(f"memory after {steps} steps under --races, MiB", figures, "no growth")
 
 
+def overruled() -> None:
+    """A program that meets its fault at each turn of a loop, beside the mended one at the same depth."""
+
+    def turn(fault: str, is_mended: bool) -> float:
+        options = [*(["--races"] if fault == "race" else []), *([] if is_mended else ["--overrule", "*"])]
+        program = [sys.executable, HERE / "faulty_loops.py", fault, *(["mended"] if is_mended else [])]
+        return float(run(CTXTOP, "run", *options, "--report", os.devnull, "--", *program))
+
+    for fault in ("reset", "displaced", "displaced-and-read", "race"):
+        mended = turn(fault, is_mended=True)
+        ratio = turn(fault, is_mended=False) / mended
+        report(f"a loop with {fault}, ns", f"mended {mended:.0f}; overruled {ratio:.2f} times", "2 times")
+
+
 def torch() -> None:
     ways = watchers()
     # One process differs from the next by a few percent, so there are several of each.
@@ -320,7 +334,7 @@ def job() -> None:
 
 
 PARTS: list[Callable[[], None]] = [
-    *(calls, torch, whole, races, switched, startup, screen, triad),
+    *(calls, torch, whole, races, overruled, switched, startup, screen, triad),
     *(storm, blocks, replay, job),
 ]
 

@@ -107,7 +107,9 @@ impl View {
         let command = Command { words: &words, executable: &self.text(header.executable.load(Relaxed)) };
         let name = command.name(|word| procfs::leads_to(pid, word, command.executable)).unwrap_or(inherited);
         let opened = SystemTime::UNIX_EPOCH + Duration::from_nanos(header.opened.load(Relaxed));
-        let started = procfs::started(pid).map_or(opened, |started| started.min(opened));
+        // A process that has gone already was started after we were.
+        let started = procfs::started(pid).or_else(|| procfs::started(Pid::new(std::process::id())));
+        let started = started.map_or(opened, |started| started.min(opened));
         Program::new(name, &command, procfs::foreign_root(pid), started)
     }
 

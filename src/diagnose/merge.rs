@@ -115,6 +115,7 @@ impl Finding {
             (None, Some(first)) => {
                 self.failed = Some(first);
                 self.inferred = other.inferred;
+                self.cure = self.cure.or(other.cure.filter(|_| other.kind == self.kind));
                 self.made = other.made.or(self.made.take());
             }
             (_, None) => {}

@@ -37,7 +37,7 @@ def report_of(name):
 
 
 def watch(source, *arguments, options=()):
-    name = "-".join([source.stem, *arguments, *options])
+    name = re.sub(r"[^\w-]", "_", "-".join([source.stem, *arguments, *options]))
     command = [CTXTOP, "run", *options, *recording(name), "--", *command_for(source), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, timeout=120, check=False)
     return done, report_of(name)

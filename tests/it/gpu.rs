@@ -22,6 +22,7 @@ fn real_frameworks_are_unharmed_diagnosed_and_attached_to() {
         "attach.py",
         "memory.py",
         "races.py",
+        "overrule.py",
         "waits.py",
         "reports.py",
         "jobs.py",

@@ -13,6 +13,7 @@ mod jobs;
 mod libraries;
 mod memory;
 mod order;
+mod overrule;
 mod owners;
 mod pools;
 mod privacy;

@@ -305,6 +305,25 @@ fn a_flood_of_launches_loses_no_step_and_all_are_counted() {
 }
 
 #[test]
+fn overruling_adds_the_missing_wait_to_each_turn_and_none_where_there_is_order() {
+    let case = Case::new(
+        "for (int turn = 0; turn < 40; turn++) {
+           WRITE(a, x); WRITE(blocking, y); FIX(WAIT(b, a); WAIT(b, blocking));
+           RUN(copier, b, WORD(y), WORD(x), WORD(N));
+           cuCtxSynchronize();
+         }
+         WRITE(a, x); FIX(WAIT(b, a)); cuMemcpyDtoDAsync_v2(y, x, 8, b);",
+    );
+    let report = case.run(&["--races"], &[]);
+    let argument = report["findings"][0]["overrule"].as_str().unwrap();
+    assert_eq!(faults(&case.run(&["--races", "--overrule", argument], &[])).len(), 1);
+    let overruled = case.run(&["--races", "--overrule", "stream-race"], &[]);
+    assert_eq!(faults(&overruled), [] as [&Value; 0]);
+    assert_eq!([&overruled["overruled"][0]["times"], &overruled["overruled"][1]["times"]], [80, 1]);
+    assert_eq!(case.run(&["--races", "--overrule", "stream-race"], &["FIXED"])["overruled"], json("[]"));
+}
+
+#[test]
 fn without_the_option_nothing_is_checked() {
     let report = Case::new("WRITE(a, x); READ(b, x);").run(&[], &[]);
     assert_eq!(faults(&report), [] as [&Value; 0]);
