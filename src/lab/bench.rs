@@ -17,8 +17,10 @@ const MIB: u64 = 1 << 20;
 pub struct Job {
     pub module: Handle,
     pub stream: Handle,
-    /// The triad's buffer and the size of each array in it. Without them, the job only spins.
+    /// The triad's buffer and the size of each array in it. Without them, no triad runs.
     pub arrays: Option<(Handle, u64)>,
+    /// Whether it only keeps the GPU busy, and measures nothing.
+    pub spins: bool,
     /// Whether it spins in long kernels, of which one is always queued behind the one that runs.
     pub is_long: bool,
 }
@@ -30,8 +32,8 @@ impl Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
-    /// GB/s, of a result that was verified.
-    pub triad: f64,
+    /// GB/s, of a result that was verified. It is None if only launches were timed.
+    pub triad: Option<f64>,
     /// GB/s of the driver's own device-to-device copy, in a single run.
     pub copy: Option<f64>,
     /// Microseconds for an empty launch and its sync.
@@ -43,7 +45,10 @@ pub struct Measurement {
 impl Measurement {
     pub fn describe(&self) -> String {
         let copy = self.copy.map_or_else(String::new, |copy| format!(", driver's copy {copy:.0} GB/s"));
-        format!("triad {:.0} GB/s (verified){copy}, launch {:.1} us", self.triad, self.latency)
+        match self.triad {
+            Some(triad) => format!("triad {triad:.0} GB/s (verified){copy}, launch {:.1} us", self.latency),
+            None => format!("launch {:.1} us", self.latency),
+        }
     }
 }
 
@@ -121,7 +126,8 @@ impl Runner {
             }
         }
         let spins = matches!(mode, BenchMode::Spin | BenchMode::SpinLong);
-        let job = Job { is_long: mode == BenchMode::SpinLong, ..self.prepare(actor, !spins)? };
+        let has_triad = !spins && !self.times_only_launches;
+        let job = Job { spins, is_long: mode == BenchMode::SpinLong, ..self.prepare(actor, has_triad)? };
         let context = self.process(actor.pid).current(actor.tid).expect("work has just succeeded in it");
         let id = context.id;
         let handle = context.handle;
@@ -169,7 +175,7 @@ impl Runner {
         let stream = self.make(actor, ResourceKind::Stream, &name, 0)?;
         let (module, kernel) = self.load(actor, &name)?;
         self.launch(actor, kernel, stream)?;
-        Ok(Job { module, stream, arrays: buffer, is_long: false })
+        Ok(Job { module, stream, arrays: buffer, spins: false, is_long: false })
     }
 
     fn free_job(&mut self, actor: &Actor, job: Job) -> Result<()> {
@@ -186,7 +192,7 @@ impl Runner {
 
     /// A measuring benchmark rests between rounds, so only one that spins keeps the GPU busy.
     pub(super) fn busy(&self) -> impl Iterator<Item = &Background> {
-        self.running().filter(|bench| bench.job.arrays.is_none())
+        self.running().filter(|bench| bench.job.spins)
     }
 
     /// Who else keeps the device busy while an actor works in a context.
@@ -209,7 +215,7 @@ impl Runner {
     pub fn benches(&self) -> Vec<BenchView> {
         let view = |bench: &Background| BenchView {
             owner: bench.actor.owner.clone(),
-            spins: bench.job.arrays.is_none(),
+            spins: bench.job.spins,
             state: match &bench.stopped {
                 Some(reason) => BenchState::Stopped(reason.clone()),
                 None => self.company(&bench.actor, bench.context),

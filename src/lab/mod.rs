@@ -4,6 +4,7 @@ mod accesses;
 mod actions;
 pub mod arguments;
 mod bench;
+mod beside;
 mod expect;
 pub mod gpu;
 mod model;
@@ -16,6 +17,7 @@ mod tests;
 mod waits;
 
 pub use bench::{BenchState, BenchView, Measurement};
+pub use beside::Beside;
 pub use expect::{script_name, top_first};
 
 pub use runner::Runner;

@@ -80,6 +80,8 @@ pub struct Runner {
     pub(super) gauge: Option<Gauge>,
     /// What benchmarks have measured, and nobody has asked for yet.
     pub(super) readings: Vec<(Tid, Reading<Measurement>)>,
+    /// Whether a benchmark leaves out the triad, and so needs no buffer.
+    pub(super) times_only_launches: bool,
     file: Name,
     card: Option<u64>,
     events: Vec<Event>,
@@ -165,6 +167,7 @@ impl Runner {
             devices,
             gauge,
             readings: Vec::new(),
+            times_only_launches: false,
             file: script.name.as_str().into(),
             card: script.card,
             events: Vec::new(),

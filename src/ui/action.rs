@@ -58,6 +58,8 @@ pub enum Action {
     Hint,
     Accuse,
     Bench,
+    /// Yes to the question that is open.
+    Confirm,
     Save,
     Type(KeyEvent),
     Paste(String),

@@ -3,6 +3,7 @@
 use super::action::Action;
 use super::app::{App, Overlay};
 use super::navigation::Page;
+use super::program::Program;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{Event, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 
@@ -18,12 +19,15 @@ enum Scope {
     Case,
     Recap,
     Program,
+    /// A program that is not a replay.
+    Live,
 
     /// An overlay that is only read.
     Reading,
     Finding,
     Drill,
     Quitting,
+    StartingBench,
     Everywhere,
 }
 
@@ -51,6 +55,8 @@ static BINDINGS: &[Binding] = {
         Quitting "t" "terminate it" "send the program SIGTERM" [Char('t') => Terminate];
         Quitting "ctrl-c" "interrupt it" "send the program SIGINT" [KeyCode::Null => Interrupt];
         Quitting "esc" "stay" "go on watching" [Esc => Back];
+        StartingBench "y" "start it" "start the benchmark" [Char('y') => Confirm];
+        StartingBench "esc" "cancel" "do not start it" [Esc => Back];
         Reading "↑↓" "scroll" "scroll" [Down => Move(1)];
         Reading "esc" "close" "close this" [Esc => Back];
         Recap "n" "next" "go on in the course" [Char('n') => NextLesson, Char(' ') => NextLesson];
@@ -114,6 +120,7 @@ static BINDINGS: &[Binding] = {
         Program "enter" "open" "open the finding or the group, or look closer" [KeyCode::Enter => Enter];
         Program "/" "filter" "keep rows with all of these words; a|b is either, and !a is not" [Char('/') => Filter];
         Program "end" "now" "go back to now, or to just before exit" [End => Last];
+        Live "b" "bench" "start or stop a benchmark on the program's GPU; it asks first" [Char('b') => Bench];
         Program "s" "sort" "sort the table by its next column; S reverses" [Char('s') => Sort, Char('S') => Reverse];
         Program "x" "script" "turn the finding into a script, with its fix" [Char('x') => Extract];
         Program "y" "copy" "copy the finding, the row or the output" [Char('y') => Copy];
@@ -138,6 +145,7 @@ fn page_scopes(app: &App) -> Vec<Scope> {
         (Page::Lesson, Some(_)) => vec![Scope::Challenge, Scope::Repair, Scope::Lesson],
         (Page::Lesson, None) => vec![Scope::Lesson],
         _ if app.case().is_some() => vec![Scope::Case, Scope::Program],
+        _ if app.program.as_ref().is_some_and(Program::is_live) => vec![Scope::Live, Scope::Program],
         _ => vec![Scope::Program],
     }
 }
@@ -149,6 +157,7 @@ fn overlay_scope(app: &App) -> Option<Scope> {
         Overlay::Finding(..) => Scope::Finding,
         Overlay::Drill(_) => Scope::Drill,
         Overlay::ConfirmQuit => Scope::Quitting,
+        Overlay::ConfirmBench(_) => Scope::StartingBench,
     })
 }
 

@@ -1,9 +1,9 @@
-//! The thread on which a script runs, so that the screen never waits for a driver.
+//! The threads on which a script or a benchmark runs, so that the screen never waits for a driver.
 
 use super::message::{Message, Ran, Reply};
 
-use crate::event::Code;
-use crate::lab::{Lab, Runner};
+use crate::event::{Code, DeviceInfo};
+use crate::lab::{Beside, Lab, Runner};
 use crate::script::{Item, Line, Question, Script};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
@@ -30,6 +30,37 @@ impl Link {
     pub fn run(&self, lines: Vec<Line>) {
         let _ = self.0.send(lines);
     }
+}
+
+/// Dropping it ends the benchmark beside a program.
+pub struct BesideLink(#[expect(dead_code, reason = "it only has to be dropped")] pub Sender<()>);
+
+impl BesideLink {
+    pub fn open(device: DeviceInfo, id: u64, replies: SyncSender<Message>) -> BesideLink {
+        let (link, dropped) = mpsc::channel();
+        std::thread::spawn(move || {
+            if let Err(error) = measure_beside(&device, id, &dropped, &replies) {
+                let _ = replies.send(Message::Beside(id, Err(format!("{error:#}"))));
+            }
+        });
+        BesideLink(link)
+    }
+}
+
+/// Runs until the link is dropped or the screen has gone.
+fn measure_beside(
+    device: &DeviceInfo,
+    id: u64,
+    dropped: &Receiver<()>,
+    replies: &SyncSender<Message>,
+) -> anyhow::Result<()> {
+    let mut beside = Beside::start(device)?;
+    while dropped.recv_timeout(COLLECT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if replies.send(Message::Beside(id, Ok(beside.collect()?))).is_err() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// A result as the answer to "what will it do?".

@@ -19,6 +19,8 @@ pub enum Message {
     DriverUsers(Descriptions),
     Edited(Result<()>),
     Lab(u64, Reply),
+    /// What the benchmark with this id has measured beside a program, or why it has stopped.
+    Beside(u64, Result<Vec<Measurement>, String>),
     Events(Vec<Event>),
     Output(Vec<u8>),
     Attached(Pid, Result<Attachment>),

@@ -58,6 +58,7 @@ use crate::capture::attach::Attachment;
 use crate::diagnose::Analysis;
 use crate::event::{Event, Pid};
 use crate::lab::Lab;
+use crate::referee::Referee;
 
 use anyhow::{Context, Result};
 use app::{App, Outcome};
@@ -124,7 +125,7 @@ impl Screen {
     }
 
     /// Shows a capture until the user quits, and returns all that it saw.
-    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<(Analysis, crate::referee::Referee)> {
+    pub fn follow(self, lab: Lab, opening: Opening, capture: Capture) -> Result<(Analysis, Referee)> {
         let mut app = App::new(lab, opening, self.sender.clone());
         let shown = self.run(&mut app, || {}, None);
         let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());

@@ -1,10 +1,10 @@
 //! The whole screen. Drawing changes nothing, and returns what a key or a click needs to know of it.
 
 use super::app::App;
-use super::draw::{Canvas, Drawn, take_top};
+use super::draw::{Canvas, Drawn, take_bottom, take_top};
 use super::navigation::Page;
 use super::pages::{home, lesson, overview, program};
-use super::panels::{footer, goals, header, overlay};
+use super::panels::{beside, footer, goals, header, overlay};
 use super::theme::Theme;
 use ratatui::buffer::Buffer;
 
@@ -19,6 +19,13 @@ pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
         (_, None, Some(case)) => goals::draw_case(&mut canvas, &mut body, case),
         _ => {}
     }
+    let whole = body;
+    if let Some(watched) = app.shown_program()
+        && let Some(bench) = &watched.bench
+    {
+        let rows = beside::height(bench, body);
+        beside::draw(&mut canvas, take_bottom(&mut body, rows), watched, bench);
+    }
     match (app.page, &app.player, &app.program) {
         (Page::Lesson, Some(player), _) => lesson::draw(&mut canvas, body, player),
         (Page::Overview, _, Some(watched)) => overview::draw(&mut canvas, body, app, watched),
@@ -29,7 +36,7 @@ pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
         (Page::Output, _, Some(watched)) => program::output(&mut canvas, body, app, watched),
         _ => home::draw(&mut canvas, body, app),
     }
-    overlay::draw(&mut canvas, body, app);
+    overlay::draw(&mut canvas, whole, app);
     theme.apply(canvas.buffer);
     canvas.drawn
 }

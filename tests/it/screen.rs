@@ -90,6 +90,19 @@ impl Terminal {
         found.unwrap()
     }
 
+    /// Returns the GPU worker, which any of ctxtop's threads may have started.
+    fn worker(&self) -> u32 {
+        for task in std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap() {
+            let children = std::fs::read_to_string(task.unwrap().path().join("children")).unwrap_or_default();
+            for child in children.split_whitespace() {
+                if std::fs::read_to_string(format!("/proc/{child}/cmdline")).is_ok_and(|it| it.contains("__worker")) {
+                    return child.parse().unwrap();
+                }
+            }
+        }
+        panic!("there is no worker");
+    }
+
     /// Waits for the end, and checks that the terminal is as it was.
     fn restored(&mut self) -> u32 {
         eventually("ctxtop ends", || self.child.try_wait().unwrap().is_some());
@@ -214,4 +227,29 @@ fn a_watched_program_can_print_more_than_its_output_file_takes() {
     std::fs::write(format!("/proc/{program}/fd/0"), "\n").unwrap();
     eventually("it has printed", || std::fs::read(scratch.path("status")).is_ok_and(|status| !status.is_empty()));
     assert_eq!(std::fs::read_to_string(scratch.path("status")).unwrap(), "0\n");
+}
+
+#[test]
+fn a_benchmark_runs_beside_a_program_in_a_process_that_is_not_the_programs() {
+    let scratch = Scratch::new();
+    let trace = scratch.path("trace");
+    let mut terminal = Terminal::open(&["watch", "--trace", &trace, &built("conduct"), "wait"], 120, 40);
+    terminal.press("", "● primary#1").press("b", "Start a benchmark?").press("y", "calls/s");
+    let worker = terminal.worker();
+    terminal.press("b", "The benchmark has stopped");
+    eventually("the worker ends", || !std::path::Path::new(&format!("/proc/{worker}")).exists());
+    signal(terminal.press("by", "calls/s").worker(), Signal::SIGKILL);
+    terminal.press("", "stopped: the GPU worker died").press("bby", "b stops it").press("", "calls/s");
+    terminal.press("i\r", "stopped: the program has ended").quit();
+    assert_eq!(report_of(&trace)["processes"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_benchmark_runs_on_no_gpu_but_the_programs_own() {
+    let scratch = Scratch::new();
+    let code = "int main() { void *it; cuInit(0); cuCtxCreate_v2(&it, 0, 1); getchar(); }";
+    let watch = ["watch", "env", "STANDIN_DEVICES=2", &scratch.program("second", code, &[])];
+    let mut terminal = Terminal::with(&[("STANDIN_DEVICES", "1")], &watch, 160, 40);
+    terminal.press("", "● ctx1").press("by", "Nothing was measured: ctxtop cannot see the program's GPU");
+    terminal.press("", "CUDA_VISIBLE_DEVICES=GPU-a1a1").press("i\r", "exited with 0").quit();
 }

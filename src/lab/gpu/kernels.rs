@@ -21,6 +21,12 @@ fn failed(code: Code) -> anyhow::Error {
     anyhow!("the benchmark failed with {code}")
 }
 
+/// Returns the microseconds that a round has taken, if it was held up.
+fn stall_since(began: Instant) -> Option<u64> {
+    let took = began.elapsed();
+    (took >= STALL).then_some(took.as_micros() as u64)
+}
+
 /// A job's kernels. It must not outlive the job's context, which the runner sees to.
 pub struct Kernels {
     job: Job,
@@ -158,12 +164,15 @@ impl Kernels {
             return self.keep_one_queued(event).map(|()| None);
         }
         let began = Instant::now();
-        let Some(arrays) = self.arrays() else {
+        if self.job.spins {
             self.run(self.spin, 1, &[SPIN_CYCLES])?;
             return self.wait().map(|()| None);
-        };
+        }
         let (pings, rounds) = if thorough { (201, 15) } else { (11, 1) };
         let latency = self.time(pings, 1, || self.run(self.nop, 1, &[]))? * 1e6;
+        let Some(arrays) = self.arrays() else {
+            return Ok(Some(Measurement { triad: None, copy: None, latency, stall: stall_since(began) }));
+        };
         let gigabytes = arrays.bytes as f64 / 1e9;
         let copy = || {
             // SAFETY: both arrays lie in the job's buffer.
@@ -173,8 +182,8 @@ impl Kernels {
         let copy = if thorough { Some(2.0 * gigabytes / self.time(rounds, 4, copy)?) } else { None };
         let triad = 3.0 * gigabytes / self.time(rounds, 4, || self.run_triad(arrays))?;
         self.verify(arrays)?;
-        let stall = (!thorough && began.elapsed() >= STALL).then_some(began.elapsed().as_micros() as u64);
-        Ok(Some(Measurement { triad, copy, latency, stall }))
+        let stall = if thorough { None } else { stall_since(began) };
+        Ok(Some(Measurement { triad: Some(triad), copy, latency, stall }))
     }
 }
 

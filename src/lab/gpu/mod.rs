@@ -15,8 +15,9 @@ use crate::event::wire::INJECTION_VARIABLE;
 use crate::event::{CaptureState, Code, Handle, Op, Ordinal, Pid, Reading, Seen, Tid};
 use crate::text;
 use crate::world::Process;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use protocol::{Channel, Command, Reply, Request};
+use std::fmt;
 use std::io::{ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -31,6 +32,25 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const QUOTED_BYTES: u64 = 400;
 /// An ordinal that no machine has.
 const NO_SUCH_DEVICE: Ordinal = 1 << 16;
+
+#[derive(Debug)]
+pub(super) struct WorkerDied {
+    pub status: String,
+    /// The start of its standard error.
+    pub said: String,
+}
+
+impl fmt::Display for WorkerDied {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "the GPU worker died ({}). Restart the script, or use `--backend model`. {}",
+            self.status, self.said
+        )
+    }
+}
+
+impl std::error::Error for WorkerDied {}
 
 struct Worker {
     child: Child,
@@ -69,10 +89,7 @@ impl Worker {
         if let Some(stderr) = self.child.stderr.take() {
             let _ = stderr.take(QUOTED_BYTES).read_to_string(&mut said);
         }
-        anyhow!(
-            "the GPU worker died ({status}). Restart the script, or use `--backend model`. {}",
-            text::clean(said.trim())
-        )
+        WorkerDied { status, said: text::clean(said.trim()).into_owned() }.into()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The screen's whole state, and what data and time do to it. `update` has what actions do.
 
+mod bench;
 mod course;
 mod export;
 mod home;
@@ -18,14 +19,15 @@ use super::message::Message;
 use super::navigation::{LanesBy, Page, Panel};
 use super::opening::Opening;
 use super::player::Player;
-use super::program::{Case, Program};
+use super::program::{Case, Program, Source};
 use super::progress::Progress;
 use super::prompt::Prompt;
 use super::tables::Cursor;
 use super::theme::{BAD, GOOD, STRONG, level_style};
 use crate::diagnose::{Analysis, Finding};
-use crate::event::Pid;
+use crate::event::{DeviceInfo, Pid};
 use crate::lab::Lab;
+use crate::referee::Referee;
 use crate::world::Process;
 use ratatui::style::Style;
 use std::collections::BTreeMap;
@@ -43,6 +45,8 @@ pub enum Overlay {
     Finding(Box<Finding>, usize),
     Drill(Drill),
     ConfirmQuit,
+    /// It asks whether to start a benchmark on this GPU.
+    ConfirmBench(DeviceInfo),
 }
 
 /// What an action asks of the world outside the screen.
@@ -76,6 +80,7 @@ pub struct App {
     /// Where that is kept, and what it was when last read or written.
     progress_file: Option<(PathBuf, Progress)>,
     typed: Vec<String>,
+    benches_started: u64,
     /// Scripts that were closed without being saved.
     unsaved: Vec<String>,
     no_owners: Palette,
@@ -101,6 +106,7 @@ impl App {
             progress: Progress::default(),
             progress_file: None,
             typed: Vec::new(),
+            benches_started: 0,
             unsaved: Vec::new(),
             no_owners: Palette::default(),
             lab,
@@ -140,6 +146,11 @@ impl App {
         self.program.as_ref()?.case.as_ref()
     }
 
+    /// Returns the program, if one of its pages is open.
+    pub fn shown_program(&self) -> Option<&Program> {
+        self.program.as_ref().filter(|_| Page::OF_PROGRAM.contains(&self.page))
+    }
+
     fn show(&mut self, page: Page) {
         self.page = page;
         self.focus = page.main_panel();
@@ -169,9 +180,9 @@ impl App {
         lines.map(|line| format!("{}\n", crate::text::clean(line))).collect()
     }
 
-    pub fn into_analysis(self) -> Option<(Analysis, crate::referee::Referee)> {
+    pub fn into_analysis(self) -> Option<(Analysis, Referee)> {
         let program = self.program?;
-        let super::program::Source::Live(controls) = program.source else { return None };
+        let Source::Live(controls) = program.source else { return None };
         Some((program.record.analysis, controls.referee))
     }
 
@@ -212,12 +223,12 @@ impl App {
             }
             Message::Events(events) => {
                 if let Some(program) = &mut self.program {
-                    for event in &events {
-                        program.record.push(event);
-                    }
-                    if let super::program::Source::Live(controls) = &mut program.source {
-                        controls.referee.settle(&program.record.analysis);
-                    }
+                    program.receive(&events);
+                }
+            }
+            Message::Beside(id, reply) => {
+                if let Some(program) = &mut self.program {
+                    program.add_measurements(id, reply);
                 }
             }
             Message::Output(bytes) => {

@@ -31,6 +31,10 @@ impl App {
                     return Ok(());
                 }
             }
+            (Overlay::ConfirmBench(device), Action::Confirm) => {
+                self.start_bench(device.clone());
+                return Ok(());
+            }
             (Overlay::Finding(finding, _), Action::Extract) => {
                 self.extract((**finding).clone());
                 return Ok(());

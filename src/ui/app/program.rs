@@ -46,6 +46,7 @@ impl App {
                 self.clear_filter(Panel::Timeline);
                 self.show(Page::Overview);
             }
+            (Action::Bench, _) => self.toggle_bench(),
             (Action::Lessons, _) => self.go_home(),
             (Action::Back, _) => self.go_back(),
             (Action::NextFinding(by), _) => self.next_finding(by)?,

@@ -8,6 +8,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
+/// The columns at a graph's left that its scale takes.
+pub const SCALE_WIDTH: u16 = 9;
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 /// What tells neighbouring bands apart where colour cannot.
 const PATTERNS: [&str; 4] = ["░", "█", "▒", "▓"];
@@ -111,7 +113,7 @@ impl Graph {
             lines.truncate(2);
             canvas.lines(take_bottom(&mut area, cells(lines.len())), lines);
         }
-        let scale = take_left(&mut area, 9);
+        let scale = take_left(&mut area, SCALE_WIDTH);
         let height = area.height;
         let axis = take_bottom(&mut area, u16::from(height >= 3));
         let marks = take_top(&mut area, u16::from(height >= 5 && !self.marks.is_empty()));

@@ -13,7 +13,7 @@ use crate::ui::theme::{BAD, GOOD, STRONG, WARN, faint, plain, styled};
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-fn microseconds(value: f64) -> String {
+pub fn microseconds(value: f64) -> String {
     if value < 100.0 { format!("{value:.1} us") } else { format!("{value:.0} us") }
 }
 

@@ -56,9 +56,7 @@ fn conclusion(program: &Program) -> (String, Style) {
     if program.open_case().is_some() {
         return ("They are hidden until you find the guilty call. 4 shows the calls.".to_owned(), FAINT);
     }
-    let processes = &program.latest().processes;
-    let is_running =
-        program.is_live() && (processes.is_empty() || processes.values().any(|process| process.ending.is_none()));
+    let is_running = program.is_live() && !program.has_ended();
     match program.conclusion() {
         Conclusion::NoProcess | Conclusion::NoCuda | Conclusion::FailedBeforeCuda if is_running => {
             ("Nothing has been watched yet.".to_owned(), FAINT)

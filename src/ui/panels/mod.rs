@@ -1,6 +1,7 @@
 //! One file for each panel. `pages` says where they go.
 
 pub mod bench;
+pub mod beside;
 pub mod findings;
 pub mod flame;
 pub mod footer;

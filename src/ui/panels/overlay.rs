@@ -2,7 +2,7 @@
 
 use super::story::Story;
 use super::table::window;
-use super::{findings, goals, gpus, recap};
+use super::{beside, findings, goals, gpus, recap};
 use crate::diagnose::Finding;
 use crate::script::glossary;
 use crate::ui::action::Action;
@@ -138,6 +138,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, app: &App) {
         (Overlay::Explanation(_) | Overlay::Recap(_), None) => return,
         (Overlay::Finding(found, chosen), _) => ("Finding", finding(canvas, found, *chosen, area), 0),
         (Overlay::ConfirmQuit, _) => ("Quit?", paragraph(STILL_RUNNING, Style::new(), width), 0),
+        (Overlay::ConfirmBench(device), _) => ("Start a benchmark?", beside::question(device, width), 0),
         (Overlay::Drill(drill), _) => return draw_drill(canvas, area, app, drill),
     };
     let inside = frame(canvas, area, title, lines.len());

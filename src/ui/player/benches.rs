@@ -28,7 +28,7 @@ impl Player {
 
     fn add_round(&mut self, bench: &BenchView, measured: Option<Measurement>, stall: Option<u64>) {
         let (latency, triad) = match (measured, bench.state.recorded_latency()) {
-            (Some(measured), _) => (measured.latency, Some(measured.triad)),
+            (Some(measured), _) => (measured.latency, measured.triad),
             (None, Some(recorded)) if self.is_modelled() => (recorded, bench.state.recorded_triad()),
             _ => return,
         };

@@ -1,5 +1,6 @@
 //! Looking at real processes, as they run or from a trace.
 
+pub mod bench;
 mod case;
 mod moment;
 mod output;
@@ -7,13 +8,15 @@ mod record;
 pub mod timeline;
 mod trend;
 
+pub use bench::Bench;
 pub use case::Case;
 pub use moment::Moment;
 pub use record::Record;
 
 use super::memory::{self, Parts, Sample};
 use crate::diagnose::{Finding, Level};
-use crate::event::{Pid, Watch};
+use crate::event::{Event, Pid, Watch};
+use crate::referee::Referee;
 use crate::report::Conclusion;
 use crate::world::ledger::Peak;
 use crate::world::{Process, Wait, World};
@@ -32,7 +35,7 @@ pub struct Controls {
     pub input: Option<ChildStdin>,
     /// Whether we started it, rather than attached to it.
     pub started: bool,
-    pub referee: crate::referee::Referee,
+    pub referee: Referee,
 }
 
 pub enum Source {
@@ -52,6 +55,9 @@ pub struct Program {
     chosen: Option<Pid>,
     pub output: Output,
     pub case: Option<Case>,
+    pub bench: Option<Bench>,
+    /// When the clock of events was at zero, as nearly as is known.
+    clock_start: Instant,
 }
 
 impl Program {
@@ -81,7 +87,20 @@ impl Program {
             chosen: None,
             output: Output::default(),
             case: None,
+            bench: None,
+            clock_start: Instant::now(),
         }
+    }
+
+    /// Takes a batch of a live program's events, and answers the threads that wait.
+    pub fn receive(&mut self, events: &[Event]) {
+        for event in events {
+            self.record.push(event);
+        }
+        if let Source::Live(controls) = &mut self.source {
+            controls.referee.settle(&self.record.analysis);
+        }
+        self.set_clock();
     }
 
     /// Returns the world after every event so far.
@@ -182,6 +201,12 @@ impl Program {
     pub fn is_running_ours(&self) -> bool {
         let Some(Controls { pid, started: true, .. }) = self.controls() else { return false };
         self.latest().process(*pid).is_none_or(|process| process.ending.is_none())
+    }
+
+    /// Whether every process that was seen has ended.
+    pub fn has_ended(&self) -> bool {
+        let processes = &self.latest().processes;
+        !processes.is_empty() && processes.values().all(|process| process.ending.is_some())
     }
 
     pub fn needs_judging(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod animation;
+mod beside;
 mod course;
 mod layers;
 mod lessons;

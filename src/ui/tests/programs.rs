@@ -3,7 +3,7 @@
 use super::*;
 use crate::ui::filter::Filter;
 
-fn row<'a>(text: &'a str, with: &str) -> &'a str {
+pub fn row<'a>(text: &'a str, with: &str) -> &'a str {
     text.lines().find(|line| line.contains(with)).unwrap_or_else(|| panic!("no {with} in\n{text}"))
 }
 
