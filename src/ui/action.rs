@@ -61,6 +61,15 @@ pub enum Action {
     /// Yes to the question that is open.
     Confirm,
     Save,
+    /// Lets the stopped thread make its call.
+    MakeCall,
+    SkipCall,
+    /// Lets every stopped thread make its call, and turns stopping off.
+    Continue,
+    NextStopped,
+    ToggleStop,
+    /// Turns stopping on in the mode that was not used last.
+    SwitchStop,
     Type(KeyEvent),
     Paste(String),
 }

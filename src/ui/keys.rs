@@ -21,6 +21,8 @@ enum Scope {
     Program,
     /// A program that is not a replay.
     Live,
+    /// A thread is stopped before a call. These keys come before the page's.
+    Stopped,
 
     /// An overlay that is only read.
     Reading,
@@ -112,6 +114,14 @@ static BINDINGS: &[Binding] = {
         Lesson "y" "" "copy the script" [Char('y') => Copy];
         Lesson "e" "" "open the script's file in $EDITOR; it is reloaded when saved" [Char('e') => Edit];
 
+        Stopped "space" "make the call" "let the stopped thread make its call, and stop at the next" [Char(' ') => MakeCall];
+        Stopped "s" "skip it" "leave the call out, and tell its caller that it has succeeded" [Char('s') => SkipCall];
+        Stopped "c" "continue" "let every stopped thread make its call, and turn stopping off" [Char('c') => Continue];
+        Stopped "e" "open the line" "open the stopped call's line in $EDITOR" [Char('e') => Edit];
+        Stopped "o" "other thread" "choose the next stopped thread, of any process" [Char('o') => NextStopped];
+        Stopped "y" "copy a debugger's command" "copy a command that attaches py-spy or gdb to the stopped process" [Char('y') => Copy];
+        Stopped "→" "" "move on by one event of the past" [Right => Step];
+
         Program "1-6" "" "show the overview, memory, threads, timeline, output or libraries" [Char('1') => Show(Page::Overview), Char('2') => Show(Page::Memory), Char('3') => Show(Page::Threads), Char('4') => Show(Page::Timeline), Char('5') => Show(Page::Output), Char('6') => Show(Page::Libraries)];
         Program "space" "step" "pause, and move on by one event; recording goes on" [Char(' ') => Step, Right => Step];
         Program "←" "back" "move back by one event" [Left => StepBack, Backspace => StepBack];
@@ -120,9 +130,11 @@ static BINDINGS: &[Binding] = {
         Program "enter" "open" "open the finding or the group, or look closer" [KeyCode::Enter => Enter];
         Program "/" "filter" "keep rows with all of these words; a|b is either, and !a is not" [Char('/') => Filter];
         Program "end" "now" "go back to now, or to just before exit" [End => Last];
-        Live "b" "bench" "start or stop a benchmark on the program's GPU; it asks first" [Char('b') => Bench];
         Program "s" "sort" "sort the table by its next column; S reverses" [Char('s') => Sort, Char('S') => Reverse];
         Program "x" "script" "turn the finding into a script, with its fix" [Char('x') => Extract];
+        Live "z" "stop on/off" "turn stopping on or off. At a stopped call, space makes it, s skips it and c continues" [Char('z') => ToggleStop];
+        Live "Z" "" "switch between stopping before harm and before each context call" [Char('Z') => SwitchStop];
+        Live "b" "bench" "start or stop a benchmark on the program's GPU; it asks first" [Char('b') => Bench];
         Program "y" "copy" "copy the finding, the row or the output" [Char('y') => Copy];
         Program "e" "edit" "open the chosen call's line in $EDITOR" [Char('e') => Edit];
         Program "[ ] home" "" "leap through time, or to its start" [Char(']') => Leap(1), Char('[') => Leap(-1), Home => First];
@@ -145,6 +157,9 @@ fn page_scopes(app: &App) -> Vec<Scope> {
         (Page::Lesson, Some(_)) => vec![Scope::Challenge, Scope::Repair, Scope::Lesson],
         (Page::Lesson, None) => vec![Scope::Lesson],
         _ if app.case().is_some() => vec![Scope::Case, Scope::Program],
+        _ if app.program.as_ref().and_then(Program::chosen_held).is_some() => {
+            vec![Scope::Stopped, Scope::Live, Scope::Program]
+        }
         _ if app.program.as_ref().is_some_and(Program::is_live) => vec![Scope::Live, Scope::Program],
         _ => vec![Scope::Program],
     }
@@ -196,6 +211,7 @@ pub fn for_footer(app: &App) -> Vec<&'static Binding> {
     let is_useful = |binding: &Binding| match (&binding.keys[0].1, &app.program) {
         (Action::NextFinding(_) | Action::Extract, Some(program)) => !program.findings.is_empty(),
         (Action::SendInput, Some(program)) => program.has_output(),
+        (Action::NextStopped, Some(program)) => program.held().len() > 1,
         (Action::Sort, _) => app.focus.is_table(),
         _ => !binding.word.is_empty(),
     };

@@ -4,7 +4,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `editor`, `filter`, `message`, `navigation`, `progress`, `prompt`, `theme` | Small parts that stand alone. |
+//! | `editor`, `filter`, `forecast`, `message`, `navigation`, `progress`, `prompt`, `theme` | Small parts that stand alone. |
 //! | `action`, `lab_link`, `machine`, `palette`, `terminal` | What goes in and out. |
 //! | `draw`, `memory` | The canvas, and memory as the screen divides it. |
 //! | `picture`, `player`, `program` | The picture of contexts, a script being played, and a program being watched. |
@@ -21,6 +21,7 @@ mod draw;
 mod drill;
 mod editor;
 mod filter;
+mod forecast;
 #[cfg(all(has_agent, any(test, fuzzing)))]
 pub mod fuzz;
 mod keys;
@@ -129,6 +130,9 @@ impl Screen {
         let mut app = App::new(lab, opening, self.sender.clone());
         let shown = self.run(&mut app, || {}, None);
         let _ = std::io::stderr().write_all(app.unsaved_scripts().as_bytes());
+        if let Some(program) = &mut app.program {
+            program.set_stop(None);
+        }
         capture.stop();
         let waiter = std::thread::spawn(move || capture.wait());
         let mut done = false;

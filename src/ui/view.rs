@@ -4,7 +4,7 @@ use super::app::App;
 use super::draw::{Canvas, Drawn, take_bottom, take_top};
 use super::navigation::Page;
 use super::pages::{home, lesson, overview, program};
-use super::panels::{beside, footer, goals, header, overlay};
+use super::panels::{beside, footer, goals, header, overlay, stopped};
 use super::theme::Theme;
 use ratatui::buffer::Buffer;
 
@@ -20,6 +20,9 @@ pub fn draw(buffer: &mut Buffer, app: &App, theme: Theme) -> Drawn {
         _ => {}
     }
     let whole = body;
+    if let Some(watched) = app.shown_program() {
+        stopped::draw(&mut canvas, &mut body, watched);
+    }
     if let Some(watched) = app.shown_program()
         && let Some(bench) = &watched.bench
     {

@@ -253,3 +253,218 @@ fn a_benchmark_runs_on_no_gpu_but_the_programs_own() {
     terminal.press("", "● ctx1").press("by", "Nothing was measured: ctxtop cannot see the program's GPU");
     terminal.press("", "CUDA_VISIBLE_DEVICES=GPU-a1a1").press("i\r", "exited with 0").quit();
 }
+
+const PLUGIN: &str = "void shut_down(void) { cuDevicePrimaryCtxReset_v2(0); }";
+
+/// Its first argument says who has the plug-in reset the context. Each of those then adds a line to the file that the
+/// second names, which says whether the buffer is still there. Meanwhile a thread obeys letters on standard input.
+const HOST: &str = r#"
+#include <signal.h>
+static void *buffer, *context;
+static char *results;
+static pthread_t first;
+
+static void say(const char *words) { write(1, words, strlen(words)); }
+static void on_signal(int number) { say("the handler ran\n"); }
+static void fork_and_wait(int number) {
+  if (!fork()) _exit(0);
+  wait(NULL);
+  say(number ? "the handler forked\n" : "another thread forked\n");
+}
+
+static void *obey(void *unused) {
+  for (int letter; (letter = getchar()) != EOF;) {
+    if (letter == 's') pthread_kill(first, SIGUSR1);
+    if (letter == 'h') pthread_kill(first, SIGUSR2);
+    if (letter == 'f') fork_and_wait(0);
+    if (letter == 'x') exit(7);
+  }
+  return NULL;
+}
+
+static void *work(void *unused) {
+  cuCtxSetCurrent(context);
+  shut_down();
+  FILE *file = fopen(results, "a");
+  fputs(cuMemsetD8_v2(buffer, 0, 1) ? "lost\n" : "kept\n", file);
+  fclose(file);
+  return NULL;
+}
+
+int main(int count, char **arguments) {
+  pthread_t other;
+  results = arguments[2], first = pthread_self();
+  signal(SIGUSR1, on_signal), signal(SIGUSR2, fork_and_wait);
+  if (!strcmp(arguments[1], "processes")) fork();
+  cuInit(0), cuDevicePrimaryCtxRetain(&context, 0), cuCtxSetCurrent(context);
+  if (!strcmp(arguments[1], "later")) say("ready\n"), getchar();
+  cuMemAlloc_v2(&buffer, 3 << 20);
+  if (!strcmp(arguments[1], "later")) getchar();
+  if (!strcmp(arguments[1], "obedient")) pthread_create(&other, NULL, obey, NULL);
+  if (!strcmp(arguments[1], "threads")) pthread_create(&other, NULL, work, NULL);
+  work(NULL);
+  if (!strcmp(arguments[1], "threads")) pthread_join(other, NULL);
+  wait(NULL);
+  _exit(0);
+}
+"#;
+
+const ABOUT_TO_RESET: &str = "is about to reset the primary context";
+
+/// A program whose plug-in resets the context under it.
+struct Host {
+    scratch: Scratch,
+    program: String,
+}
+
+impl Host {
+    fn new() -> Host {
+        let scratch = Scratch::new();
+        let plugin = scratch.library("libplugin.so", PLUGIN, &[]);
+        Host { program: scratch.program("host", HOST, &[&plugin]), scratch }
+    }
+
+    fn watch(&self, options: &[&str], who: &str) -> Terminal {
+        let results = self.scratch.path("results");
+        Terminal::open(&[&["watch"], options, &[&self.program, who, &results]].concat(), 160, 45)
+    }
+
+    fn stopped(&self, who: &str) -> Terminal {
+        let mut terminal = self.watch(&["--stop", "harm"], who);
+        terminal.press("", ABOUT_TO_RESET);
+        terminal
+    }
+
+    /// Starts it unwatched, attaches to it, and lets it go on to the reset.
+    fn attached_and_stopped(&self) -> (Running, Terminal) {
+        let mut program = command(&self.program, &["later", &self.scratch.path("results")]);
+        let mut running = Running::start(program.env("STANDIN_TRACEABLE", "1"));
+        let cache = self.scratch.path("cache");
+        let attach = ["attach", "--stop", "harm", &running.pid()];
+        let mut terminal = Terminal::with(&[("XDG_CACHE_HOME", &cache)], &attach, 160, 45);
+        terminal.press("", "● primary");
+        running.go_on();
+        // By the time that ctxtop has read this allocation, it has told the program to ask.
+        terminal.press("", "3 MiB in 1 buffer");
+        running.go_on();
+        terminal.press("", ABOUT_TO_RESET);
+        (running, terminal)
+    }
+
+    fn results(&self) -> Vec<String> {
+        let text = std::fs::read_to_string(self.scratch.path("results")).unwrap_or_default();
+        text.lines().map(str::to_owned).collect()
+    }
+
+    fn await_results(&self, expected: &[&str]) {
+        eventually("the program goes on", || self.results().len() >= expected.len());
+        assert_eq!(self.results(), expected);
+    }
+}
+
+#[test]
+fn a_stopped_reset_is_skipped_and_the_replay_says_so() {
+    let host = Host::new();
+    let trace = host.scratch.path("trace");
+    let mut terminal = host.watch(&["--stop", "harm", "--trace", &trace], "main");
+    terminal.press("", ABOUT_TO_RESET).press("", "stopped at").press("", "host would lose 3 MiB.").press("y", "gdb -p");
+    assert!(host.results().is_empty());
+    terminal.press("s", "exited with 0").press("", "ctxtop overruled 1 call").quit();
+    host.await_results(&["kept"]);
+    let mut replay = Terminal::open(&["replay", &trace], 120, 40);
+    replay.press("", "Overruled by ctxtop").press("4", "cuDevicePrimaryCtxReset_v2 left out").quit();
+}
+
+#[test]
+fn each_context_call_is_stopped_at_in_turn() {
+    let host = Host::new();
+    let mut terminal = host.watch(&["--stop", "contexts"], "main");
+    terminal.press("", "main is about to retain the primary context").press("s", "this call cannot be skipped");
+    terminal.press(" ", "main is about to make primary#1 current").press(" ", ABOUT_TO_RESET);
+    terminal.press(" ", "broken  reset-under-owner");
+    host.await_results(&["lost"]);
+}
+
+#[test]
+fn a_key_turns_stopping_on_and_continuing_turns_it_off() {
+    let host = Host::new();
+    let mut terminal = host.watch(&[], "later");
+    terminal
+        .press("", "● primary#1")
+        .press("z", "stop: harm")
+        .press("i\r", "3 MiB in 1 buffer")
+        .press("4i\r", ABOUT_TO_RESET)
+        .press("c", "Stopping is off");
+    host.await_results(&["lost"]);
+}
+
+#[test]
+fn a_reset_is_stopped_and_skipped_after_an_attach() {
+    let host = Host::new();
+    let (running, mut terminal) = host.attached_and_stopped();
+    terminal.press("s", "Overruled by ctxtop");
+    host.await_results(&["kept"]);
+    assert_eq!(running.finish().code, 0);
+}
+
+#[test]
+fn two_threads_or_two_processes_are_stopped_at_once() {
+    for who in ["threads", "processes"] {
+        let host = Host::new();
+        let mut terminal = host.stopped(who);
+        terminal.press("", "1 of 2 stopped threads").press("o", "2 of 2 stopped threads").press("s", "Overruled by");
+        host.await_results(&["kept"]);
+        terminal.press("", ABOUT_TO_RESET).press("s", "ctxtop overruled 2 calls");
+        host.await_results(&["kept", "kept"]);
+    }
+}
+
+#[test]
+fn a_stopped_thread_goes_on_when_ctxtop_is_killed_or_stopped() {
+    let host = Host::new();
+    signal(host.stopped("main").pid(), Signal::SIGKILL);
+    host.await_results(&["lost"]);
+
+    let host = Host::new();
+    let mut terminal = host.stopped("main");
+    signal(terminal.pid(), Signal::SIGSTOP);
+    host.await_results(&["lost"]);
+    signal(terminal.pid(), Signal::SIGCONT);
+    terminal.press("", "broken  reset-under-owner").press("", "exited with 0");
+    assert!(!terminal.screen().contents().contains(ABOUT_TO_RESET));
+}
+
+#[test]
+fn a_stopped_thread_goes_on_when_ctxtop_quits_or_detaches() {
+    let host = Host::new();
+    host.stopped("main").press("q", "Each stopped thread then makes its call.").press("q", "").restored();
+    host.await_results(&["lost"]);
+
+    let host = Host::new();
+    let (running, mut terminal) = host.attached_and_stopped();
+    terminal.quit();
+    host.await_results(&["lost"]);
+    assert_eq!(running.finish().code, 0);
+}
+
+#[test]
+fn a_stopped_thread_stays_stopped_through_a_signal_and_a_fork() {
+    let host = Host::new();
+    let mut terminal = host.stopped("obedient");
+    terminal
+        .press("5is\r", "the handler ran")
+        .press("if\r", "another thread forked")
+        .press("ih\r", "the handler forked");
+    assert!(host.results().is_empty());
+    terminal.press("", ABOUT_TO_RESET).press("s", "");
+    host.await_results(&["kept"]);
+}
+
+#[test]
+fn a_stopped_thread_leaves_the_screen_when_its_process_exits() {
+    let host = Host::new();
+    let mut terminal = host.stopped("obedient");
+    terminal.press("ix\r", "exited with 7");
+    eventually("nothing is stopped", || !terminal.screen().contents().contains(ABOUT_TO_RESET));
+    assert!(host.results().is_empty());
+}

@@ -24,6 +24,9 @@ impl App {
     }
 
     fn chosen_call(&self) -> Option<Mark> {
+        if let Some(held) = self.held_in_view() {
+            return Some(held.call.clone());
+        }
         match (&self.overlay, self.subject()) {
             (Some(Overlay::Finding(finding, chosen)), _) => Some(finding.calls().nth(*chosen)?.1.clone()),
             (Some(Overlay::Drill(drill)), _) => match drill.path.last()? {
@@ -61,6 +64,9 @@ impl App {
     }
 
     pub(super) fn copy(&mut self) -> Result<Outcome> {
+        if let Some(copied) = self.copy_debugger_line() {
+            return Ok(copied);
+        }
         let (what, chosen) = self.chosen_text().context("nothing is chosen that could be copied")?;
         ensure!(chosen.len() <= LONGEST_COPY, "{what} is longer than the {LONGEST_COPY} bytes that a terminal takes");
         self.toast = Some((format!("Copied {what}, if this terminal allows that (OSC 52)."), GOOD));

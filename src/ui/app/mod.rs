@@ -8,6 +8,7 @@ mod lesson;
 mod lists;
 mod overlay;
 mod program;
+mod stopping;
 mod update;
 
 use super::draw::Drawn;
@@ -224,6 +225,9 @@ impl App {
             Message::Events(events) => {
                 if let Some(program) = &mut self.program {
                     program.receive(&events);
+                    if program.follow_held() {
+                        self.show_stopped_thread();
+                    }
                 }
             }
             Message::Beside(id, reply) => {

@@ -47,6 +47,11 @@ impl App {
                 self.show(Page::Overview);
             }
             (Action::Bench, _) => self.toggle_bench(),
+            (action @ (Action::MakeCall | Action::SkipCall | Action::Continue | Action::NextStopped), _) => {
+                self.in_stopped_thread(action)?
+            }
+            (Action::ToggleStop, _) => self.toggle_stop()?,
+            (Action::SwitchStop, _) => self.switch_stop()?,
             (Action::Lessons, _) => self.go_home(),
             (Action::Back, _) => self.go_back(),
             (Action::NextFinding(by), _) => self.next_finding(by)?,

@@ -61,7 +61,7 @@ impl App {
 
     /// A program that we started is not left running without a question.
     fn leave(&mut self, action: Action) -> Outcome {
-        let running = self.program.as_ref().filter(|program| program.is_running_ours());
+        let running = self.program.as_mut().filter(|program| program.is_running_ours());
         match (action, running, matches!(self.overlay, Some(Overlay::ConfirmQuit))) {
             (Action::Terminate, Some(program), true) => program.signal(Signal::SIGTERM),
             (Action::Interrupt, Some(program), true) => program.signal(Signal::SIGINT),

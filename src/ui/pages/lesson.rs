@@ -57,7 +57,7 @@ pub fn picture_height(player: &Player) -> u16 {
 
 pub fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player, has_legend: bool) {
     let since = player.last().map_or(u64::MAX, |last| last.events.start);
-    let scene = Scene { processes: player.running(), since, is_scripted: true };
+    let scene = Scene { processes: player.running(), since, is_scripted: true, is_foreseen: false };
     // By the whole script, so that the panels do not move as it runs.
     let scripted = player.script.steps().map(|step| &step.thread).collect::<BTreeSet<_>>().len();
     let running: usize = scene.processes.iter().map(|process| process.threads.len()).sum();

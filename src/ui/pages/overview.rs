@@ -7,7 +7,7 @@ use crate::ui::draw::{Canvas, cells, inner_width, take_bottom, take_left, take_r
 use crate::ui::navigation::Panel;
 use crate::ui::panels::lanes::Lanes;
 use crate::ui::panels::memory::{self, Gauge};
-use crate::ui::panels::{findings, output, streams, timeline, waits};
+use crate::ui::panels::{findings, output, overruled, streams, timeline, waits};
 use crate::ui::picture::{Scene, contexts, stacks};
 use crate::ui::program::Program;
 
@@ -28,7 +28,10 @@ fn picture_height(program: &Program) -> u16 {
 }
 
 fn draw_picture(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program) {
-    let scene = Scene::of_program(program.process());
+    let scene = match program.foreseen() {
+        Some(held) => Scene::foreseen(held),
+        None => Scene::of_program(program.process()),
+    };
     let threads = program.process().map_or(0, |process| process.threads.len());
     let width = if threads > 1 { area.width * 9 / 20 } else { (area.width * 3 / 10).max(24) };
     stacks::draw(canvas, take_left(&mut area, width), &scene);
@@ -90,9 +93,17 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     }
     let rows = if area.height >= with_list + 2 * PICTURE_AT_LEAST { with_list } else { whole };
     let rows = rows.min(area.height.saturating_sub(PICTURE_AT_LEAST).max(3));
+    // While a thread is stopped, the picture of what its call would do comes before all else.
+    let rows = match program.foreseen() {
+        Some(_) if program.findings.is_empty() => 0,
+        Some(_) => rows.min(area.height / 3),
+        None => rows,
+    };
     let found = take_bottom(&mut area, rows);
+    overruled::draw(canvas, &mut area, program);
 
-    let picture = picture_height(program).min(area.height / 2).max(PICTURE_AT_LEAST);
+    let room = if program.foreseen().is_some() { area.height } else { area.height / 2 };
+    let picture = picture_height(program).min(room).max(PICTURE_AT_LEAST);
     let spare = area.height.saturating_sub(picture);
     let rows = match (side.is_empty(), program.has_output(), spare) {
         (true, _, 15..) => spare * 9 / 20,
@@ -114,7 +125,9 @@ pub fn draw(canvas: &mut Canvas<'_>, mut area: Rect, app: &App, program: &Progra
     }
     draw_picture(canvas, area, program);
     lanes.draw(canvas, lanes_area);
-    findings::draw(canvas, found, program);
+    if !found.is_empty() {
+        findings::draw(canvas, found, program);
+    }
     if !side.is_empty() || !below.is_empty() {
         draw_timeline_and_output(canvas, if side.is_empty() { below } else { side }, app, program);
     }

@@ -4,7 +4,7 @@ use super::table::window;
 use crate::diagnose::Finding;
 use crate::report::{Conclusion, RowKind, finding_heading, finding_rows};
 use crate::ui::action::Action;
-use crate::ui::draw::text::{paragraph, wrap, wrap_with_lead};
+use crate::ui::draw::text::{flow, paragraph, wrap, wrap_with_lead};
 use crate::ui::draw::{Canvas, Lines, cells, inner_width, take_top};
 use crate::ui::navigation::Panel;
 use crate::ui::palette::Palette;
@@ -25,9 +25,21 @@ pub fn heading(finding: &Finding) -> Line<'static> {
 
 /// Lays out the report's rows. `chosen` is the position of the call to mark, among the finding's calls.
 pub fn detail(finding: &Finding, chosen: Option<usize>, palette: &Palette, width: u16) -> Lines {
+    lay_out(finding, chosen, usize::MAX, palette, width)
+}
+
+/// Leaves out a command that does not fit on one line, and so could not be pasted. Enter shows it, and `y` copies it.
+fn at_a_glance(finding: &Finding, palette: &Palette, width: u16) -> Lines {
+    lay_out(finding, None, usize::from(width).saturating_sub(LABEL_WIDTH), palette, width)
+}
+
+fn lay_out(finding: &Finding, chosen: Option<usize>, widest_command: usize, palette: &Palette, width: u16) -> Lines {
     let mut lines = paragraph(&finding.summary, Style::new(), width);
     for row in finding_rows(finding) {
         let text = &row.text.rest;
+        if row.kind == RowKind::Command && plain(text).width() > widest_command {
+            continue;
+        }
         // A call's line goes beside the call, if it fits there.
         if row.kind == RowKind::Site
             && let Some(call) = lines.last_mut()
@@ -64,6 +76,7 @@ fn conclusion(program: &Program) -> (String, Style) {
         Conclusion::StillWaiting if is_running => {
             ("No findings, but a thread is waiting in the driver.".to_owned(), WARN)
         }
+        Conclusion::Clean if program.chosen_held().is_some() => ("Nothing has gone wrong so far.".to_owned(), FAINT),
         Conclusion::Clean if program.findings.is_empty() => (format!("✓ {}", Conclusion::Clean), GOOD),
         Conclusion::Clean => ("✓ No faults, only notes.".to_owned(), GOOD),
         other => (other.to_string(), WARN),
@@ -74,10 +87,11 @@ fn conclusion(program: &Program) -> (String, Style) {
 fn without_fault(program: &Program, width: u16) -> Lines {
     let (words, style) = conclusion(program);
     let mut lines = paragraph(&words, style, width);
-    if let Some(last) = lines.last_mut()
-        && let Some(process) = program.latest_process()
+    if let Some(process) = program.latest_process()
+        && let Some(last) = lines.pop()
     {
-        last.spans.extend([faint(format!("  pid {}: ", process.pid)), status(program, process)]);
+        let state = vec![faint(format!("pid {}: ", process.pid)), status(program, process)];
+        lines.extend(flow(vec![last, state.into()], 2, 0, width));
     }
     lines
 }
@@ -94,7 +108,7 @@ fn body(program: &Program, width: u16) -> Lines {
     };
     let palette = &program.record.palette;
     let blame = Blame::of(finding, program.latest()).map_or(Vec::new(), |blame| blame.lines(palette, width));
-    [blame, detail(finding, None, palette, width)].concat()
+    [blame, at_a_glance(finding, palette, width)].concat()
 }
 
 fn listed(program: &Program) -> usize {

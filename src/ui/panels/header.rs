@@ -3,6 +3,7 @@
 use super::memory::Gauge;
 use crate::diagnose::Level;
 use crate::lab::RunsOn;
+use crate::referee::Stop;
 use crate::script::course;
 use crate::text;
 use crate::ui::action::Action;
@@ -43,6 +44,11 @@ fn lesson(canvas: &mut Canvas<'_>, mut area: Rect, player: &Player) {
 
 fn moment(program: &Program) -> Span<'static> {
     let time = program.world().time;
+    if let Some(held) = program.chosen_held()
+        && !matches!(program.moment, Moment::Paused(..))
+    {
+        return styled(format!("stopped at {}", text::duration(held.call.time)), WARN.patch(MARKED));
+    }
     match (&program.moment, program.is_live()) {
         (Moment::Paused(..), true) => styled(format!("paused at {}", text::time(time)), MARKED),
         (Moment::Paused(..), false) => plain(format!("at {}", text::time(time))),
@@ -85,6 +91,12 @@ fn program(canvas: &mut Canvas<'_>, mut area: Rect, program: &Program, shown: Pa
         if count > 0 {
             counts.push(styled(format!("{count} {}  ", level.word()), level_style(level)));
         }
+    }
+    match program.stop() {
+        Some(_) if program.has_ended() => {}
+        Some(Stop::Harm) => counts.push(plain("stop: harm  ")),
+        Some(Stop::Contexts) => counts.push(plain("stop: contexts  ")),
+        None => {}
     }
     let memory = Gauge::of_program(program).first().map(|gauge| faint(format!("{} {}  ", gauge.name, gauge.figures())));
     let brief = [counts, vec![moment(program)]].concat();

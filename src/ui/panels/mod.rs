@@ -12,9 +12,10 @@ pub mod lanes;
 pub mod memory;
 pub mod output;
 pub mod overlay;
-
+pub mod overruled;
 pub mod recap;
 pub mod script;
+pub mod stopped;
 pub mod story;
 pub mod streams;
 pub mod table;

@@ -22,6 +22,14 @@ use ratatui::widgets::{BorderType, Clear, Widget};
 const STILL_RUNNING: &str =
     "The program is still running. If you quit, it runs on unwatched, and its output goes to a file.";
 
+fn before_quitting(app: &App, width: u16) -> Lines {
+    let mut lines = paragraph(STILL_RUNNING, Style::new(), width);
+    if app.program.as_ref().is_some_and(|program| !program.held().is_empty()) {
+        lines.extend(paragraph("Each stopped thread then makes its call.", STRONG, width));
+    }
+    lines
+}
+
 /// Returns how to read the picture.
 pub fn legend(width: u16) -> Lines {
     let signs = [
@@ -137,7 +145,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, app: &App) {
         }
         (Overlay::Explanation(_) | Overlay::Recap(_), None) => return,
         (Overlay::Finding(found, chosen), _) => ("Finding", finding(canvas, found, *chosen, area), 0),
-        (Overlay::ConfirmQuit, _) => ("Quit?", paragraph(STILL_RUNNING, Style::new(), width), 0),
+        (Overlay::ConfirmQuit, _) => ("Quit?", before_quitting(app, width), 0),
         (Overlay::ConfirmBench(device), _) => ("Start a benchmark?", beside::question(device, width), 0),
         (Overlay::Drill(drill), _) => return draw_drill(canvas, area, app, drill),
     };

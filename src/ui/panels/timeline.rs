@@ -48,6 +48,9 @@ fn mark(program: &Program, row: &Row) -> Line<'static> {
     if program.symptom().is_some_and(|call| has_call(row, call)) {
         return styled(CallRole::Failed.word(), BAD).into();
     }
+    if row.sort.is_overruled {
+        return styled("overruled", WARN).into();
+    }
     for finding in faults(program) {
         if let Some((role, _)) = finding.calls().filter(|(_, call)| has_call(row, call)).last() {
             return role_mark(finding, role).1.into();

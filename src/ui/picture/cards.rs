@@ -68,7 +68,8 @@ impl Card<'_> {
                     KilledBy::LastRelease => "released",
                     KilledBy::Destroy => "destroyed",
                 };
-                spans.extend([plain(format!(" {deed} by ")), palette.owner(killer.owner())]);
+                let mood = if scene.is_to_come(Some(killer)) { " would be" } else { "" };
+                spans.extend([plain(format!("{mood} {deed} by ")), palette.owner(killer.owner())]);
             }
             (None, _, Some(maker)) if !context.is_primary() => spans.extend([faint(" made by "), palette.owner(maker)]),
             _ => {}
@@ -155,11 +156,11 @@ impl Card<'_> {
     }
 
     /// Returns the calls that made it and killed it.
-    pub fn story(&self, palette: &Palette) -> Lines {
+    pub fn story(&self, scene: &Scene<'_>, palette: &Palette) -> Lines {
         let context = self.first();
         let mut lines = Vec::new();
         for (label, call) in [("made by ", context.made.as_ref()), ("died by ", context.killer())] {
-            let Some(call) = call else { continue };
+            let Some(call) = call.filter(|_| !scene.is_to_come(call)) else { continue };
             let place = if call.is_scripted() { String::new() } else { format!(" at {}", call.origin.trail()) };
             lines.push(
                 vec![faint(label), palette.owner(call.owner()), faint(format!(" {}{place}", call.origin.call))].into(),
@@ -229,15 +230,16 @@ impl Card<'_> {
     }
 
     /// Returns one line for each item. A whole bar stands for `largest` bytes.
-    pub fn bars(&self, items: &[Item], largest: u64, palette: &Palette, width: u16) -> Lines {
+    pub fn bars(&self, scene: &Scene<'_>, items: &[Item], largest: u64, palette: &Palette, width: u16) -> Lines {
         let widest = |part: fn(&Item) -> &str| items.iter().map(|item| part(item).chars().count()).max().unwrap_or(0);
         let names = widest(|item| &item.owner).min(20);
         let labels = widest(|item| &item.label);
         let places = widest(|item| &item.place);
         let is_dead = !self.first().is_alive();
         let free = usize::from(width).saturating_sub(names + labels + 2);
-        let says_lost = is_dead && free >= 7;
-        let free = free - if says_lost { 5 } else { 0 };
+        let lost = if scene.is_to_come(self.first().killer()) { " would be lost" } else { " lost" };
+        let says_lost = is_dead && free >= lost.len() + 2;
+        let free = free - if says_lost { lost.len() } else { 0 };
         let has_place = places > 0 && free >= places + 8;
         let longest = (free - if has_place { places + 2 } else { 0 }).clamp(if width >= 44 { 6 } else { 1 }, 40);
         let mut lines = Vec::new();
@@ -258,7 +260,7 @@ impl Card<'_> {
             };
             spans.extend(padded(label, if says_lost || has_place { labels } else { 0 }));
             if says_lost {
-                spans.push(styled(" lost", BAD));
+                spans.push(styled(lost, BAD));
             }
             if has_place {
                 spans.push(faint(format!("  {}", item.place)));

@@ -75,8 +75,8 @@ fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16)
     for (card, (resources, owners)) in cards.iter().zip(items) {
         let context = card.first();
         let head = [card.head(scene, canvas.palette, width), card.captures(scene, canvas.palette, width)].concat();
-        let resources = card.bars(&resources, largest, canvas.palette, width);
-        let owners = card.bars(&owners, largest, canvas.palette, width);
+        let resources = card.bars(scene, &resources, largest, canvas.palette, width);
+        let owners = card.bars(scene, &owners, largest, canvas.palette, width);
         let mut whole = [&head[..], &resources].concat();
         if card.process.watch == Watch::Modelled && context.is_alive() && context.kind != ContextKind::Green {
             whole.push(faint(format!("itself {}, modelled", text::bytes(CONTEXT_BYTES))).into());
@@ -84,7 +84,7 @@ fn forms(canvas: &Canvas<'_>, scene: &Scene<'_>, cards: &[Card<'_>], width: u16)
         if whole.is_empty() {
             whole.push(faint("holds nothing").into());
         }
-        let story = if width >= 44 { card.story(canvas.palette) } else { Vec::new() };
+        let story = if width >= 44 { card.story(scene, canvas.palette) } else { Vec::new() };
         let mut bodies = vec![[whole.clone(), story].concat(), whole];
         if !owners.is_empty() {
             let shorter = [first_of(&owners, 4), first_of(&owners, 2), first_of(&owners, 1)];
@@ -153,7 +153,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: &Scene<'_>, gauges: Line
         cards.sort_by_key(|card| (!card.is_changed(scene), !card.first().is_alive(), !card.first().is_primary()));
         note = text::count(cards.drain(room..).map(|card| card.contexts.len() as u64).sum(), "more context");
     }
-    let mut inside = canvas.frame(area, "Contexts", &note);
+    let title = if scene.is_foreseen { "Contexts, if the call is made" } else { "Contexts" };
+    let mut inside = canvas.frame(area, title, &note);
     if room >= gauges.len() + 6 {
         canvas.lines(take_bottom(&mut inside, cells(gauges.len())), gauges);
     }

@@ -198,7 +198,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, scene: &Scene<'_>) {
         (_, 28..) => "the top one is current".to_owned(),
         _ => "top is current".to_owned(),
     };
-    let mut inside = canvas.frame(area, "Threads", &note);
+    let title = if scene.is_foreseen { "Threads afterwards" } else { "Threads" };
+    let mut inside = canvas.frame(area, title, &note);
     if piles.is_empty() {
         return canvas.line(take_top(&mut inside, 1), faint("None yet."));
     }

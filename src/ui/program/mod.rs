@@ -5,6 +5,7 @@ mod case;
 mod moment;
 mod output;
 mod record;
+mod stopping;
 pub mod timeline;
 mod trend;
 
@@ -24,6 +25,7 @@ use output::Output;
 use std::io::Write;
 use std::process::ChildStdin;
 use std::time::{Duration, Instant};
+use stopping::Stopping;
 
 /// The memory for the past of a live program. Older events leave the screen, but stay in a trace.
 const HISTORY_BYTES: usize = 128 << 20;
@@ -56,6 +58,7 @@ pub struct Program {
     pub output: Output,
     pub case: Option<Case>,
     pub bench: Option<Bench>,
+    pub stopping: Stopping,
     /// When the clock of events was at zero, as nearly as is known.
     clock_start: Instant,
 }
@@ -79,6 +82,7 @@ impl Program {
     fn new(record: Record, source: Source) -> Program {
         Program {
             record,
+            stopping: Stopping::new(&source),
             source,
             moment: Moment::Now,
             findings: Vec::new(),
@@ -249,12 +253,16 @@ impl Program {
         input.write_all(format!("{line}\n").as_bytes()).ok()
     }
 
-    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+    /// Stopped threads go on, since a handler such as Python's runs only once the call has returned.
+    pub fn signal(&mut self, signal: nix::sys::signal::Signal) {
         if self.is_running_ours()
             && let Some(controls) = self.controls()
         {
             // The program leads a process group of its own.
             let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(controls.pid.0 as i32), signal);
+        }
+        if !self.held().is_empty() {
+            self.set_stop(None);
         }
     }
 }

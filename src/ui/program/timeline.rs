@@ -1,6 +1,10 @@
 //! Events as rows, in which a repeated call, or a repeated run of calls, is listed once with its count.
 
-use crate::event::{Author, Code, Event, Frame, Name, Op, Origin, Pid, PoolNews, Seen, Tid, WaitNews, Watch, What};
+use crate::event::ask::Overruled;
+use crate::event::{
+    AskNews, Author, Code, Event, Frame, Name, Op, Origin, Pid, PoolNews, Seen, Tid, WaitNews, Watch, What,
+};
+use crate::report::overruled;
 use crate::ui::filter::Filter;
 use crate::ui::palette::Palette;
 use crate::world::{Context, ContextId, Phase, Process, World};
@@ -24,6 +28,8 @@ pub struct Sort {
     pub is_noise: bool,
     /// A call was seen to last. If that call is recorded next, its own row takes this one's place.
     pub is_wait: bool,
+    /// ctxtop has skipped the call, or made it in another way.
+    pub is_overruled: bool,
     /// Whether the first call of this sort came during exit.
     pub is_at_exit: bool,
     /// What a filter looks at.
@@ -63,6 +69,16 @@ pub struct Timeline {
     by_origin: FxHashMap<CallKey, (Arc<Origin>, Arc<Sort>)>,
     /// The text has only a pid's number, which two hosts of one job may share.
     by_text: FxHashMap<(Pid, String), Arc<Sort>>,
+    /// How many overruled calls the rows count already, by their process and the id of their call path.
+    overruled: FxHashMap<(Pid, u32), u64>,
+}
+
+fn overruling(event: &Event) -> Option<&Overruled> {
+    let What::Ask(news) = &event.what else { return None };
+    match &**news {
+        AskNews::Overruled(overruled) => Some(overruled),
+        _ => None,
+    }
 }
 
 /// Returns what an event that is no call says, if it is worth a row.
@@ -104,8 +120,29 @@ fn context_of<'a>(process: &'a Process, tid: Tid, op: &Op) -> Option<&'a Context
 }
 
 impl Sort {
+    fn of_overruled(event: &Event, overruled: &Overruled, exiting: bool) -> Option<Sort> {
+        let origin = event.origin.as_ref()?;
+        let words = format!("{} {}", origin.call, overruled::deed(overruled.remedy));
+        let text = format!("{} overruled {words} {} {} {}", origin.owner(), event.pid, event.tid.0, origin.trail());
+        Some(Sort {
+            pid: event.pid,
+            tid: event.tid,
+            origin: Some(origin.clone()),
+            result: Code::SUCCESS,
+            words,
+            is_noise: false,
+            is_wait: false,
+            is_overruled: true,
+            is_at_exit: exiting,
+            text: text.to_lowercase(),
+        })
+    }
+
     /// Returns None if the event has no row. `exiting` says that its process had begun to exit.
     pub fn of(event: &Event, exiting: bool) -> Option<Sort> {
+        if let Some(overruled) = overruling(event) {
+            return Sort::of_overruled(event, overruled, exiting);
+        }
         let pid = event.pid;
         let tid = event.tid;
         let (op, result, origin) = match (&event.what, &event.origin) {
@@ -131,6 +168,7 @@ impl Sort {
                     words,
                     is_noise: false,
                     is_wait: waits_in.is_some(),
+                    is_overruled: false,
                     is_at_exit: exiting,
                     text,
                 });
@@ -155,6 +193,7 @@ impl Sort {
             words: words.to_owned(),
             is_noise: is_clean_up || op.is_ask() && !result.is_ok(),
             is_wait: false,
+            is_overruled: false,
             is_at_exit: exiting,
             text: text.to_lowercase(),
         })
@@ -164,7 +203,7 @@ impl Sort {
 impl Row {
     fn absorb(&mut self, later: &Row) {
         self.last = later.last;
-        self.count += later.count;
+        self.count = self.count.saturating_add(later.count);
         self.has_waited |= later.has_waited;
         self.bytes = self.bytes.saturating_add(later.bytes);
         self.took = self.took.saturating_add(later.took);
@@ -205,6 +244,15 @@ impl Timeline {
         Some(sort)
     }
 
+    /// Returns how many calls an event stands for. Overruled calls come as a running total, which may repeat itself.
+    fn calls_in(&mut self, event: &Event) -> u64 {
+        let Some(overruled) = overruling(event) else { return 1 };
+        let counted = self.overruled.entry((event.pid, overruled.id)).or_default();
+        let fresh = overruled.times.saturating_sub(*counted);
+        *counted += fresh;
+        fresh
+    }
+
     /// Takes an event, with the world just after it.
     pub fn push(&mut self, world: &World, event: &Event, palette: &mut Palette) {
         let process = world.process(event.pid);
@@ -214,6 +262,13 @@ impl Timeline {
             && let Some(row) = self.row_of_wait(event)
         {
             row.took = row.took.saturating_add(took);
+        }
+        if let What::Process { .. } = event.what {
+            self.overruled.retain(|(pid, _), _| *pid != event.pid);
+        }
+        let calls = self.calls_in(event);
+        if calls == 0 {
+            return;
         }
         let Some(sort) = self.shared_sort(event, exiting, palette) else { return };
         let mut bytes = 0;
@@ -234,7 +289,7 @@ impl Timeline {
         if let Some(row) = self.row_that_repeats(&sort) {
             row.has_waited |= has_waited;
             row.last = index;
-            row.count += 1;
+            row.count = row.count.saturating_add(calls);
             row.bytes = row.bytes.saturating_add(bytes);
             row.took = row.took.saturating_add(took);
             row.has_other_contexts |= row.context.as_ref().map(|(id, _)| *id) != context.map(|context| context.id);
@@ -245,7 +300,7 @@ impl Timeline {
             first: index,
             last: index,
             time: world.time,
-            count: 1,
+            count: calls,
             bytes,
             took,
             context: context.map(|context| (context.id, context.name().into())),

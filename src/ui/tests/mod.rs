@@ -10,6 +10,7 @@ mod looks;
 mod pools;
 mod programs;
 mod races;
+mod stopping;
 
 use super::app::{App, Outcome};
 use super::program::Controls;
