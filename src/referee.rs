@@ -14,6 +14,9 @@ use std::collections::BTreeSet;
 /// A thread may reuse an answer for this many milliseconds, so that a loop does not wait at each turn.
 const SHORT_WHILE: u32 = 100;
 
+/// While other threads go on, what a held call would do is foreseen afresh, at most once in this many microseconds.
+const FRESH_FOR: u64 = 100_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Stop {
     /// Before a call that would hurt another owner
@@ -33,6 +36,8 @@ pub struct Held {
     /// What skipping does. It is None for a call that has to give its caller a handle.
     pub skip: Option<Cure>,
     ticket: Ticket,
+    /// `Process::last_active` when the rest was foreseen, and the world's time then.
+    foreseen: (u64, u64),
 }
 
 #[derive(Default)]
@@ -138,6 +143,12 @@ impl Referee {
             if !self.taken.contains(&question.call.index) {
                 self.taken.push(question.call.index);
                 self.decide(world, process, question);
+            } else if let Some(held) = self.held.iter_mut().find(|held| held.call.index == question.call.index)
+                && held.foreseen.0 != process.last_active
+                && world.time >= held.foreseen.1 + FRESH_FOR
+                && let Some(fresh) = Held::of(world, process, question, foresee(world, process, question))
+            {
+                *held = fresh;
             }
         }
     }
@@ -147,7 +158,9 @@ impl Referee {
         if let Some(answer) = self.overruling(&foresight) {
             return self.send(&open.call, open.ticket, answer);
         }
-        if let Some(held) = self.holding(world, process, open, foresight) {
+        if self.stops_before(process, open, &foresight)
+            && let Some(held) = Held::of(world, process, open, foresight)
+        {
             return self.held.push(held);
         }
         let milliseconds = match open.question {
@@ -175,13 +188,17 @@ impl Referee {
         Some(answer_with(harm.cure?, Some(harm), milliseconds))
     }
 
-    fn holding(&self, world: &World, process: &Process, open: &OpenQuestion, foresight: Foresight) -> Option<Held> {
+    fn stops_before(&self, process: &Process, open: &OpenQuestion, foresight: &Foresight) -> bool {
+        let (Some(stop), Question::Before(op)) = (self.stop, &open.question) else { return false };
+        let is_step = stop == Stop::Contexts && foresight.after.is_some() && changes_contexts(op, process);
+        is_step || foresight.harms.iter().any(|harm| harm.level > Level::Note)
+    }
+}
+
+impl Held {
+    fn of(world: &World, process: &Process, open: &OpenQuestion, foresight: Foresight) -> Option<Held> {
         let Question::Before(op) = &open.question else { return None };
         let harm = foresight.harms.into_iter().find(|harm| harm.level > Level::Note);
-        let is_step = self.stop? == Stop::Contexts && foresight.after.is_some() && changes_contexts(op, process);
-        if harm.is_none() && !is_step {
-            return None;
-        }
         let after = foresight.after.unwrap_or_else(|| world.clone());
         let skip = match op {
             Op::Retain { .. } | Op::Create { .. } => None,
@@ -191,6 +208,7 @@ impl Referee {
                 Some(harm.as_ref().and_then(|harm| harm.cure).unwrap_or(leaving_out))
             }
         };
-        Some(Held { call: open.call.clone(), op: op.clone(), harm, after, skip, ticket: open.ticket })
+        let foreseen = (process.last_active, world.time);
+        Some(Held { call: open.call.clone(), op: op.clone(), harm, after, skip, ticket: open.ticket, foreseen })
     }
 }

@@ -176,7 +176,8 @@ pub fn descendants(root: Pid) -> Vec<Identity> {
             true => children(parent),
             false => everyone.iter().copied().filter(|other| other.parent == Some(parent)).collect(),
         };
-        for child in below {
+        // After an attach to one of our own ancestors, neither we nor our workers are a part of the program.
+        for child in below.into_iter().filter(|child| child.pid.0 != std::process::id()) {
             pending.push(child.pid);
             found.push(child);
         }

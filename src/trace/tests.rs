@@ -1,11 +1,13 @@
 use super::reader::{Completeness, Summary};
 use super::v2::tag;
 use super::*;
+use crate::event::ask::{AskNews, Overruled};
 use crate::event::calls::{ErrorQuestion, StreamSort};
 use crate::event::library::{LibraryFile, LibraryNews, NotFound, Shadow};
 use crate::event::order::{Access, Extent, Naming, OnStream, OrderNews, Step, Touched};
 use crate::event::pool::{Blocks, LineFigures, PoolFigures, PoolNews};
 use crate::event::wait::{Began, Point, PythonThread, Queued, Stream, WaitNews};
+use crate::event::wire::Remedy;
 use crate::event::{
     Author, CaptureMode, Code, ErrorRead, Event, Handle, Holder, Missed, Op, Pid, Purpose, ResourceKind, Role, Seen,
     Span, Tid, Total, Variable, Watch, What,
@@ -181,6 +183,9 @@ fn what_real_traces_never_hold_reads_back_too() {
         PoolNews::Stopped("why".into()),
     ];
     all.extend(pools.map(|news| What::Pool(Box::new(news))));
+    for (kind, remedy) in [(None, Remedy::LeaveOut), (Some("stream-race".into()), Remedy::Wait)] {
+        all.push(What::Ask(Box::new(AskNews::Overruled(Overruled { id: 3, kind, remedy, times: 7 }))));
+    }
     let stream = OnStream { handle: 1, context: 2 };
     let extent = Some(Extent { start: 12, bytes: 64, stride: 8 });
     let accesses = Naming::ALL.map(|naming| Access { address: 8, writes: true, naming, extent }).to_vec();

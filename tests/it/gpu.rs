@@ -23,6 +23,7 @@ fn real_frameworks_are_unharmed_diagnosed_and_attached_to() {
         "memory.py",
         "races.py",
         "overrule.py",
+        "stopping.py",
         "waits.py",
         "reports.py",
         "jobs.py",
