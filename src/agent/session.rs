@@ -60,6 +60,8 @@ pub struct Session {
     pub torch: Torch,
     pub helper: Helper,
     pub races: Option<Box<Races>>,
+    /// The context in which `--overrule` has made launches that have not been waited for, or 0.
+    pub lent: AtomicU64,
     /// The Python frames of the latest allocation by a thread of Python's own.
     pub latest_python: AtomicU32,
     /// The depth that the program was started with, which holds without a reader.
@@ -100,6 +102,7 @@ impl Session {
             torch: Torch::new(),
             helper: Helper::default(),
             races: checks_races.then(Box::default),
+            lent: AtomicU64::new(0),
             latest_python: AtomicU32::new(0),
             own_depth,
             writing: AtomicBool::new(false),

@@ -140,7 +140,7 @@ pub fn cost(ruling: &Ruling) -> &'static str {
         (Remedy::LeaveOut | Remedy::OnlyPop, _) => "The caller takes the call to have been made.",
         (Remedy::Relax, _) => "The graph does not hold the call, so a replay does not repeat it.",
         (Remedy::Bind, _) => "That context stays current on the thread.",
-        (Remedy::Lend, _) => "The thread waits for the GPU before and after each such call.",
+        (Remedy::Lend, _) => "The thread waits for the GPU before such calls, and again before its other work.",
         (Remedy::Wait, _) => "The two streams overlap less.",
     }
 }

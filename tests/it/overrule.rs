@@ -118,6 +118,22 @@ fn a_refused_launch_is_made_again_in_its_kernels_context_and_the_stack_stays() {
 }
 
 #[test]
+fn launches_that_are_made_elsewhere_have_finished_before_the_next_call_of_any_thread() {
+    let pending = "int is_pending(void) {
+                     cuMemsetD8_v2(buffer, 0, 8); cuCtxPushCurrent_v2(context); code = cuStreamQuery(NULL);
+                     cuCtxPopCurrent_v2(NULL); return code; }
+                   void *on_thread(void *unused) { set(); is_pending(); }";
+    for check in ["is_pending();", "pthread_create(&thread, 0, on_thread, 0); pthread_join(thread, 0);"] {
+        let app = App::new(&format!(
+            "{pending} {HOLDS_MEMORY} cuCtxGetCurrent(&context); kernel = load(\"sleep\"); create();
+             for (int turn = 0; turn < 50; turn++) if (cuLaunchKernel(kernel, 2, 1, 1, 1, 1, 1, 0, 0, 0, 0)) return 1;
+             {check} return code != 0;"
+        ));
+        assert_eq!(app.cured("context-displaced")[0]["times"], 50);
+    }
+}
+
+#[test]
 fn a_thread_with_no_context_gets_the_primary_but_a_question_still_fails() {
     let work = "void *work(void *unused) { code = !cuCtxGetDevice(&active) || cuMemAlloc_v2(&buffer, 64); }";
     App::new(&format!("{work} UP; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); return code;"))

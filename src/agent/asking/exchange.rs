@@ -51,19 +51,26 @@ fn await_answer(thread: &Thread, question: u64) -> Option<Answer> {
     }
 }
 
+fn key(thread: &Thread, source: Source, detail: u64) -> u64 {
+    thread.key_of_hook(source.hook, mix(mix(source.site.pack(), detail), thread.slot.asks.load(Relaxed).into()))
+}
+
+/// The answer that `ask` would give without asking.
+pub fn remembered(thread: &Thread, source: Source, detail: u64) -> Option<Answer> {
+    let &(answer, until) = thread.answers.0.get(&key(thread, source, detail))?;
+    (process::now() < until).then_some(answer)
+}
+
 /// Gives the answer about a call from `source`. `detail` is the hash of all else that the answer depends on.
 pub fn ask<'a>(thread: &mut Thread, source: Source, detail: u64, question: &dyn Fn(Ticket) -> News<'a>) -> Answer {
-    let region = thread.session.region;
-    let wanted = thread.slot.asks.load(Relaxed);
-    let key = thread.key_of_hook(source.hook, mix(mix(source.site.pack(), detail), wanted.into()));
+    if let Some(answer) = remembered(thread, source, detail) {
+        return answer;
+    }
     if !is_heard(thread) {
         return Answer::default();
     }
-    if let Some(&(answer, until)) = thread.answers.0.get(&key)
-        && process::now() < until
-    {
-        return answer;
-    }
+    let region = thread.session.region;
+    let key = key(thread, source, detail);
     // A thread with no slot in the region could not be answered.
     let Some(slot) = region.threads.element_offset(thread.slot) else { return Answer::default() };
     let number = region.header.questions.fetch_add(1, Relaxed) + 1;

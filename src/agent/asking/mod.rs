@@ -4,6 +4,7 @@
 //! lock meanwhile.
 
 mod exchange;
+mod lending;
 mod remedies;
 mod tally;
 
@@ -72,13 +73,18 @@ fn circumstances(thread: &Thread, call: Call, invocation: &Invocation) -> u64 {
     mix(hash, argument(call, Arg::Flags).map_or(0, |flags| u64::from(flags as u32)))
 }
 
-/// `refused` is the driver's result, or 0 if the call has not been made.
+/// A call as a question tells of it, with the hash of its circumstances. `refused` is the driver's result, or 0 if the
+/// call has not been made.
+fn describe(thread: &mut Thread, call: Call, refused: u32) -> (Invocation, u64) {
+    let invocation = Invocation { source: call.at(thread.sites.of(call)), args: arguments(call, None) };
+    (invocation, mix(circumstances(thread, call, &invocation), refused.into()))
+}
+
 fn ask_about_call(thread: &mut Thread, call: Call, refused: u32) -> (Source, Answer) {
     let _errno = Errno::keep();
     thread.check_top();
-    let source = call.at(thread.sites.of(call));
-    let invocation = Invocation { source, args: arguments(call, None) };
-    let detail = mix(circumstances(thread, call, &invocation), refused.into());
+    let (invocation, detail) = describe(thread, call, refused);
+    let source = invocation.source;
     let answer = ask(thread, source, detail, &|ticket| News::Asked { ticket, call: invocation, refused });
     (source, answer)
 }
@@ -86,6 +92,9 @@ fn ask_about_call(thread: &mut Thread, call: Call, refused: u32) -> (Source, Ans
 /// Has `make` make the call, unless ctxtop says otherwise.
 #[cold]
 pub fn before(thread: &mut Thread, call: Call, make: &mut dyn FnMut(&mut Thread) -> u32) -> u32 {
+    if let Some(result) = lending::continue_run(thread, call, make) {
+        return result;
+    }
     if !is_asked_before(thread, call, thread.slot.asks.load(Relaxed)) {
         return make(thread);
     }
@@ -108,7 +117,7 @@ pub fn after_failure(thread: &mut Thread, call: Call, result: u32) -> u32 {
     let (source, answer) = ask_about_call(thread, call, result);
     let again = match answer.remedy {
         Some(Remedy::Bind) if count(thread, source, answer) => remedies::bind(thread, call, source, answer.handle),
-        Some(Remedy::Lend) if count(thread, source, answer) => remedies::lend(thread, call, answer.handle),
+        Some(Remedy::Lend) if count(thread, source, answer) => lending::lend(thread, call, answer.handle),
         _ => return result,
     };
     if again == 0 {

@@ -1,13 +1,13 @@
 //! Carries an answer out. Each function returns the result that the caller is to get.
 
 use crate::calls::Class;
-use crate::own_calls::{POP, PUSH, SET_CURRENT, SYNC_STREAM, out};
+use crate::hooks;
+use crate::own_calls::{POP, SET_CURRENT, out};
 use crate::platform::hook_code::Call;
 use crate::record::call::row;
 use crate::thread::Thread;
 use crate::wire::{ARGS, Invocation, News, Placement, Source};
 use crate::writer::Lane;
-use crate::{hooks, races};
 
 pub fn leave_out(thread: &Thread, call: Call) -> u32 {
     let place = call.arg(0) as *mut u64;
@@ -44,21 +44,4 @@ pub fn bind(thread: &mut Thread, call: Call, source: Source, context: u64) -> u3
         record_new_top(thread, SET_CURRENT.name, source, context);
     }
     call.forward()
-}
-
-/// The call is on a default stream, and each context has its own. Waiting for both keeps the caller's order.
-pub fn lend(thread: &Thread, call: Call, context: u64) -> u32 {
-    let stream = races::target(thread, call).map_or(0, |target| target.stream.handle);
-    let mut popped = 0u64;
-    // SAFETY: the stream is a default one, and ctxtop has seen that the context is alive.
-    unsafe {
-        SYNC_STREAM.call([stream]);
-        if PUSH.call([context]) != 0 {
-            return call.forward();
-        }
-        let result = call.forward();
-        SYNC_STREAM.call([stream]);
-        POP.call([out(&mut popped)]);
-        result
-    }
 }

@@ -42,7 +42,7 @@ pub fn admit(call: Call, handler: impl Fn(&mut Thread, Call) -> u32) -> u32 {
         for (at, cell) in slot.args.iter().enumerate() {
             cell.store(if at < count { call.arg(at) } else { 0 }, Relaxed);
         }
-        if session.races.is_some() || slot.asks.load(Relaxed) != 0 {
+        if session.races.is_some() || slot.asks.load(Relaxed) != 0 || session.lent.load(Relaxed) != 0 {
             return admit_closely(entered.thread(), call, &handler);
         }
     }
