@@ -188,7 +188,8 @@ fn names_from_outside_stay_text_in_every_format() {
     for output in reports.iter().chain([&ctxtop(&["extract", &trace]).out]) {
         assert!(!output.is_empty() && !output.contains(['\x1b', '\u{9b}']), "{output}");
     }
-    assert!(reports[0].lines().all(|line| line.chars().count() <= 100));
+    // A command is not wrapped, so that it can be pasted.
+    assert!(reports[0].lines().all(|line| line.chars().count() <= 100 || line.starts_with("  bypass  ")));
     assert_eq!(json(&reports[1])["processes"][0]["name"], name);
     let xml = roxmltree::Document::parse(&reports[2]).unwrap();
     assert!(xml.descendants().any(|node| node.has_tag_name("failure") && node.attribute("message").unwrap().contains("\\u{1b}[2J\"<&>'")));
