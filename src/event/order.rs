@@ -20,6 +20,8 @@ pub struct Touched {
 pub enum OrderNews {
     /// From here on all work is recorded, and every step that orders it.
     Checked,
+    /// No launch of the thread's next work could be measured, so its writes count as reads.
+    Unmeasured,
     Touched(Touched),
     Step(Step),
     /// At the origin's call, pinned host memory that an upload reads was found to have changed.

@@ -201,6 +201,7 @@ fn what_real_traces_never_hold_reads_back_too() {
     ];
     let order = [
         OrderNews::Checked,
+        OrderNews::Unmeasured,
         OrderNews::Touched(Touched { stream, kernel: Some("fill".into()), graph: 4, accesses }),
         OrderNews::HostWrote { address: 8, bytes: 9 },
         OrderNews::HandedOut { address: 8, bytes: 9 },

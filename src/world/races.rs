@@ -65,6 +65,8 @@ pub struct Races {
     pub checked: u64,
     /// How many of them named no address that could be read.
     pub without_address: u64,
+    /// How many have writes that could not be measured, and so count as reads.
+    pub unmeasured: u64,
     /// How many were left unchecked, since their stream was waiting for something that cannot be followed.
     pub behind_unseen_waits: u64,
     by_stream: BTreeMap<StreamId, Unfinished>,
@@ -156,6 +158,7 @@ impl Process {
     pub(super) fn learn_of_order(&mut self, tid: Tid, news: &OrderNews, mark: Option<Mark>) {
         match (news, mark) {
             (OrderNews::Checked, _) => self.races.is_checked = true,
+            (OrderNews::Unmeasured, _) => self.races.unmeasured += 1,
             (OrderNews::Step(step), _) => self.take_step(tid, *step),
             (OrderNews::Touched(touched), Some(call)) => self.touch(touched, &call),
             (&OrderNews::HostWrote { address, bytes }, Some(call)) => {

@@ -12,6 +12,11 @@ import sys
 from watching import WORKLOADS, check_together, watch
 
 
+# The limits that `docs/races.md` states: a host's read is not seen, and a graph's read of a freed block is only a note.
+UNSEEN = "reported_download_read_early"
+ONLY_NOTED = "reported_weights_reloaded_under_graph"
+
+
 def marked(source, mark):
     lines = enumerate(source.read_text().splitlines(), 1)
     return {(str(source), line) for line, text in lines if re.search(rf"# {mark}\b", text)}
@@ -53,6 +58,11 @@ def faulty(source):
     return False, trouble
 
 
+def noted(source):
+    findings = watch(source, options=["--races"])[1]["findings"]
+    return any(each["kind"] == "stale-tensor" and is_on_marks(each, source) for each in findings), "a note"
+
+
 def healthy(source, *arguments):
     exits_well, found, result, trouble = run(source, *arguments)
     return (True, result) if exits_well and not found else (False, trouble)
@@ -65,5 +75,6 @@ def fixed(source):
 jobs = []
 for source in sorted(WORKLOADS.glob("races/*.py")):
     judges = [healthy] if source.stem.startswith(("healthy_", "order_")) else [faulty, fixed]
+    judges = {UNSEEN: [fixed], ONLY_NOTED: [noted, fixed]}.get(source.stem, judges)
     jobs += [(judge, source) for judge in judges]
 sys.exit(not check_together(jobs))

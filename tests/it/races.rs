@@ -230,6 +230,7 @@ fn a_kernel_that_waits_for_the_host_does_not_hang_the_measuring() {
     ordered_by(between);
     // The time that the agent has waited is not the program's.
     let report = Case::new(&format!("{between};")).run(&["--races"], &[]);
+    assert_eq!(report["processes"][0]["races"]["unmeasured"], 1);
     let waits = report["processes"][0]["waited"].to_string();
     assert!(!waits.contains("cuLaunchKernel"), "{waits}");
 }
@@ -321,6 +322,17 @@ fn overruling_adds_the_missing_wait_to_each_turn_and_none_where_there_is_order()
     assert_eq!(faults(&overruled), [] as [&Value; 0]);
     assert_eq!([&overruled["overruled"][0]["times"], &overruled["overruled"][1]["times"]], [80, 1]);
     assert_eq!(case.run(&["--races", "--overrule", "stream-race"], &["FIXED"])["overruled"], json("[]"));
+}
+
+#[test]
+fn overruling_notices_the_one_turn_of_a_healthy_loop_that_lacks_its_wait() {
+    let case = Case::new(
+        "for (int turn = 0; turn < 300; turn++) { WRITE(a, x); if (turn != 200) WAIT(b, a); READ(b, x); WAIT(a, b); }",
+    );
+    let report = case.run(&["--races", "--overrule", "stream-race"], &[]);
+    assert_eq!(faults(&report), [] as [&Value; 0]);
+    // The next turn follows an unusual one, so it reuses that answer if it comes soon enough.
+    assert!((1..=2).contains(&report["overruled"][0]["times"].as_u64().unwrap()));
 }
 
 #[test]

@@ -61,6 +61,15 @@ pub fn remembered(thread: &Thread, source: Source, detail: u64) -> Option<Answer
     (process::now() < until).then_some(answer)
 }
 
+pub fn remember(thread: &mut Thread, source: Source, detail: u64, answer: Answer) {
+    if answer.milliseconds > 0 {
+        let _guard = Uninterrupted::begin();
+        let key = key(thread, source, detail);
+        let until = process::now() + u64::from(answer.milliseconds) * MILLISECOND;
+        hash::cache(&mut thread.answers.0, MOST_REMEMBERED, key, (answer, until));
+    }
+}
+
 /// Gives the answer about a call from `source`. `detail` is the hash of all else that the answer depends on.
 pub fn ask<'a>(thread: &mut Thread, source: Source, detail: u64, question: &dyn Fn(Ticket) -> News<'a>) -> Answer {
     if let Some(answer) = remembered(thread, source, detail) {
@@ -70,7 +79,6 @@ pub fn ask<'a>(thread: &mut Thread, source: Source, detail: u64, question: &dyn 
         return Answer::default();
     }
     let region = thread.session.region;
-    let key = key(thread, source, detail);
     // A thread with no slot in the region could not be answered.
     let Some(slot) = region.threads.element_offset(thread.slot) else { return Answer::default() };
     let number = region.header.questions.fetch_add(1, Relaxed) + 1;
@@ -85,10 +93,6 @@ pub fn ask<'a>(thread: &mut Thread, source: Source, detail: u64, question: &dyn 
         return Answer::default();
     }
     thread.note(News::WentOn);
-    if answer.milliseconds > 0 {
-        let _guard = Uninterrupted::begin();
-        let until = process::now() + u64::from(answer.milliseconds) * MILLISECOND;
-        hash::cache(&mut thread.answers.0, MOST_REMEMBERED, key, (answer, until));
-    }
+    remember(thread, source, detail, answer);
     answer
 }

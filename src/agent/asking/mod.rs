@@ -8,7 +8,7 @@ mod lending;
 mod remedies;
 mod tally;
 
-pub use exchange::{Answers, ask};
+pub use exchange::{Answers, ask, remember, remembered};
 pub use tally::count;
 
 use crate::calls::{Arg, Class, ResourceKind, Role, Row, Work};

@@ -105,6 +105,11 @@ fn write_of(address: u64, naming: Naming, change: Change) -> Access {
 }
 
 impl Habits {
+    /// Whether all that it writes is taken for reads, since no launch could be measured.
+    pub fn is_unmeasured(&self, launch: &Launch) -> bool {
+        self.measured.is_empty() && !launch.groups.is_empty()
+    }
+
     pub fn wants_measuring(&self, launch: &Launch) -> bool {
         let new_shapes = if self.writes.is_empty() { NEW_SHAPES_WITHOUT_WRITES } else { NEW_SHAPES };
         let is_wanted = self.attempts < FIRST_LAUNCHES

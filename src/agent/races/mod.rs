@@ -6,6 +6,7 @@ mod changes;
 mod copies;
 mod graphs;
 mod habits;
+mod history;
 mod kernels;
 mod memory;
 mod overrule;
@@ -43,6 +44,7 @@ struct State {
     graphs: Map<u64, graphs::Graph>,
     uploads: uploads::Uploads,
     latest_work: overrule::LatestWork,
+    history: history::History,
 }
 
 #[derive(Default)]
@@ -157,6 +159,7 @@ pub fn after(thread: &mut Thread, call: Call, result: u32, pending: Pending) {
     if let Some(prepared) = pending.work {
         work::finish(thread, call, races, prepared, result == 0);
     } else if result == 0 && active(session).is_some() {
+        overrule::note_step(thread, call, races);
         steps::after(thread, call, races);
     }
     if row.class == Class::BeginCapture {

@@ -16,8 +16,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 const MILLISECOND: u64 = 1_000_000;
-/// The device is given this long to finish what it has.
-const PATIENCE: u64 = 1500 * MILLISECOND;
+// How long the device is given to finish. A kernel that takes longer is never measured again, and on a GPU that other
+// processes keep busy even a short one can take seconds.
+pub const BRIEFLY: u64 = MILLISECOND / 20;
+pub const FOR_EARLIER_WORK: u64 = 1500 * MILLISECOND;
+pub const FOR_THE_LAUNCH: u64 = 6000 * MILLISECOND;
 
 /// So many bytes are read at each pointer, or fewer if a launch has so many that this would pass the sum.
 const HEAD: u64 = 256 << 10;
@@ -101,12 +104,11 @@ impl Probe {
         is_made.then(|| *self.tools.entry(context).or_insert(tools))
     }
 
-    /// Whether all of the current context's work has finished. Unless `is_patient`, it asks only briefly.
+    /// Whether all of the current context's work finishes within so many nanoseconds.
     /// No capture may be open, since asking would break it.
-    pub fn is_idle(&mut self, context: u64, is_patient: bool) -> bool {
+    pub fn is_idle(&mut self, context: u64, patience: u64) -> bool {
         let Some(tools) = self.tools(context) else { return false };
         let began = process::now();
-        let patience = if is_patient { PATIENCE } else { MILLISECOND / 20 };
         self.debt += DELAY_ENDS.swap(0, Relaxed).saturating_sub(began);
         // SAFETY: the event is ours, and of this context.
         let mut result = unsafe { RECORD_CONTEXT.call([context, tools.event]) };

@@ -167,7 +167,8 @@ fn begin_measuring(thread: &Thread, races: &Races, prepared: &mut Prepared, wind
     // Other threads will learn that work has finished only because we wait. This launch comes before that.
     tell(session, thread.tid, News::WorkBegins);
     prepared.has_place = true;
-    let is_idle = probe.is_idle(context, !races.may_be_stuck.load(Relaxed));
+    let patience = if races.may_be_stuck.load(Relaxed) { probe::BRIEFLY } else { probe::FOR_EARLIER_WORK };
+    let is_idle = probe.is_idle(context, patience);
     races.may_be_stuck.store(!is_idle, Relaxed);
     if is_idle {
         prepared.measurement = Some(Measurement { before: probe.read(context, &windows), windows, begun });
@@ -187,7 +188,7 @@ fn end_measuring(session: &Session, races: &Races, target: Target, measurement: 
     if !is_alone(session, races, measurement.begun) {
         return Outcome::Spoilt;
     }
-    if !probe.is_idle(context, true) {
+    if !probe.is_idle(context, probe::FOR_THE_LAUNCH) {
         races.may_be_stuck.store(true, Relaxed);
         return Outcome::TimedOut;
     }
@@ -235,6 +236,7 @@ pub fn finish(thread: &mut Thread, call: Call, races: &Races, prepared: Prepared
             Subject::Graph(graph) => besides_kernels(&mut state, graph, target.stream),
             Subject::Kernel(_) => Besides::default(),
         };
+        let mut is_unmeasured = false;
         if let Some(habits) = state.habits(subject) {
             let changes = if let Some(Outcome::Changes(changes)) = &outcome { changes.as_slice() } else { &[] };
             if outcome.is_some() {
@@ -242,8 +244,12 @@ pub fn finish(thread: &mut Thread, call: Call, races: &Races, prepared: Prepared
             }
             habits.may_wait |= matches!(outcome, Some(Outcome::TimedOut));
             besides.accesses.extend(habits.accesses(&launch, changes));
+            is_unmeasured = habits.is_unmeasured(&launch);
         }
         drop(state);
+        if is_unmeasured {
+            tell(session, thread.tid, News::Unmeasured);
+        }
         for step in besides.before {
             tell(session, thread.tid, News::Step { step });
         }

@@ -7,7 +7,7 @@ use crate::event::wire::{News, Record};
 
 /// Records are let go after this many nanoseconds, or once there are this many. The launch then takes a later place,
 /// which is still before it has returned.
-const PATIENCE: u64 = 4_000_000_000;
+const PATIENCE: u64 = 10_000_000_000;
 const MOST: usize = 100_000;
 
 #[derive(Default)]

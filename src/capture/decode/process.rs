@@ -318,6 +318,7 @@ impl Decoder {
                 self.kernels.extend(kernel_name(&String::from_utf8_lossy(&name)).map(|name| (kernel, name)));
             }
             News::Step { step } => self.emit(tid, None, What::Order(Box::new(OrderNews::Step(step)))),
+            News::Unmeasured => self.emit(tid, None, What::Order(Box::new(OrderNews::Unmeasured))),
             News::WorkBegins | News::WorkEnds => {}
             News::HostWrote { source, address, bytes } => {
                 self.emit_from(tid, source, What::Order(Box::new(OrderNews::HostWrote { address, bytes })), blamer);

@@ -203,6 +203,9 @@ variants! {
         40 => WentOn,
         /// The entry `id` of `Region::overruled` has risen to `times`.
         41 => Overruled { source: Source, id: u32, ruling: u32, times: u64 },
+
+        /// No launch of the work that is told of next could be measured, so its writes count as reads.
+        42 => Unmeasured,
     }
 }
 

@@ -74,6 +74,9 @@ pub(super) fn coverage(races: &Races) -> Option<String> {
     if races.without_address > 0 {
         line += &format!("; {} named no address that could be read", races.without_address);
     }
+    if races.unmeasured > 0 {
+        line += &format!("; the writes of {} could not be measured, and count as reads", races.unmeasured);
+    }
     if races.behind_unseen_waits > 0 {
         line += &format!("; {} came behind a wait that cannot be followed", races.behind_unseen_waits);
     }

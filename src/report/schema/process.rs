@@ -92,6 +92,7 @@ impl Process {
 struct Races {
     checked: u64,
     without_address: u64,
+    unmeasured: u64,
     behind_unseen_waits: u64,
 }
 
@@ -100,6 +101,7 @@ impl Races {
         Races {
             checked: races.checked,
             without_address: races.without_address,
+            unmeasured: races.unmeasured,
             behind_unseen_waits: races.behind_unseen_waits,
         }
     }

@@ -197,4 +197,5 @@ pub(super) mod tag {
     pub const SYNC_EVENT: u8 = 187;
     pub const SYNC_CONTEXT: u8 = 188;
     pub const RENEW: u8 = 189;
+    pub const UNMEASURED: u8 = 190;
 }

@@ -201,6 +201,7 @@ fn stream(fields: &mut Fields<'_>) -> Result<OnStream, Malformed> {
 fn order(tag: u8, fields: &mut Fields<'_>) -> Result<OrderNews, Unread> {
     Ok(match tag {
         tag::CHECKED => OrderNews::Checked,
+        tag::UNMEASURED => OrderNews::Unmeasured,
         tag::TOUCHED => OrderNews::Touched(Touched {
             stream: stream(fields)?,
             kernel: fields.next()?,

@@ -232,6 +232,7 @@ impl Encoder {
     fn add_order(&mut self, news: &OrderNews) {
         match news {
             OrderNews::Checked => self.add(tag::CHECKED, ()),
+            OrderNews::Unmeasured => self.add(tag::UNMEASURED, ()),
             OrderNews::Touched(touched) => {
                 let accesses: Vec<AccessFields> = touched.accesses.iter().map(access_fields).collect();
                 let stream = (touched.stream.handle, touched.stream.context);
