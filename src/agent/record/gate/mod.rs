@@ -1,7 +1,7 @@
 //! The one way from the program to the driver.
 //!
 //! A hook comes in through `admit`, which runs the function's handler. The handler decides what to record, and has the
-//! call made by one of the `pass` functions, which also record a failure. It is also the place where a thread asks
+//! call made by one of the `pass` functions, which also record a failure. This is also the place where a thread asks
 //! ctxtop about a call. One that is left out never reaches its handler, and one that is made again looks to its handler
 //! as if it had succeeded at once.
 
